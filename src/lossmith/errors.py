@@ -1,0 +1,41 @@
+"""The errors and warnings that lossmith raises."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The data or an option cannot be scored. The message names the cause."""
+
+
+class FormulaError(InputError, TypeError):
+    """A formula uses something that cannot be traced. The message shows what to write."""
+
+
+class NotAnObjectiveError(InputError, TypeError):
+    """A metric that can only evaluate was given where a model needs something to minimise."""
+
+
+class UndefinedMetricWarning(UserWarning):
+    """The value does not exist for this data, so the result is NaN."""
+
+
+class InfiniteLossWarning(RuntimeWarning):
+    """Some rows have an infinite loss, so the result is infinite."""
+
+
+class OmittedRowsWarning(UserWarning):
+    """Rows with a missing value were left out, as ``nan_policy="omit"`` asks."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence offering the nearest known name, led by a space, or nothing if none is near."""
+    from difflib import get_close_matches
+
+    folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
+    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+
+
+def count_of(count: int, noun: str = "row") -> str:
+    """``"1 row"`` or ``"1,200 rows"``."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
