@@ -1,0 +1,9 @@
+"""Run the tests, installing what they need first. Further arguments go to pytest."""
+
+import sys
+
+from environment import install, run
+
+if __name__ == "__main__":
+    install("test")
+    sys.exit(run("pytest", "--quiet", "--numprocesses=2", *sys.argv[1:]))
