@@ -1,0 +1,22 @@
+"""What every source yields."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Role = Literal["number", "label", "either"]
+"""How text in a column is read: as numbers, as written, or as whichever the column holds."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of the columns asked for. A missing value is null or NaN."""
+
+    columns: dict[str, Any]
+    locate: Callable[[int], str]
+    """Turns a 0-based row of this chunk into words such as ``"line 12 of test.csv"``."""
+
+
+def rows_from(start: int, source: str | None = None) -> Callable[[int], str]:
+    """A ``locate`` for rows that have no line, counted from 0 as Python indexes them."""
+    return lambda row: f"row {start + row}" + (f" of {source}" if source else "")

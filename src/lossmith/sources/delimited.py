@@ -1,0 +1,176 @@
+"""CSV files, a block of lines at a time.
+
+Polars parses quickly, but it pads short rows, overlooks long ones and knows no line numbers. So it
+gets only blocks that are proven to be plain grids. The ``csv`` module splits the others row by row.
+"""
+
+import io
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from lossmith.sources.chunk import Chunk
+from lossmith.sources.kinds import Kinds
+from lossmith.sources.numbers import NumberReader
+from lossmith.sources.text import Layout, decode, is_blank, read_header, records
+
+if TYPE_CHECKING:
+    from collections.abc import Generator
+
+    from numpy.typing import NDArray
+
+    Lines = Sequence[int] | NDArray[np.intp]
+
+# The first block is read as text, to see what its columns hold, so it is the smaller.
+FIRST_BLOCK_CHARACTERS = 1 << 19
+BLOCK_CHARACTERS = 1 << 22
+
+_NEWLINE, _QUOTE = b'\n"'
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Whole rows in UTF-8, each with exactly the header's number of cells."""
+
+    data: bytes
+    lines: "Lines"
+
+
+def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds) -> Iterator[Chunk]:
+    """The wanted columns of a CSV file, parsed."""
+    text = decode(stream, path)
+    layout, body, line = read_header(text, path, kinds.roles)
+    numbers = NumberReader(doubt_points=layout.separator == ";")
+    with text, closing(_one_ahead(_blocks(text, layout, body, line))) as blocks:
+        for block in blocks:
+            if isinstance(block, _Grid):
+                block = _parse_grid(block, layout, kinds.numeric, numbers)
+            if len(next(iter(block.columns.values()))):
+                yield kinds.parse(block, numbers)
+
+
+def _one_ahead(blocks: Iterator[_Grid | Chunk]) -> "Generator[_Grid | Chunk]":
+    """Read and check the next block while this one is parsed and scored."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = pool.submit(next, blocks, None)
+            yield block
+
+
+def _blocks(
+    text: io.TextIOWrapper, layout: Layout, start: str, line: int
+) -> Iterator[_Grid | Chunk]:
+    block = start + text.read(FIRST_BLOCK_CHARACTERS)
+    while block := block + text.readline():
+        if not block.endswith("\n"):
+            block += "\n"
+        data = block.encode()
+        if (starts := _row_starts(data, layout)) is not None:
+            yield _Grid(data, starts[:-1] + line)
+            line += int(starts[-1])
+        else:
+            chunk, line = _split_rows(block, text, layout, line)
+            yield chunk
+        block = text.read(BLOCK_CHARACTERS)
+
+
+def _row_starts(data: bytes, layout: Layout) -> "NDArray[np.intp] | None":
+    """The line offset of each row and of the block's end, or None if the block is not a grid."""
+    codes = np.frombuffer(data, np.uint8)
+    separator, width, quoted = ord(layout.separator), len(layout.header), _QUOTE in data
+    special = codes == separator
+    special |= codes == _NEWLINE
+    if quoted:
+        special |= codes == _QUOTE
+    at = np.flatnonzero(special)
+    marks = codes[at]
+    ends = marks == _NEWLINE
+    starts = np.arange(np.count_nonzero(ends) + 1)
+
+    if quoted:
+        quotes = marks == _QUOTE
+        inside = np.logical_xor.accumulate(quotes)
+        if inside[-1]:
+            return None
+        # Counting quotes finds the cells only if each quote is at a cell's edge or is doubled.
+        pairs = at[quotes]
+        beside = codes[np.concatenate([pairs[::2] - 1, pairs[1::2] + 1])]
+        if not np.isin(beside, [separator, _NEWLINE, _QUOTE]).all():
+            return None
+        starts = starts[np.append(True, ~inside[ends])]
+        ends = ends[~(inside | quotes)]
+
+    is_grid = len(ends) == (len(starts) - 1) * width and ends[width - 1 :: width].all()
+    return starts if is_grid else None
+
+
+def _parse_grid(grid: _Grid, layout: Layout, numeric: list[str], numbers: NumberReader) -> Chunk:
+    frame = None
+    if numbers.mark != ",":
+        # Until the file has shown its decimal mark, only integers are safe to parse unseen.
+        with suppress(pl.exceptions.ComputeError):
+            frame = _scan(grid, layout, numeric, pl.Float64 if numbers.mark else pl.Int64)
+    if frame is None:
+        frame = _scan(grid, layout, [], pl.String)
+
+    empty = [
+        pl.nth(at).is_null() | (pl.nth(at).str.strip_chars() == "")
+        if dtype == pl.String
+        else pl.nth(at).is_null()
+        for at, dtype in enumerate(frame.dtypes)
+    ]
+    never_empty = any(cells.dtype != pl.String and not cells.has_nulls() for cells in frame)
+    if not never_empty and frame.select(pl.all_horizontal(empty).any()).item():
+        # Only the other cells of such a row can tell a blank row from missing values.
+        return _split_rows(grid.data.decode(), iter(()), layout, int(grid.lines[0]))[0]
+    return _chunk(frame.to_dict(), grid.lines, layout)
+
+
+def _scan(
+    grid: _Grid, layout: Layout, numeric: list[str], dtype: type[pl.DataType]
+) -> pl.DataFrame:
+    # One column may be wanted under two spellings, and is parsed here only if both are numeric.
+    textual = {at for name, at in layout.positions.items() if name not in numeric}
+    typed = set(layout.positions.values()) - textual
+    schema = {str(at): dtype if at in typed else pl.String for at in range(len(layout.header))}
+    query = pl.scan_csv(grid.data, has_header=False, separator=layout.separator, schema=schema)
+    return query.select(
+        (pl.col(str(at)).cast(pl.Float64) if at in typed else pl.col(str(at))).alias(name)
+        for name, at in layout.positions.items()
+    ).collect()
+
+
+def _split_rows(block: str, rest: Iterator[str], layout: Layout, first: int) -> tuple[Chunk, int]:
+    """The block's rows as text, and the next line. An open quote draws more lines from ``rest``."""
+    next_line, end = first, first + block.count("\n")
+
+    def counted() -> Iterator[str]:
+        nonlocal next_line
+        for text in chain(io.StringIO(block), rest):
+            next_line += 1
+            yield text
+
+    lines = []
+    kept: dict[int, list[str]] = {at: [] for at in layout.positions.values()}
+    for line, cells in records(counted(), layout.separator, first, layout.path):
+        if not is_blank(cells):
+            layout.check(line, cells)
+            lines.append(line)
+            for at, column in kept.items():
+                column.append(cells[at])
+        if next_line >= end:
+            break
+    columns = {name: pl.Series(name, kept[at], pl.String) for name, at in layout.positions.items()}
+    return _chunk(columns, lines, layout), next_line
+
+
+def _chunk(columns: dict[str, pl.Series], lines: "Lines", layout: Layout) -> Chunk:
+    return Chunk(columns, lambda row: f"line {lines[row]} of {layout.path}")
