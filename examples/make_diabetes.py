@@ -17,7 +17,7 @@ MODELS = {
 }
 
 
-def predictions():
+def predictions(models):
     features, progression = load_diabetes(return_X_y=True, scaled=False)
     folds = KFold(n_splits=10, shuffle=True, random_state=0)
     columns = {
@@ -25,10 +25,10 @@ def predictions():
         "sex": features[:, 1].astype(int),
         "progression": progression.astype(int),
     }
-    for name, model in MODELS.items():
+    for name, model in models.items():
         columns[name] = cross_val_predict(model, features, progression, cv=folds)
     return pl.DataFrame(columns)
 
 
 if __name__ == "__main__":
-    predictions().write_csv(Path(__file__).with_name("diabetes.csv"), float_precision=3)
+    predictions(MODELS).write_csv(Path(__file__).with_name("diabetes.csv"), float_precision=3)

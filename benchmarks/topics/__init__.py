@@ -1,0 +1,1 @@
+"""One module a topic. Every module here is loaded, and registers its own sections."""

@@ -1,0 +1,164 @@
+"""Scoring arrays in memory. lossmith's times always include its input checks."""
+
+import tracemalloc
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+from sklearn import metrics as sk
+from torchmetrics import functional as tm
+
+import lossmith as ls
+from benchmarks.harness import OURS, Check, Timing, fresh_process, race, section
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_platforms", "cpu")
+
+DOT, SKLEARN, TORCHMETRICS, JAX = "`np.dot`", "scikit-learn", "TorchMetrics", "`jax.jit`"
+
+SKLEARN_FUNCTIONS = {
+    "mse": sk.mean_squared_error,
+    "mae": sk.mean_absolute_error,
+    "rmse": sk.root_mean_squared_error,
+    "max_error": sk.max_error,
+    "r2": sk.r2_score,
+    "msle": sk.mean_squared_log_error,
+    "log_loss": sk.log_loss,
+}
+
+# These take the prediction first. TorchMetrics has no maximum error and no log loss.
+TORCHMETRICS_FUNCTIONS = {
+    "mse": tm.mean_squared_error,
+    "mae": tm.mean_absolute_error,
+    "rmse": partial(tm.mean_squared_error, squared=False),
+    "r2": tm.r2_score,
+    "msle": tm.mean_squared_log_error,
+}
+
+# Bare formulas with no input checks.
+JAX_FORMULAS = {
+    "mse": lambda y, p: jnp.mean((y - p) ** 2),
+    "mae": lambda y, p: jnp.mean(jnp.abs(y - p)),
+    "rmse": lambda y, p: jnp.sqrt(jnp.mean((y - p) ** 2)),
+    "max_error": lambda y, p: jnp.max(jnp.abs(y - p)),
+    "r2": lambda y, p: 1 - jnp.mean((y - p) ** 2) / jnp.var(y),
+    "msle": lambda y, p: jnp.mean((jnp.log1p(y) - jnp.log1p(p)) ** 2),
+    # JAX is several times slower with xlogy, or with one logarithm of a `where`.
+    "log_loss": lambda y, p: -jnp.mean(y * jnp.log(p) + (1 - y) * jnp.log1p(-p)),
+}
+
+SIX = ["mse", "mae", "rmse", "max_error", "r2", "msle"]
+
+
+def regression_data(rows):
+    rng = np.random.default_rng(0)
+    y = rng.gamma(4, 10, rows)
+    return y, y * rng.lognormal(0, 0.2, rows)
+
+
+def binary_data(rows):
+    rng = np.random.default_rng(0)
+    p = rng.uniform(0.001, 0.999, rows)
+    return (rng.random(rows) < p).astype(float), p
+
+
+def jitted(formula, y, p):
+    """A compiled call on data that is already on the device, waiting for its result."""
+    compiled, y, p = jax.jit(formula), jax.device_put(y), jax.device_put(p)
+    return lambda: jax.block_until_ready(compiled(y, p))
+
+
+def contenders(name, y, p):
+    calls = {
+        OURS: partial(ls.get(name), y, p),
+        SKLEARN: partial(SKLEARN_FUNCTIONS[name], y, p),
+        JAX: jitted(JAX_FORMULAS[name], y, p),
+    }
+    if function := TORCHMETRICS_FUNCTIONS.get(name):
+        calls[TORCHMETRICS] = partial(function, torch.from_numpy(p), torch.from_numpy(y))
+    return calls
+
+
+def race_at_memory_speed(calls, y, p, settings):
+    return race({**calls, DOT: partial(np.dot, y, p)}, settings.rounds, unlike=[DOT])
+
+
+@section
+def regression(settings):
+    """One regression metric, {rows} float64 rows."""
+    y, p = regression_data(settings.rows)
+    for name in SIX:
+        seconds = race_at_memory_speed(contenders(name, y, p), y, p, settings)
+        yield Timing(f"`{name}`", seconds, within={} if name == "msle" else {DOT: 1.3})
+
+
+@section
+def fused(settings):
+    """Six regression metrics at once, {rows} float64 rows."""
+    y, p = regression_data(settings.rows)
+    calls = {
+        OURS: lambda: [row.value for row in ls.evaluate(y, p, SIX, ci=None).rows],
+        SKLEARN: lambda: [SKLEARN_FUNCTIONS[name](y, p) for name in SIX],
+        JAX: jitted(lambda y, p: [JAX_FORMULAS[name](y, p) for name in SIX], y, p),
+    }
+    seconds = race_at_memory_speed(calls, y, p, settings)
+    yield Timing("`evaluate`", seconds, within={DOT: 2.2}, faster={SKLEARN: 20})
+
+
+@section
+def log_loss(settings):
+    """Binary log loss, {rows} float64 rows."""
+    y, p = binary_data(settings.rows)
+    seconds = race_at_memory_speed(contenders("log_loss", y, p), y, p, settings)
+    yield Timing("`log_loss`", seconds, faster={JAX: 2.5, SKLEARN: 60})
+
+
+@section
+def memory(settings):
+    """Extra memory at the peak of a call, {rows} rows."""
+    y, p = regression_data(settings.rows)
+    labels, proba = binary_data(settings.rows)
+    six = partial(ls.evaluate, metrics=SIX, ci=None)
+    for dtype in ("float64", "float32", "int64", "int16"):
+        yield _peak(f"six metrics, {dtype}", six, y.astype(dtype), p.astype(dtype))
+    yield _peak("six metrics, reversed views", six, y[::-1], p[::-1])
+    yield _peak("six metrics, weighted", partial(six, sample_weight=proba), y, p)
+    proba = proba.astype("float32")
+    for dtype in ("int64", "bool"):
+        yield _peak(f"`log_loss`, {dtype} and float32", ls.log_loss, labels.astype(dtype), proba)
+
+
+def _peak(work, function, y, p):
+    function(y, p)  # Compiling is paid once, and does not grow with the input.
+    tracemalloc.start()  # NumPy reports its arrays to it, and kernels allocate nothing.
+    function(y, p)
+    megabytes = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    return Check(work, f"{megabytes:.1f} MB", "under 50 MB", megabytes < 50)
+
+
+@section
+def small(settings):
+    """Small input."""
+    seconds = race(contenders("mse", *regression_data(100)), settings.rounds)
+    yield Timing("`mse` of 100 rows", seconds, faster={SKLEARN: 15})
+
+
+@section
+def startup(settings):
+    """A new process that imports and scores 2 rows."""
+    programs = {
+        OURS: "from lossmith import mse",
+        SKLEARN: "from sklearn.metrics import mean_squared_error as mse",
+    }
+    calls = {
+        name: lambda code=code: float(fresh_process(f"{code}; print(mse([1, 2], [2, 4]))"))
+        for name, code in programs.items()
+    }
+    yield Timing("import and `mse`", race(calls, settings.rounds), faster={SKLEARN: 5})
+
+    probe = f"{programs[OURS]}; mse([1, 2], [2, 4]); import sys; print('numba' in sys.modules)"
+    imported = fresh_process(probe) == "True"
+    yield Check("Numba is imported", "yes" if imported else "no", "no", not imported)

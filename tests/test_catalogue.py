@@ -1,0 +1,123 @@
+"""What holds for every metric in the catalogue. Registering a metric enrols it here."""
+
+import doctest
+import pickle
+
+import numpy as np
+import pytest
+
+import lossmith as ls
+import references
+from support import close, is_regression, is_row_mean, only_row, subjects
+
+
+def test_every_metric_has_one_reference():
+    names = [metric.name for metric in ls.metrics()]
+    assert sorted(names) == sorted([*references.ROW_LOSSES, *references.COSTS])
+
+
+@subjects(all_params=True)
+@pytest.mark.parametrize("weighted", [False, True], ids=["plain", "weighted"])
+def test_value_matches_the_reference(subject, weighted, back_end):
+    y, p, w = subject.sample()
+    w = w if weighted else None
+    result = subject(y, p, sample_weight=w)
+    assert type(result) is float
+    assert result == close(subject.reference(y, p, w))
+    assert result in subject.metric.range
+
+
+@subjects(is_row_mean, all_params=True)
+def test_reductions(subject, back_end):
+    y, p, w = subject.sample()
+    losses = np.array(references.row_losses(subject.name, y, p, **subject.params), dtype=float)
+    each = subject(y, p, reduction="none")
+    assert each.dtype == np.float64
+    assert each == close(losses, abs=1e-15)
+    assert subject(y, p, reduction="sum") == close(losses.sum())
+    assert subject(y, p, reduction="sum", sample_weight=w) == close(losses @ w)
+
+
+@subjects(is_regression)
+@pytest.mark.parametrize("weighted", [False, True], ids=["plain", "weighted"])
+def test_each_output_is_scored_as_its_own_column(subject, weighted, back_end):
+    ys, ps, ws = zip(*(subject.sample(seed=seed) for seed in range(3)), strict=True)
+    w = ws[0] if weighted else None
+    expected = [subject.reference(y, p, w) for y, p in zip(ys, ps, strict=True)]
+    y, p = np.column_stack(ys), np.column_stack(ps)
+    assert subject(y, p, sample_weight=w, multioutput="raw_values") == close(expected)
+
+
+@subjects(lambda metric: metric.name != "entropy")
+def test_the_declared_direction_favours_the_better_prediction(subject):
+    y, p, _ = subject.sample()
+    nearer = 0.9 * y + 0.1 * p
+    assert (subject(y, nearer) > subject(y, p)) == subject.metric.greater_is_better
+
+
+@subjects(all_params=True)
+def test_every_way_to_give_parameters_agrees(subject):
+    y, p, _ = subject.sample()
+    arguments = ", ".join(f"{key}={value}" for key, value in subject.params.items())
+    name = f"{subject.name}({arguments})" if arguments else subject.name
+    assert ls.get(name) == subject.metric
+    assert hash(ls.get(name)) == hash(subject.metric)
+    for spelling in (name, subject.metric):
+        assert only_row(ls.evaluate(y, p, [spelling], ci=None)).value == close(subject(y, p))
+
+
+@subjects(all_params=True)
+def test_metrics_are_immutable_picklable_values(subject):
+    assert pickle.loads(pickle.dumps(subject.metric)) == subject.metric
+    with pytest.raises(AttributeError):
+        subject.metric.name = "other"
+
+
+@subjects()
+def test_the_name_is_public(subject):
+    assert getattr(ls, subject.name) is ls.get(subject.name)
+    assert isinstance(subject.metric, ls.Metric)
+
+
+@subjects()
+def test_the_docstring_has_an_example_that_runs(subject):
+    # pytest collects the examples of functions and classes, but a metric is an instance.
+    text = ls.get(subject.name).__doc__
+    example = doctest.DocTestParser().get_doctest(text, {"ls": ls, "np": np}, subject.name, None, 0)
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    outcome = doctest.DocTestRunner(verbose=False, optionflags=flags).run(example)
+    assert outcome.attempted
+    assert not outcome.failed
+
+
+def test_objectives_and_evaluation_only_metrics():
+    for name in ("mae", "mse", "rmse", "msle", "hinge", "log_loss"):
+        assert isinstance(ls.get(name), ls.Objective)
+    for name in ("max_error", "r2", "adjusted_r2"):
+        assert not isinstance(ls.get(name), ls.Objective)
+
+
+@pytest.mark.parametrize(
+    ("alias", "name"),
+    [
+        ("mean_absolute_error", "mae"),
+        ("mean_squared_error", "mse"),
+        ("root_mean_squared_error", "rmse"),
+        ("mean_squared_log_error", "msle"),
+        ("r2_score", "r2"),
+        ("hinge_loss", "hinge"),
+    ],
+)
+def test_scikit_learn_names_resolve(alias, name):
+    assert ls.get(alias) is getattr(ls, name)
+
+
+def test_a_misspelt_name_gets_the_nearest():
+    with pytest.raises(ls.InputError, match="log_loss"):
+        ls.get("log_los")
+
+
+def test_with_params_leaves_the_original_alone():
+    assert ls.msle.with_params(offset=0).params["offset"] == 0
+    assert ls.msle.params["offset"] == 1
+    assert ls.msle.with_params(offset=0) != ls.msle

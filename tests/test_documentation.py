@@ -1,0 +1,48 @@
+"""The parts of the documentation that doctest does not reach."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import lossmith as ls
+from examples import make_diabetes
+
+ROOT = Path(__file__).resolve().parent.parent
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_readme_shows_what_the_example_prints():
+    (command, shown), *_ = re.findall(r"```console\n\$ (.*?)\n(.*?)```", README, re.DOTALL)
+    assert command in (ROOT / "scripts" / "run_example.py").read_text(encoding="utf-8")
+    printed = subprocess.check_output(
+        [sys.executable, "-X", "utf8", "-m", *shlex.split(command)], cwd=ROOT, encoding="utf-8"
+    )
+    assert printed.split() == shown.split()
+
+
+def test_the_example_file_is_what_its_script_makes():
+    # The forest is left out: its trees may change with the version of scikit-learn.
+    saved = pl.read_csv(ROOT / "examples" / "diabetes.csv").drop("forest")
+    made = make_diabetes.predictions({"linear": make_diabetes.MODELS["linear"]})
+    assert_frame_equal(made, saved, rel_tol=0, abs_tol=0.00051)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_python_examples_are_doctests_and_links_lead_somewhere(page):
+    text = page.read_text(encoding="utf-8")
+    for block in re.findall(r"```py(?:thon|con)\n(.*?)```", text, re.DOTALL):
+        assert block.startswith(">>> ")
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists()
+
+
+def test_the_manual_lists_every_metric():
+    text = (ROOT / "docs" / "scoring.md").read_text(encoding="utf-8")
+    assert [metric.name for metric in ls.metrics() if f"| `{metric.name}` |" not in text] == []

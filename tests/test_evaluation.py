@@ -1,0 +1,131 @@
+"""`evaluate` and `Accumulator`."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+from sklearn import metrics as sk
+
+import lossmith as ls
+import references
+from support import Subject, close, only_row
+
+PRESET = ["mae", "mse", "rmse", "max_error", "r2"]
+FIELDS = ["model", "group", "metric", "value", "low", "high", "n"]
+
+
+def test_fused_metrics_match_their_references(back_end):
+    y, p, w = Subject("msle", {}).sample()
+    names = [*PRESET, "msle"]
+    report = ls.evaluate(y, p, names, sample_weight=w, ci=None)
+    assert [row.metric for row in report.rows] == names
+    for name in names:
+        assert report[name] == close(references.value(name, y, p, w))
+
+
+def test_one_metric_with_two_sets_of_parameters(back_end):
+    y, p, _ = Subject("msle", {"offset": 0}).sample()
+    first, second = ls.evaluate(y, p, ["msle", "msle(offset=0)"], ci=None).rows
+    assert first.metric != second.metric
+    assert first.value == close(references.value("msle", y, p))
+    assert second.value == close(references.value("msle", y, p, offset=0))
+
+
+def test_fused_metrics_keep_the_strictest_domain(back_end):
+    with pytest.raises(ls.InputError, match="y_pred"):
+        ls.evaluate([1, 2], [1, -5], ["mse", "msle"], ci=None)
+
+
+def test_fused_metrics_each_read_the_labels_their_own_way(back_end):
+    y, z = ["ham", "spam", "spam"], np.array([-0.3, 2.0, -1.0])
+    report = ls.evaluate(y, z, ["hinge", "log_loss"], pos_label="spam", raw=True, ci=None)
+    assert report["hinge"] == close(0.9)
+    assert report["log_loss"] == close(sk.log_loss([0, 1, 1], 1 / (1 + np.exp(-z))))
+
+
+def test_the_truth_chooses_the_preset():
+    assert [row.metric for row in ls.evaluate([0, 1, 1], [0.2, 0.9, 0.6]).rows] == PRESET
+    for y, options in [([False, True], {}), (["ham", "spam"], {"pos_label": "spam"})]:
+        assert ls.evaluate(y, [0.5, 0.5], **options)["log_loss"] == close(math.log(2))
+
+
+def test_rows_and_json_hold_the_same_fields():
+    report = ls.evaluate([1, 2], {"old": [2, 4], "new": [1, 3]}, ["mae"], ci=None)
+    expected = [["old", None, "mae", 1.5, None, None, 2], ["new", None, "mae", 0.5, None, None, 2]]
+    assert [[row[field] for field in FIELDS] for row in report.rows] == expected
+    assert [[getattr(row, field) for field in FIELDS] for row in report.rows] == expected
+    rows = [dict(zip(FIELDS, row, strict=True)) for row in expected]
+    assert json.loads(report.to_json()) == {"rows": rows, "notes": []}
+
+
+def test_json_spells_out_numbers_that_are_not_finite():
+    report = ls.evaluate([1, 1], [0, 0.5], ["log_loss", "r2"], ci=None)
+    assert [row["value"] for row in json.loads(report.to_json())["rows"]] == ["inf", "nan"]
+    assert len(report.notes) == 2
+
+
+def test_a_confidence_level_is_checked():
+    assert ls.evaluate([1, 2], [2, 4], ["mae"], ci=0.9)["mae"] == 1.5
+    with pytest.raises(ls.InputError, match="ci"):
+        ls.evaluate([1, 2], [2, 4], ["mae"], ci=95)
+
+
+def test_an_error_names_the_model():
+    with pytest.raises(ls.InputError, match="new"):
+        ls.evaluate([1, 2], {"old": [1, 2], "new": [1, math.nan]}, ["mae"])
+
+
+class TestAccumulator:
+    def fed(self, y, p, metrics=("mae",), **options):
+        running = ls.Accumulator(list(metrics), **options)
+        running.update(y, p)
+        return running
+
+    def test_no_rows_is_an_error(self):
+        with pytest.raises(ls.InputError):
+            ls.Accumulator(["mae"]).result()
+
+    def test_a_refused_batch_leaves_no_trace(self):
+        running = self.fed([1, 2], [2, 4])
+        with pytest.raises(ls.InputError):
+            running.update([100, math.nan], [0, 0])
+        row = only_row(running.result())
+        assert (row.value, row.n) == (1.5, 2)
+
+    def test_merging_leaves_the_other_alone_and_results_can_be_read_midway(self):
+        running, other = ls.Accumulator(["mae"]), self.fed([0], [4])
+        running.merge(other)
+        running.merge(ls.Accumulator(["mae"]))
+        assert running.result()["mae"] == 4
+        running.update([0], [2])
+        assert (running.result()["mae"], other.result()["mae"]) == (3, 4)
+
+    def test_a_batch_may_be_all_missing(self):
+        running = self.fed([math.nan, math.nan], [1, 1], nan_policy="omit")
+        running.update([1, math.nan], [3, 3])
+        report = running.result()
+        assert report["mae"] == 2
+        assert any("3 rows" in note for note in report.notes)
+
+    def test_unlike_accumulators_do_not_merge(self):
+        with pytest.raises(ls.InputError):
+            self.fed([1], [2], ["msle"]).merge(self.fed([1], [2], ["msle(offset=0)"]))
+
+    def test_batches_must_have_the_same_number_of_outputs(self):
+        with pytest.raises(ls.InputError):
+            self.fed([[1, 2]], [[1, 2]]).update([1, 2], [1, 2])
+
+    def test_batches_that_each_hold_one_class(self):
+        running = self.fed(["ham"], [0.25], ["log_loss"], pos_label="spam")
+        running.update(["spam"], [0.75])
+        assert running.result()["log_loss"] == close(-math.log(0.75))
+
+    @pytest.mark.parametrize(
+        ("y", "pos_label"), [(["ham", "spam", "eggs"], "spam"), ([0, 1, -1], None)]
+    )
+    def test_a_third_class_is_refused_however_the_rows_are_split(self, y, pos_label):
+        running = self.fed(y[:2], [0.5, 0.5], ["log_loss"], pos_label=pos_label)
+        with pytest.raises(ls.InputError):
+            running.update(y[2:], [0.5])
+            running.result()

@@ -1,0 +1,84 @@
+"""Identities that hold for any data, tried on seeded random data."""
+
+import pickle
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lossmith as ls
+from support import close, is_regression, only_row, running_on, subjects
+
+# Random data includes constant targets, for which both sides of an identity must be NaN.
+pytestmark = pytest.mark.filterwarnings("ignore::lossmith.UndefinedMetricWarning")
+
+
+def same(expected):
+    # The absolute part is for values that cancel to nothing, such as an R² of 0.
+    return close(expected, abs=1e-14)
+
+
+@subjects(all_params=True)
+@given(data=st.data())
+def test_the_back_ends_agree_with_each_other_and_the_reference(subject, data):
+    y, p, w = data.draw(subject.samples())
+    with running_on("arrays"):
+        arrays = subject(y, p, sample_weight=w)
+    with running_on("kernels"):
+        kernels = subject(y, p, sample_weight=w)
+    assert kernels == same(arrays)
+    assert arrays == same(subject.reference(y, p, w))
+
+
+@subjects()
+@given(data=st.data())
+def test_any_split_merged_in_any_order_equals_the_whole(subject, data):
+    y, p, w = data.draw(subject.samples())
+    cuts = sorted(data.draw(st.sets(st.integers(0, len(y)), max_size=5)) | {0, len(y)})
+    batches = data.draw(st.permutations([slice(*ends) for ends in pairwise(cuts)]))
+
+    streamed, merged = ls.Accumulator([subject.metric]), ls.Accumulator([subject.metric])
+    for rows in batches:
+        streamed.update(y[rows], p[rows], sample_weight=w[rows])
+        part = ls.Accumulator([subject.metric])
+        part.update(y[rows], p[rows], sample_weight=w[rows])
+        merged.merge(pickle.loads(pickle.dumps(part)))
+
+    for accumulator in (streamed, merged):
+        row = only_row(accumulator.result())
+        assert row.value == same(subject(y, p, sample_weight=w))
+        assert row.n == np.count_nonzero(w)
+
+
+# Adjusted R² counts rows, and that count cannot follow weights whose scale means nothing.
+@subjects(lambda metric: metric.name != "adjusted_r2")
+@given(data=st.data())
+def test_whole_weights_equal_repeated_rows(subject, data):
+    y, p, w = data.draw(subject.samples())
+    repeated = (np.repeat(values, w.astype(int), axis=0) for values in (y, p))
+    assert subject(y, p, sample_weight=w) == same(subject(*repeated))
+
+
+@subjects()
+@given(data=st.data(), scale=st.sampled_from([1e-150, 1e-9, 0.3, 1e9, 1e150]))
+def test_the_scale_of_the_weights_changes_nothing(subject, data, scale):
+    y, p, w = data.draw(subject.samples())
+    assert subject(y, p, sample_weight=scale * w) == same(subject(y, p, sample_weight=w))
+
+
+@given(st.lists(st.tuples(st.integers(0, 99), st.integers(1, 99)), min_size=1, max_size=30))
+def test_kl_divergence_is_cross_entropy_less_entropy(counts):
+    p, q = np.transpose([(1, 1), *counts])
+    assert ls.kl_divergence(p, q) == same(ls.cross_entropy(p, q) - ls.entropy(p))
+
+
+@subjects(is_regression)
+def test_batches_of_a_target_far_from_zero_equal_the_whole(subject, back_end):
+    y, p, _ = subject.sample(300)
+    y, p = y + 1e9, p + 1e9
+    running = ls.Accumulator([subject.metric])
+    for rows in np.array_split(np.arange(300), 7):
+        running.update(y[rows], p[rows])
+    assert only_row(running.result()).value == close(subject(y, p))
