@@ -5,34 +5,28 @@ gets only blocks that are proven to be plain grids. The ``csv`` module splits th
 """
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from lossmith.sources.chunk import Chunk
+from lossmith.sources.grid import row_starts
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.numbers import NumberReader
-from lossmith.sources.text import Layout, decode, is_blank, read_header, records
+from lossmith.sources.text import Layout, as_utf8, is_blank, read_header, records
 
-if TYPE_CHECKING:
-    from collections.abc import Generator
-
-    from numpy.typing import NDArray
-
-    Lines = Sequence[int] | NDArray[np.intp]
+Lines = Sequence[int] | NDArray[np.intp]
 
 # The first block is read as text, to see what its columns hold, so it is the smaller.
-FIRST_BLOCK_CHARACTERS = 1 << 19
-BLOCK_CHARACTERS = 1 << 22
-
-_NEWLINE, _QUOTE = b'\n"'
+FIRST_BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -40,12 +34,12 @@ class _Grid:
     """Whole rows in UTF-8, each with exactly the header's number of cells."""
 
     data: bytes
-    lines: "Lines"
+    lines: Lines
 
 
 def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds) -> Iterator[Chunk]:
     """The wanted columns of a CSV file, parsed."""
-    text = decode(stream, path)
+    text = as_utf8(stream)
     layout, body, line = read_header(text, path, kinds.roles)
     numbers = NumberReader(doubt_points=layout.separator == ";")
     with text, closing(_one_ahead(_blocks(text, layout, body, line))) as blocks:
@@ -56,7 +50,7 @@ def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds) -> Iterator[Ch
                 yield kinds.parse(block, numbers)
 
 
-def _one_ahead(blocks: Iterator[_Grid | Chunk]) -> "Generator[_Grid | Chunk]":
+def _one_ahead(blocks: Iterator[_Grid | Chunk]) -> Generator[_Grid | Chunk, None, None]:
     """Read and check the next block while this one is parsed and scored."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, blocks, None)
@@ -66,50 +60,20 @@ def _one_ahead(blocks: Iterator[_Grid | Chunk]) -> "Generator[_Grid | Chunk]":
 
 
 def _blocks(
-    text: io.TextIOWrapper, layout: Layout, start: str, line: int
+    text: io.BufferedReader, layout: Layout, start: bytes, line: int
 ) -> Iterator[_Grid | Chunk]:
-    block = start + text.read(FIRST_BLOCK_CHARACTERS)
-    while block := block + text.readline():
-        if not block.endswith("\n"):
-            block += "\n"
-        data = block.encode()
-        if (starts := _row_starts(data, layout)) is not None:
+    data = start + text.read(FIRST_BLOCK_BYTES)
+    while data := data + text.readline():
+        if not data.endswith(b"\n"):
+            data += b"\n"
+        starts = row_starts(data, layout.separator, len(layout.header))
+        if starts is None:
+            chunk, line = _split_rows(data, text, layout, line)
+            yield chunk
+        else:
             yield _Grid(data, starts[:-1] + line)
             line += int(starts[-1])
-        else:
-            chunk, line = _split_rows(block, text, layout, line)
-            yield chunk
-        block = text.read(BLOCK_CHARACTERS)
-
-
-def _row_starts(data: bytes, layout: Layout) -> "NDArray[np.intp] | None":
-    """The line offset of each row and of the block's end, or None if the block is not a grid."""
-    codes = np.frombuffer(data, np.uint8)
-    separator, width, quoted = ord(layout.separator), len(layout.header), _QUOTE in data
-    special = codes == separator
-    special |= codes == _NEWLINE
-    if quoted:
-        special |= codes == _QUOTE
-    at = np.flatnonzero(special)
-    marks = codes[at]
-    ends = marks == _NEWLINE
-    starts = np.arange(np.count_nonzero(ends) + 1)
-
-    if quoted:
-        quotes = marks == _QUOTE
-        inside = np.logical_xor.accumulate(quotes)
-        if inside[-1]:
-            return None
-        # Counting quotes finds the cells only if each quote is at a cell's edge or is doubled.
-        pairs = at[quotes]
-        beside = codes[np.concatenate([pairs[::2] - 1, pairs[1::2] + 1])]
-        if not np.isin(beside, [separator, _NEWLINE, _QUOTE]).all():
-            return None
-        starts = starts[np.append(True, ~inside[ends])]
-        ends = ends[~(inside | quotes)]
-
-    is_grid = len(ends) == (len(starts) - 1) * width and ends[width - 1 :: width].all()
-    return starts if is_grid else None
+        data = text.read(BLOCK_BYTES)
 
 
 def _parse_grid(grid: _Grid, layout: Layout, numeric: list[str], numbers: NumberReader) -> Chunk:
@@ -121,16 +85,11 @@ def _parse_grid(grid: _Grid, layout: Layout, numeric: list[str], numbers: Number
     if frame is None:
         frame = _scan(grid, layout, [], pl.String)
 
-    empty = [
-        pl.nth(at).is_null() | (pl.nth(at).str.strip_chars() == "")
-        if dtype == pl.String
-        else pl.nth(at).is_null()
-        for at, dtype in enumerate(frame.dtypes)
-    ]
+    empty = pl.all().cast(pl.String).str.strip_chars().fill_null("") == ""
     never_empty = any(cells.dtype != pl.String and not cells.has_nulls() for cells in frame)
     if not never_empty and frame.select(pl.all_horizontal(empty).any()).item():
         # Only the other cells of such a row can tell a blank row from missing values.
-        return _split_rows(grid.data.decode(), iter(()), layout, int(grid.lines[0]))[0]
+        return _split_rows(grid.data, (), layout, int(grid.lines[0]))[0]
     return _chunk(frame.to_dict(), grid.lines, layout)
 
 
@@ -141,20 +100,28 @@ def _scan(
     textual = {at for name, at in layout.positions.items() if name not in numeric}
     typed = set(layout.positions.values()) - textual
     schema = {str(at): dtype if at in typed else pl.String for at in range(len(layout.header))}
-    query = pl.scan_csv(grid.data, has_header=False, separator=layout.separator, schema=schema)
+    query = pl.scan_csv(
+        grid.data,
+        has_header=False,
+        separator=layout.separator,
+        schema=schema,
+        encoding="utf8-lossy",
+    )
     return query.select(
         (pl.col(str(at)).cast(pl.Float64) if at in typed else pl.col(str(at))).alias(name)
         for name, at in layout.positions.items()
     ).collect()
 
 
-def _split_rows(block: str, rest: Iterator[str], layout: Layout, first: int) -> tuple[Chunk, int]:
+def _split_rows(
+    block: bytes, rest: Iterable[bytes], layout: Layout, first: int
+) -> tuple[Chunk, int]:
     """The block's rows as text, and the next line. An open quote draws more lines from ``rest``."""
-    next_line, end = first, first + block.count("\n")
+    next_line, end = first, first + block.count(b"\n")
 
-    def counted() -> Iterator[str]:
+    def counted() -> Iterator[bytes]:
         nonlocal next_line
-        for text in chain(io.StringIO(block), rest):
+        for text in chain(io.BytesIO(block), rest):
             next_line += 1
             yield text
 
@@ -172,5 +139,5 @@ def _split_rows(block: str, rest: Iterator[str], layout: Layout, first: int) -> 
     return _chunk(columns, lines, layout), next_line
 
 
-def _chunk(columns: dict[str, pl.Series], lines: "Lines", layout: Layout) -> Chunk:
+def _chunk(columns: dict[str, pl.Series], lines: Lines, layout: Layout) -> Chunk:
     return Chunk(columns, lambda row: f"line {lines[row]} of {layout.path}")

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from lossmith.errors import InputError, count_of
 from lossmith.sources.names import find_columns, fold
@@ -13,8 +14,9 @@ from lossmith.sources.names import find_columns, fold
 SAMPLE_BYTES = 1 << 20
 _HEADER_RECORDS = 200
 _DIALECT_LINES = 100
-_DIALECT_CHARACTERS = 1 << 15
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_DIALECT_BYTES = 1 << 15
+_LONGEST_CELL = 1 << 26
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 Record = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
@@ -46,20 +48,50 @@ class Layout:
         )
 
 
-def decode(stream: io.BufferedReader, path: Path) -> io.TextIOWrapper:
-    """The file as text, with every kind of line ending read as a newline."""
+def as_utf8(stream: io.BufferedReader) -> io.BufferedReader:
+    """The file as UTF-8 with plain newlines, which is all that Polars streams."""
     import chardet
 
-    found = chardet.detect(stream.peek(), include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)
-    if found["encoding"] is None:
-        raise InputError(f"{path} is neither CSV text nor Parquet.")
+    sample = stream.peek()
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)
+    encoding = found["encoding"] or "utf-8"
+    # Only the start of the file was seen, and ASCII there most often goes on as UTF-8.
+    encoding = "utf-8" if encoding == "ascii" else encoding
+    if encoding == "utf-8" and b"\r" not in sample:
+        return stream
     # A byte that cannot be read is reported later, with its line, if its column is needed.
-    return io.TextIOWrapper(stream, found["encoding"], errors="replace")
+    return io.BufferedReader(_Utf8(io.TextIOWrapper(stream, encoding, errors="replace")))
 
 
-def records(lines: Iterable[str], separator: str, first: int, path: Path) -> Iterator[Record]:
+class _Utf8(io.RawIOBase):
+    """Text as a stream of bytes."""
+
+    def __init__(self, text: io.TextIOWrapper) -> None:
+        self.text = text
+        self.pending = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.pending or self.text.read(len(buffer)).encode()
+        data, self.pending = data[: len(buffer)], data[len(buffer) :]
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self.text.close()
+        super().close()
+
+
+def records(
+    lines: Iterable[bytes], separator: str, first: int, path: Path, *, strict: bool = True
+) -> Iterator[Record]:
     """The rows in ``lines``, blank ones too, the first of which is line ``first`` of the file."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    # The default limit refuses a long text, such as a model's prompt, in a column nobody asked for.
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    texts = (line.decode(errors="replace") for line in lines)
+    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=strict)
     line = first
     try:
         for cells in reader:
@@ -68,7 +100,7 @@ def records(lines: Iterable[str], separator: str, first: int, path: Path) -> Ite
     except csv.Error as error:
         raise InputError(
             f"The row on line {line} of {path} has a quote that is not closed where its cell "
-            f"ends ({error})."
+            f"ends, or a stray line break ({error})."
         ) from None
 
 
@@ -78,24 +110,27 @@ def is_blank(cells: list[str]) -> bool:
 
 
 def read_header(
-    text: io.TextIOWrapper, path: Path, wanted: Collection[str]
-) -> tuple[Layout, str, int]:
+    text: io.BufferedReader, path: Path, wanted: Collection[str]
+) -> tuple[Layout, bytes, int]:
     """The layout, the text read past the header, and the line on which that text starts."""
     import clevercsv
 
     taken = list(islice(text, _DIALECT_LINES))
-    sample = "".join(taken)[:_DIALECT_CHARACTERS]
+    sample = b"".join(taken)[:_DIALECT_BYTES].decode(errors="replace")
+    if "\0" in sample:
+        raise InputError(f"{path} is neither CSV text nor Parquet.")
     if not sample.strip():
         raise InputError(f"{path} is empty.")
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     separator = (dialect and dialect.delimiter) or ","
 
-    def more() -> Iterator[str]:
+    def more() -> Iterator[bytes]:
         for line in text:
             taken.append(line)
             yield line
 
-    rows = records(chain(taken.copy(), more()), separator, 1, path)
+    # A title may use quotes as it likes. The rows below the header are read again, strictly.
+    rows = records(chain(taken.copy(), more()), separator, 1, path, strict=False)
     header = _find_header(islice(rows, _HEADER_RECORDS), wanted)
     positions = find_columns(wanted, header, str(path))
     line, first_row = next((row for row in rows if not is_blank(row[1])), (0, header))
@@ -105,7 +140,7 @@ def read_header(
     )
     named = max(named, max(positions.values()) + 1)
     widths = frozenset({named, len(header), max(named, len(first_row))})
-    body = "".join(taken[line - 1 :]) if line else ""
+    body = b"".join(taken[line - 1 :]) if line else b""
     return Layout(path, separator, header, positions, widths), body, line
 
 
