@@ -1,0 +1,165 @@
+"""Rewrites that keep an expression's meaning and make it shorter or more exact.
+
+These let a loss be written once, on the natural scale. Put ``expit(z)`` in place of a probability
+and ``log(p)`` becomes ``-softplus(-z)``, which is right even where ``p`` would round to 0 or 1.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from lossmith.engine import arrays
+from lossmith.engine.graph import (
+    ROW_REDUCTIONS,
+    ZERO,
+    Node,
+    apply,
+    constant,
+    times,
+    transform,
+    walk,
+    where,
+)
+from lossmith.engine.lowering import lower
+
+_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg"})
+_KEEP_NON_FINITE = frozenset({"add", "sub", "mul", "neg", "abs", "sqrt", "log", "row_sum"})
+
+
+def simplify(roots: Iterable[Node]) -> list[Node]:
+    return transform(roots, lambda n: _fold(n) or _identity(n) or _mask(n) or _exponential(n))
+
+
+def spoilers(roots: Iterable[Node]) -> set[Node]:
+    """Inputs that cannot be NaN or infinite without making one of the roots so."""
+    nodes = walk(roots, stop=lambda node: node.op not in _KEEP_NON_FINITE)
+    return {node for node in nodes if node.op == "input"}
+
+
+def _fold(node: Node) -> Node | None:
+    """Work out what does not depend on the data."""
+    if node.op in ROW_REDUCTIONS and not node.args[0].width:
+        return node.args[0] * node.value if node.op == "row_sum" else node.args[0]
+    if not node.args or node.value is not None or any(arg.op != "const" for arg in node.args):
+        return None
+    with np.errstate(all="ignore"):
+        return constant(arrays.constant_value(lower([node])[0]))
+
+
+def _identity(node: Node) -> Node | None:
+    match node.op, node.args:
+        case ("add", (x, Node("const", _, 0)) | (Node("const", _, 0), x)) | (
+            "sub",
+            (x, Node("const", _, 0)),
+        ):
+            return x
+        case ("mul", (x, Node("const", _, 1)) | (Node("const", _, 1), x)) | (
+            "div" | "pow",
+            (x, Node("const", _, 1)),
+        ):
+            return x
+        case "mul", (x, Node("const", _, -1)) | (Node("const", _, -1), x):
+            return -x
+        case "sub", (Node("const", _, 0), x):
+            return -x
+        case "neg", (Node("neg", (x,)),):
+            return x
+        case "add", (x, Node("neg", (y,))) | (Node("neg", (y,)), x):
+            return x - y
+        case "sub", (x, Node("neg", (y,))):
+            return x + y
+        case "add", (c, Node("sub", (x, d))) | (Node("sub", (x, d)), c) if c is d and not c.args:
+            return x if c.op == "const" else None
+        case "sub", (Node("const", _, c), Node("sub", (Node("const", _, d), x))) if c == d:
+            return x
+        case "abs", (Node("neg" | "abs", (x,)),):
+            return abs(x)
+        case "pow", (_, Node("const", _, 0)):
+            return constant(1)
+        case "pow", (Node("abs" | "neg", (x,)), Node("const", _, power)) if power % 2 == 0:
+            return x**power
+        case "times", (x, Node("const", _, c)) | (Node("const", _, c), x) if math.isfinite(c):
+            return c * x if c else ZERO
+    return None
+
+
+def _mask(node: Node) -> Node | None:
+    """Turn masks used as factors into choices, so that what they switch off cannot leak NaN."""
+    match node.op, node.args:
+        case "where", (Node("const", _, holds), a, b):
+            return a if holds else b
+        case "where", (_, a, b) if a is b:
+            return a
+        case "and", (Node("const", _, holds) as c, x) | (x, Node("const", _, holds) as c):
+            return x if holds else c
+        case "or", (Node("const", _, holds) as c, x) | (x, Node("const", _, holds) as c):
+            return c if holds else x
+        case "not", (Node("not", (x,)),):
+            return x
+        case "mul" | "times", (Node("where", (m, a, b)), x) | (x, Node("where", (m, a, b))) if (
+            ZERO in (a, b)
+        ):
+            return where(m, *(ZERO if side is ZERO else apply(node.op, side, x) for side in (a, b)))
+        case op, args if op in _ARITHMETIC:
+            match [arg for arg in args if arg.op != "const"]:
+                case [Node("where", (m, Node("const") as a, Node("const") as b)) as choice]:
+                    sides = (
+                        node.with_args(side if arg is choice else arg for arg in args)
+                        for side in (a, b)
+                    )
+                    return where(m, *sides)
+    return None
+
+
+def _exponential(node: Node) -> Node | None:
+    """Cancel links against logarithms, and avoid forms that overflow or round to 0 or 1."""
+    match node.op, node.args:
+        case ("log", (Node("exp", (x,)),)) | ("log1p", (Node("expm1", (x,)),)):
+            return x
+        case "log", (Node("expit", (x,)),):
+            return -apply("softplus", -x)
+        case "log", (Node("cosh", (x,)),):
+            return apply("log_cosh", x)
+        case "log", (Node("add", (Node("const", _, 1), x) | (x, Node("const", _, 1))),):
+            return apply("log1p", x)
+        case "log", (Node("sub", (Node("const", _, 1), x)),):
+            return apply("log1p", -x)
+        case "log", (Node("mul" | "times", (a, Node("exp", (x,))) | (Node("exp", (x,)), a)),):
+            return apply("log", a) + x
+        case "log1p", (Node("exp", (x,)),):
+            return apply("softplus", x)
+        case "log1p", (Node("neg", (Node("expit", (x,)),)),):
+            return -apply("softplus", x)
+        case "add", (Node("const", _, 1), Node("expm1", (x,))) | (
+            Node("expm1", (x,)),
+            Node("const", _, 1),
+        ):
+            return apply("exp", x)
+        case "sub", (Node("const", _, 1), Node("exp", (x,))):
+            return -apply("expm1", x)
+        case "sub", (Node("exp", (x,)), Node("const", _, 1)):
+            return apply("expm1", x)
+        case "sub", (a, Node("expit", (x,)) as p):
+            return times(a, apply("expit", -x)) + times(a - 1, p)
+        case "sub", (Node("expit") as p, a):
+            return -(a - p)
+        case "mul" | "times", (Node("exp", (x,)), Node("exp", (y,))):
+            return apply("exp", x + y)
+        case "div", (a, Node("exp", (x,))):
+            return times(a, apply("exp", -x))
+        case "div", (Node("exp") as growth, a):
+            return growth * (1 / a)
+        case "div", (
+            a,
+            Node("add", (Node("const", _, 1), Node("exp", (x,))))
+            | Node("add", (Node("exp", (x,)), Node("const", _, 1))),
+        ):
+            return times(a, apply("expit", -x))
+        case "sqrt", (Node("exp", (x,)),):
+            return apply("exp", 0.5 * x)
+        case "pow", (Node("exp", (x,)), power):
+            return apply("exp", times(power, x))
+        case "pow", (Node("expit", (x,)), Node("const", _, power)) if power % 1:
+            return apply("exp", -power * apply("softplus", -x))
+    return None
