@@ -1,0 +1,74 @@
+"""Functions of discrete distributions: a flat array is one, and a 2-D array has one a row."""
+
+import math
+
+import numpy as np
+
+from lossmith.catalog.registry import register
+from lossmith.core.domains import UNIT, Domain, Interval
+from lossmith.core.formulas import Value, refined, xlogy
+from lossmith.core.objective import RowMean
+
+DISTRIBUTIONS = {
+    "task": "distribution",
+    "domain": Domain(UNIT, UNIT),
+    "allowed": {"base": Interval(1, math.inf)},
+    "train_with": "use log_loss, which takes a distribution as a soft target",
+}
+
+
+def relative_entropy(p: Value, q: Value) -> Value:
+    """``p ln(p / q) - p + q``, which is never negative, to full precision when p is near q."""
+    plain = np.where(p > 0, p * (np.log(p) - np.log(q)), 0) - p + q
+    # ln(p / q) is 2 atanh(r). Its first term cancels -p + q, and the rest is a short series.
+    r = (p - q) / (p + q)
+    series: Value = 0.0
+    for n in range(17, 1, -2):
+        series = (series + 1 / n) * r**2
+    return refined(plain, np.where(np.abs(r) < 0.1, r * (p - q + 2 * p * series), plain))
+
+
+@register(
+    RowMean,
+    equation="-Σ p·log p",
+    advice="To measure how uncertain one distribution is.",
+    **DISTRIBUTIONS,
+)
+def entropy(p: Value, *, base: float = math.e) -> Value:
+    """Shannon entropy, in nats unless ``base`` says otherwise.
+
+    >>> entropy([0.5, 0.5], base=2), entropy([1, 0], base=2)
+    (1.0, 0.0)
+    """
+    return cross_entropy.definition.formula(p, p, base=base)
+
+
+@register(
+    RowMean,
+    equation="-Σ p·log q",
+    advice="To measure the cost of believing q when the truth is p. For labels, use log_loss.",
+    **DISTRIBUTIONS,
+)
+def cross_entropy(p: Value, q: Value, *, base: float = math.e) -> Value:
+    """Cross-entropy of q against the true distribution p.
+
+    >>> cross_entropy([1, 0], [0.25, 0.75], base=2)
+    2.0
+    """
+    return -np.sum(xlogy(p, q), axis=-1) / math.log(base)
+
+
+@register(
+    RowMean,
+    equation="Σ p·log(p / q)",
+    advice="To measure how far q is from the truth p: cross-entropy less the entropy of p.",
+    aliases=("kld", "kullback_leibler_divergence"),
+    **DISTRIBUTIONS,
+)
+def kl_divergence(p: Value, q: Value, *, base: float = math.e) -> Value:
+    """Kullback-Leibler divergence of q from the true distribution p.
+
+    >>> round(kl_divergence([0.5, 0.5], [0.25, 0.75]), 4)
+    0.1438
+    """
+    return np.sum(relative_entropy(p, q), axis=-1) / math.log(base)

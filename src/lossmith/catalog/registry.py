@@ -1,0 +1,82 @@
+"""The catalogue: every built-in metric, by its own name and by other libraries' names for it."""
+
+import ast
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from lossmith.core.definition import BUILT_IN, Definition, Formula
+from lossmith.core.metric import Metric
+from lossmith.errors import InputError, did_you_mean
+
+M = TypeVar("M", bound=Metric)
+
+_LONGEST_NAME = 10_000
+
+_by_name: dict[str, Metric] = {}
+
+
+def register(kind: type[M], **declared: Any) -> Callable[[Formula], M]:
+    """Make a formula a built-in metric. The keywords are the fields of `Definition`."""
+
+    def add(formula: Formula) -> M:
+        name = formula.__name__
+        BUILT_IN[name] = Definition(name, formula, token=name, **declared)
+        metric = kind(BUILT_IN[name])
+        _by_name.update(dict.fromkeys((name, *map(str.lower, metric.aliases)), metric))
+        return metric
+
+    return add
+
+
+def metrics() -> list[Metric]:
+    """Every built-in metric.
+
+    >>> "rmse" in [metric.name for metric in metrics()]
+    True
+    """
+    return list(dict.fromkeys(_by_name.values()))
+
+
+def get(metric: str | Metric) -> Metric:
+    """The metric that a name stands for, with any parameters written after it.
+
+    >>> get("mean_squared_error")
+    mse
+    >>> get("msle(offset=0)")
+    msle(offset=0)
+    """
+    if isinstance(metric, Metric):
+        return metric
+    if not isinstance(metric, str):
+        hint = " Wrap a function with @ls.objective or @ls.metric." if callable(metric) else ""
+        raise InputError(f"Expected a metric or its name, not {metric!r}.{hint}")
+    name, params = parse_call(metric)
+    found = _by_name.get(name.lower())
+    if found is None:
+        hint = did_you_mean(name, _by_name) or " The command `lossmith metrics` lists them all."
+        raise InputError(f"There is no metric {name[:80]!r}.{hint}")
+    return found.with_params(**params) if params else found
+
+
+def parse_call(text: str) -> tuple[str, dict[str, Any]]:
+    """Split ``huber(delta=2)`` into a name and parameters. Nothing is run."""
+    name, bracket, rest = text.partition("(")
+    if not bracket:
+        return name.strip(), {}
+    try:
+        if len(text) <= _LONGEST_NAME:
+            match ast.parse(f"f({rest}", mode="eval").body:
+                case ast.Call(ast.Name(), [], keywords):
+                    params = {k.arg: _literal(k.value) for k in keywords if k.arg}
+                    if len(params) == len(keywords):
+                        return name.strip(), params
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        pass
+    raise InputError(
+        f"Cannot read {text[:80]!r}. Give each parameter by name, as in 'msle(offset=0)'."
+    )
+
+
+def _literal(node: ast.expr) -> Any:
+    """A Python literal, or a bare word as text, which spares quoting in a shell."""
+    return node.id if isinstance(node, ast.Name) else ast.literal_eval(node)

@@ -1,0 +1,97 @@
+"""The rules for the values in a row.
+
+A rule is a mask in the graph, so it is tested in the same loop that scores the row. Only when one
+fails is there a second look, to find out where.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from operator import and_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossmith.core.batch import Batch
+from lossmith.core.columns import Array, Column
+from lossmith.core.domains import NON_NEGATIVE, REAL, UNIT, Interval
+from lossmith.core.labels import name_the_classes
+from lossmith.engine.algebra import spoilers
+from lossmith.engine.graph import TRUE, Node, equal, is_column, row_sum, where
+from lossmith.engine.program import Program
+
+_ROUNDING = 0.005  # in each probability of a file that holds two decimals
+_MOST_ROUNDING = 0.05  # in a whole row
+
+
+class Check(NamedTuple):
+    subject: Node  # the input that is to blame
+    holds: Node
+    problem: str  # follows "3 rows"
+    fix: str = ""
+
+
+def present(x: Node) -> Check:
+    fix = 'Fill them in, or leave them out with nan_policy="omit".'
+    return Check(x, equal(x, x), "with a missing value (NaN, null or masked)", fix)
+
+
+def within(x: Node, interval: Interval, metric: str, fix: str = "") -> Check:
+    if interval == REAL:
+        return Check(x, REAL.holds(x), "with an infinite value")
+    return Check(x, interval.holds(x), f"outside {interval}, the domain of {metric}", fix)
+
+
+def weights(w: Node) -> Check:
+    return Check(w, NON_NEGATIVE.holds(w), "with a negative or infinite weight")
+
+
+def sums_to_one(x: Node, fix: str = "") -> Check:
+    tolerance = min(_ROUNDING * x.width, _MOST_ROUNDING) * (1 + 1e-4)
+    return Check(x, abs(row_sum(x) - 1) <= tolerance, "whose probabilities do not sum to 1", fix)
+
+
+def binary_label(y: Node) -> Check:
+    fix = "For other labels give pos_label=, and for more classes a column of predictions for each."
+    return Check(y, UNIT.holds(y) | equal(y, -1), "with a label other than 0, 1 or -1", fix)
+
+
+def hard_label(y: Node, metric: str) -> Check:
+    holds = equal(y, 0) | equal(abs(y), 1)
+    return Check(y, holds, f"with a soft label, which {metric} cannot use")
+
+
+def class_index(y: Node, width: int) -> Check:
+    holds = equal(row_sum(where(is_column(y, width), 1, 0)), 1)
+    problem = f"with a label other than 0 to {width - 1}"
+    return Check(y, holds, problem, name_the_classes("the predictions"))
+
+
+def all_hold(masks: Iterable[Node]) -> Node:
+    """The mask of rows in which every mask holds, in every column."""
+    masks = list(dict.fromkeys(masks))
+    narrow, wide = [m for m in masks if not m.width], [m for m in masks if m.width]
+    if wide:
+        narrow.append(equal(row_sum(where(reduce(and_, wide), 0, 1)), 0))
+    return reduce(and_, narrow, TRUE)
+
+
+def not_implied(checks: Iterable[Check], sums: Iterable[Node]) -> list[Check]:
+    """Drop tests for finite values where a NaN or an infinity would show in a sum anyway."""
+    shown = {REAL.holds(x) for x in spoilers(sums)}
+    return [check for check in checks if check.holds not in shown]
+
+
+def raise_first_failure(
+    checks: Iterable[Check], skipped: Node, batch: Batch, columns: Mapping[str, Column]
+) -> None:
+    values = {name: column.values for name, column in columns.items()}
+    for check in checks:
+        bad = rows_where(~(check.holds | skipped), values, len(batch))
+        if bad.any():
+            raise batch.error(columns[check.subject.value], bad, check.problem, check.fix)
+
+
+def rows_where(mask: Node, values: Mapping[str, Any], rows: int) -> Array:
+    found = np.empty((rows, mask.width) if mask.width else rows, bool)
+    Program(stores=[mask], compiled=False)(values, rows, [found])
+    return found

@@ -1,0 +1,229 @@
+"""Turn whatever holds a user's data into a NumPy array, without a copy where there is no need."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from lossmith.errors import InputError
+
+Array = NDArray[Any]
+
+_SLICE = 1 << 16
+
+
+@dataclass(slots=True)
+class Column:
+    """One argument: a value for each row, or a row of them.
+
+    `values` holds numbers, with NaN where one is missing. If there are `labels`, it holds
+    positions in them instead, with -1 where one is missing.
+    """
+
+    name: str  # what messages call it
+    values: Array
+    labels: tuple[Hashable, ...] | None = None
+    headers: tuple[Hashable, ...] | None = None  # the names of a frame's columns
+    index: Any = None  # a pandas index
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1] if self.values.ndim == 2 else 0
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.labels is not None or self.values.dtype == bool
+
+    def categorised(self) -> Column:
+        """The same data as positions in a tuple of labels."""
+        if self.labels is not None:
+            return self
+        codes, labels = _factorise(self.values)
+        return replace(self, values=codes, labels=labels)
+
+    def recoded(self, numbers: Sequence[float], dtype: DTypeLike = float) -> Column:
+        """A number in place of each label."""
+        has_missing = self.values.min(initial=0) < 0
+        table = np.array([*numbers, np.nan]) if has_missing else np.array(numbers, dtype)
+        return replace(self, values=_in_slices(table.take, self.values, table.dtype), labels=None)
+
+
+@dataclass(frozen=True)
+class Stack:
+    """Columns that belong side by side, as the classes or outputs of one model."""
+
+    parts: Sequence[Any]
+    headers: Sequence[Hashable]
+
+
+def as_column(data: Any, name: str) -> Column:
+    column = Column(name, data) if type(data) is np.ndarray else _unwrap(data, name)
+    values = column.values
+    if values.ndim != 1:
+        if values.ndim != 2 or not values.shape[1]:
+            found = f"shape {values.shape}" if values.ndim else f"a single {type(data).__name__}"
+            hint = " Column names need data=." if isinstance(data, str) else ""
+            raise InputError(f"{name} must be a 1-D or 2-D array, but has {found}.{hint}")
+        if values.shape[1] == 1:
+            column.values = values = values[:, 0]
+    if values.dtype.kind in "OUST":
+        column.values, column.labels = _factorise(values)
+        if all(is_number(label) and not isinstance(label, bool) for label in column.labels):
+            return column.recoded([float(label) for label in column.labels])  # type: ignore[arg-type]
+    elif values.dtype.kind not in "fiub":
+        raise InputError(f"{name} must hold real numbers or labels, not {values.dtype}.")
+    return column
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Number) and not isinstance(value, complex)
+
+
+def _unwrap(data: Any, name: str) -> Column:
+    if isinstance(data, Stack):
+        return _stack(data, name)
+    if isinstance(data, Column):
+        return replace(data)
+    if _is(data, "pandas", "DataFrame", "Series", "Index", "Categorical"):
+        return _from_pandas(data, name)
+    if _is(data, "torch", "Tensor"):
+        tensor = data.detach().cpu()
+        is_exotic = tensor.is_floating_point() and tensor.element_size() < 4
+        return Column(name, (tensor.float() if is_exotic else tensor).numpy())
+    if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
+        return _from_arrow(data, name)
+    if _is(data, "numpy.ma", "MaskedArray") and data.mask.any():
+        missing = np.nan if data.dtype.kind in "fiu" else None
+        return Column(name, np.where(data.mask, missing, data.data))  # type: ignore[arg-type]
+    try:
+        values = np.asarray(data)
+        if values.dtype.kind in "US" and not isinstance(data, np.ndarray):
+            values = np.asarray(data, object)  # or NumPy would turn a NaN among text into "nan"
+    except ValueError as error:
+        raise InputError(f"{name} is not an array with rows of equal length: {error}") from None
+    if values.dtype.kind == "V" and not values.dtype.names and np.can_cast(values.dtype, "f4"):
+        values = values.astype("f4")  # such as JAX's bfloat16
+    return Column(name, values)
+
+
+def _is(data: Any, library: str, *types: str) -> bool:
+    """An isinstance check that imports nothing."""
+    module = sys.modules.get(library)
+    return module is not None and isinstance(data, tuple(getattr(module, t) for t in types))
+
+
+def _from_pandas(data: Any, name: str) -> Column:
+    index = data.index if hasattr(data, "iloc") else None
+    if data.ndim == 2:
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in data.dtypes):
+            values = data.to_numpy(np.result_type(bool, *data.dtypes))
+            return Column(name, values, headers=tuple(data.columns), index=index)
+        parts = [series for _, series in data.items()]
+        return replace(_stack(Stack(parts, data.columns), name), index=index)
+    if isinstance(data.dtype, np.dtype) and data.dtype.kind != "O":
+        return Column(name, data.to_numpy(), index=index)
+    if data.dtype.kind in "fiub" and not data.hasnans:
+        return Column(name, data.to_numpy(data.dtype.type), index=index)
+    if data.dtype.kind in "fiu":
+        return Column(name, data.to_numpy(float, na_value=np.nan), index=index)
+    try:
+        codes, labels = data.factorize()
+    except TypeError:
+        raise InputError(f"{name} holds lists or arrays. Pass them as one 2-D array.") from None
+    column = Column(name, codes, tuple(map(_plain, labels)), index=index)
+    if data.dtype.name != "category" and as_column(labels.to_numpy(), name).labels is None:
+        return column.recoded(np.asarray(labels, float).tolist())
+    return column
+
+
+def _from_arrow(data: Any, name: str) -> Column:
+    import polars as pl
+
+    series = data if isinstance(data, pl.Series) else pl.Series(data)
+    dtype = series.dtype
+    if dtype == pl.Struct:
+        frame = series.struct.unnest()
+        return _stack(Stack(frame.get_columns(), frame.columns), name)
+    if dtype.is_nested():
+        return _unwrap(series.to_numpy() if dtype == pl.Array else series.to_list(), name)
+    if dtype in (pl.String, pl.Categorical, pl.Enum) or (
+        dtype == pl.Boolean and series.has_nulls()
+    ):
+        labels = series.drop_nulls().unique(maintain_order=True)
+        if dtype != pl.Boolean:
+            series = series.cast(pl.Enum(labels.cast(pl.String))).to_physical()
+        else:
+            labels = pl.Series([False, True])
+        return Column(name, series.cast(pl.Int32).fill_null(-1).to_numpy(), tuple(labels))
+    if dtype.is_decimal() or dtype in (pl.Int128, pl.Null):
+        series = series.cast(pl.Float64)
+    return Column(name, series.to_numpy())
+
+
+def _stack(stack: Stack, name: str) -> Column:
+    parts = [as_column(part, name) for part in stack.parts]
+    for header, part in zip(stack.headers, parts, strict=True):
+        if part.width or not all(map(is_number, part.labels or ())):
+            raise InputError(f"Column {header!r} of {name} must hold one number a row.")
+    arrays = [(p if p.labels is None else p.recoded(p.labels)).values for p in parts]  # type: ignore[arg-type]
+    if len({len(array) for array in arrays}) != 1:
+        raise InputError(f"{name} must have at least one column, and all of the same length.")
+    return Column(name, np.stack(arrays).T, headers=tuple(stack.headers))
+
+
+def _factorise(values: Array) -> tuple[Array, tuple[Hashable, ...]]:
+    """Each value's position among the distinct ones, and those."""
+    if values.dtype.kind in "OT":
+        return _factorise_objects(values)
+    # Labels are few, so searching those of a sample beats sorting all the values.
+    labels = np.unique(values[:: len(values) // 1000 + 1])
+    while True:
+        labels = labels[labels == labels]
+        unseen: list[Array] = []
+
+        def encode(some: Array, labels: Array = labels, unseen: list[Array] = unseen) -> Array:
+            codes = labels.searchsorted(some).clip(max=len(labels) - 1)
+            known = labels[codes] == some if len(labels) else np.zeros(some.shape, bool)
+            if not known.all():
+                unseen.append(np.unique(some[~known & (some == some)]))
+            return np.where(known, codes, -1)
+
+        codes = _in_slices(encode, values, np.int8 if len(labels) < 128 else np.int32)
+        if not any(map(len, unseen)):
+            return codes, tuple(map(_plain, labels))
+        labels = np.unique(np.concatenate([labels, *unseen]))
+
+
+def _factorise_objects(values: Array) -> tuple[Array, tuple[Hashable, ...]]:
+    items = values.ravel().tolist()
+    try:
+        distinct = dict.fromkeys(items, -1)
+    except TypeError:
+        raise InputError("An array holds lists or arrays. Pass them as one 2-D array.") from None
+    labels = [item for item in distinct if not _is_missing(item)]
+    distinct.update((label, code) for code, label in enumerate(labels))
+    codes = np.fromiter(map(distinct.__getitem__, items), np.int32, len(items))
+    return codes.reshape(values.shape), tuple(map(_plain, labels))
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or type(item).__name__ == "NAType" or bool(item != item)
+
+
+def _plain(label: Any) -> Hashable:
+    label = label.item() if isinstance(label, np.generic) else label
+    return int(label) if isinstance(label, float) and label.is_integer() else label  # type: ignore[no-any-return]
+
+
+def _in_slices(function: Callable[[Array], Array], values: Array, dtype: DTypeLike) -> Array:
+    """Apply an elementwise function with no temporary as long as the input."""
+    result = np.empty(values.shape, dtype)
+    for start in range(0, len(values), _SLICE):
+        result[start : start + _SLICE] = function(values[start : start + _SLICE])
+    return result

@@ -1,0 +1,125 @@
+"""Say which class each row and each column belongs to. Nothing is guessed."""
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lossmith.core.batch import Batch
+from lossmith.core.columns import Column
+from lossmith.errors import InputError
+
+Labels = tuple[Hashable, ...]
+
+_BOOLEANS = {"true": 1, "false": 0}
+
+
+def find(label: Hashable, among: Sequence[Hashable]) -> int | None:
+    """A label's position. Text, as in a header, matches the number or boolean that it spells."""
+    if label in among:
+        return among.index(label)
+    for position, other in enumerate(among):
+        if isinstance(label, str) != isinstance(other, str) and _spelt(label) == _spelt(other):
+            return position
+    return None
+
+
+def listed(labels: Iterable[Hashable]) -> str:
+    names = [repr(label) for label in labels]
+    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+
+
+def binary_truth(batch: Batch, pos_label: Hashable) -> tuple[Column, Labels]:
+    """The truth as numbers in which 1 is the positive class, and the labels that were not it."""
+    truth = batch.truth
+    if pos_label is None:
+        if any(label not in (0, 1, -1) for label in truth.labels or ()):
+            raise InputError(
+                f"{truth.name} has the labels {listed(truth.labels or ())}. Say which one the "
+                f"predictions are for, as in pos_label={(truth.labels or ())[-1]!r}, or give a "
+                "column of predictions for each class."
+            )
+        return batch.numbers(truth), ()
+    truth = truth.categorised()
+    labels = truth.labels or ()
+    positive = find(pos_label, labels)
+    negatives = tuple(label for k, label in enumerate(labels) if k != positive)
+    check_negatives(negatives, pos_label, truth.name)
+    return truth.recoded([k == positive for k in range(len(labels))], bool), negatives
+
+
+def check_negatives(negatives: Collection[Hashable], pos_label: Hashable, name: str) -> None:
+    """With one prediction a row, every label but the positive one must be the same."""
+    if len(negatives) > 1:
+        positive = "1" if pos_label is None else f"pos_label={pos_label!r}"
+        raise InputError(
+            f"{name} has the labels {listed(sorted(negatives, key=str))} besides {positive}, but "
+            "one prediction a row is for two classes. Check the labels, or give a column of "
+            "predictions for each class."
+        )
+
+
+def column_classes(batch: Batch, prediction: Column, labels: Labels | None) -> Labels:
+    """The class of each of a prediction's columns."""
+    truth, headers, width = batch.truth, prediction.headers, prediction.width
+    if labels is not None:
+        if len(labels) != width or len(set(labels)) != width:
+            raise InputError(
+                f"labels= must name the {width} columns of {prediction.name}, once each, but is "
+                f"{listed(labels)}."
+            )
+        order = [find(header, labels) for header in headers or ()]
+        if headers != tuple(range(width)) and None not in order and order != sorted(order):  # type: ignore[type-var]
+            raise InputError(
+                f"labels= is {listed(labels)}, but the columns of {prediction.name} are named "
+                f"{listed(headers or ())}, in another order. Leave labels= out to use the names."
+            )
+        return labels
+    is_text = any(isinstance(label, str) for label in truth.labels or ())
+    if headers and len(set(headers)) == width:
+        if is_text:
+            return headers
+        spelt = tuple(map(_spelt, headers))
+        if not any(isinstance(header, str) for header in spelt):
+            return spelt
+    return tuple(range(width))
+
+
+def class_indices(batch: Batch, classes: Labels, prediction: Column) -> Column:
+    """The truth as the position of each row's class."""
+    if batch.truth.labels is None and classes == tuple(range(len(classes))):
+        return batch.truth  # checked with the rest, in the pass over the rows
+    truth = batch.truth.categorised()
+    positions = [find(label, classes) for label in truth.labels or ()]
+    if None in positions:
+        is_bad = [position is None for position in positions]
+        problem = f"with a label that is not among the classes {listed(classes)}"
+        raise batch.label_error(truth, is_bad, problem, name_the_classes(prediction.name))
+    return truth.recoded(positions, np.int8 if len(classes) < 128 else np.int32)  # type: ignore[arg-type]
+
+
+def name_the_classes(prediction: str) -> str:
+    return f"Give the class of each column of {prediction}, in order, with labels=[...]."
+
+
+def in_class_order(prediction: Column, own: Labels, classes: Labels) -> Column:
+    """A model's columns in the order of another's."""
+    if own == classes:
+        return prediction
+    order = [find(label, own) for label in classes]
+    if None in order or len(own) != len(classes):
+        raise InputError(
+            f"The models must have the same classes, but {prediction.name} has {listed(own)} and "
+            f"another has {listed(classes)}."
+        )
+    return replace(prediction, values=prediction.values[:, np.array(order)], headers=classes)
+
+
+def _spelt(label: Hashable) -> Hashable:
+    if not isinstance(label, str):
+        return label
+    try:
+        number = float(label)
+    except ValueError:
+        return _BOOLEANS.get(label.lower(), label)
+    return int(number) if number.is_integer() else number

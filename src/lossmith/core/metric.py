@@ -1,0 +1,337 @@
+"""`Metric`: an evaluation function, with its parameters bound."""
+
+from __future__ import annotations
+
+import inspect
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Literal, NoReturn, Self
+
+import numpy as np
+
+from lossmith.core import checks
+from lossmith.core.batch import Batch
+from lossmith.core.columns import Column, as_column
+from lossmith.core.definition import DIRECTIONS, REQUIRED, Definition, Task
+from lossmith.core.domains import Domain, Interval
+from lossmith.core.links import Link
+from lossmith.core.plan import fold
+from lossmith.core.readers import Coding, Reader, Shape
+from lossmith.core.scheme import Request
+from lossmith.engine.graph import (
+    ZERO,
+    Node,
+    per_column,
+    row_sum,
+    source,
+    substitute,
+    times,
+    transform,
+    unroll,
+)
+from lossmith.engine.tracing import Tracer, number
+from lossmith.errors import InputError, OmittedRowsWarning, count_of
+
+NanPolicy = Literal["raise", "omit"]
+Reduction = Literal["mean", "sum", "none"]
+
+_MOST_VARIANTS = 256
+
+
+class Metric:
+    """An evaluation function: call it with the truth and the predictions for a score.
+
+    Metrics are immutable values. `with_params` gives another, with some parameters set.
+    """
+
+    definition: Definition
+    name: str
+    task: Task
+    reader: Reader
+    _bound: dict[str, Any]
+
+    def __init__(self, definition: Definition, params: Mapping[str, Any] | None = None) -> None:
+        bound = definition.bind(params or {})
+        kind: Any = "classes" if definition.task in ("classification", "margin") else "numbers"
+        vars(self).update(
+            definition=definition,
+            name=definition.name,
+            task=definition.task,
+            reader=Reader(kind, bound.get("pos_label"), bound.get("labels")),
+            _bound=bound,
+            __name__=definition.name,
+            __doc__=definition.formula.__doc__,
+            __module__=definition.formula.__module__,
+        )
+
+    def __call__(
+        self,
+        y_true: Any,
+        y_pred: Any = None,
+        *,
+        sample_weight: Any = None,
+        nan_policy: NanPolicy = "raise",
+        reduction: Reduction = "mean",
+        **params: Any,
+    ) -> Any:
+        """The score as a float, or an array for ``reduction="none"`` or ``"raw_values"``."""
+        metric = self.with_params(**params) if params else self
+        value, omitted, warning = metric._score(
+            metric.batch(y_true, y_pred, sample_weight), nan_policy, reduction
+        )
+        if omitted:
+            warnings.warn(omitted_note(omitted), OmittedRowsWarning, stacklevel=2)
+        if warning:
+            warnings.warn(warning, stacklevel=2)
+        return value
+
+    @np.errstate(all="ignore")
+    def _score(
+        self, batch: Batch, nan_policy: str, reduction: str
+    ) -> tuple[Any, int, Warning | None]:
+        if reduction != "mean":
+            return self._reduce(batch, nan_policy, reduction)
+        return self._fold(self._request, batch, nan_policy)
+
+    def _fold(
+        self, request: Request, batch: Batch, nan_policy: str
+    ) -> tuple[Any, int, Warning | None]:
+        state = fold(request, batch, nan_policy)
+        value, warning = state.scores()[0]
+        return np.atleast_1d(value) if self.is_per_output else value, state.omitted, warning
+
+    def _reduce(
+        self, batch: Batch, nan_policy: str, reduction: str
+    ) -> tuple[Any, int, Warning | None]:
+        raise InputError(
+            f"{self.name} is not the mean of a loss for each row, so it has no reduction."
+        )
+
+    def batch(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Batch:
+        """The arguments of a direct call."""
+        if (y_pred is None) != (self.definition.arity == 1):
+            wanted = "one distribution" if y_pred is not None else "the truth and the predictions"
+            raise InputError(f"{self.name} takes {wanted}.")
+        if self.task == "distribution":
+            truth = _distributions(y_true, "p")
+            prediction = truth if y_pred is None else _distributions(y_pred, "q")
+        else:
+            truth, prediction = as_column(y_true, "y_true"), as_column(y_pred, "y_pred")
+        weight = None if sample_weight is None else as_column(sample_weight, "sample_weight")
+        batch = Batch(truth, (prediction,), weight)
+        if not truth.values.size:
+            raise InputError(f"{truth.name} is empty: there are no rows to score.")
+        return batch
+
+    def with_params(self, **params: Any) -> Self:
+        """The same metric with these parameters, or reading options such as ``pos_label``."""
+        try:
+            key = tuple([(name, type(value), value) for name, value in params.items()])
+            variant = self._variants.get(key)
+        except TypeError:  # a list or an array
+            return type(self)(self.definition, {**self._bound, **params})
+        if variant is None:
+            if len(self._variants) >= _MOST_VARIANTS:
+                self._variants.clear()
+            variant = self._variants[key] = type(self)(self.definition, {**self._bound, **params})
+        return variant
+
+    # What is declared about it
+
+    @cached_property
+    def params(self) -> Mapping[str, Any]:
+        """The formula's parameters. One that has no default and is not set is None."""
+        defaults = self.definition.defaults
+        values = {k: self._bound.get(k, None if v is REQUIRED else v) for k, v in defaults.items()}
+        return MappingProxyType(values)
+
+    def option(self, name: str) -> Any:
+        """A parameter or a reading option; None if this metric has no such thing."""
+        return self._bound.get(name, self.definition.options.get(name))
+
+    @property
+    def greater_is_better(self) -> bool:
+        return self.definition.best == "higher"
+
+    @property
+    def direction(self) -> str:
+        return DIRECTIONS[self.definition.best]
+
+    @property
+    def range(self) -> Interval:
+        return self.definition.range
+
+    @cached_property
+    def domain(self) -> Domain:
+        domain = self.definition.domain
+        return domain if isinstance(domain, Domain) else domain(**self.params)
+
+    @cached_property
+    def link(self) -> Link:
+        """What turns a raw score into the prediction that the formula takes."""
+        link = self.definition.link
+        return link if isinstance(link, Link) else link(**self.params)
+
+    @property
+    def summary(self) -> str:
+        return " ".join(inspect.cleandoc(self.__doc__ or "").partition("\n\n")[0].split())
+
+    @property
+    def equation(self) -> str:
+        return self.definition.equation
+
+    @property
+    def advice(self) -> str:
+        """When to choose it."""
+        return self.definition.advice
+
+    @property
+    def aliases(self) -> tuple[str, ...]:
+        return self.definition.aliases
+
+    @property
+    def train_with(self) -> str:
+        """What to minimise instead, if this is not an objective."""
+        return self.definition.train_with
+
+    @cached_property
+    def is_per_output(self) -> bool:
+        return bool(self.option("multioutput") == "raw_values")
+
+    # Its graphs
+
+    def trace_score(self, y: Node, p: Node, shape: Shape, *, summed: bool = False) -> Node:
+        """The score's graph, whose leaves are statistics of the rows."""
+        return self._across_outputs(self._trace(y, p), y)
+
+    def _trace(self, y: Node, p: Node) -> Node:
+        """The formula's graph, given the truth and the predictions or raw scores."""
+        definition = self.definition
+        for name, default in definition.defaults.items():
+            if default is REQUIRED and name not in self._bound:
+                raise InputError(
+                    f"{self.name} needs the parameter {name}, as in {self.name}({name}=3)."
+                )
+        if self.option("raw"):
+            p = self.link.trace_inverse(p)
+        if self.task == "distribution":
+            if not y.width:
+                raise InputError(f"{self.name} needs a column for each outcome.")
+            graph = self._call(y / row_sum(y), p / row_sum(p))
+        elif self.task == "regression":
+            inputs = {source("y"): y, source("p"): p}  # traced narrow, so that outputs cannot mix
+            (graph,) = substitute([self._call(*inputs)], inputs)
+        elif not definition.multiclass:
+            if y.width:
+                raise InputError(f"{self.name} is for two classes. Give the positive one's column.")
+            graph = self._call(2 * y - 1 if self.task == "margin" else y, p)
+        elif y.width:
+            graph = self._call(y, p)
+        else:
+            other = ZERO if self.task == "margin" else 1 - p
+            pairs = {source("y", 2): (1 - y, y), source("p", 2): (other, p)}
+            graph = unroll(self._call(*pairs), pairs)
+        if self.option("raw"):  # the plain form cancels the link, and then needs no refining
+            (graph,) = transform([graph], lambda n: n.args[0] if n.op == "refined" else None)
+        return graph
+
+    def _call(self, y: Node, p: Node) -> Node:
+        arrays = [Tracer(y), Tracer(p)][: self.definition.arity]
+        return number(self.definition.formula(*arrays, **self.params))
+
+    def _across_outputs(self, x: Node, y: Node) -> Node:
+        """Combine a value for each output of a regression into one, as `multioutput` says."""
+        how = self.option("multioutput")
+        if isinstance(how, tuple) and len(how) != (y.width or 1):
+            raise InputError(
+                f"multioutput has {len(how)} weights for {count_of(y.width or 1, 'output')}."
+            )
+        if not y.width or how in (None, "raw_values"):
+            return x
+        if how == "uniform_average":
+            return row_sum(x, y.width) / y.width
+        if isinstance(how, tuple):
+            weights = per_column(how)
+        else:
+            assert self.definition.output_weight
+            weights = number(self.definition.output_weight(Tracer(y)))
+        return row_sum(times(weights, x)) / row_sum(weights)
+
+    def checks(self, y: Node, p: Node, coding: Coding) -> list[checks.Check]:
+        """The rules for its input. `y` is the truth as it is held."""
+        found, name, is_raw = [], str(self), self.option("raw")
+        is_probability = self.link.name == "logit" and not is_raw
+        if coding == "plain":
+            found.append(checks.within(y, self.domain.truth, name))
+            if self.task != "regression":
+                found.append(checks.sums_to_one(y))
+        if self.task == "margin" and coding != "index":
+            found.append(checks.hard_label(y, name))
+        fix = "If they are logits, say so with raw=True." if is_probability else ""
+        scale = (
+            self.link.raw_scores if is_raw and self.link != "identity" else self.domain.prediction
+        )
+        found.append(checks.within(p, scale, name, fix))
+        if p.width and (self.task == "distribution" or is_probability):
+            found.append(checks.sums_to_one(p, fix))
+        return found
+
+    # As a value
+
+    @cached_property
+    def _variants(self) -> dict[Any, Self]:
+        return {}
+
+    @cached_property
+    def _request(self) -> Request:
+        return Request((self,))
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.definition.token, *self._bound))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Metric):
+            return NotImplemented
+        return self.definition.token == other.definition.token and self._bound == other._bound
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError("A metric cannot be changed. Make another with with_params().")
+
+    __delattr__ = __setattr__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.definition, self._bound)
+
+    def __str__(self) -> str:
+        """Its name in reports: the function's, with any parameters that are not the default."""
+        shown = {k: v for k, v in self._bound.items() if k in self.params or k == "multioutput"}
+        return _spell(self.name, shown)
+
+    def __repr__(self) -> str:
+        return _spell(self.name, self._bound)
+
+
+def omitted_note(rows: int) -> str:
+    return f"Omitted {count_of(rows)} with a missing value."
+
+
+def _spell(name: str, params: Mapping[str, Any]) -> str:
+    shown = (f"{k}={repr(v).removesuffix('.0')}" for k, v in params.items())
+    return f"{name}({', '.join(shown)})" if params else name
+
+
+def _distributions(data: Any, name: str) -> Column:
+    """A distribution in each row. A flat array is one distribution."""
+    column = as_column(data, name)
+    if column.width:
+        return column
+    outcomes = None if column.index is None else tuple(column.index)
+    row = column.values[None, :]
+    return replace(column, values=row, headers=outcomes, index=None)

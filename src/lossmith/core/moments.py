@@ -1,0 +1,93 @@
+"""Weighted sums of powers about a centre, which merge without cancellation.
+
+The centre need not be the mean, only near it. That lets one pass take all the sums, about a centre
+guessed from a sample, and the exact mean is then ``centre + first sum / weight``.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from math import comb
+from operator import mul
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossmith.engine.graph import ONE, Node, parameter
+
+_FARTHEST_CENTRE = 2.0  # in standard deviations from the mean
+
+
+class Term(NamedTuple):
+    """The sum of ``weight ** weight_power * product((variable - centre) ** power)``."""
+
+    weight_power: int
+    powers: tuple[tuple[int, int], ...] = ()  # (variable, power), sorted, no power 0
+
+    def power_of(self, variable: int) -> int:
+        return dict(self.powers).get(variable, 0)
+
+    def with_power(self, variable: int, power: int) -> "Term":
+        powers = {**dict(self.powers), variable: power}
+        return Term(self.weight_power, tuple(sorted(item for item in powers.items() if item[1])))
+
+
+COUNT, WEIGHT = Term(0), Term(1)
+
+
+class Moments:
+    """Which sums are kept. With each come all the lower ones, which a change of centre needs."""
+
+    def __init__(self, variables: Sequence[Node], terms: Iterable[Term] = ()) -> None:
+        self.variables = variables
+        self.centres = [parameter(f"centre{v}", x.width) for v, x in enumerate(variables)]
+        self.slots: dict[Term, int] = {}
+        spreads = (WEIGHT.with_power(v, 2) for v in range(len(variables)))
+        for term in [COUNT, WEIGHT, *spreads, *terms]:
+            self._add(term)
+
+    def _add(self, term: Term) -> None:
+        if term not in self.slots:
+            for variable, power in term.powers:
+                self._add(term.with_power(variable, power - 1))
+            self.slots[term] = len(self.slots)
+
+    def product(self, term: Term) -> Node:
+        """A term's value in one row, before weighting."""
+        factors = [self.variables[v] - self.centres[v] for v, n in term.powers for _ in range(n)]
+        return reduce(mul, factors, ONE)
+
+    def offset_and_variance(self, variable: int, sum_at: Callable[[int], Any]) -> tuple[Any, Any]:
+        """How far the mean lies from the centre, and the variance. Works on numbers and nodes."""
+        weight, first, second = (
+            sum_at(self.slots[WEIGHT.with_power(variable, power)]) for power in range(3)
+        )
+        offset = first / weight
+        return offset, second / weight - offset * offset
+
+    def means(self, centres: Sequence[Any], sums: Sequence[Any]) -> list[Any]:
+        """The best centres: the means, or the present centres where there is no finite mean."""
+        means = [
+            c + self.offset_and_variance(v, sums.__getitem__)[0] for v, c in enumerate(centres)
+        ]
+        return [np.where(np.isfinite(m), m, c)[()] for m, c in zip(means, centres, strict=True)]
+
+    def are_near(self, sums: Sequence[Any]) -> bool:
+        """Whether every centre was close enough to its mean to lose no more than a digit."""
+        pairs = (self.offset_and_variance(v, sums.__getitem__) for v in range(len(self.variables)))
+        return not any((d * d > _FARTHEST_CENTRE**2 * variance).any() for d, variance in pairs)
+
+    def moved(self, sums: Sequence[Any], old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
+        """The sums about other centres, by the binomial theorem."""
+        sums = list(sums)
+        for variable, (before, after) in enumerate(zip(old, new, strict=True)):
+            step = before - after
+            sums[: len(self.slots)] = [
+                sum(
+                    comb(n, k) * step ** (n - k) * sums[self.slots[term.with_power(variable, k)]]
+                    for k in range(n + 1)
+                )
+                if (n := term.power_of(variable))
+                else sums[slot]
+                for term, slot in self.slots.items()
+            ]
+        return sums

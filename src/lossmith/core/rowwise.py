@@ -1,0 +1,84 @@
+"""Results that have a value for every row, with the same checks as a score."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossmith.core import checks
+from lossmith.core.batch import Batch
+from lossmith.core.columns import Array
+from lossmith.core.plan import Plan, prepare
+from lossmith.core.scheme import Request, Target
+from lossmith.core.state import State
+from lossmith.engine.graph import Node, row_sum
+from lossmith.engine.program import Program
+from lossmith.errors import InputError
+
+# Gives the graphs to evaluate. It is a key of a cache, so pass a named function.
+RowGraphs = Callable[[Target], Sequence[Node]]
+
+
+class Rows(NamedTuple):
+    arrays: list[Array]
+    omitted: int
+    infinite: int
+
+
+def map_rows(
+    request: Request,
+    graphs: RowGraphs,
+    batch: Batch,
+    nan_policy: str = "raise",
+    out: Sequence[Array] | None = None,
+) -> Rows:
+    """Each graph's value in each row, times the row's weight."""
+    plan, readings = prepare(request, batch, nan_policy)
+    program, nodes, widths = _program(plan, graphs)
+    shapes = [(len(batch), width) if width else (len(batch),) for width in widths]
+    arrays = [np.empty(shape) for shape in shapes] if out is None else _buffers(out, shapes)
+    columns = plan.columns(batch, readings)
+    values: dict[str, Any] = {name: column.values for name, column in columns.items()}
+    if out is not None:  # a buffer may be an input too, and the rows must outlive the pass
+        for name, x in values.items():
+            if any(np.may_share_memory(x, buffer) for buffer in out):
+                values[name] = columns[name].values = x.copy()
+    values["scale"] = 1.0
+    count, probe, *tallies = program(values, len(batch), arrays)
+    if tallies[0] or not np.isfinite(probe):
+        plan.explain(batch, columns)
+    state = State(plan.scheme, [count], [], len(batch), int(tallies[1]))
+    state.negatives = plan.negatives(tallies, readings)
+    state.check_labels(batch.truth.name)
+    state.check_has_rows()
+    infinite = 0
+    if not np.isfinite(probe):
+        name = str(request.metrics[0])
+        infinite = max(plan.infinite_rows(name, node, batch, values) for node in nodes)
+    if state.omitted:
+        kept = ~checks.rows_where(plan.skipped, values, len(batch))
+        arrays = [array[kept] for array in arrays]
+    return Rows(arrays, state.omitted, infinite)
+
+
+@lru_cache(maxsize=256)
+def _program(plan: Plan, graphs: RowGraphs) -> tuple[Program, list[Node], list[int]]:
+    abstract = graphs(plan.scheme.targets[0])
+    nodes = plan.concrete(abstract)
+    stores = plan.concrete([plan.weighted(node) for node in nodes])
+    # One sum of all the results shows whether any is NaN or infinite.
+    probe = reduce(add, (row_sum(x) if x.width else x for x in stores))
+    program = Program([plan.counts, probe, *plan.tallies([probe])], stores=stores)
+    return program, nodes, [node.width for node in abstract]
+
+
+def _buffers(out: Sequence[Array], shapes: Sequence[tuple[int, ...]]) -> list[Array]:
+    if len(out) != len(shapes) or np.shares_memory(*out):
+        raise InputError(f"out must be {len(shapes)} separate arrays.")
+    for buffer, shape in zip(out, shapes, strict=True):
+        usable = isinstance(buffer, np.ndarray) and buffer.flags.writeable
+        if not usable or buffer.dtype.kind != "f" or buffer.shape != shape:
+            raise InputError(f"out must hold writable NumPy arrays of floats, of shape {shape}.")
+    return list(out)

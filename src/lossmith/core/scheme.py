@@ -1,0 +1,122 @@
+"""What a set of metrics needs to know about the rows, and how their values follow from it."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lossmith.core.formulas import GUARDS, STATISTICS
+from lossmith.core.moments import COUNT, WEIGHT, Moments
+from lossmith.core.readers import Reader, Shape
+from lossmith.engine.algebra import simplify
+from lossmith.engine.arrays import compile_graph
+from lossmith.engine.graph import Node, parameter, source, substitute, transform, walk, where
+from lossmith.engine.lowering import lower
+
+if TYPE_CHECKING:
+    from lossmith.core.metric import Metric
+
+
+class Request(NamedTuple):
+    """What is asked for."""
+
+    metrics: tuple[Metric, ...]
+    models: int = 1
+    summed: bool = False  # sums of the row losses in place of means
+
+    @property
+    def readers(self) -> tuple[Reader, ...]:
+        return tuple(dict.fromkeys(metric.reader for metric in self.metrics))
+
+
+class Target(NamedTuple):
+    """One number to report: one metric of one model."""
+
+    metric: Metric
+    model: int
+    truth: Node
+    prediction: Node
+    graph: Node
+
+
+class Scheme:
+    """The sums and maxima that answer a request, whatever form the rows come in.
+
+    A state's totals are, in order: the moments, the sum behind each mean, and the maxima.
+    """
+
+    def __init__(self, request: Request, shapes: tuple[Shape, ...]) -> None:
+        self.request, self.shapes = request, shapes
+        self.targets = []
+        for model in range(request.models):
+            for metric in request.metrics:
+                reader = request.readers.index(metric.reader)
+                shape = shapes[reader]
+                y, p = (source(input_name(reader, k), shape.width) for k in (0, model + 1))
+                graph = metric.trace_score(y, p, shape, summed=request.summed)
+                self.targets.append(Target(metric, model, y, p, graph))
+
+        graphs = [target.graph for target in self.targets]
+        self.statistics = [node for node in walk(graphs) if node.op in STATISTICS]
+        self.moments = Moments(self._arguments("variance"))
+        self.addends = self._arguments("mean", "total")
+        self.maxima = self._arguments("largest")
+        self.weight_powers = [term.weight_power for term in self.moments.slots]
+        self.weight_powers += [1] * len(self.addends)
+        self.total_names = [f"t{j}" for j in range(len(self.weight_powers) + len(self.maxima))]
+
+        values = substitute(graphs, {node: self._from_totals(node) for node in self.statistics})
+        self.guards = [[node for node in walk([value]) if node.op in GUARDS] for value in values]
+        conditions = [guard.args[0] for guards in self.guards for guard in guards]
+        self.finish = compile_graph(lower(simplify(transform([*values, *conditions], _unguarded))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return scheme_for, (self.request, self.shapes)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for schemes that compute the same thing, in any process."""
+        nodes = {node: j for j, node in enumerate(walk(target.graph for target in self.targets))}
+        lines = [(n.op, str(n.value), n.width, [nodes[arg] for arg in n.args]) for n in nodes]
+        names = [str(metric) for metric in self.request.metrics]
+        return hashlib.sha256(repr((lines, names)).encode()).hexdigest()
+
+    def _arguments(self, *ops: str) -> list[Node]:
+        return list(dict.fromkeys(node.args[0] for node in self.statistics if node.op in ops))
+
+    def _from_totals(self, statistic: Node) -> Node:
+        def total(slot: int, width: int = statistic.width) -> Node:
+            return parameter(self.total_names[slot], width)
+
+        if statistic.op == "count":
+            return total(self.moments.slots[COUNT])
+        (x,) = statistic.args
+        if statistic.op == "largest":
+            return total(len(self.weight_powers) + self.maxima.index(x))
+        if statistic.op == "variance":
+            variance: Node = self.moments.offset_and_variance(
+                self.moments.variables.index(x), total
+            )[1]
+            return variance
+        divisor = (
+            total(self.moments.slots[WEIGHT]) if statistic.op == "mean" else parameter("scale")
+        )
+        return total(len(self.moments.slots) + self.addends.index(x)) / divisor
+
+
+@lru_cache(maxsize=256)
+def scheme_for(request: Request, shapes: tuple[Shape, ...]) -> Scheme:
+    return Scheme(request, shapes)
+
+
+def input_name(reader: int, position: int) -> str:
+    """The name of the truth (position 0) or a model's predictions, as one reader gives them."""
+    return f"x{reader}_{position}"
+
+
+def _unguarded(node: Node) -> Node | None:
+    if node.op == "undefined_if":
+        return where(node.args[0], math.nan, node.args[1])
+    return node.args[1] if node.op == "refuse_if" else None

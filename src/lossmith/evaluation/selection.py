@@ -1,0 +1,65 @@
+"""Turn what a user asks for (names, presets, metrics or nothing) into metrics."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from lossmith.catalog import get
+from lossmith.core.batch import Batch
+from lossmith.core.metric import Metric
+from lossmith.errors import InputError
+
+Metrics = str | Metric | Iterable[str | Metric] | None
+
+PRESETS = {
+    "regression": ("mae", "mse", "rmse", "max_error", "r2"),
+    "classification": ("log_loss",),
+}
+
+
+def select(metrics: Metrics, options: Mapping[str, Any]) -> tuple[Metric, ...]:
+    """The metrics named, with the reading options set on each that takes them and lacks its own."""
+    if metrics is None:
+        return ()
+    asked = (
+        list(metrics)
+        if isinstance(metrics, Iterable) and not isinstance(metrics, str)
+        else [metrics]
+    )
+    if not asked:
+        raise InputError("The list of metrics is empty. Name some, or leave it out for a preset.")
+    named = [
+        get(m) for item in asked for m in (isinstance(item, str) and PRESETS.get(item)) or [item]
+    ]
+    chosen = tuple(dict.fromkeys(_with_options(metric, options) for metric in named))
+    for metric in chosen:
+        if metric.is_per_output:
+            raise InputError(
+                f"{metric} gives several values, and a report holds one for each metric."
+            )
+    if len(set(names_of(chosen))) < len(chosen):
+        raise InputError("Two different metrics have the same name. Give one a name= of its own.")
+    return chosen
+
+
+def names_of(metrics: Iterable[Metric]) -> list[str]:
+    """What a report calls them. Reading options show only where they tell two metrics apart."""
+    short = {metric: str(metric) for metric in metrics}
+    names = list(short.values())
+    return [name if names.count(name) == 1 else repr(metric) for metric, name in short.items()]
+
+
+def preset_for(batch: Batch, options: Mapping[str, Any]) -> str:
+    says_classes = options["pos_label"] is not None or options["labels"] is not None
+    has_class_columns = batch.predictions[0].width and not batch.truth.width
+    is_classification = batch.truth.is_categorical or says_classes or has_class_columns
+    return "classification" if is_classification or options["raw"] else "regression"
+
+
+def _with_options(metric: Metric, options: Mapping[str, Any]) -> Metric:
+    offered = metric.definition.options
+    unset = {
+        name: value
+        for name, value in options.items()
+        if name in offered and metric.option(name) is offered[name] and value is not offered[name]
+    }
+    return metric.with_params(**unset) if unset else metric
