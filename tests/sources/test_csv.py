@@ -62,6 +62,7 @@ FORMS = {
     "trailing commas in the rows": CLEAN.replace("\n", ",\n").replace("city,", "city"),
     "quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "quoted decimal commas": '"' + SEMICOLONS.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "a mark for each column": CLEAN.replace(",", ";").replace("0.125", "0,125"),
     "padded": CLEAN.replace(",", " , "),
     "header's case and spaces": CLEAN.replace("y,p,city", " Y,P ,City"),
     "thousands": CLEAN.replace("1234.25", '"1,234.25"').replace("4000", '"4,000"'),
@@ -83,7 +84,7 @@ def test_saved_forms_give_the_clean_values(save, form):
         ("y,p\n1,2\n3,12%\n", "'12%' on line 3"),
         ('y,p\n1,2\n"1,234",2\n', "'1,234' on line 3 .* decimals or a thousands separator"),
         ("y;p\n1.234;2\n", "'1.234' on line 2 .* decimals or a thousands separator"),
-        ("y;p\n1,5;2,5\n3.5;4\n", "'3.5' on line 3 .* decimal comma"),
+        ("y;p\n1,5;2,5\n3.5;4\n2,5;1\n", "'3.5' on line 3 .* decimal comma"),
         ("y,p,c\n1,2,a\n1,2,3,a\n1,2\n", "line 3 .* 4 cells, but the header has 3"),
         ("y,p,c\n1,2,\n1,234,5,\n", "line 3 .* 4 cells"),
         ("y,p\n1,2,3\n4,5,6\n", "line 2 .* 3 cells"),
@@ -91,6 +92,8 @@ def test_saved_forms_give_the_clean_values(save, form):
         ('y,p,c\n1,2,"a\n3,4,b\n', "line 2 .* quote that is not closed"),
         ("y,p,y\n1,2,3\n", "'y' is repeated .* columns 1 and 3"),
         ("Title\ny,pp\n1,2\n", "no column 'p' .* Did you mean 'pp'"),
+        ("id,y,p\na,1,2\nb,3,4.5\nTotal,4,6.5\n,,\n", "line 4 .* total of the rows above"),
+        ("id,y,p\na,1,2\nb,3,5\nAverage,2,3.5\n", "line 4 .* average of the rows above"),
         ("y,p\n", "no rows"),
         ("", "is empty"),
         (bytes(range(256)) * 4, "neither CSV text nor Parquet"),
@@ -198,3 +201,11 @@ def test_recoding_loses_nothing_at_buffer_edges(save, encoding):
 def test_a_very_long_cell_in_another_column(save):
     path = save(f'y,p,prompt\n1,2,"{"word " * 50_000}"\n\n3,4,short\n')
     assert read(path, NUMBERS) == {"y": [1, 3], "p": [2, 4]}
+
+
+def test_a_row_may_begin_like_a_compressed_file(save):
+    assert read(save("y,p\nx^2,1\n"), {"y": "label"}) == {"y": ["x^2"]}
+
+
+def test_a_last_row_that_is_only_called_total_is_data(save):
+    assert read(save("firm,y,p\nBP,1,2\nEni,3,4\nTotal,4,5\n"), NUMBERS)["p"] == [2, 4, 5]

@@ -46,7 +46,7 @@ def test_frames_are_not_copied(frame):
         (pd.DataFrame([[1, 2]], columns=["y", "y"]), "repeated column name"),
         (np.zeros(3), "not ndarray"),
         ([], "list of files is empty"),
-        ("no-such-file.csv", "Cannot read no-such-file.csv: No such file"),
+        ("~no-such-file.csv", "Cannot read ~no-such-file.csv: No such file"),
     ],
 )
 def test_bad_data_is_refused(data, message):

@@ -19,7 +19,9 @@ def read_chunks(data: Any, columns: Mapping[str, Role]) -> Iterator[Chunk]:
     if all(isinstance(path, str | os.PathLike) for path in paths):
         from lossmith.sources.files import read_files
 
-        return read_files([Path(path) for path in paths], columns)
+        # Path.expanduser would raise on a name such as Excel's "~$test.csv".
+        expanded = map(os.path.expanduser, paths)
+        return read_files([Path(path) for path in expanded], columns)
 
     from lossmith.sources.frames import read_frame
 

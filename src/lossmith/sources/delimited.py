@@ -5,9 +5,9 @@ gets only blocks that are proven to be plain grids. The ``csv`` module splits th
 """
 
 import io
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -17,6 +17,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lossmith.sources.chunk import Chunk
+from lossmith.sources.footer import Footer
 from lossmith.sources.grid import row_starts
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.numbers import NumberReader
@@ -42,12 +43,16 @@ def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds) -> Iterator[Ch
     text = as_utf8(stream)
     layout, body, line = read_header(text, path, kinds.roles)
     numbers = NumberReader(doubt_points=layout.separator == ";")
-    with text, closing(_one_ahead(_blocks(text, layout, body, line))) as blocks:
+    footer = Footer()
+    with text, closing(_one_ahead(_blocks(text, layout, body, line, footer))) as blocks:
         for block in blocks:
             if isinstance(block, _Grid):
                 block = _parse_grid(block, layout, kinds.numeric, numbers)
             if len(next(iter(block.columns.values()))):
-                yield kinds.parse(block, numbers)
+                chunk = kinds.parse(block, numbers)
+                footer.see_values(chunk)
+                yield chunk
+    footer.check()
 
 
 def _one_ahead(blocks: Iterator[_Grid | Chunk]) -> Generator[_Grid | Chunk, None, None]:
@@ -60,12 +65,13 @@ def _one_ahead(blocks: Iterator[_Grid | Chunk]) -> Generator[_Grid | Chunk, None
 
 
 def _blocks(
-    text: io.BufferedReader, layout: Layout, start: bytes, line: int
+    text: io.BufferedReader, layout: Layout, start: bytes, line: int, footer: Footer
 ) -> Iterator[_Grid | Chunk]:
     data = start + text.read(FIRST_BLOCK_BYTES)
     while data := data + text.readline():
         if not data.endswith(b"\n"):
             data += b"\n"
+        footer.see_text(data)
         starts = row_starts(data, layout.separator, len(layout.header))
         if starts is None:
             chunk, line = _split_rows(data, text, layout, line)
@@ -77,13 +83,14 @@ def _blocks(
 
 
 def _parse_grid(grid: _Grid, layout: Layout, numeric: list[str], numbers: NumberReader) -> Chunk:
-    frame = None
-    if numbers.mark != ",":
-        # Until the file has shown its decimal mark, only integers are safe to parse unseen.
-        with suppress(pl.exceptions.ComputeError):
-            frame = _scan(grid, layout, numeric, pl.Float64 if numbers.mark else pl.Int64)
-    if frame is None:
-        frame = _scan(grid, layout, [], pl.String)
+    # Until a column has shown its decimal mark, only integers are safe to parse unseen.
+    marks = {name: numbers.marks.get(name) for name in numeric}
+    dtypes = {name: pl.Float64 if mark else pl.Int64 for name, mark in marks.items() if mark != ","}
+    try:
+        frame = _scan(grid, layout, dtypes)
+    except pl.exceptions.ComputeError:
+        # Some cell is padded, missing, grouped or wrong: NumberReader tells which.
+        frame = _scan(grid, layout, {})
 
     empty = pl.all().cast(pl.String).str.strip_chars().fill_null("") == ""
     never_empty = any(cells.dtype != pl.String and not cells.has_nulls() for cells in frame)
@@ -93,15 +100,15 @@ def _parse_grid(grid: _Grid, layout: Layout, numeric: list[str], numbers: Number
     return _chunk(frame.to_dict(), grid.lines, layout)
 
 
-def _scan(
-    grid: _Grid, layout: Layout, numeric: list[str], dtype: type[pl.DataType]
-) -> pl.DataFrame:
+def _scan(grid: _Grid, layout: Layout, dtypes: Mapping[str, type[pl.DataType]]) -> pl.DataFrame:
     # One column may be wanted under two spellings, and is parsed here only if both are numeric.
-    textual = {at for name, at in layout.positions.items() if name not in numeric}
-    typed = set(layout.positions.values()) - textual
-    schema = {str(at): dtype if at in typed else pl.String for at in range(len(layout.header))}
+    textual = {at for name, at in layout.positions.items() if name not in dtypes}
+    typed = {at: dtypes[name] for name, at in layout.positions.items() if at not in textual}
+    schema = {str(at): typed.get(at, pl.String) for at in range(len(layout.header))}
+    # Polars takes bytes that begin with "x^" for compressed data, so a blank line goes first.
     query = pl.scan_csv(
-        grid.data,
+        b"\n" + grid.data,
+        skip_lines=1,
         has_header=False,
         separator=layout.separator,
         schema=schema,

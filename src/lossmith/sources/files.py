@@ -34,7 +34,7 @@ def read_files(paths: Sequence[Path], columns: Mapping[str, Role]) -> Iterator[C
 
 def _read_file(path: Path, kinds: Kinds) -> Iterator[Chunk]:
     try:
-        stream: io.BufferedReader = io.BufferedReader(io.FileIO(path.expanduser()), SAMPLE_BYTES)
+        stream: io.BufferedReader = io.BufferedReader(io.FileIO(path), SAMPLE_BYTES)
         with stream:
             parquet = stream.peek().startswith(b"PAR1") or path.suffix.lower() == ".parquet"
             chunks = read_parquet(path, kinds.roles) if parquet else read_csv(stream, path, kinds)

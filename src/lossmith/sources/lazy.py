@@ -33,7 +33,7 @@ def read_parquet(path: Path, columns: Mapping[str, Role]) -> Iterator[Chunk]:
     numeric = [name for name, role in columns.items() if role == "number"]
     try:
         # An absolute path cannot be taken for a URL, and "[1].parquet" is a name, not a pattern.
-        frame = pl.scan_parquet(path.expanduser().absolute(), glob=False)
+        frame = pl.scan_parquet(path.absolute(), glob=False)
         for chunk in read_lazy(frame, columns, str(path)):
             plain = {name: _plain(values, path) for name, values in chunk.columns.items()}
             yield numbers.convert(Chunk(plain, chunk.locate), numeric)

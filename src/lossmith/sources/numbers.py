@@ -1,7 +1,6 @@
 """Text to numbers, for each way in which people write them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
@@ -12,7 +11,7 @@ from lossmith.sources.names import quote
 
 Mark = Literal[".", ","]
 
-_MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
+_MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"]
 _MARK_NAMES = {".": "decimal point", ",": "decimal comma"}
 _GAPS = " \u00a0\u2009\u202f'\u2019"
 
@@ -48,17 +47,17 @@ def refuse_cell(chunk: Chunk, name: str, bad: pl.Series, cause: str) -> None:
         raise InputError(f"Column {name!r} has {cell} on {chunk.locate(row)}, {cause}")
 
 
-@dataclass
 class NumberReader:
-    """Reads the numbers of one file, which must keep to one decimal mark.
+    """Reads the numbers of one file, in which each column must keep to one decimal mark.
 
     ``1,234`` has two readings, so it is read only once a number with a single reading, such as
-    ``0,5`` or ``1,234.5``, has shown the mark.
+    ``0,5`` or ``1,234.5``, has shown the mark: in its own column, or else in the others.
+    ``doubt_points`` asks the same proof for ``1.234``, for files in which decimal commas are usual.
     """
 
-    mark: Mark | None = None
-    doubt_points: bool = False
-    """Whether ``1.234`` needs such proof too, as it does where decimal commas are usual."""
+    def __init__(self, *, doubt_points: bool = False) -> None:
+        self.doubt_points = doubt_points
+        self.marks: dict[str, Mark] = {}
 
     def convert(self, chunk: Chunk, names: Iterable[str]) -> Chunk:
         """The chunk with the named columns as float64, where they are still text."""
@@ -67,40 +66,39 @@ class NumberReader:
             for name in names
             if chunk.columns[name].dtype == pl.String
         }
-        self._settle_mark(chunk, texts)
-        numbers = {name: _to_float(cells, self.mark or ".") for name, cells in texts.items()}
+        for name, cells in texts.items():
+            self._check(chunk, name, cells)
+        shown = set(self.marks.values())
+        for name, cells in texts.items():
+            if name not in self.marks and cells.str.contains("[.,]").any():
+                self.marks[name] = self._borrow_mark(chunk, name, cells, shown)
+        numbers = {
+            name: _to_float(cells, self.marks.get(name, ".")) for name, cells in texts.items()
+        }
         return Chunk(chunk.columns | numbers, chunk.locate)
 
-    def _settle_mark(self, chunk: Chunk, texts: dict[str, pl.Series]) -> None:
-        fits: dict[str, dict[Mark, pl.Series]] = {}
-        for name, cells in texts.items():
-            point, comma = cells.str.contains(_pattern(".")), cells.str.contains(_pattern(","))
-            refuse_cell(chunk, name, ~(point | comma), "which is not a number.")
-            fits[name] = {".": point, ",": comma}
-
-        if self.mark is None:
-            # The majority, so that a message blames the odd cell and not all the others.
-            lead = sum(int(fit["."].sum()) - int(fit[","].sum()) for fit in fits.values())
-            if not all(fit["."].all() and fit[","].all() for fit in fits.values()):
-                self.mark = "." if lead >= 0 else ","
-        if self.mark is None:
-            self._refuse_two_readings(chunk, texts)
+    def _check(self, chunk: Chunk, name: str, cells: pl.Series) -> None:
+        """Refuse what is not a number, and note the column's mark if these cells show it."""
+        point, comma = cells.str.contains(_pattern(".")), cells.str.contains(_pattern(","))
+        refuse_cell(chunk, name, ~(point | comma), "which is not a number.")
+        if point.all() and comma.all():
             return
-        for name, fit in fits.items():
-            cause = f"but other numbers in the file have a {_MARK_NAMES[self.mark]}."
-            refuse_cell(chunk, name, ~fit[self.mark], cause)
+        # The majority, so that a message blames the odd cell and not all the others.
+        mark = self.marks.setdefault(name, "." if point.sum() >= comma.sum() else ",")
+        cause = f"but other numbers there have a {_MARK_NAMES[mark]}."
+        refuse_cell(chunk, name, ~(point if mark == "." else comma), cause)
 
-    def _refuse_two_readings(self, chunk: Chunk, texts: dict[str, pl.Series]) -> None:
-        for name, cells in texts.items():
-            refuse_cell(
-                chunk,
-                name,
-                cells.str.contains("[.,]" if self.doubt_points else ","),
-                "which could have decimals or a thousands separator. Save the file with commas "
-                "between columns, decimal points and no thousands separators.",
-            )
-            if cells.str.contains(".", literal=True).any():
-                self.mark = "."
+    def _borrow_mark(self, chunk: Chunk, name: str, cells: pl.Series, shown: set[Mark]) -> Mark:
+        if len(shown) == 1:
+            return next(iter(shown))
+        refuse_cell(
+            chunk,
+            name,
+            cells.str.contains("[.,]" if self.doubt_points or shown else ","),
+            "which could have decimals or a thousands separator. Save the file with commas "
+            "between columns, decimal points and no thousands separators.",
+        )
+        return "."
 
 
 def _to_float(cells: pl.Series, mark: Mark) -> pl.Series:

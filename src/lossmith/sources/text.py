@@ -117,7 +117,7 @@ def read_header(
 
     taken = list(islice(text, _DIALECT_LINES))
     sample = b"".join(taken)[:_DIALECT_BYTES].decode(errors="replace")
-    if "\0" in sample:
+    if "\0" in sample.partition("\n")[0]:
         raise InputError(f"{path} is neither CSV text nor Parquet.")
     if not sample.strip():
         raise InputError(f"{path} is empty.")
