@@ -1,0 +1,59 @@
+"""The ``lossmith`` command."""
+
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated, NoReturn
+
+import typer
+
+from lossmith.cli.metrics import metrics
+from lossmith.cli.output import show_error, write
+from lossmith.cli.score import score
+from lossmith.cli.wording import with_flags
+from lossmith.errors import InputError
+
+__all__ = ["main"]
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(score)
+app.command()(metrics)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        write(f"lossmith {version('lossmith')}\n")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Score predictions with the loss and evaluation functions of machine learning."""
+    if context.invoked_subcommand is None:
+        write(context.get_help() + "\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run the command, and exit with 0, or with 2 after one message if the input is bad."""
+    try:
+        status = app(arguments, prog_name="lossmith", standalone_mode=False)
+    except InputError as error:
+        show_error(with_flags(str(error)))
+        status = BAD_INPUT
+    except typer.TyperException as error:
+        show_error(f"{error.format_message()} (Use --help to list the options.)")
+        status = BAD_INPUT
+    sys.exit(status or 0)

@@ -1,0 +1,69 @@
+"""Printing. Users' text stays text, and no number is ever cut short."""
+
+import os
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+_UNLIMITED_WIDTH = 1_000_000
+_DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def literal(text: str) -> Text:
+    """One line with no markup, and with the characters that would steer a terminal spelled out."""
+    return Text("".join(ascii(char)[1:-1] if _steers(char) else char for char in text))
+
+
+def _steers(char: str) -> bool:
+    return (
+        unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
+        or unicodedata.bidirectional(char) in _DIRECTION_CONTROLS
+    )
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, numbers: bool = False) -> Table:
+    """A table without rules. With ``numbers``, all columns but the first are right-aligned."""
+    result = Table(box=None, pad_edge=False, show_header=any(headers))
+    for position, header in enumerate(headers):
+        result.add_column(
+            literal(header),
+            justify="right" if numbers and position else "left",
+            no_wrap=position < len(headers) - 1,
+            overflow="fold",
+        )
+    for row in rows:
+        result.add_row(*map(literal, row))
+    return result
+
+
+def show(*parts: RenderableType, fit: bool = False) -> None:
+    """Print to standard output. Only with ``fit`` may a terminal's width reshape the text."""
+    width = None if fit and sys.stdout.isatty() else _UNLIMITED_WIDTH
+    console = Console(width=width, markup=False, highlight=False, emoji=False)
+    with console.capture() as capture:
+        for part in parts:
+            console.print(part)
+    write("".join(line.rstrip() + "\n" for line in capture.get().splitlines()))
+
+
+def show_error(message: str) -> None:
+    """Print one message to standard error."""
+    lines = (literal(line).plain for line in message.split("\n"))
+    write("Error: " + "\n".join(lines) + "\n", sys.stderr)
+
+
+def write(text: str, stream: TextIO | None = None) -> None:
+    """Write text as it is. A reader that has left, as ``head`` does, is no error."""
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except BrokenPipeError:
+        # Python flushes again at exit, and would then report the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

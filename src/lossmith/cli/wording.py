@@ -1,0 +1,42 @@
+"""The library's messages, with Python's keywords respelled as the command's flags."""
+
+import re
+import shlex
+
+_FLAGS = {
+    "labels": "--labels",
+    "nan_policy": "--nan-policy",
+    "pos_label": "--pos-label",
+    "raw": "--raw",
+    "sample_weight": "--weight",
+    "y_pred": "--pred",
+    "y_true": "--truth",
+}
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_ITEM = rf"{_QUOTED}|\.\.\.|[\w+-]+(?:\.\d+)?"
+# Matched first and left alone, as the user's own words: quoted names, and a metric with its
+# parameters. A keyword that is part of a path, as in y_pred.csv, does not match at all.
+_KEYWORD = re.compile(
+    rf"(?<!\w)(?:{_QUOTED})|\w+\([^()]*\)"
+    rf"|(?<![\w/])(?P<name>{'|'.join(_FLAGS)})=(?P<value>\[(?:(?:{_ITEM})(?:, )?)*\]|{_ITEM})?"
+    r"|(?<![\w/])(?P<bare>nan_policy|pos_label|sample_weight|y_pred|y_true)\b(?![./]\w)"
+)
+
+
+def with_flags(message: str) -> str:
+    """Respell options, so that a suggested fix can be pasted into the shell.
+
+    >>> with_flags("Pass labels=['low', 'high'] or raw=True.")
+    'Pass --labels low,high or --raw.'
+    """
+    return _KEYWORD.sub(_respell, message)
+
+
+def _respell(match: re.Match[str]) -> str:
+    name, value = match["name"] or match["bare"], match["value"]
+    if name is None:
+        return match[0]
+    if name == "raw" or value in (None, "[...]"):
+        return _FLAGS[name]
+    items = (item[1:-1] if item[0] in "'\"" else item for item in re.findall(_ITEM, value))
+    return f"{_FLAGS[name]} {shlex.quote(','.join(items))}"

@@ -1,0 +1,34 @@
+"""Real predictions from tidymodels' yardstick give the values published for them."""
+
+from pathlib import Path
+
+import pytest
+
+DATA = Path(__file__).parents[3] / "shared" / "data" / "yardstick"
+pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the yardstick data is absent")
+
+
+def test_solubility(score):
+    values = score(DATA / "solubility_test.csv", "--truth solubility --pred prediction")
+    assert (round(values["rmse"], 3), round(values["mae"], 3)) == (0.722, 0.545)
+    assert round(values["r2"], 6) == 0.878914
+
+
+def test_weighted_solubility(score):
+    options = "--truth solubility --pred prediction --weight test_weight -m rmse -m mae -m r2"
+    expected = {"rmse": 0.7538961785445598, "mae": 0.5682938341166234, "r2": 0.87379334808769}
+    assert score(DATA / "solubility_test.csv", options) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "expected"),
+    [
+        ("two_class_example", "--truth truth --pred Class1 --pos-label Class1", 0.3283096498853139),
+        ("two_class_example", "--truth truth --pred Class1,Class2", 0.3283096498853139),
+        ("hpc_cv", "--truth obs --pred VF,F,M,L", 0.8021881671805489),
+        ("hpc_cv", "--truth obs --pred L,M,F,VF --labels L,M,F,VF", 0.8021881671805489),
+    ],
+)
+def test_unclipped_log_loss(score, file, options, expected):
+    values = score(DATA / f"{file}.csv", f"{options} -m log_loss")
+    assert values["log_loss"] == pytest.approx(expected, rel=1e-12)
