@@ -36,6 +36,7 @@ def test_reductions(subject, back_end):
     assert each == close(losses, abs=1e-15)
     assert subject(y, p, reduction="sum") == close(losses.sum())
     assert subject(y, p, reduction="sum", sample_weight=w) == close(losses @ w)
+    assert subject(y, p, reduction="none", sample_weight=w) == close(losses * w, abs=1e-15)
 
 
 @subjects(is_regression)

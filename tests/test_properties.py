@@ -70,7 +70,7 @@ def test_the_scale_of_the_weights_changes_nothing(subject, data, scale):
 
 @given(st.lists(st.tuples(st.integers(0, 99), st.integers(1, 99)), min_size=1, max_size=30))
 def test_kl_divergence_is_cross_entropy_less_entropy(counts):
-    p, q = np.transpose([(1, 1), *counts])
+    p, q = (column / column.sum() for column in np.transpose([(1, 1), *counts]))
     assert ls.kl_divergence(p, q) == same(ls.cross_entropy(p, q) - ls.entropy(p))
 
 

@@ -128,6 +128,12 @@ class TestBadInput:
         with refuses("y_pred", "2 rows", "700,?001"):
             ls.mse(y, p)
 
+    @subjects(lambda metric: metric.task == "distribution")
+    def test_distributions_must_sum_to_one(self, subject):
+        y, p, _ = spoiled(subject, "y_true", 0.5)
+        with refuses("sum", "3 rows", r"\b17\b"):
+            subject(y, p)
+
     def test_probabilities_must_sum_to_one(self):
         with refuses("y_pred", "sum", "1 row"):
             ls.log_loss([0, 1], [[0.5, 0.3, 0.2], [0.5, 0.3, 0.1]])

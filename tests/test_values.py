@@ -108,6 +108,7 @@ def test_log_loss_of_a_nearly_certain_right_answer(p):
 def test_distributions_match_scipy(base, rng):
     p, q = rng.integers(1, 50, (2, 6, 9)).astype(float)
     p[:, 0] = 0
+    p, q = p / p.sum(axis=1, keepdims=True), q / q.sum(axis=1, keepdims=True)
     options = {"base": base} if base else {}
     entropy, kl = stats.entropy(p, base=base, axis=1), stats.entropy(p, q, base=base, axis=1)
     assert ls.entropy(p, reduction="none", **options) == close(entropy)
