@@ -36,9 +36,9 @@ def log_loss(y: Value, p: Value, *, eps: float = 0.0) -> Value:
 
     A certain, wrong prediction costs ``inf``, unless ``eps`` clips it to ``[eps, 1 - eps]``.
 
-    >>> round(log_loss([1, 0], [0.8, 0.4]), 4)
+    >>> round(ls.log_loss([1, 0], [0.8, 0.4]), 4)
     0.367
-    >>> round(log_loss(["b"], [[0.2, 0.5, 0.3]], labels=["a", "b", "c"]), 4)
+    >>> round(ls.log_loss(["b"], [[0.2, 0.5, 0.3]], labels=["a", "b", "c"]), 4)
     0.6931
     """
     return -np.sum(xlogy(y, np.clip(p, eps, 1 - eps) if eps else p), axis=-1)
@@ -59,7 +59,7 @@ def _margin(y: Value, score: Value) -> Value:
 def hinge(y: Value, score: Value) -> Value:
     """Hinge loss. With a score for each class, it is Crammer and Singer's.
 
-    >>> hinge([1, -1], [2.0, 0.5])
+    >>> ls.hinge([1, -1], [2.0, 0.5])
     0.75
     """
     return np.maximum(0, 1 - _margin(y, score))

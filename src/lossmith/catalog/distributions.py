@@ -37,7 +37,7 @@ def relative_entropy(p: Value, q: Value) -> Value:
 def entropy(p: Value, *, base: float = math.e) -> Value:
     """Shannon entropy, in nats unless ``base`` says otherwise.
 
-    >>> entropy([0.5, 0.5], base=2), entropy([1, 0], base=2)
+    >>> ls.entropy([0.5, 0.5], base=2), ls.entropy([1, 0], base=2)
     (1.0, 0.0)
     """
     return cross_entropy.definition.formula(p, p, base=base)
@@ -52,7 +52,7 @@ def entropy(p: Value, *, base: float = math.e) -> Value:
 def cross_entropy(p: Value, q: Value, *, base: float = math.e) -> Value:
     """Cross-entropy of q against the true distribution p.
 
-    >>> cross_entropy([1, 0], [0.25, 0.75], base=2)
+    >>> ls.cross_entropy([1, 0], [0.25, 0.75], base=2)
     2.0
     """
     return -np.sum(xlogy(p, q), axis=-1) / math.log(base)
@@ -68,7 +68,7 @@ def cross_entropy(p: Value, q: Value, *, base: float = math.e) -> Value:
 def kl_divergence(p: Value, q: Value, *, base: float = math.e) -> Value:
     """Kullback-Leibler divergence of q from the true distribution p.
 
-    >>> round(kl_divergence([0.5, 0.5], [0.25, 0.75]), 4)
+    >>> round(ls.kl_divergence([0.5, 0.5], [0.25, 0.75]), 4)
     0.1438
     """
     return np.sum(relative_entropy(p, q), axis=-1) / math.log(base)

@@ -21,7 +21,7 @@ from lossmith.core.objective import Objective
 def mae(y: Value, p: Value) -> Value:
     """Mean absolute error. Its sum is the L1 loss.
 
-    >>> mae([3, 5, 10], [4, 5, 5])
+    >>> ls.mae([3, 5, 10], [4, 5, 5])
     2.0
     """
     return np.abs(y - p)
@@ -36,7 +36,7 @@ def mae(y: Value, p: Value) -> Value:
 def mse(y: Value, p: Value) -> Value:
     """Mean squared error. Its sum is the L2 loss, or residual sum of squares.
 
-    >>> mse([3, 5], [4, 8]), mse([3, 5], [4, 8], reduction="sum")
+    >>> ls.mse([3, 5], [4, 8]), ls.mse([3, 5], [4, 8], reduction="sum")
     (5.0, 10.0)
     """
     return (y - p) ** 2
@@ -52,7 +52,7 @@ def mse(y: Value, p: Value) -> Value:
 def rmse(y: Value, p: Value) -> Value:
     """Root mean squared error.
 
-    >>> rmse([0, 0], [1, 7])
+    >>> ls.rmse([0, 0], [1, 7])
     5.0
     """
     return mse.definition.formula(y, p)
@@ -75,7 +75,7 @@ def _above_minus(offset: float) -> Domain:
 def msle(y: Value, p: Value, *, offset: float = 1.0) -> Value:
     """Mean squared logarithmic error.
 
-    >>> round(msle([20], [30], offset=0), 3), round(msle([2000], [3000], offset=0), 3)
+    >>> round(ls.msle([20], [30], offset=0), 3), round(ls.msle([2000], [3000], offset=0), 3)
     (0.164, 0.164)
     """
     # One logarithm, of a ratio above 1, keeps its digits when y and p are close or tiny.

@@ -22,7 +22,7 @@ AT_MOST_ONE = Interval(-math.inf, 1, includes_high=True)
 def max_error(y: Value, p: Value) -> Value:
     """The largest absolute error. Weights only decide which rows count.
 
-    >>> max_error([3, 5, 10], [4, 5, 5])
+    >>> ls.max_error([3, 5, 10], [4, 5, 5])
     5.0
     """
     return largest(np.abs(y - p))
@@ -41,7 +41,7 @@ def max_error(y: Value, p: Value) -> Value:
 def r2(y: Value, p: Value) -> Value:
     """The coefficient of determination, R². It is not the squared correlation.
 
-    >>> r2([1, 2, 3], [1, 2, 4])
+    >>> ls.r2([1, 2, 3], [1, 2, 4])
     0.5
     """
     return undefined_if(
@@ -67,7 +67,7 @@ def _whole_number(value: object) -> None:
 def adjusted_r2(y: Value, p: Value, *, n_features: int) -> Value:
     """R², less what ``n_features`` useless features would add. n counts rows, not weights.
 
-    >>> adjusted_r2([1, 2, 3], [1, 2, 4], n_features=1)
+    >>> ls.adjusted_r2([1, 2, 3], [1, 2, 4], n_features=1)
     0.0
     """
     freedom = count() - n_features - 1

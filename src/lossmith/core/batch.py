@@ -60,7 +60,7 @@ class Batch:
 
     def error(self, column: Column, bad: Array, problem: str, fix: str = "") -> InputError:
         """The error for the rows that a mask marks."""
-        rows = bad.any(axis=1) if bad.ndim == 2 else bad
+        rows = np.logical_or.reduce(bad, axis=1) if bad.ndim == 2 else bad
         first = int(rows.argmax())
         cells = column.values[first]
         if bad.ndim == 2 and column.width:

@@ -14,7 +14,7 @@ import numpy as np
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Array, Column
 from lossmith.core.domains import NON_NEGATIVE, REAL, UNIT, Interval
-from lossmith.core.labels import name_the_classes
+from lossmith.core.labels import NAME_THE_CLASSES
 from lossmith.engine.algebra import spoilers
 from lossmith.engine.graph import TRUE, Node, equal, is_column, row_sum, where
 from lossmith.engine.program import Program
@@ -63,7 +63,7 @@ def hard_label(y: Node, metric: str) -> Check:
 def class_index(y: Node, width: int) -> Check:
     holds = equal(row_sum(where(is_column(y, width), 1, 0)), 1)
     problem = f"with a label other than 0 to {width - 1}"
-    return Check(y, holds, problem, name_the_classes("the predictions"))
+    return Check(y, holds, problem, NAME_THE_CLASSES)
 
 
 def all_hold(masks: Iterable[Node]) -> Node:

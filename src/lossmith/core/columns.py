@@ -218,7 +218,7 @@ def _is_missing(item: Any) -> bool:
 
 def _plain(label: Any) -> Hashable:
     label = label.item() if isinstance(label, np.generic) else label
-    return int(label) if isinstance(label, float) and label.is_integer() else label  # type: ignore[no-any-return]
+    return int(label) if isinstance(label, float) and label.is_integer() else label
 
 
 def _in_slices(function: Callable[[Array], Array], values: Array, dtype: DTypeLike) -> Array:

@@ -1,5 +1,6 @@
 """Say which class each row and each column belongs to. Nothing is guessed."""
 
+import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from lossmith.errors import InputError
 
 Labels = tuple[Hashable, ...]
 
+NAME_THE_CLASSES = "Give the class of each column of predictions, in order, with labels=[...]."
 _BOOLEANS = {"true": 1, "false": 0}
 
 
@@ -75,9 +77,9 @@ def column_classes(batch: Batch, prediction: Column, labels: Labels | None) -> L
                 f"{listed(headers or ())}, in another order. Leave labels= out to use the names."
             )
         return labels
-    is_text = any(isinstance(label, str) for label in truth.labels or ())
+    has_text = any(isinstance(label, str) for label in truth.labels or ())
     if headers and len(set(headers)) == width:
-        if is_text:
+        if has_text:
             return headers
         spelt = tuple(map(_spelt, headers))
         if not any(isinstance(header, str) for header in spelt):
@@ -85,7 +87,7 @@ def column_classes(batch: Batch, prediction: Column, labels: Labels | None) -> L
     return tuple(range(width))
 
 
-def class_indices(batch: Batch, classes: Labels, prediction: Column) -> Column:
+def class_indices(batch: Batch, classes: Labels) -> Column:
     """The truth as the position of each row's class."""
     if batch.truth.labels is None and classes == tuple(range(len(classes))):
         return batch.truth  # checked with the rest, in the pass over the rows
@@ -94,12 +96,8 @@ def class_indices(batch: Batch, classes: Labels, prediction: Column) -> Column:
     if None in positions:
         is_bad = [position is None for position in positions]
         problem = f"with a label that is not among the classes {listed(classes)}"
-        raise batch.label_error(truth, is_bad, problem, name_the_classes(prediction.name))
+        raise batch.label_error(truth, is_bad, problem, NAME_THE_CLASSES)
     return truth.recoded(positions, np.int8 if len(classes) < 128 else np.int32)  # type: ignore[arg-type]
-
-
-def name_the_classes(prediction: str) -> str:
-    return f"Give the class of each column of {prediction}, in order, with labels=[...]."
 
 
 def in_class_order(prediction: Column, own: Labels, classes: Labels) -> Column:
@@ -113,6 +111,11 @@ def in_class_order(prediction: Column, own: Labels, classes: Labels) -> Column:
             f"another has {listed(classes)}."
         )
     return replace(prediction, values=prediction.values[:, np.array(order)], headers=classes)
+
+
+def is_text(label: Hashable) -> bool:
+    """Whether a label is more than the plain spelling of a number or a boolean."""
+    return isinstance(_spelt(label), str) or bool(re.match(r"0\d", str(label)))
 
 
 def _spelt(label: Hashable) -> Hashable:

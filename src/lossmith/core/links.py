@@ -54,12 +54,12 @@ class Link:
         return EXTENDED_REAL if self.name == "logit" else REAL
 
     def __call__(self, prediction: ArrayLike) -> NDArray[np.float64]:
-        p = np.asarray(prediction, float)
+        p: NDArray[np.float64] = np.asarray(prediction, float)
         with np.errstate(divide="ignore"):
             if self.name == "log":
-                return np.log1p(p) if self.offset == 1 else np.log(self.offset + p)
-            if self.name == "logit":
-                return np.log(p) if _width(p) else np.log(p) - np.log1p(-p)
+                p = np.log1p(p) if self.offset == 1 else np.log(self.offset + p)
+            elif self.name == "logit":
+                p = np.log(p) if _width(p) else np.log(p) - np.log1p(-p)
         return p
 
     def inverse(self, raw: ArrayLike) -> NDArray[np.float64]:

@@ -60,7 +60,7 @@ class Reader(NamedTuple):
         shape = Shape(first.width, found[0])
         ordered = [in_class_order(*pair, found[0]) for pair in zip(predictions, found, strict=True)]
         if not batch.truth.width:
-            return Reading(shape, "index", [class_indices(batch, found[0], first), *ordered])
+            return Reading(shape, "index", [class_indices(batch, found[0]), *ordered])
         _check_headers([batch.truth, *ordered])
         return Reading(shape, "plain", [batch.numbers(batch.truth), *ordered])
 

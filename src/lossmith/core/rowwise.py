@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
+from itertools import combinations
 from operator import add
 from typing import Any, NamedTuple
 
@@ -75,7 +76,7 @@ def _program(plan: Plan, graphs: RowGraphs) -> tuple[Program, list[Node], list[i
 
 
 def _buffers(out: Sequence[Array], shapes: Sequence[tuple[int, ...]]) -> list[Array]:
-    if len(out) != len(shapes) or np.shares_memory(*out):
+    if len(out) != len(shapes) or any(np.shares_memory(a, b) for a, b in combinations(out, 2)):
         raise InputError(f"out must be {len(shapes)} separate arrays.")
     for buffer, shape in zip(out, shapes, strict=True):
         usable = isinstance(buffer, np.ndarray) and buffer.flags.writeable

@@ -78,7 +78,7 @@ def _identity(node: Node) -> Node | None:
         case "pow", (_, Node("const", _, 0)):
             return constant(1)
         case "pow", (Node("abs" | "neg", (x,)), Node("const", _, power)) if power % 2 == 0:
-            return x**power
+            return apply("pow", x, power)
         case "times", (x, Node("const", _, c)) | (Node("const", _, c), x) if math.isfinite(c):
             return c * x if c else ZERO
     return None

@@ -71,7 +71,7 @@ class Program:
     def _run_arrays(self, values: Mapping[str, Any], rows: int, out: Sequence[Array]) -> list[Any]:
         values = {**values}
         for name, width in self.inputs:
-            order = "C" if width < rows else "K"  # NumPy is quick along the longer axis
+            order: Any = "C" if width < rows else "K"  # NumPy is quick along the longer axis
             values[name] = np.asarray(values[name].T, float, order)
         results = self._function(values)
         if out:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from lossmith.core.metric import NanPolicy
+from lossmith.core.readers import Reader
 from lossmith.evaluation.accumulator import Accumulator, models_in
 from lossmith.evaluation.selection import Metrics
 from lossmith.report import Report
@@ -53,6 +54,9 @@ def evaluate(
 
     name = "" if isinstance(y_pred, Mapping) else ",".join(column_names(y_pred, "y_pred"))
     models = models_in(y_pred, name)
-    for batch in read_batches(data, y_true, models, sample_weight, running.metrics):
+    readers = [metric.reader for metric in running.metrics] or [
+        Reader("classes", pos_label, None if labels is None else tuple(labels))
+    ]
+    for batch in read_batches(data, y_true, models, sample_weight, readers):
         running.add(batch, tuple(models))
     return running.result()

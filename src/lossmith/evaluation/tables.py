@@ -5,7 +5,8 @@ from typing import Any
 
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Column, Stack, as_column
-from lossmith.core.metric import Metric
+from lossmith.core.labels import is_text
+from lossmith.core.readers import Reader
 from lossmith.errors import InputError
 from lossmith.sources import Chunk, Role, read_chunks
 
@@ -22,13 +23,12 @@ def column_names(names: Any, argument: str) -> list[str]:
 
 
 def read_batches(
-    data: Any, truth: Any, models: Mapping[str, Any], weight: Any, metrics: Sequence[Metric]
+    data: Any, truth: Any, models: Mapping[str, Any], weight: Any, readers: Sequence[Reader]
 ) -> Iterator[Batch]:
     truths = column_names(truth, "y_true")
     predictions = [column_names(names, "y_pred") for names in models.values()]
     weights = [] if weight is None else column_names(weight, "sample_weight")
-    is_numeric = len(truths) > 1 or any(metric.reader.kind == "numbers" for metric in metrics)
-    roles: dict[str, Role] = dict.fromkeys(truths, "number" if is_numeric else "either")
+    roles: dict[str, Role] = dict.fromkeys(truths, _truth_role(truths, predictions[0], readers))
     roles |= {name: "number" for names in [*predictions, weights] for name in names}
     for chunk in read_chunks(data, roles):
         yield Batch(
@@ -39,8 +39,19 @@ def read_batches(
         )
 
 
+def _truth_role(truths: list[str], predictions: list[str], readers: Sequence[Reader]) -> Role:
+    """A class that is named by text, such as "4+" or "007", makes the truth a column of labels."""
+    if len(truths) > 1 or any(reader.kind == "numbers" for reader in readers):
+        return "number"
+    named = [label for reader in readers for label in (reader.pos_label, *(reader.labels or ()))]
+    if any(map(is_text, named)):
+        return "label"
+    # Headers such as "p0" name no class, but "4+" beside "1" does.
+    return "label" if len(set(map(is_text, predictions))) > 1 else "either"
+
+
 def _column(chunk: Chunk, names: list[str]) -> Column:
     if len(names) == 1:
-        return as_column(chunk.columns[names[0]], f"column {names[0]!r}")
+        return as_column(chunk.columns[names[0]], f"Column {names[0]!r}")
     stack = Stack([chunk.columns[name] for name in names], names)
-    return as_column(stack, f"the set of columns {', '.join(map(repr, names))}")
+    return as_column(stack, f"Input {names}")

@@ -1,0 +1,50 @@
+"""The kernels' elementary functions against mpmath, in the vectorised loops that use them."""
+
+import numpy as np
+import pytest
+from mpmath import mp, mpf
+
+from lossmith.engine.graph import apply, source
+from lossmith.engine.program import Program
+from support import running_on
+
+rng = np.random.default_rng(0)
+TINY = 10.0 ** rng.uniform(-323, 0, 1500)
+EDGES = [0.0, -0.0, 1.0, -1.0, -2.0, np.inf, -np.inf, np.nan, 5e-324, 1.7976931348623157e308]
+EXPONENTS = [*rng.uniform(-746, 709.7, 2000), *rng.uniform(-2, 2, 4000), *TINY, *-TINY, 709.78]
+POINTS = {
+    "exp": EXPONENTS,
+    "expm1": EXPONENTS,
+    "log": [*10.0 ** rng.uniform(-323, 308, 3000), *rng.uniform(0.5, 2, 4000), *(1 + TINY**0.05)],
+    "log1p": [*10.0 ** rng.uniform(0, 308, 2000), *rng.uniform(-1, 3, 4000), *TINY, *-TINY],
+}
+
+
+def in_kernel(op, *arrays):
+    values = {f"x{j}": np.array(array) for j, array in enumerate(arrays)}
+    out = np.empty(len(arrays[0]))
+    with running_on("kernels"):
+        Program(stores=[apply(op, *map(source, values))])(values, len(out), [out])
+    return out
+
+
+@pytest.mark.parametrize("name", POINTS)
+def test_within_two_ulp(name):
+    with mp.workdps(40):
+        for x, found in zip(POINTS[name], in_kernel(name, POINTS[name]), strict=True):
+            exact = getattr(mp, name)(mpf(float(x)))
+            assert abs(mpf(float(found)) - exact) <= 2 * mpf(np.spacing(abs(float(exact)))), x
+
+
+@pytest.mark.parametrize("name", POINTS)
+def test_edges_match_numpy(name):
+    points = np.tile([*EDGES, 710.0, -800.0, -1e308], 8)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(in_kernel(name, points), getattr(np, name)(points), rtol=5e-16)
+
+
+def test_power_matches_numpy():
+    x, y = np.meshgrid([0, 1, -1, -3, 0.2, 7.5, np.inf, np.nan], [0, 1, 2, 19, -3, 0.3, -1.7])
+    with np.errstate(all="ignore"):
+        expected = np.power(x, y).ravel()
+    np.testing.assert_allclose(in_kernel("pow", x.ravel(), y.ravel()), expected, rtol=1e-14)
