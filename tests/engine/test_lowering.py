@@ -19,10 +19,10 @@ EXACT = {
 
 
 def run(nodes, x):
-    out = [np.empty(len(x)) for _ in nodes]
+    out = [np.empty(16 * len(x)) for _ in nodes]  # whole vectors, so NumPy gets no row
     with np.errstate(all="ignore"):
-        Program(stores=nodes)({"x": x}, len(x), out)
-    return out
+        Program(stores=nodes)({"x": x.repeat(16)}, 16 * len(x), out)
+    return [found[::16] for found in out]
 
 
 def test_functions_match_mpmath(back_end):

@@ -21,11 +21,11 @@ POINTS = {
 
 
 def in_kernel(op, *arrays):
-    values = {f"x{j}": np.array(array) for j, array in enumerate(arrays)}
-    out = np.empty(len(arrays[0]))
+    out = np.empty(len(arrays[0]) + -len(arrays[0]) % 16)  # whole vectors, so NumPy gets no row
+    values = {f"x{j}": np.resize(array, len(out)) for j, array in enumerate(arrays)}
     with running_on("kernels"):
         Program(stores=[apply(op, *map(source, values))])(values, len(out), [out])
-    return out
+    return out[: len(arrays[0])]
 
 
 @pytest.mark.parametrize("name", POINTS)

@@ -79,5 +79,6 @@ def msle(y: Value, p: Value, *, offset: float = 1.0) -> Value:
     (0.164, 0.164)
     """
     # One logarithm, of a ratio above 1, keeps its digits when y and p are close or tiny.
-    accurate = np.log1p(np.abs(y - p) / (offset + np.minimum(y, p))) ** 2
+    smaller: Value = np.where(y < p, y, p)
+    accurate = np.log1p(np.abs(y - p) / (offset + smaller)) ** 2
     return refined((np.log(offset + y) - np.log(offset + p)) ** 2, accurate)

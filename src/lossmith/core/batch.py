@@ -18,6 +18,7 @@ class Batch:
     predictions: Sequence[Column]
     weight: Column | None = None
     locate: Callable[[int], str] = "row {}".format
+    is_unusual: bool = False  # a sample of the rows has proved to be no guide to the rest
 
     def __post_init__(self) -> None:
         rows, indexed = len(self.truth.values), self.truth

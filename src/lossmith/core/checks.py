@@ -14,7 +14,7 @@ import numpy as np
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Array, Column
 from lossmith.core.domains import NON_NEGATIVE, REAL, UNIT, Interval
-from lossmith.core.labels import NAME_THE_CLASSES
+from lossmith.core.labels import NAME_THE_CLASSES, Coding
 from lossmith.engine.algebra import spoilers
 from lossmith.engine.graph import TRUE, Node, equal, is_column, row_sum, where
 from lossmith.engine.program import Program
@@ -50,14 +50,15 @@ def sums_to_one(x: Node, fix: str = "") -> Check:
     return Check(x, abs(row_sum(x) - 1) <= tolerance, "whose probabilities do not sum to 1", fix)
 
 
-def binary_label(y: Node) -> Check:
+def binary_label(y: Node, coding: Coding) -> Check:
+    negative = -1 if coding == "signed" else 0
+    holds = UNIT.holds(y) if coding == "soft" else equal(y, 1) | equal(y, negative)
     fix = "For other labels give pos_label=, and for more classes a column of predictions for each."
-    return Check(y, UNIT.holds(y) | equal(y, -1), "with a label other than 0, 1 or -1", fix)
+    return Check(y, holds, "with a label other than 0, 1 or -1", fix)
 
 
 def hard_label(y: Node, metric: str) -> Check:
-    holds = equal(y, 0) | equal(abs(y), 1)
-    return Check(y, holds, f"with a soft label, which {metric} cannot use")
+    return Check(y, equal(y, 0) | equal(y, 1), f"with a soft label, which {metric} cannot use")
 
 
 def class_index(y: Node, width: int) -> Check:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -12,6 +13,10 @@ from lossmith.errors import InputError
 
 Labels = tuple[Hashable, ...]
 
+# How the truth is held: as it is, in one of three binary forms, or as the position of its class.
+Coding = Literal["plain", "zero_one", "signed", "soft", "index"]
+
+SAMPLE = 256  # rows to look at before a pass
 NAME_THE_CLASSES = "Give the class of each column of predictions, in order, with labels=[...]."
 _BOOLEANS = {"true": 1, "false": 0}
 
@@ -31,7 +36,7 @@ def listed(labels: Iterable[Hashable]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
 
 
-def binary_truth(batch: Batch, pos_label: Hashable) -> tuple[Column, Labels]:
+def binary_truth(batch: Batch, pos_label: Hashable) -> tuple[Column, Coding, Labels]:
     """The truth as numbers in which 1 is the positive class, and the labels that were not it."""
     truth = batch.truth
     if pos_label is None:
@@ -41,13 +46,27 @@ def binary_truth(batch: Batch, pos_label: Hashable) -> tuple[Column, Labels]:
                 f"predictions are for, as in pos_label={(truth.labels or ())[-1]!r}, or give a "
                 "column of predictions for each class."
             )
-        return batch.numbers(truth), ()
+        return _known_labels(batch, batch.numbers(truth))
     truth = truth.categorised()
     labels = truth.labels or ()
     positive = find(pos_label, labels)
     negatives = tuple(label for k, label in enumerate(labels) if k != positive)
     check_negatives(negatives, pos_label, truth.name)
-    return truth.recoded([k == positive for k in range(len(labels))], bool), negatives
+    return truth.recoded([k == positive for k in range(len(labels))], bool), "zero_one", negatives
+
+
+def _known_labels(batch: Batch, truth: Column) -> tuple[Column, Coding, Labels]:
+    """Tell 0/1 from -1/+1 and from soft labels by a sample. The pass over the rows confirms it."""
+    seen = truth.values if batch.is_unusual else truth.values[:: len(batch) // SAMPLE + 1]
+    others = seen[seen < 1]
+    if not len(others) and len(seen) < len(batch):
+        return _known_labels(replace(batch, is_unusual=True), truth)
+    if not others.any():
+        return truth, "zero_one", (0,) if len(others) else ()
+    if (others == -1).any():
+        check_negatives({-1, *others[others >= 0][:1].tolist()}, None, truth.name)
+        return truth, "signed", (-1,)
+    return truth, "soft", (0,)
 
 
 def check_negatives(negatives: Collection[Hashable], pos_label: Hashable, name: str) -> None:

@@ -17,9 +17,10 @@ from lossmith.core.batch import Batch
 from lossmith.core.columns import Column, as_column
 from lossmith.core.definition import DIRECTIONS, REQUIRED, Definition, Task
 from lossmith.core.domains import Domain, Interval
+from lossmith.core.labels import Coding
 from lossmith.core.links import Link
 from lossmith.core.plan import fold
-from lossmith.core.readers import Coding, Reader, Shape
+from lossmith.core.readers import Reader, Shape
 from lossmith.core.scheme import Request
 from lossmith.engine.graph import (
     ZERO,
@@ -268,7 +269,7 @@ class Metric:
             found.append(checks.within(y, self.domain.truth, name))
             if self.task != "regression":
                 found.append(checks.sums_to_one(y))
-        if self.task == "margin" and coding != "index":
+        if self.task == "margin" and coding in ("plain", "soft"):
             found.append(checks.hard_label(y, name))
         fix = "If they are logits, say so with raw=True." if is_probability else ""
         scale = (

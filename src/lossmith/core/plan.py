@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from lossmith.core import checks
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Array, Column
-from lossmith.core.readers import Coding, Reading, Shape
+from lossmith.core.labels import SAMPLE, Coding
+from lossmith.core.readers import Reading, Shape
 from lossmith.core.scheme import Request, input_name, scheme_for
 from lossmith.core.state import State
 from lossmith.engine.algebra import simplify
@@ -22,7 +24,6 @@ from lossmith.engine.graph import (
     ONE,
     TRUE,
     Node,
-    apply,
     equal,
     is_column,
     parameter,
@@ -34,7 +35,8 @@ from lossmith.engine.graph import (
 from lossmith.engine.program import Program
 from lossmith.errors import InputError
 
-_SAMPLE = 256  # rows from which the centres are guessed
+T = TypeVar("T")
+
 _MOST_PASSES = 4
 _LIGHTEST, _HEAVIEST = 1e-30, 1e30  # total weights whose powers are safely in range
 
@@ -56,7 +58,6 @@ class Plan:
         self.inputs: list[Node] = []
         self.rules: list[checks.Check] = []
         self._truths: dict[Node, Node] = {}
-        self._signs: dict[tuple[int, int], Node] = {}  # rows labelled 0 or -1, which must not mix
         for reader, (shape, coding) in enumerate(layout.readings):
             self._add_inputs(reader, shape, coding)
         held = {node.value: node for node in self.inputs}
@@ -81,32 +82,31 @@ class Plan:
         if coding == "index":
             self._truths[truth] = where(is_column(held, shape.width), 1, 0)
             self.rules.append(checks.class_index(held, shape.width))
-        elif coding == "binary":
-            self._truths[truth] = apply("max", held, 0)
-            self.rules.append(checks.binary_label(held))
-            if self.scheme.request.readers[reader].pos_label is None:
-                self._signs |= {(reader, -1): held < 0, (reader, 0): (held >= 0) & (held < 1)}
+        elif coding != "plain":
+            self._truths[truth] = held if coding == "soft" else where(equal(held, 1), 1, 0)
+            self.rules.append(checks.binary_label(held, coding))
         models = range(1, self.scheme.request.models + 1)
         self.inputs += [held, *(source(input_name(reader, k), shape.width) for k in models)]
 
-    def concrete(self, nodes: Sequence[Node]) -> list[Node]:
-        """Graphs over the truth that formulas see, as graphs over the arrays that hold it."""
-        return simplify(substitute(nodes, self._truths))
+    def concrete(self, x: Node) -> Node:
+        """A graph over the truth that formulas see, as a graph over the array that holds it."""
+        return substitute([x], self._truths)[0]
 
     def weighted(self, x: Node, power: int = 1) -> Node:
-        return where(self.counts, self.weight**power * x, 0)
+        """A row's share of a sum."""
+        return simplify([where(self.counts, self.weight**power * self.concrete(x), 0)])[0]
 
     def tallies(self, sums: Sequence[Node]) -> list[Node]:
-        """Masks that count the bad rows, the omitted rows, and the kinds of negative label."""
+        """Masks that count the bad rows and the omitted rows."""
         valid = checks.all_hold(c.holds for c in checks.not_implied(self.rules, sums))
-        return [~(valid | self.skipped), self.skipped, *self._signs.values()]
+        return [~(valid | self.skipped), self.skipped]
 
     @cached_property
     def _program(self) -> Program:
         moments = self.scheme.moments
         sums = [self.weighted(moments.product(t), t.weight_power) for t in moments.slots]
-        sums = self.concrete([*sums, *map(self.weighted, self.scheme.addends)])
-        maxima = self.concrete([where(self.counts, x, -math.inf) for x in self.scheme.maxima])
+        sums += map(self.weighted, self.scheme.addends)
+        maxima = [where(self.counts, self.concrete(x), -math.inf) for x in self.scheme.maxima]
         return Program([*sums, *self.tallies(sums[len(moments.slots) :])], maxima)
 
     def fold(self, batch: Batch, readings: Sequence[Reading]) -> State:
@@ -133,17 +133,16 @@ class Plan:
             else:
                 break
 
-        tallies = totals[first_tally : first_tally + 2 + len(self._signs)]
-        del totals[first_tally : first_tally + len(tallies)]
-        state = State(scheme, totals, centres, rows, int(tallies[1]), values["scale"])
+        _, omitted = totals.pop(first_tally), totals.pop(first_tally)
+        state = State(scheme, totals, centres, rows, int(omitted), values["scale"])
         for total in totals[first_addend:first_tally]:
             if not (np.isfinite(total).all() if total.ndim else math.isfinite(total)):
                 self.explain(batch, columns)
                 state.infinite = self._count_infinite(batch, values, totals)
                 break
-        if self._signs or len(readings) > 1 or readings[0].negatives:
-            state.negatives = self.negatives(tallies, readings)
-            state.check_labels(batch.truth.name)
+        for position, reading in enumerate(readings):
+            if reading.negatives:
+                state.negatives |= {(position, label) for label in reading.negatives}
         return state
 
     def columns(self, batch: Batch, readings: Sequence[Reading]) -> dict[str, Column]:
@@ -151,11 +150,6 @@ class Plan:
         return dict(
             zip(self.names, [*columns, batch.weight] if batch.weight else columns, strict=True)
         )
-
-    def negatives(self, tallies: Sequence[Any], readings: Sequence[Reading]) -> frozenset[Any]:
-        counted = (sign for sign, count in zip(self._signs, tallies[2:], strict=True) if count)
-        named = ((r, label) for r, reading in enumerate(readings) for label in reading.negatives)
-        return frozenset([*counted, *named])
 
     def explain(self, batch: Batch, columns: Mapping[str, Column]) -> None:
         """Raise the error for the first rule that the batch breaks, if it breaks any."""
@@ -165,7 +159,7 @@ class Plan:
         moments = self.scheme.moments
         zeros = [np.zeros((x.width, 1) if x.width else ()) for x in moments.variables]
         self._centre(values, zeros)
-        sample = {name: values[name][:: rows // _SAMPLE + 1] for name in self.names}
+        sample = {name: values[name][:: rows // SAMPLE + 1] for name in self.names}
         totals = self._program({**values, **sample}, len(sample[self.names[0]]))
         return self._centre(values, moments.means(zeros, totals))
 
@@ -183,7 +177,7 @@ class Plan:
         for position, target in enumerate(scheme.targets):
             for node in walk([target.graph]):
                 if node.op in ("mean", "total") and not np.isfinite(sums[node.args[0]]).all():
-                    (loss,) = self.concrete(node.args)
+                    loss = self.concrete(node.args[0])
                     name = str(target.metric)
                     infinite[position] = self.infinite_rows(name, loss, batch, values)
                     if not infinite[position] or np.isnan(sums[node.args[0]]).any():
@@ -209,20 +203,27 @@ class Plan:
 
 
 @lru_cache(maxsize=256)
-def _plan_for(request: Request, layout: Layout) -> Plan:
-    return Plan(request, layout)
+def _plan_for(request: Request, layout: tuple[Any, ...]) -> Plan:
+    return Plan(request, Layout(*layout))
 
 
-def prepare(request: Request, batch: Batch, nan_policy: str) -> tuple[Plan, list[Reading]]:
-    """Read a batch that has rows, and find the plan for it."""
+def with_plan(
+    request: Request, batch: Batch, nan_policy: str, run: Callable[[Plan, Batch, list[Reading]], T]
+) -> T:
+    """Read a batch that has rows, and run the plan for its layout."""
     readings = [reader.read(batch) for reader in request.readers]
     forms = tuple([reading[:2] for reading in readings])
-    return _plan_for(request, Layout(forms, batch.weight is not None, omits(nan_policy))), readings
+    plan = _plan_for(request, (forms, batch.weight is not None, omits(nan_policy)))
+    try:
+        return run(plan, batch, readings)
+    except InputError:
+        if batch.is_unusual or all(coding in ("plain", "index") for _, coding in forms):
+            raise
+    return with_plan(request, replace(batch, is_unusual=True), nan_policy, run)
 
 
 def fold(request: Request, batch: Batch, nan_policy: str) -> State:
-    plan, readings = prepare(request, batch, nan_policy)
-    return plan.fold(batch, readings)
+    return with_plan(request, batch, nan_policy, Plan.fold)
 
 
 def omits(nan_policy: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Column
 from lossmith.core.labels import (
+    Coding,
     Labels,
     binary_truth,
     class_indices,
@@ -16,9 +17,6 @@ from lossmith.core.labels import (
     listed,
 )
 from lossmith.errors import InputError
-
-# How the truth is held: as it is, as 0/1 or -1/+1, or as the position of each row's class.
-Coding = Literal["plain", "binary", "index"]
 
 
 class Shape(NamedTuple):
@@ -52,8 +50,8 @@ class Reader(NamedTuple):
         _check_widths(predictions)
         first = predictions[0]
         if not (batch.truth.width or first.width):
-            truth, negatives = binary_truth(batch, self.pos_label)
-            return Reading(Shape(), "binary", [truth, *predictions], negatives)
+            truth, coding, negatives = binary_truth(batch, self.pos_label)
+            return Reading(Shape(), coding, [truth, *predictions], negatives)
         if batch.truth.width:
             _check_widths([batch.truth, first])
         found = [column_classes(batch, column, self.labels) for column in predictions]

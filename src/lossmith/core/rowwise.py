@@ -1,7 +1,7 @@
 """Results that have a value for every row, with the same checks as a score."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from itertools import combinations
 from operator import add
 from typing import Any, NamedTuple
@@ -11,7 +11,8 @@ import numpy as np
 from lossmith.core import checks
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Array
-from lossmith.core.plan import Plan, prepare
+from lossmith.core.plan import Plan, with_plan
+from lossmith.core.readers import Reading
 from lossmith.core.scheme import Request, Target
 from lossmith.core.state import State
 from lossmith.engine.graph import Node, row_sum
@@ -36,7 +37,16 @@ def map_rows(
     out: Sequence[Array] | None = None,
 ) -> Rows:
     """Each graph's value in each row, times the row's weight."""
-    plan, readings = prepare(request, batch, nan_policy)
+    return with_plan(request, batch, nan_policy, partial(_map_rows, graphs, out))
+
+
+def _map_rows(
+    graphs: RowGraphs,
+    out: Sequence[Array] | None,
+    plan: Plan,
+    batch: Batch,
+    readings: list[Reading],
+) -> Rows:
     program, nodes, widths = _program(plan, graphs)
     shapes = [(len(batch), width) if width else (len(batch),) for width in widths]
     arrays = [np.empty(shape) for shape in shapes] if out is None else _buffers(out, shapes)
@@ -51,12 +61,10 @@ def map_rows(
     if tallies[0] or not np.isfinite(probe):
         plan.explain(batch, columns)
     state = State(plan.scheme, [count], [], len(batch), int(tallies[1]))
-    state.negatives = plan.negatives(tallies, readings)
-    state.check_labels(batch.truth.name)
     state.check_has_rows()
     infinite = 0
     if not np.isfinite(probe):
-        name = str(request.metrics[0])
+        name = str(plan.scheme.targets[0].metric)
         infinite = max(plan.infinite_rows(name, node, batch, values) for node in nodes)
     if state.omitted:
         kept = ~checks.rows_where(plan.skipped, values, len(batch))
@@ -67,8 +75,8 @@ def map_rows(
 @lru_cache(maxsize=256)
 def _program(plan: Plan, graphs: RowGraphs) -> tuple[Program, list[Node], list[int]]:
     abstract = graphs(plan.scheme.targets[0])
-    nodes = plan.concrete(abstract)
-    stores = plan.concrete([plan.weighted(node) for node in nodes])
+    nodes = [plan.concrete(node) for node in abstract]
+    stores = [plan.weighted(node) for node in abstract]
     # One sum of all the results shows whether any is NaN or infinite.
     probe = reduce(add, (row_sum(x) if x.width else x for x in stores))
     program = Program([plan.counts, probe, *plan.tallies([probe])], stores=stores)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,14 +20,25 @@ if TYPE_CHECKING:
     from lossmith.core.metric import Metric
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True)
+class Request:
     """What is asked for."""
 
     metrics: tuple[Metric, ...]
     models: int = 1
     summed: bool = False  # sums of the row losses in place of means
 
-    @property
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Request, (self.metrics, self.models, self.summed)  # a hash is for one process
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.metrics, self.models, self.summed))
+
+    @cached_property
     def readers(self) -> tuple[Reader, ...]:
         return tuple(dict.fromkeys(metric.reader for metric in self.metrics))
 
@@ -68,8 +80,13 @@ class Scheme:
         self.total_names = [f"t{j}" for j in range(len(self.weight_powers) + len(self.maxima))]
 
         values = substitute(graphs, {node: self._from_totals(node) for node in self.statistics})
-        self.guards = [[node for node in walk([value]) if node.op in GUARDS] for value in values]
-        conditions = [guard.args[0] for guards in self.guards for guard in guards]
+        guards = [node for node in walk(values) if node.op in GUARDS]
+        # Each target's guards, and where their conditions stand among the results of `finish`.
+        self.guards = [
+            [(node, len(values) + guards.index(node)) for node in walk([value]) if node in guards]
+            for value in values
+        ]
+        conditions = [guard.args[0] for guard in guards]
         self.finish = compile_graph(lower(simplify(transform([*values, *conditions], _unguarded))))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -37,10 +37,10 @@ class State:
         """The rows that count: those not omitted, and of some weight."""
         return int(self.totals[0])
 
-    def check_labels(self, name: str = "The truth") -> None:
+    def _check_labels(self) -> None:
         for position, reader in enumerate(self.scheme.request.readers):
             labels = [label for owner, label in self.negatives if owner == position]
-            check_negatives(labels, reader.pos_label, name)
+            check_negatives(labels, reader.pos_label, "The truth")
 
     @np.errstate(all="ignore")
     def merge(self, other: State) -> State:
@@ -66,7 +66,7 @@ class State:
             (self.infinite or Counter()) + (other.infinite or Counter()),
             self.negatives | other.negatives,
         )
-        merged.check_labels()
+        merged._check_labels()
         return merged
 
     def _rescaled(self, scale: float) -> list[Any]:
@@ -89,18 +89,13 @@ class State:
         results = scheme.finish(
             dict(zip(scheme.total_names, self.totals, strict=True), scale=self.scale)
         )
-        conditions = iter(results[len(scheme.targets) :])
         scores = []
         for position, target in enumerate(scheme.targets):
             result = results[position]
-            value = (
-                result[:, 0]
-                if target.graph.width
-                else float(result.flat[0] if result.ndim else result)
-            )
+            value = result[:, 0] if target.graph.width else result.item()
             warning: Warning | None = None
-            for guard in scheme.guards[position]:
-                if not next(conditions).any():
+            for guard, slot in scheme.guards[position]:
+                if not results[slot].any():
                     continue
                 if guard.op == "refuse_if":
                     raise InputError(f"{target.metric} cannot be computed: {guard.value}.")

@@ -23,7 +23,7 @@ from lossmith.engine.graph import (
 )
 from lossmith.engine.lowering import lower
 
-_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg"})
+_ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "lt", "le", "eq", "ne"})
 _KEEP_NON_FINITE = frozenset({"add", "sub", "mul", "neg", "abs", "sqrt", "log", "row_sum"})
 
 
@@ -33,7 +33,13 @@ def simplify(roots: Iterable[Node]) -> list[Node]:
 
 def spoilers(roots: Iterable[Node]) -> set[Node]:
     """Inputs that cannot be NaN or infinite without making one of the roots so."""
-    nodes = walk(roots, stop=lambda node: node.op not in _KEEP_NON_FINITE)
+
+    def may_hide(node: Node) -> bool:
+        if node.op == "pow" and node.args[1].op == "const":
+            return not node.args[1].value > 0
+        return node.op not in _KEEP_NON_FINITE
+
+    nodes = walk(roots, stop=may_hide)
     return {node for node in nodes if node.op == "input"}
 
 
@@ -89,6 +95,10 @@ def _mask(node: Node) -> Node | None:
     match node.op, node.args:
         case "where", (Node("const", _, holds), a, b):
             return a if holds else b
+        case "where", (m, Node("const", _, bool(holds)) as a, Node("const") as b) if a is not b:
+            return m if holds else ~m
+        case "where", (Node("not", (m,)), a, b):
+            return where(m, b, a)
         case "where", (_, a, b) if a is b:
             return a
         case "and", (Node("const", _, holds) as c, x) | (x, Node("const", _, holds) as c):
@@ -101,6 +111,8 @@ def _mask(node: Node) -> Node | None:
             ZERO in (a, b)
         ):
             return where(m, *(ZERO if side is ZERO else apply(node.op, side, x) for side in (a, b)))
+        case "add", (Node("where", (m, a, b)), Node("where", (n, c, d))) if m is n:
+            return where(m, a + c, b + d)
         case op, args if op in _ARITHMETIC:
             match [arg for arg in args if arg.op != "const"]:
                 case [Node("where", (m, Node("const") as a, Node("const") as b)) as choice]:

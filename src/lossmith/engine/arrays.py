@@ -13,7 +13,7 @@ from lossmith.engine.graph import Node, walk
 
 ArrayFunction = Callable[[Mapping[str, Any]], tuple[Any, ...]]
 
-OPERATORS = {
+_OPERATORS = {
     "add": "{} + {}",
     "sub": "{} - {}",
     "mul": "{} * {}",
@@ -28,6 +28,13 @@ OPERATORS = {
     "or": "{} | {}",
 }
 
+
+def _log_sum(a: Any, x: Any) -> Any:
+    """``log(a + x)``, where each a is 0 or 1. The second term restores what the sum rounds off."""
+    total = a + x
+    return np.log(total) + np.where(total < np.inf, x - (total - a), 0) / np.maximum(total, 0.5)
+
+
 NUMPY: dict[str, Callable[..., Any]] = {
     "const": np.asarray,
     "per_column": lambda numbers: np.array(numbers)[:, None],
@@ -41,6 +48,7 @@ NUMPY: dict[str, Callable[..., Any]] = {
     "expm1": np.expm1,
     "log": np.log,
     "log1p": np.log1p,
+    "log_sum": _log_sum,
     "pow": np.power,
     "row_sum": np.add.reduce,
     "row_max": np.maximum.reduce,
@@ -63,8 +71,8 @@ def compile_graph(
             scope[names[node]] = library[node.op](node.value)
             continue
         args = [names[arg] for arg in node.args]
-        if node.op in OPERATORS:
-            code = OPERATORS[node.op].format(*args)
+        if node.op in _OPERATORS:
+            code = _OPERATORS[node.op].format(*args)
         else:
             code = f"_{node.op}({', '.join(args)})" if args else f"values[{node.value!r}]"
         spare += [

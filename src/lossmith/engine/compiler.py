@@ -23,21 +23,13 @@ import numba
 import numpy as np
 import platformdirs
 
-from lossmith.engine import vectormath
+from lossmith.engine import lanes, vectormath
 
 Kernel = Callable[..., None]
-# An array's dtype, number of axes and layout, and whether it is read-only.
-ArrayType = tuple[str, int, str, bool]
+ArrayType = tuple[str, int, str]  # an array's dtype, number of axes and layout
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_SCOPE = {
-    **{name: value for name, value in vars(vectormath).items() if not name.startswith("_")},
-    "float64": numba.float64,
-    "uintp": numba.uintp,
-    "sqrt": math.sqrt,
-    "inf": math.inf,
-    "HUGE": sys.float_info.max,
-}
+_SCOPE = {**lanes.INTRINSICS, "LANES": lanes.LANES, "inf": math.inf}
 
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that is in mid-step
@@ -84,12 +76,12 @@ def _compile(name: str, source: str, arrays: tuple[ArrayType, ...], folder: Path
     vars(module).update(_SCOPE)
     exec(compile(source, folder / "kernel.py" if folder else "<kernel>", "exec"), vars(module))
     types = [
-        numba.types.Array(numba.from_dtype(np.dtype(dtype)), axes, layout, readonly=readonly)
-        for dtype, axes, layout, readonly in arrays
+        numba.types.Array(numba.from_dtype(np.dtype(dtype)), axes, layout)
+        for dtype, axes, layout in arrays
     ]
     signature = (*types, numba.intp)
     dispatcher = numba.njit(signature, cache=folder is not None, **_OPTIONS)(module.kernel)
-    kernel: Kernel = dispatcher.get_overload(signature)  # skips typing the arguments on each call
+    kernel: Kernel = dispatcher.get_overload(signature)  # untyped, so read-only arrays pass too
     return kernel
 
 
@@ -103,7 +95,10 @@ def _seal(folder: Path) -> str:
 def _toolchain() -> tuple[Any, ...]:
     processor = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features()
     return (
-        [_digest(Path(file).read_bytes()) for file in (vectormath.__file__, __file__)],
+        [
+            _digest(Path(file).read_bytes())
+            for file in (lanes.__file__, vectormath.__file__, __file__)
+        ],
         (sys.version, numba.__version__, llvmlite.__version__),
         (processor[0], processor[1].flatten(), numba.config.CPU_NAME, numba.config.CPU_FEATURES),
     )

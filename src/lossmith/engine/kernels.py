@@ -5,6 +5,7 @@ changes a result.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,24 +13,30 @@ from numpy.typing import NDArray
 
 from lossmith.engine.compiler import ArrayType, load_kernel
 from lossmith.engine.graph import Node
+from lossmith.engine.lanes import LANES
 from lossmith.engine.printer import BLOCK, print_kernel
-from lossmith.engine.threads import run_all, thread_count
+from lossmith.engine.threads import run_shared, thread_count
 
 Array = NDArray[Any]
 
-_READ_DIRECTLY = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "i1", "u1", "?")))
-_SMALLEST_TASK = 1 << 16  # cells; below this, waking a thread costs more than it saves
-_CONVERTED_TASK = 1 << 16  # cells; a converted copy of this size stays in cache
-_TASKS_A_THREAD = 4
+_READABLE = frozenset(map(np.dtype, "df?bBhHiIlLqQ"))
+_CELLS_A_THREAD = 100_000  # with fewer, waking a thread costs more than it saves
+_CONVERTED_CELLS = 1 << 19  # at a time, where a dtype is not one that kernels read
 _WORKSPACE: tuple[ArrayType, ...] = (
-    ("float64", 1, "C", False),  # scalars
-    ("float64", 2, "C", False),  # columns
-    ("float64", 3, "A", False),  # totals
-    ("float64", 1, "C", False),  # scratch
+    ("f8", 1, "C"),  # scalars
+    ("f8", 2, "C"),  # columns
+    ("f8", 3, "A"),  # totals
+    ("i8", 1, "C"),  # edges
+    ("i8", 1, "C"),  # counter
+    ("f8", 1, "C"),  # scratch
 )
 
 
 class KernelBackEnd:
+    """Takes a number of rows that is a multiple of `lanes`."""
+
+    lanes = LANES
+
     def __init__(self, sums: Sequence[Node], maxima: Sequence[Node], stores: Sequence[Node]):
         self.sums, self.maxima = sums, maxima
         self.listing = print_kernel(sums, maxima, stores)
@@ -41,32 +48,44 @@ class KernelBackEnd:
         scalars = _numbers(listing.scalars, values)
         columns = _numbers(listing.columns, values).reshape(-1, self.width)
         totals = np.zeros((len(self.sums) + len(self.maxima), self.width, -(-rows // BLOCK)))
-        totals[len(self.sums) :] = -np.finfo(float).max
-        kernel = load_kernel(
-            listing.source,
-            (*(_type(x, True) for x in inputs), *(_type(x, False) for x in out), *_WORKSPACE),
-        )
-
-        def work(start: int) -> None:
-            span = slice(start, min(start + step, rows))
-            reads = [x[span] if _direct(x) else np.array(x[span], float) for x in inputs]
-            writes = [x[span] if _direct(x) else np.empty(x[span].shape) for x in out]
-            workspace = scalars, columns, totals[..., start // BLOCK :], np.empty(listing.scratch)
-            kernel(*reads, *writes, *workspace, span.stop - start)
-            for target, written in zip(out, writes, strict=True):
-                if not _direct(target):
+        if all(array.dtype in _READABLE for array in [*inputs, *out]):
+            self._run([*inputs, *out], scalars, columns, totals, rows)
+        else:
+            step = -(-_CONVERTED_CELLS // (self.width * BLOCK)) * BLOCK
+            for start in range(0, rows, step):
+                span = slice(start, min(start + step, rows))
+                arrays = [
+                    x[span] if x.dtype in _READABLE else x[span].astype(float)
+                    for x in [*inputs, *out]
+                ]
+                self._run(
+                    arrays, scalars, columns, totals[..., start // BLOCK :], span.stop - start
+                )
+                for target, written in zip(out, arrays[len(inputs) :], strict=True):
                     target[span] = written
-
-        cells = max(_SMALLEST_TASK, rows * self.width // (thread_count() * _TASKS_A_THREAD))
-        if not all(map(_direct, [*inputs, *out])):
-            cells = _CONVERTED_TASK
-        step = -(-cells // (self.width * BLOCK)) * BLOCK
-        run_all(work, range(0, rows, step))
 
         split = len(self.sums)
         results = [*totals[:split].sum(-1, keepdims=True), *totals[split:].max(-1, keepdims=True)]
         nodes = [*self.sums, *self.maxima]
         return [x if node.width else x[0, 0] for node, x in zip(nodes, results, strict=True)]
+
+    def _run(
+        self, arrays: list[Array], scalars: Array, columns: Array, totals: Array, rows: int
+    ) -> None:
+        kernel = load_kernel(self.listing.source, (*map(_type, arrays), *_WORKSPACE))
+        threads = max(1, min(rows * self.width // _CELLS_A_THREAD, thread_count()))
+        shared = scalars, columns, totals, _tasks(-(-rows // BLOCK), threads), np.zeros(1, np.int64)
+        scratch = self.listing.scratch * self.width * LANES
+        run_shared(lambda: kernel(*arrays, *shared, np.empty(scratch), rows), threads)
+
+
+@lru_cache(maxsize=64)
+def _tasks(blocks: int, threads: int) -> Array:
+    """Where each task starts: long ones stream from memory, and short ones even out the finish."""
+    edges = [0]
+    while edges[-1] < blocks:
+        edges.append(edges[-1] + -(-(blocks - edges[-1]) // (2 * threads - 1)))
+    return np.array(edges, np.int64)
 
 
 def _numbers(nodes: Sequence[Node], values: Mapping[str, Any]) -> Array:
@@ -74,12 +93,6 @@ def _numbers(nodes: Sequence[Node], values: Mapping[str, Any]) -> Array:
     return np.array([np.ravel(x) for x in numbers], float).ravel()
 
 
-def _direct(array: Array) -> bool:
-    """Whether a kernel can use the array as it is. Others are copied, a task at a time."""
-    layout = array.ndim == 2 or array.flags.c_contiguous
-    return array.dtype in _READ_DIRECTLY and array.flags.aligned and layout
-
-
-def _type(array: Array, readonly: bool) -> ArrayType:
-    dtype = array.dtype.name if _direct(array) else "float64"
-    return dtype, array.ndim, "C" if array.ndim == 1 else "A", readonly
+def _type(array: Array) -> ArrayType:
+    is_packed = array.ndim == 1 and array.flags.c_contiguous
+    return array.dtype.char, array.ndim, "C" if is_packed else "A"

@@ -6,7 +6,7 @@ Derivatives are taken before this step, so these forms need only give exact valu
 import math
 from collections.abc import Iterable
 
-from lossmith.engine.graph import ONE, ZERO, Node, apply, equal, row_sum, transform, where
+from lossmith.engine.graph import ONE, ZERO, Node, apply, row_sum, transform, where
 
 _LARGEST_UNROLLED_POWER = 16
 
@@ -20,7 +20,9 @@ def _lower(node: Node) -> Node | None:
         case "refined", (_, accurate):
             return accurate
         case "times", (a, b):
-            return where(equal(a, 0) | equal(b, 0), 0, a * b)
+            return where(apply("ne", a, 0) & apply("ne", b, 0), a * b, 0)
+        case "max" | "min", (Node("const") as limit, x) if x.op != "const":
+            return apply(node.op, x, limit)  # which is one instruction, NaN and all
         case "sign", (x,):
             return where(x > 0, 1, where(x < 0, -1, x))
         case "abs", (Node("neg", (x,)),):  # so that both signs of a logit share one exponential
@@ -38,6 +40,8 @@ def _lower(node: Node) -> Node | None:
         case "log_cosh", (x,):
             m = apply("expm1", apply("min", abs(x), 20))
             return where(abs(x) > 20, abs(x) - math.log(2), apply("log1p", m * m / (2 + 2 * m)))
+        case "where", (m, Node("log", (x,)), Node("log1p", (y,))):  # one logarithm, not two
+            return apply("log_sum", where(m, 0, 1), where(m, x, y))
         case "pow", (x, Node("const", _, power)):
             return _power(x, power)
         case "row_sum", (Node("where", (Node("is_column") as one, Node("log", (x,)), rest)),) if (

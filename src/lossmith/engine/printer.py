@@ -1,36 +1,34 @@
 """Print a lowered graph as the source of one Numba kernel.
 
-The kernel takes rows a tile at a time, and every innermost loop runs along a tile's rows, where it
-vectorises. A graph without columns is one such loop. With columns, the inputs are transposed into
-scratch memory and each level of sums across a row gets a loop of its own.
+Each variable is a vector that holds the same quantity for several rows. A sum across a row is a
+loop over its columns. Threads run the same kernel, and each claims runs of blocks until none is
+left.
 
 Constants are passed at run time, so formulas that differ only in their numbers share a kernel, and
 no text of the user's reaches the source.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from lossmith.engine.arrays import OPERATORS
 from lossmith.engine.graph import ROW_REDUCTIONS, Node, walk
 
-BLOCK = 4096  # rows behind each partial total
-TILE = 128  # rows in a tile that has columns
+BLOCK = 8192  # rows behind each partial total
 
 _LITERALS = (0.0, 1.0, -1.0, 2.0, 0.5)
-_COSTLY = frozenset({"exp", "expm1", "log", "log1p", "pow", "sqrt", "div"})
-_CALLS = {"max": "maximum", "min": "minimum", "pow": "power"}
+_WORTH_KEEPING = frozenset({"input", "exp", "expm1", "log", "log1p", "pow", "sqrt", "div"})
 
 
 @dataclass(frozen=True)
 class Listing:
-    """The source of ``kernel(*inputs, *outputs, scalars, columns, totals, scratch, rows)``."""
+    """``kernel(*inputs, *outputs, scalars, columns, totals, edges, counter, scratch, rows)``."""
 
     source: str
     inputs: list[Node]
     scalars: list[Node]  # constants and parameters
     columns: list[Node]  # the same, with a number for each column
-    scratch: int  # floats of working memory
+    scratch: int  # vectors of working memory for each column
 
 
 def print_kernel(sums: Sequence[Node], maxima: Sequence[Node], stores: Sequence[Node]) -> Listing:
@@ -39,13 +37,10 @@ def print_kernel(sums: Sequence[Node], maxima: Sequence[Node], stores: Sequence[
 
 class _Printer:
     def __init__(self, sums: Sequence[Node], maxima: Sequence[Node], stores: Sequence[Node]):
-        self.totals = [("add_up", "0.0", node) for node in sums]
-        self.totals += [("keep_largest", "-HUGE", node) for node in maxima]
-        self.stores = stores
-        self.nodes = walk([*sums, *maxima, *stores])
-        self.width = max(node.width for node in self.nodes)
+        self.sums, self.totals, self.stores = len(sums), [*sums, *maxima], stores
+        self.nodes = walk([*self.totals, *stores])
         self.names = {node: f"v{index}" for index, node in enumerate(self.nodes)}
-        self.level: dict[Node, int] = {}
+        self.level: dict[Node, int] = {}  # how many loops over the columns must come before
         for node in self.nodes:
             deepest = max((self.level[arg] for arg in node.args), default=0)
             self.level[node] = deepest + (node.op in ROW_REDUCTIONS)
@@ -53,114 +48,136 @@ class _Printer:
         self.inputs = [node for node in leaves if node.op == "input"]
         self.columns = [node for node in leaves if node.width and node.op != "input"]
         self.scalars = [n for n in leaves if not (n.width or n.varies or n.value in _LITERALS)]
-        self.saved: dict[Node, str] = {}  # where in the scratch memory a node is kept
+        self.known: set[Node] = set()  # nodes whose variable is set at this point of the source
+        self.kept: dict[Node, str] = {}  # where a node's columns wait in the scratch memory
+        self.slots = 0
         self.lines: list[str] = []
+        self.depth = 0
 
     def listing(self) -> Listing:
         arrays = [f"x{j}" for j in range(len(self.inputs))]
         arrays += [f"out{j}" for j in range(len(self.stores))]
-        tile = TILE if self.width else BLOCK
-        self.say(0, f"def kernel({', '.join(arrays)}, scalars, columns, totals, scratch, rows):")
-        self.say(1, "width = totals.shape[1]")
-        self.say(1, *(f"{self.names[n]} = scalars[{j}]" for j, n in enumerate(self.scalars)))
-        self.say(1, f"for start in range(0, rows, {tile}):")
-        self.say(2, f"size = min({tile}, rows - start)", f"block = start // {BLOCK}")
-        for j, node in enumerate(self.inputs):
+        places = {j: self.new_place() for j, node in enumerate(self.totals) if node.width}
+        arguments = ", ".join([*arrays, "scalars, columns, totals, edges, counter, scratch, rows"])
+        with self.block(f"def kernel({arguments}):"):
+            self.say("width = totals.shape[1]")
+            self.compute(
+                [node for node in self.nodes if not (node.args or node.width or node.varies)]
+            )
+            self.say("task = claim(counter)")
+            with self.block("while task + 1 < edges.shape[0]:"):
+                with self.block("for block in range(edges[task], edges[task + 1]):"):
+                    self.one_block(places)
+                self.say("task = claim(counter)")
+        return Listing("\n".join(self.lines), self.inputs, self.scalars, self.columns, self.slots)
+
+    def one_block(self, places: dict[int, str]) -> None:
+        self.start_totals(places)
+        self.say(f"start = block * {BLOCK}")
+        with self.block(f"for row in range(start, min(start + {BLOCK}, rows), LANES):"):
+            for level in range(max(self.level.values()) + 1):
+                self.column_loop(level, places)
+            self.sinks(lambda node: not node.width, places)
+        self.finish_totals(places)
+
+    def say(self, *lines: str) -> None:
+        self.lines += ["    " * self.depth + line for line in lines]
+
+    @contextmanager
+    def block(self, heading: str) -> Iterator[None]:
+        self.say(heading)
+        outside, self.depth = set(self.known), self.depth + 1
+        yield
+        self.known, self.depth = outside, self.depth - 1
+
+    def new_place(self) -> str:
+        self.slots += 1
+        return f"scratch, ({self.slots - 1} * width + k) * LANES, 0"
+
+    def start_totals(self, places: dict[int, str]) -> None:
+        for j, node in enumerate(self.totals):
+            empty = "0.0" if j < self.sums else "-inf"
             if node.width:
-                self.across(f"{self.save(node)} = x{j}[uintp(start + i), k]")
-        for level in range(max(self.level.values()) + 1):
-            self.row_loop(level)
-            self.column_loop(level)
-        for j, node in enumerate(self.stores):
+                with self.block("for k in range(width):"):
+                    self.say(f"store({places[j]}, splat({empty}))")
+            else:
+                self.say(f"t{j} = 0" if node.is_mask else f"t{j} = new_total({empty})")
+
+    def finish_totals(self, places: dict[int, str]) -> None:
+        for j, node in enumerate(self.totals):
+            across = "sum_of" if j < self.sums else "largest_of"
             if node.width:
-                self.across(f"out{j}[uintp(start + i), k] = {self.saved[node]}")
-        scratch = sum(node.width or 1 for node in self.saved) * TILE
-        return Listing("\n".join(self.lines), self.inputs, self.scalars, self.columns, scratch)
+                with self.block("for k in range(width):"):
+                    self.say(f"totals[{j}, k, block] = {across}(load({places[j]}))")
+            else:
+                self.say(f"totals[{j}, 0, block] = {'' if node.is_mask else across}(t{j})")
 
-    def say(self, depth: int, *lines: str) -> None:
-        self.lines += ["    " * depth + line for line in lines]
+    def column_loop(self, level: int, places: dict[int, str]) -> None:
+        """One pass over the columns, for all that the passes before it have made possible."""
 
-    def across(self, line: str) -> None:
-        self.say(2, "for k in range(width):", "    for i in range(size):", f"        {line}")
+        def is_due(node: Node) -> bool:
+            return bool(node.width) and self.level[node] == level
 
-    def save(self, node: Node) -> str:
-        if node not in self.saved:
-            wide = sum(bool(other.width) for other in self.saved)
-            place = f"{wide} * width + {len(self.saved) - wide}{' + k' if node.width else ''}"
-            self.saved[node] = f"scratch[uintp(({place}) * {TILE} + i)]"
-        return self.saved[node]
-
-    def row_loop(self, level: int) -> None:
-        """Work on one number a row, and keep what the loops over columns will need."""
-        needed = [
-            arg
-            for node in self.nodes
-            for arg in node.args
-            if arg.args and (node.width or self.level[node] > level)
-        ]
-        keep = [n for n in dict.fromkeys(needed) if self.due(n, level, wide=False)]
-        body = [f"out{j}[uintp(start + i)] = {self.names[n]}" for j, n in self.due_stores(level)]
-        roots = [node for _, node in self.due_stores(level)]
-        self.loop(2, level, roots, [node for node in keep if node not in self.saved], body)
-
-    def column_loop(self, level: int) -> None:
-        """Work on each column in turn, and fold it into the sums across rows."""
-        folds = [n for n in self.nodes if n.op in ROW_REDUCTIONS and self.level[n] == level + 1]
-        keep = [node for node in self.stores if self.due(node, level, wide=True)]
-        if not (folds or keep or any(self.due(n, level, wide=True) for _, _, n in self.totals)):
-            return
-        roots = [node.args[0] for node in folds]
-        keep += [
-            node
-            for node in walk(roots, stop=self.saved.__contains__)
-            if node.width and node.op in _COSTLY
-        ]
-        body = []
-        for node in folds:
-            place, term = self.save(node), self.names[node.args[0]]
-            is_sum = node.op == "row_sum"
-            self.say(2, "for i in range(size):", f"    {place} = {'0.0' if is_sum else '-inf'}")
-            body.append(f"{place} += {term}" if is_sum else f"{place} = maximum({place}, {term})")
-        self.say(2, "for k in range(width):")
-        self.say(3, *(f"{self.names[n]} = columns[{j}, k]" for j, n in enumerate(self.columns)))
-        self.loop(3, level, roots, list(dict.fromkeys(keep)), body)
-
-    def due(self, node: Node, level: int, *, wide: bool) -> bool:
-        return self.level[node] == level and bool(node.width) == wide
-
-    def due_stores(self, level: int) -> list[tuple[int, Node]]:
-        return [(j, n) for j, n in enumerate(self.stores) if self.due(n, level, wide=False)]
-
-    def loop(
-        self, depth: int, level: int, roots: list[Node], keep: list[Node], body: list[str]
-    ) -> None:
-        """One loop along a tile: compute the roots, run the body, and update the totals due."""
-        wide = depth == 3
-        totals = [(j, *t) for j, t in enumerate(self.totals) if self.due(t[2], level, wide=wide)]
-        roots = [*roots, *keep, *(node for *_, node in totals)]
+        folds = [n for n in self.nodes if n.op in ROW_REDUCTIONS and is_due(n.args[0])]
+        terms = [node.args[0] for node in folds]
+        roots = [*terms, *filter(is_due, [*self.totals, *self.stores])]
         if not roots:
             return
-        self.say(depth, *(f"t{j} = {empty}" for j, _, empty, _ in totals), "for i in range(size):")
-        for node in walk(roots, stop=self.saved.__contains__):
-            if node not in self.scalars and node not in self.columns:
-                self.say(depth + 1, f"{self.names[node]} = {self.expression(node)}")
-        self.say(depth + 1, *(f"{self.save(node)} = {self.names[node]}" for node in keep), *body)
-        for j, combine, _, node in totals:
-            self.say(depth + 1, f"t{j} = {combine}(t{j}, float64({self.names[node]}))")
-        for j, combine, _, _ in totals:
-            place = f"totals[{j}, {'k' if wide else 0}, block]"
-            self.say(depth, f"{place} = {combine}({place}, t{j})")
+        needed = walk(roots, stop=lambda node: not node.width or node in self.kept)
+        self.compute([node for node in needed if not node.width])
+        for node in folds:
+            self.say(f"{self.names[node]} = splat({'0.0' if node.op == 'row_sum' else '-inf'})")
+        with self.block("for k in range(width):"):
+            for node, term in zip(folds, self.compute(terms), strict=True):
+                name, op = self.names[node], "add" if node.op == "row_sum" else "max"
+                self.say(f"{name} = op_{op}({name}, {term})")
+            self.sinks(is_due, places)
+            later = set(walk(n for n in self.nodes if n.width and self.level[n] > level))
+            for node in needed:
+                if node.width and node.op in _WORTH_KEEPING and node in later - set(self.kept):
+                    (name,) = self.compute([node])
+                    self.kept[node] = self.new_place()
+                    self.say(f"store({self.kept[node]}, {name})")
+        self.known.update(folds)
+
+    def sinks(self, is_due: Callable[[Node], bool], places: dict[int, str]) -> None:
+        """Update totals and write outputs."""
+        for j, node in enumerate(self.totals):
+            if not is_due(node):
+                continue
+            if node.width:
+                op, (x,) = "add" if j < self.sums else "max", self.compute([node])
+                self.say(f"store({places[j]}, op_{op}(load({places[j]}), {x}))")
+            elif node.is_mask:
+                self.say(f"t{j} += count({self.compute([node])[0]})")
+            elif j < self.sums and node.op == "mul":
+                self.say(f"t{j} = add_up_product(t{j}, {', '.join(self.compute(node.args))})")
+            else:
+                combine = "add_up" if j < self.sums else "keep_largest"
+                self.say(f"t{j} = {combine}(t{j}, {self.compute([node])[0]})")
+        for j, node in enumerate(self.stores):
+            if is_due(node):
+                self.say(
+                    f"store(out{j}, row, {'k' if node.width else 0}, {self.compute([node])[0]})"
+                )
+
+    def compute(self, roots: Sequence[Node]) -> list[str]:
+        """Set the variables of these nodes, and give their names."""
+        for node in walk(roots, stop=lambda node: node in self.known or node in self.kept):
+            if node not in self.known:
+                self.say(f"{self.names[node]} = {self.expression(node)}")
+                self.known.add(node)
+        return [self.names[node] for node in roots]
 
     def expression(self, node: Node) -> str:
-        if node in self.saved:
-            return self.saved[node] + (" != 0.0" if node.is_mask else "")
-        if node.op == "const":
-            return repr(node.value)
+        if node in self.kept:
+            return f"load({self.kept[node]})"
+        if node.args:
+            return f"op_{node.op}({', '.join(self.names[arg] for arg in node.args)})"
         if node.op == "input":
-            return f"float64(x{self.inputs.index(node)}[uintp(start + i)])"
-        args = [self.names[arg] for arg in node.args]
-        if node.op in OPERATORS:
-            return OPERATORS[node.op].format(*args)
-        if node.op == "not":
-            return f"not {args[0]}"
-        return f"{_CALLS.get(node.op, node.op)}({', '.join(args)})"
+            return f"load(x{self.inputs.index(node)}, row, {'k' if node.width else 0})"
+        if node in self.columns:
+            return f"splat(columns[{self.columns.index(node)}, k])"
+        if node in self.scalars:
+            return f"splat(scalars[{self.scalars.index(node)}])"
+        return f"splat{'_mask' * node.is_mask}({node.value!r})"

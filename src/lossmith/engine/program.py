@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from lossmith.engine.kernels import KernelBackEnd
 
 KERNEL_CELLS = 1 << 16  # smaller inputs run on NumPy, and never wait for Numba
-_WIDEST_KERNEL = 512  # wider rows overflow a kernel's tile, and are long enough for NumPy
+_FEWEST_KERNEL_ROWS = 16  # one vector
+_WIDEST_KERNEL = 4096  # wider rows overflow the cache, and are long enough for NumPy
 _SLICE_CELLS = 1 << 13  # NumPy's temporaries of this size stay in cache
 
 Array = NDArray[Any]
@@ -41,32 +42,48 @@ class Program:
         compiled: bool = True,
     ) -> None:
         outputs = lower(simplify([*sums, *maxima, *stores]))
-        first_store = len(sums) + len(maxima)
-        self.sums, self.maxima = outputs[: len(sums)], outputs[len(sums) : first_store]
-        self.stores = outputs[first_store:]
+        # The sum of a constant, such as the weight of unweighted rows, needs no pass.
+        self._constants = [
+            (j, np.float64(n.value)) for j, n in enumerate(outputs[: len(sums)]) if n.op == "const"
+        ]
+        self.sums = [node for node in outputs[: len(sums)] if node.op != "const"]
+        self.maxima = outputs[len(sums) : len(sums) + len(maxima)]
+        self.stores = outputs[len(sums) + len(maxima) :]
         nodes = walk(outputs)
         self.inputs = [(node.value, node.width) for node in nodes if node.op == "input"]
         self.width = max(node.width for node in nodes) or 1
         self._compiled = compiled and bool(self.inputs) and self.width <= _WIDEST_KERNEL
-        self._function = compile_graph(outputs)
+        self._function = compile_graph([*self.sums, *self.maxima, *self.stores])
         self._reducers = [*map(_summer, self.sums), *map(_maximiser, self.maxima)]
 
     def __call__(
         self, values: Mapping[str, Any], rows: int, out: Sequence[Array] = ()
     ) -> list[Any]:
         cells = rows * self.width
-        if cells >= KERNEL_CELLS and self._compiled:
-            return self._run_kernel(values, rows, out)
-        if cells <= _SLICE_CELLS:
-            return self._run_arrays(values, rows, out)
+        if cells >= KERNEL_CELLS and self._compiled and rows >= _FEWEST_KERNEL_ROWS:
+            totals = self._in_parts(values, rows, out, rows - rows % self._kernel.lanes)
+        elif cells > _SLICE_CELLS:
+            totals = self._in_parts(values, rows, out, 0)
+        else:
+            totals = self._run_arrays(values, rows, out)
+        for position, value in self._constants:
+            totals.insert(position, value * rows)
+        return totals
+
+    def _in_parts(
+        self, values: Mapping[str, Any], rows: int, out: Sequence[Array], by_kernel: int
+    ) -> list[Any]:
+        """Give the first rows to the kernel, and the rest to NumPy in slices."""
+        parts = [self._run_kernel(values, by_kernel, out)] if by_kernel else []
         step = -(-_SLICE_CELLS // self.width)
-        parts = []
-        for start in range(0, rows, step):
+        for start in range(by_kernel, rows, step):
             span = slice(start, start + step)
             some = {**values, **{name: values[name][span] for name, _ in self.inputs}}
             parts.append(self._run_arrays(some, min(step, rows - start), [x[span] for x in out]))
-        totals = [np.stack(total, axis=-1) for total in zip(*parts, strict=True)]
-        return [x.sum(-1) if j < len(self.sums) else x.max(-1) for j, x in enumerate(totals)]
+        if len(parts) == 1:
+            return parts[0]
+        totals = map(np.array, zip(*parts, strict=True))
+        return [x.sum(0) if j < len(self.sums) else x.max(0) for j, x in enumerate(totals)]
 
     def _run_arrays(self, values: Mapping[str, Any], rows: int, out: Sequence[Array]) -> list[Any]:
         values = {**values}
@@ -80,13 +97,9 @@ class Program:
         return [reduce(x, rows) for reduce, x in zip(self._reducers, results, strict=False)]
 
     def _run_kernel(self, values: Mapping[str, Any], rows: int, out: Sequence[Array]) -> list[Any]:
-        # A store that simplified to the same number in all columns fills one, and is then copied.
-        alike = [node.width < x.ndim - 1 for node, x in zip(self.stores, out, strict=True)]
-        totals = self._kernel(
-            values, rows, [x[:, 0] if same else x for x, same in zip(out, alike, strict=True)]
-        )
-        for x, same in zip(out, alike, strict=True):
-            if same:
+        totals = self._kernel(values, rows, out)
+        for node, x in zip(self.stores, out, strict=True):
+            if x.ndim == 2 and not node.width:  # it simplified to the same number in all columns
                 x[:, 1:] = x[:, :1]
         return totals
 

@@ -4,16 +4,13 @@ Numba's own ``parallel=True`` aborts when called from several threads or after a
 """
 
 import os
-from collections import deque
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import TypeVar
+from queue import SimpleQueue
 
 from lossmith.errors import InputError
-
-T = TypeVar("T")
 
 
 def thread_count() -> int:
@@ -28,31 +25,58 @@ def thread_count() -> int:
     return min(limits)
 
 
-def run_all(work: Callable[[T], object], tasks: Iterable[T]) -> None:
-    """Call `work` on every task, in this thread and as many others as are allowed."""
-    queue = deque(tasks)
-
-    def drain() -> None:
-        try:
-            while True:
-                try:
-                    task = queue.popleft()
-                except IndexError:
-                    return
-                work(task)
-        finally:
-            queue.clear()  # after an error or Ctrl-C, the other threads stop too
-
-    helpers = []
-    with suppress(RuntimeError):  # no thread can start while the interpreter shuts down
-        for _ in range(min(thread_count(), len(queue)) - 1):
-            helpers.append(_pool(os.getpid()).submit(drain))
+def run_shared(work: Callable[[], object], threads: int) -> None:
+    """Run `work` here and in other threads at once. Each call takes tasks until none is left."""
+    jobs = [_Job(work) for _ in range(threads - 1)]
+    if jobs:
+        _pool(os.getpid()).submit(jobs)
     try:
-        drain()
+        work()
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for job in jobs:
+            job.close()
+
+
+class _Job:
+    """Leaner than a future, whose cost shows when a kernel has just emptied the cache."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        self.work: Callable[[], object] | None = work
+        self.busy = threading.Lock()
+        self.error: Exception | None = None
+
+    def run(self) -> None:
+        with self.busy:
+            try:
+                if self.work:
+                    self.work()
+            except Exception as error:
+                self.error = error
+
+    def close(self) -> None:
+        """Wait for the work if it has begun, and call it off if not."""
+        with self.busy:
+            self.work = None
+        if self.error:
+            raise self.error
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.queue: SimpleQueue[_Job] = SimpleQueue()
+        self.size = 0
+
+    def submit(self, jobs: list[_Job]) -> None:
+        with suppress(RuntimeError):  # where no thread can start, the caller does all the work
+            while self.size < len(jobs):
+                threading.Thread(target=self._serve, name="lossmith", daemon=True).start()
+                self.size += 1
+        for job in jobs[: self.size]:
+            self.queue.put(job)
+
+    def _serve(self) -> None:
+        while True:
+            self.queue.get().run()
 
 
 @cache
@@ -64,6 +88,6 @@ def _usable_cpus(affinity: frozenset[int]) -> int:
 
 
 @cache
-def _pool(process: int) -> ThreadPoolExecutor:
+def _pool(process: int) -> _Pool:
     """One pool a process, since threads do not survive a fork."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="lossmith")
+    return _Pool()

@@ -1,145 +1,156 @@
-"""What generated kernels call: elementary functions that the compiler can vectorise.
+"""The graph's operations on vectors, with elementary functions of our own.
 
-A call into libm keeps a loop scalar, which is about five times slower. These versions are
-branch-free polynomials over a float's bits, good to 2 ulp (`pow` to ``|y log x|`` ulp).
+libm takes one number at a time, which is about five times slower. These are polynomials over a
+float's bits, good to 2 ulp (`power` to about ``|y log x|`` ulp).
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Sequence
+from functools import reduce
 
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
-
-F = TypeVar("F", bound=Callable[..., Any])
-f64, i64 = types.float64, types.int64
+from lossmith.engine.lanes import FLOATS, MASK, NUMBERS, Vector, operation
 
 LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short, so its product with an exponent is exact
 LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
-LOG2_E = 1 / math.log(2)
-SMALLEST_NORMAL = 2.0**-1022
-# Adding this rounds to a whole number and leaves it in the low bits. It converts between floats
-# and 64-bit integers without the instructions for that, which only AVX-512 has.
-ROUNDER = 1.5 * 2.0**52
-ROUNDER_BITS = 0x4338000000000000
-ONE_BITS = 0x3FF0000000000000
+ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, and leaves that in the low bits
+ONE_BITS = 1023 << 52
 ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+ORDINARY = 1000  # the largest exponent, of either sign, that the quick logarithm takes
+
+# Chebyshev fits (mpmath.chebyfit), lowest power first.
+# (2 atanh(s) - 2s) / s³ as a polynomial in s², for |s| up to 3 - 2√2.
+ATANH_TAIL = [
+    0.666666666666667,
+    0.39999999999899505,
+    0.28571428625975487,
+    0.2222221113479508,
+    0.18182889125261723,
+    0.15331721600556042,
+    0.14616449685043406,
+]
+# (e^r - 1 - r) / r², for |r| up to ln(2) / 2.
+EXP_TAIL = [
+    0.5,
+    0.1666666666666667,
+    0.04166666666666667,
+    0.008333333333326141,
+    0.0013888888888883752,
+    0.00019841269874800493,
+    2.4801587325533363e-05,
+    2.7557255425746435e-06,
+    2.7557273661348637e-07,
+    2.510520637395701e-08,
+    2.0914679376583935e-09,
+]
+
+operation(NUMBERS, "op_add")(Vector.__add__)
+operation(NUMBERS, "op_sub")(Vector.__sub__)
+operation(NUMBERS, "op_mul")(Vector.__mul__)
+operation(NUMBERS, "op_div")(Vector.__truediv__)
+operation(NUMBERS, "op_neg")(Vector.__neg__)
+operation(NUMBERS, "op_abs")(Vector.__abs__)
+operation(NUMBERS, "op_where")(Vector.select)
+operation(NUMBERS, "op_sqrt")(lambda x: x.call("sqrt"))
+operation(NUMBERS, "op_max")(lambda a, b: ((a < b) | b.compare("!=", b)).select(b, a))
+operation(NUMBERS, "op_min")(lambda a, b: ((a > b) | b.compare("!=", b)).select(b, a))
+operation(NUMBERS, "op_log")(lambda x: log_sum(x.like(0.0), x))
+operation(NUMBERS, "op_log1p")(lambda x: log_sum(x.like(1.0), x))
+operation(MASK, "op_lt")(Vector.__lt__)
+operation(MASK, "op_le")(lambda a, b: a.compare("<=", b))
+operation(MASK, "op_eq")(lambda a, b: a.compare("==", b))
+operation(MASK, "op_ne")(lambda a, b: a.compare("!=", b))
+operation(MASK, "op_is_column")(lambda a, b: a.compare("==", b))
+operation(MASK, "op_and")(Vector.__and__)
+operation(MASK, "op_or")(Vector.__or__)
+operation(MASK, "op_not")(lambda mask: mask.emit("not_", mask))
 
 
-def _instruction(signature: Any, emit: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that is a few LLVM instructions."""
-    typed = signature, lambda context, builder, _, args: emit(builder, *args)
-    typers = [lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed]
-    return cast(Callable[..., Any], intrinsic(typers[len(signature.args) - 1]))
+def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+    """Horner's rule on the even and the odd powers side by side, which halves the wait."""
+    square = x * x
+    even, odd = (
+        reduce(lambda total, c: total.fma(square, c), part[-2::-1], x.like(part[-1]))
+        for part in (coefficients[::2], coefficients[1::2])
+    )
+    return odd.fma(x, even)
 
 
-def _inlined(function: F) -> F:
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(F, njit(forceinline=True, error_model="numpy", **options)(function))
+def _usually(holds: Vector, quick: Callable[[], Vector], careful: Callable[[], Vector]) -> Vector:
+    """Branch to the quick code if the mask holds in every lane."""
+    builder, results = holds.builder, []
+    with builder.if_else(holds.all(), likely=True) as branches:
+        for branch, emit in zip(branches, (quick, careful), strict=True):
+            with branch:
+                results.append((emit().value, builder.block))
+    merged = builder.phi(FLOATS)
+    for result in results:
+        merged.add_incoming(*result)
+    return Vector(builder, merged)
 
 
-def _fma(builder: Any, *args: Any) -> Any:
-    double = ir.DoubleType()
-    kind = ir.FunctionType(double, [double] * 3)
-    return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [double], kind), args)
+def _split_exp(x: Vector, lowest: float) -> tuple[Vector, Vector, Vector]:
+    """k, r and t such that e^x = 2^k (1 + r + t), where r is exact and t is small."""
+    x = (x < lowest).select(lowest, x)
+    x = (x > 710.0).select(710.0, x)
+    k = x.fma(1 / math.log(2), ROUNDER) - ROUNDER
+    exact, rest = k.fma(-LN2_HIGH, x), k * -LN2_LOW
+    r = exact + rest
+    return k, exact, (r * r).fma(_polynomial(r, EXP_TAIL), rest)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    flags = ("nnan", "nsz")
-    return builder.select(builder.fcmp_ordered(">", a, b, flags=flags), a, b, flags=flags)
+def _two_to_the(k: Vector) -> Vector:
+    return ((k + (ROUNDER + 1023)).bits() << 52).from_bits()
 
 
-def _polynomial(coefficients: list[float]) -> Callable[[float], float]:
-    def horner(builder: Any, x: Any) -> Any:
-        total = x.type(coefficients[-1])
-        for coefficient in reversed(coefficients[:-1]):
-            total = _fma(builder, total, x, x.type(coefficient))
-        return total
-
-    return _instruction(f64(f64), horner)
-
-
-_bits = _instruction(i64(f64), lambda builder, x: builder.bitcast(x, ir.IntType(64)))
-_float = _instruction(f64(i64), lambda builder, x: builder.bitcast(x, ir.DoubleType()))
-_exponent_field = _instruction(i64(i64), lambda builder, x: builder.lshr(x, x.type(52)))
-fma = _instruction(f64(f64, f64, f64), _fma)
-where = _instruction(f64(types.boolean, f64, f64), lambda builder, *args: builder.select(*args))
-# Only these two may be reordered across rows. Blanket fastmath would also remove checks for NaN.
-add_up = _instruction(f64(f64, f64), lambda builder, a, b: builder.fadd(a, b, flags=("reassoc",)))
-keep_largest = _instruction(f64(f64, f64), _larger)
-
-_exp_tail = _polynomial([1 / math.factorial(n) for n in range(2, 14)])  # (e^r - 1 - r) / r²
-_atanh_tail = _polynomial([2 / n for n in range(3, 23, 2)])  # (2 atanh(s) - 2s) / s³, in s²
-
-
-@_inlined
-def maximum(a: float, b: float) -> Any:
-    return where((a > b) | (a != a), a, b)
-
-
-@_inlined
-def minimum(a: float, b: float) -> Any:
-    return where((a < b) | (a != a), a, b)
-
-
-@_inlined
-def _split_exp(x: float, lowest: float) -> tuple[float, float, float]:
-    """k, r and t such that e^x = 2^k (1 + r + t), where t is small beside r."""
-    x = where(x < lowest, lowest, where(x > 710.0, 710.0, x))
-    k = fma(x, LOG2_E, ROUNDER) - ROUNDER
-    high = fma(k, -LN2_HIGH, x)
-    r = fma(k, -LN2_LOW, high)
-    return k, high, fma(r * r, _exp_tail(r), -LN2_LOW * k)
-
-
-@_inlined
-def exp(x: float) -> Any:
+@operation(NUMBERS, "op_exp")
+def exp(x: Vector) -> Vector:
     k, r, t = _split_exp(x, -746.0)
-    # Two factors, since 2^k alone can be out of range where the result is not.
-    half = fma(k, 0.5, ROUNDER)
-    rest = k - (half - ROUNDER) + ROUNDER
-    return (1.0 + (r + t)) * _float((_bits(half) + 1023) << 52) * _float((_bits(rest) + 1023) << 52)
+    mantissa = r + t + 1.0
+
+    def in_two_steps() -> Vector:  # 2^k alone can be out of range where the result is not
+        half = k.fma(0.5, ROUNDER) - ROUNDER
+        return mantissa * _two_to_the(half) * _two_to_the(k - half)
+
+    return _usually(abs(k) < 1000.0, lambda: mantissa * _two_to_the(k), in_two_steps)
 
 
-@_inlined
-def expm1(x: float) -> Any:
+@operation(NUMBERS, "op_expm1")
+def expm1(x: Vector) -> Vector:
     k, r, t = _split_exp(x, -40.0)
-    half = _float((_bits(k + ROUNDER) + 1022) << 52)  # 2^(k-1)
-    return where(k == 0.0, r + t, 2.0 * fma(half, t, fma(half, r, half - 0.5)))
+    half = _two_to_the(k - 1.0)
+    return k.compare("==", 0.0).select(r + t, half.fma(t, half.fma(r, half - 0.5)) * 2.0)
 
 
-@_inlined
-def _log_of_sum(x: float, small: float, shift: float) -> Any:
-    """log(x + small) - shift · log 2, for a normal x and a `small` below its last digit."""
-    biased = _exponent_field(_bits(x) + (ONE_BITS - ROOT_HALF_BITS))
-    k = _float(biased + ROUNDER_BITS) - (ROUNDER + 1023.0) - shift
-    m = _float(_bits(x) - (biased << 52) + ONE_BITS)  # x / 2^k, within a factor √2 of 1
-    f = fma(small, where(k < 64.0, _float((2046 - biased) << 52), 0.0), m - 1.0)
-    s = f / (2.0 + f)
-    half_square = 0.5 * f * f
-    tail = fma(s, fma(s * s, _atanh_tail(s * s), half_square), k * LN2_LOW)
-    result = fma(k, LN2_HIGH, f - (half_square - tail))
-    edge = where(x == 0.0, -math.inf, where(x > 0.0, x, math.nan))
-    return where((x > 0.0) & (x < math.inf), result, edge)
+def _quick_log(a: Vector, x: Vector, shift: Vector | None = None) -> Vector:
+    exponent = ((a + x).bits() - ROOT_HALF_BITS) & -(1 << 52)
+    scale = (exponent.like(ONE_BITS) - exponent).from_bits()
+    f = x.fma(scale, a.fma(scale, -1.0))  # (a + x) / 2^k - 1, without rounding a + x
+    k = x.emit("sitofp", exponent >> 52, FLOATS)
+    s = f / (f + 2.0)  # log(1 + f) = 2 atanh(s)
+    z = s * s
+    log_of_mantissa = s.fma(z.fma(_polynomial(z, ATANH_TAIL), -f), f)
+    return (k if shift is None else k + shift).fma(math.log(2), log_of_mantissa)
 
 
-@_inlined
-def log(x: float) -> Any:
-    tiny = x < SMALLEST_NORMAL
-    return _log_of_sum(where(tiny, x * 2.0**54, x), 0.0, where(tiny, 54.0, 0.0))
+@operation(NUMBERS, "op_log_sum")
+def log_sum(a: Vector, x: Vector) -> Vector:
+    """``log(a + x)``, where each a is 0 or 1."""
+    total = a + x
+
+    def careful() -> Vector:
+        tiny, huge = total < 2.0**-ORDINARY, total > 2.0 ** (ORDINARY - 1)
+        scaled = x * tiny.select(2.0**100, huge.select(2.0**-100, 1.0))
+        result = _quick_log(a, scaled, tiny.select(-100.0, huge.select(100.0, 0.0)))
+        edge = total.compare("==", 0.0).select(-math.inf, (total > 0.0).select(total, math.nan))
+        return ((total > 0.0) & (total < math.inf)).select(result, edge)
+
+    is_ordinary = total.bits() - (ONE_BITS - (ORDINARY << 52)) < 2 * ORDINARY << 52
+    return _usually(is_ordinary, lambda: _quick_log(a, x), careful)
 
 
-@_inlined
-def log1p(x: float) -> Any:
-    rounded = 1.0 + x
-    return _log_of_sum(rounded, x - (rounded - 1.0), 0.0)
-
-
-@_inlined
-def power(x: float, y: float) -> Any:
-    size = exp(y * log(abs(x)))
-    whole = abs(y) + 2.0**52
-    odd = where((_bits(whole) & 1) == 1, -size, size)
-    signed = where(x < 0.0, where(whole - 2.0**52 == abs(y), odd, math.nan), size)
-    return where((y == 0.0) | (x == 1.0), 1.0, signed)
+@operation(NUMBERS, "op_pow")
+def power(x: Vector, y: Vector) -> Vector:
+    size = exp(y * log_sum(x.like(0.0), abs(x)))
+    is_whole, is_even = (z.call("floor").compare("==", z) for z in (y, y * 0.5))
+    signed = (x < 0.0).select(is_whole.select(is_even.select(size, -size), math.nan), size)
+    return (y.compare("==", 0.0) | x.compare("==", 1.0)).select(1.0, signed)
