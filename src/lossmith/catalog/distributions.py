@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from lossmith.catalog.numerics import relative_entropy
 from lossmith.catalog.registry import register
 from lossmith.core.domains import UNIT, Domain, Interval
-from lossmith.core.formulas import Value, refined, xlogy
+from lossmith.core.formulas import Value, xlogy
 from lossmith.core.objective import RowMean
 
 DISTRIBUTIONS = {
@@ -15,17 +16,6 @@ DISTRIBUTIONS = {
     "allowed": {"base": Interval(1, math.inf)},
     "train_with": "use log_loss, which takes a distribution as a soft target",
 }
-
-
-def relative_entropy(p: Value, q: Value) -> Value:
-    """``p ln(p / q) - p + q``, which is never negative, to full precision when p is near q."""
-    plain = np.where(p > 0, p * (np.log(p) - np.log(q)), 0) - p + q
-    # ln(p / q) is 2 atanh(r). Its first term cancels -p + q, and the rest is a short series.
-    r = (p - q) / (p + q)
-    series: Value = 0.0
-    for n in range(17, 1, -2):
-        series = (series + 1 / n) * r**2
-    return refined(plain, np.where(np.abs(r) < 0.1, r * (p - q + 2 * p * series), plain))
 
 
 @register(
@@ -72,3 +62,21 @@ def kl_divergence(p: Value, q: Value, *, base: float = math.e) -> Value:
     0.1438
     """
     return np.sum(relative_entropy(p, q), axis=-1) / math.log(base)
+
+
+@register(
+    RowMean,
+    equation="(KL(p, m) + KL(q, m)) / 2, m = (p + q) / 2",
+    advice="To compare two distributions when neither is the truth. It is symmetric and finite.",
+    range=lambda base: Interval(0, math.log(2, base), includes_low=True, includes_high=True),
+    **DISTRIBUTIONS,
+)
+def js_divergence(p: Value, q: Value, *, base: float = math.e) -> Value:
+    """Jensen-Shannon divergence. SciPy's ``jensenshannon`` is its square root.
+
+    >>> ls.js_divergence([1, 0], [0, 1], base=2)
+    1.0
+    """
+    middle = (p + q) / 2
+    both = relative_entropy(p, middle) + relative_entropy(q, middle)
+    return np.minimum(np.sum(both, axis=-1) / 2, math.log(2)) / math.log(base)

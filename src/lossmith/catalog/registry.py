@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from lossmith.core.definition import BUILT_IN, Definition, Formula
 from lossmith.core.metric import Metric
+from lossmith.core.objective import Objective
 from lossmith.errors import InputError, did_you_mean
 
 M = TypeVar("M", bound=Metric)
@@ -34,7 +35,7 @@ def metrics() -> list[Metric]:
     >>> "rmse" in [metric.name for metric in metrics()]
     True
     """
-    return list(dict.fromkeys(_by_name.values()))
+    return [_by_name[name] for name in BUILT_IN]
 
 
 def get(metric: str | Metric) -> Metric:
@@ -54,8 +55,22 @@ def get(metric: str | Metric) -> Metric:
     found = _by_name.get(name.lower())
     if found is None:
         hint = did_you_mean(name, _by_name) or " The command `lossmith metrics` lists them all."
+        if name.startswith("neg_"):
+            hint += " Scores here are never negated."
+        elif "," in name:
+            hint = " Give each metric on its own."
         raise InputError(f"There is no metric {name[:80]!r}.{hint}")
     return found.with_params(**params) if params else found
+
+
+def get_objective(objective: str | Metric) -> Objective:
+    """The same for something to train on."""
+    return get(objective).as_objective()
+
+
+def alias(name: str, metric: Metric) -> None:
+    """Another library's name for a metric with certain parameters."""
+    _by_name[name] = metric
 
 
 def parse_call(text: str) -> tuple[str, dict[str, Any]]:

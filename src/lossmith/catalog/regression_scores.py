@@ -5,9 +5,20 @@ import math
 import numpy as np
 
 from lossmith.catalog.registry import register
-from lossmith.core.domains import Interval
-from lossmith.core.formulas import Value, count, largest, mean_square, undefined_if, variance
+from lossmith.core.domains import REAL, Interval
+from lossmith.core.formulas import (
+    Value,
+    count,
+    largest,
+    mean,
+    mean_square,
+    summary,
+    undefined_if,
+    variance,
+)
 from lossmith.core.metric import Metric
+from lossmith.core.objective import RowMean
+from lossmith.core.summaries import Outcome, Values
 from lossmith.errors import InputError
 
 AT_MOST_ONE = Interval(-math.inf, 1, includes_high=True)
@@ -18,9 +29,10 @@ AT_MOST_ONE = Interval(-math.inf, 1, includes_high=True)
     equation="max |y - p|",
     advice="The worst case is what matters. One row decides it, and it grows with the data.",
     train_with="use mse, which punishes large errors most",
+    takes_worst_output=True,
 )
 def max_error(y: Value, p: Value) -> Value:
-    """The largest absolute error. Weights only decide which rows count.
+    """The largest absolute error, in any output. Weights only decide which rows count.
 
     >>> ls.max_error([3, 5, 10], [4, 5, 5])
     5.0
@@ -75,3 +87,91 @@ def adjusted_r2(y: Value, p: Value, *, n_features: int) -> Value:
     return undefined_if(
         freedom <= 0, "n - k - 1 is 0 or less: too few rows for n_features", adjusted
     )
+
+
+@register(
+    Metric,
+    equation="1 - var(y - p) / var(y)",
+    advice="As for r2, where a constant bias does not matter because it can be corrected.",
+    aliases=("explained_variance_score",),
+    best="higher",
+    range=AT_MOST_ONE,
+    train_with="use mse",
+    output_weight=variance,
+)
+def explained_variance(y: Value, p: Value) -> Value:
+    """R² with the mean error forgiven.
+
+    >>> ls.explained_variance([1, 2, 3], [11, 12, 13])
+    1.0
+    """
+    return undefined_if(variance(y) <= 0, "y_true is constant", 1 - variance(y - p) / variance(y))
+
+
+@register(
+    RowMean,
+    equation="mean (p - y)",
+    advice="To see whether predictions run high (above 0) or low. Errors cancel, so read it "
+    "beside another metric.",
+    best="zero",
+    range=REAL,
+    train_with="use mse, whose best predictions have no bias",
+)
+def bias(y: Value, p: Value) -> Value:
+    """The mean error, which is positive when predictions are too high.
+
+    >>> ls.bias([1, 2], [3, 1])
+    0.5
+    """
+    return p - y
+
+
+@register(
+    RowMean,
+    equation="mean 2|y - p| / (|y| + |p|)",
+    advice="A bounded relative error, where forecasting convention asks for it.",
+    range=Interval(0, 2, includes_low=True, includes_high=True),
+    train_with="use msle or mape, which also measure relative errors",
+)
+def smape(y: Value, p: Value) -> Value:
+    """Symmetric mean absolute percentage error, as a ratio. Predicting 0 for 0 costs nothing.
+
+    >>> ls.smape([1, 0], [3, 0])
+    0.5
+    """
+    return np.where(y == p, 0, 2 * np.abs(y - p) / (np.abs(y) + np.abs(p)))
+
+
+@register(
+    Metric,
+    equation="Σ|y - p| / Σ|y|",
+    advice="A relative error for a target with zeros or small values, such as demand by item.",
+    train_with="use mae, which has the same minimum",
+)
+def wape(y: Value, p: Value) -> Value:
+    """Weighted absolute percentage error, as a ratio.
+
+    >>> ls.wape([0, 8], [1, 7])
+    0.25
+    """
+    size = mean(np.abs(y))
+    return undefined_if(size == 0, "y_true is all zero", mean(np.abs(y - p)) / size)
+
+
+def _medians(values: Values) -> Outcome:
+    return Outcome([tally.quantile(0.5) for tally in values.tallies])
+
+
+@register(
+    Metric,
+    equation="median |y - p|",
+    advice="To state the typical error, untouched by outliers. It ignores the worse half.",
+    train_with="use mae or huber",
+)
+def median_absolute_error(y: Value, p: Value) -> Value:
+    """The median size of the error. Weights act as repeated rows.
+
+    >>> ls.median_absolute_error([0, 0, 0], [1, 2, 100])
+    2.0
+    """
+    return summary(Values, _medians, [np.abs(y - p)])

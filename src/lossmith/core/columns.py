@@ -63,8 +63,16 @@ class Stack:
 
 
 def as_column(data: Any, name: str) -> Column:
-    column = Column(name, data) if type(data) is np.ndarray else _unwrap(data, name)
-    values = column.values
+    try:
+        return _tidy(Column(name, data) if type(data) is np.ndarray else _unwrap(data, name), data)
+    except (TypeError, RuntimeError, OverflowError) as error:
+        raise InputError(
+            f"{name} cannot be read as an array of numbers or labels: {error}"
+        ) from error
+
+
+def _tidy(column: Column, data: Any) -> Column:
+    name, values = column.name, column.values
     if values.ndim != 1:
         if values.ndim != 2 or not values.shape[1]:
             found = f"shape {values.shape}" if values.ndim else f"a single {type(data).__name__}"
@@ -98,6 +106,8 @@ def _unwrap(data: Any, name: str) -> Column:
         return Column(name, (tensor.float() if is_exotic else tensor).numpy())
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         return _from_arrow(data, name)
+    if isinstance(data, list | tuple) and data and _is(data[0], "numpy.ma", "MaskedArray"):
+        data = np.ma.array(data)
     if _is(data, "numpy.ma", "MaskedArray") and data.mask.any():
         missing = np.nan if data.dtype.kind in "fiu" else None
         return Column(name, np.where(data.mask, missing, data.data))  # type: ignore[arg-type]
@@ -123,7 +133,10 @@ def _from_pandas(data: Any, name: str) -> Column:
     if data.ndim == 2:
         if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in data.dtypes):
             values = data.to_numpy(np.result_type(bool, *data.dtypes))
-            return Column(name, values, headers=tuple(data.columns), index=index)
+            is_named = not _is(data.columns, "pandas", "RangeIndex") or data.columns[:1].any()
+            return Column(
+                name, values, headers=tuple(data.columns) if is_named else None, index=index
+            )
         parts = [series for _, series in data.items()]
         return replace(_stack(Stack(parts, data.columns), name), index=index)
     if isinstance(data.dtype, np.dtype) and data.dtype.kind != "O":
@@ -150,8 +163,11 @@ def _from_arrow(data: Any, name: str) -> Column:
     if dtype == pl.Struct:
         frame = series.struct.unnest()
         return _stack(Stack(frame.get_columns(), frame.columns), name)
-    if dtype.is_nested():
-        return _unwrap(series.to_numpy() if dtype == pl.Array else series.to_list(), name)
+    if dtype == pl.List:
+        lengths = series.list.len().drop_nulls().unique()
+        if len(lengths) != 1:
+            raise InputError(f"{name} must have rows of equal length.")
+        series = series.list.to_array(lengths[0])
     if dtype in (pl.String, pl.Categorical, pl.Enum) or (
         dtype == pl.Boolean and series.has_nulls()
     ):
@@ -168,6 +184,8 @@ def _from_arrow(data: Any, name: str) -> Column:
 
 def _stack(stack: Stack, name: str) -> Column:
     parts = [as_column(part, name) for part in stack.parts]
+    if len(parts) == 1:
+        return parts[0]
     for header, part in zip(stack.headers, parts, strict=True):
         if part.width or not all(map(is_number, part.labels or ())):
             raise InputError(f"Column {header!r} of {name} must hold one number a row.")

@@ -8,13 +8,21 @@ from typing import Literal
 import numpy as np
 
 from lossmith.core.batch import Batch
-from lossmith.core.columns import Column
+from lossmith.core.columns import Column, is_number
 from lossmith.errors import InputError
 
 Labels = tuple[Hashable, ...]
 
-# How the truth is held: as it is, in one of three binary forms, or as the position of its class.
-Coding = Literal["plain", "zero_one", "signed", "soft", "index"]
+Coding = Literal[
+    "plain",  # as formulas see it
+    "zero_one",  # two classes
+    "signed",  # two classes, as -1 and +1
+    "soft",  # the probability of the positive class
+    "index",  # the position of the class among the columns
+    "code",  # a position among labels, known to be valid
+    "above",  # a score that picks the positive class if it passes a threshold
+    "top",  # a row of scores that picks the class of the highest
+]
 
 SAMPLE = 256  # rows to look at before a pass
 NAME_THE_CLASSES = "Give the class of each column of predictions, in order, with labels=[...]."
@@ -36,14 +44,24 @@ def listed(labels: Iterable[Hashable]) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
 
 
-def binary_truth(batch: Batch, pos_label: Hashable) -> tuple[Column, Coding, Labels]:
+def in_order(labels: Iterable[Hashable]) -> Labels:
+    """Numbers by size, then anything else by its text."""
+    return tuple(sorted(labels, key=lambda x: (0, x) if is_number(x) else (1, str(x))))
+
+
+def binary_truth(
+    batch: Batch, pos_label: Hashable, classes: Labels | None
+) -> tuple[Column, Coding, Labels]:
     """The truth as numbers in which 1 is the positive class, and the labels that were not it."""
     truth = batch.truth
+    if classes and len(classes) != 2:
+        raise InputError(f"One prediction a row is for two classes, not labels= {listed(classes)}.")
     if pos_label is None:
-        if any(label not in (0, 1, -1) for label in truth.labels or ()):
+        named = (*(truth.labels or ()), *map(_spelt, classes or ()))
+        if any(label not in (0, 1, -1) for label in named):
             raise InputError(
-                f"{truth.name} has the labels {listed(truth.labels or ())}. Say which one the "
-                f"predictions are for, as in pos_label={(truth.labels or ())[-1]!r}, or give a "
+                f"{truth.name} has the labels {listed(dict.fromkeys(named))}. Say which one the "
+                f"predictions are for, as in pos_label={named[-1]!r}, or give a "
                 "column of predictions for each class."
             )
         return _known_labels(batch, batch.numbers(truth))
@@ -52,7 +70,18 @@ def binary_truth(batch: Batch, pos_label: Hashable) -> tuple[Column, Coding, Lab
     positive = find(pos_label, labels)
     negatives = tuple(label for k, label in enumerate(labels) if k != positive)
     check_negatives(negatives, pos_label, truth.name)
+    if classes:
+        check_pos_label(pos_label, classes)
+        class_indices(batch, classes)
+    elif positive is None and any(_is_slip(pos_label, label) for label in labels):
+        check_pos_label(pos_label, labels)
     return truth.recoded([k == positive for k in range(len(labels))], bool), "zero_one", negatives
+
+
+def _is_slip(pos_label: Hashable, label: Hashable) -> bool:
+    """Whether a batch of one label is more likely misnamed than without a positive row."""
+    is_respelt = str(pos_label).strip().casefold() == str(label).strip().casefold()
+    return is_respelt or (is_text(pos_label) and not isinstance(label, str))
 
 
 def _known_labels(batch: Batch, truth: Column) -> tuple[Column, Coding, Labels]:
@@ -74,7 +103,7 @@ def check_negatives(negatives: Collection[Hashable], pos_label: Hashable, name: 
     if len(negatives) > 1:
         positive = "1" if pos_label is None else f"pos_label={pos_label!r}"
         raise InputError(
-            f"{name} has the labels {listed(sorted(negatives, key=str))} besides {positive}, but "
+            f"{name} has the labels {listed(in_order(negatives))} besides {positive}, but "
             "one prediction a row is for two classes. Check the labels, or give a column of "
             "predictions for each class."
         )
@@ -89,21 +118,42 @@ def column_classes(batch: Batch, prediction: Column, labels: Labels | None) -> L
                 f"labels= must name the {width} columns of {prediction.name}, once each, but is "
                 f"{listed(labels)}."
             )
-        order = [find(header, labels) for header in headers or ()]
-        if headers != tuple(range(width)) and None not in order and order != sorted(order):  # type: ignore[type-var]
-            raise InputError(
-                f"labels= is {listed(labels)}, but the columns of {prediction.name} are named "
-                f"{listed(headers or ())}, in another order. Leave labels= out to use the names."
-            )
+        check_same_order("labels=", labels, prediction.name, headers)
         return labels
-    has_text = any(isinstance(label, str) for label in truth.labels or ())
     if headers and len(set(headers)) == width:
-        if has_text:
-            return headers
         spelt = tuple(map(_spelt, headers))
-        if not any(isinstance(header, str) for header in spelt):
+        if any(isinstance(label, str) for label in truth.labels or ()):
+            return headers
+        if not all(isinstance(header, str) for header in spelt):
             return spelt
+        # Names such as "p_1" are not labels, but can show that the positions are not either.
+        numbers = [re.search(r"\d+$", str(header)) for header in headers]
+        if (
+            not truth.width
+            and all(numbers)
+            and [int(n[0]) for n in numbers if n] != [*range(width)]
+        ):
+            raise InputError(
+                f"The columns of {prediction.name} are named {listed(headers)}, so they may not be "
+                f"the classes 0 to {width - 1} in order. {NAME_THE_CLASSES}"
+            )
     return tuple(range(width))
+
+
+def check_same_order(name: str, names: Labels | None, other: str, others: Labels | None) -> None:
+    """Columns pair by position, so a name that both sides have must stand in the same place."""
+    if names and others and names != others:
+        places = {_spelt(label): place for place, label in enumerate(names)}
+        if any(places.get(_spelt(label), place) != place for place, label in enumerate(others)):
+            raise InputError(
+                f"{name} and {other} have the same columns in another order: {listed(names)} and "
+                f"{listed(others)}. Put them in one order."
+            )
+
+
+def check_pos_label(pos_label: Hashable, classes: Labels) -> None:
+    if pos_label is not None and find(pos_label, classes) is None:
+        raise InputError(f"pos_label={pos_label!r} is not among the classes {listed(classes)}.")
 
 
 def class_indices(batch: Batch, classes: Labels) -> Column:

@@ -8,16 +8,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Literal, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 
 import numpy as np
 
-from lossmith.core import checks
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Column, as_column
 from lossmith.core.definition import DIRECTIONS, REQUIRED, Definition, Task
 from lossmith.core.domains import Domain, Interval
-from lossmith.core.labels import Coding
 from lossmith.core.links import Link
 from lossmith.core.plan import fold
 from lossmith.core.readers import Reader, Shape
@@ -26,6 +24,7 @@ from lossmith.engine.graph import (
     ZERO,
     Node,
     per_column,
+    row_max,
     row_sum,
     source,
     substitute,
@@ -34,12 +33,24 @@ from lossmith.engine.graph import (
     unroll,
 )
 from lossmith.engine.tracing import Tracer, number
-from lossmith.errors import InputError, OmittedRowsWarning, count_of
+from lossmith.errors import (
+    FormulaError,
+    InputError,
+    NotAnObjectiveError,
+    OmittedRowsWarning,
+    count_of,
+)
+
+if TYPE_CHECKING:
+    from lossmith.core.objective import Objective
 
 NanPolicy = Literal["raise", "omit"]
 Reduction = Literal["mean", "sum", "none"]
 
+Scored = tuple[Any, int, Warning | None]  # a value, the rows omitted, and anything to warn of
+
 _MOST_VARIANTS = 256
+_UNNAMED = Shape()
 
 
 class Metric:
@@ -56,16 +67,15 @@ class Metric:
 
     def __init__(self, definition: Definition, params: Mapping[str, Any] | None = None) -> None:
         bound = definition.bind(params or {})
-        kind: Any = "classes" if definition.task in ("classification", "margin") else "numbers"
         vars(self).update(
             definition=definition,
             name=definition.name,
             task=definition.task,
-            reader=Reader(kind, bound.get("pos_label"), bound.get("labels")),
+            reader=_reader(definition.task, bound),
             _bound=bound,
             __name__=definition.name,
             __doc__=definition.formula.__doc__,
-            __module__=definition.formula.__module__,
+            __module__=getattr(definition.formula, "__module__", None),
         )
 
     def __call__(
@@ -90,28 +100,22 @@ class Metric:
         return value
 
     @np.errstate(all="ignore")
-    def _score(
-        self, batch: Batch, nan_policy: str, reduction: str
-    ) -> tuple[Any, int, Warning | None]:
+    def _score(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         if reduction != "mean":
             return self._reduce(batch, nan_policy, reduction)
         return self._fold(self._request, batch, nan_policy)
 
-    def _fold(
-        self, request: Request, batch: Batch, nan_policy: str
-    ) -> tuple[Any, int, Warning | None]:
+    def _fold(self, request: Request, batch: Batch, nan_policy: str) -> Scored:
         state = fold(request, batch, nan_policy)
         value, warning = state.scores()[0]
-        return np.atleast_1d(value) if self.is_per_output else value, state.omitted, warning
+        return value, state.omitted, warning
 
-    def _reduce(
-        self, batch: Batch, nan_policy: str, reduction: str
-    ) -> tuple[Any, int, Warning | None]:
+    def _reduce(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         raise InputError(
             f"{self.name} is not the mean of a loss for each row, so it has no reduction."
         )
 
-    def batch(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Batch:
+    def batch(self, y_true: Any, y_pred: Any, sample_weight: Any, name: str = "y_pred") -> Batch:
         """The arguments of a direct call."""
         if (y_pred is None) != (self.definition.arity == 1):
             wanted = "one distribution" if y_pred is not None else "the truth and the predictions"
@@ -120,7 +124,7 @@ class Metric:
             truth = _distributions(y_true, "p")
             prediction = truth if y_pred is None else _distributions(y_pred, "q")
         else:
-            truth, prediction = as_column(y_true, "y_true"), as_column(y_pred, "y_pred")
+            truth, prediction = as_column(y_true, "y_true"), as_column(y_pred, name)
         weight = None if sample_weight is None else as_column(sample_weight, "sample_weight")
         batch = Batch(truth, (prediction,), weight)
         if not truth.values.size:
@@ -154,6 +158,11 @@ class Metric:
         return self._bound.get(name, self.definition.options.get(name))
 
     @property
+    def reading_options(self) -> dict[str, Any]:
+        """Those that are set, such as ``raw`` and ``pos_label``."""
+        return {name: value for name, value in self._bound.items() if name not in self.params}
+
+    @property
     def greater_is_better(self) -> bool:
         return self.definition.best == "higher"
 
@@ -163,7 +172,8 @@ class Metric:
 
     @property
     def range(self) -> Interval:
-        return self.definition.range
+        declared = self.definition.range
+        return declared if isinstance(declared, Interval) else declared(**self.params)
 
     @cached_property
     def domain(self) -> Domain:
@@ -199,16 +209,17 @@ class Metric:
         return self.definition.train_with
 
     @cached_property
-    def is_per_output(self) -> bool:
-        return bool(self.option("multioutput") == "raw_values")
+    def has_several_values(self) -> bool:
+        is_per_class = self.task != "any" and self.params.get("average", "") is None
+        return is_per_class or self.option("multioutput") == "raw_values"
 
     # Its graphs
 
     def trace_score(self, y: Node, p: Node, shape: Shape, *, summed: bool = False) -> Node:
         """The score's graph, whose leaves are statistics of the rows."""
-        return self._across_outputs(self._trace(y, p), y)
+        return self._across_outputs(self.trace_formula(y, p, shape), y)
 
-    def _trace(self, y: Node, p: Node) -> Node:
+    def trace_formula(self, y: Node, p: Node, shape: Shape = _UNNAMED) -> Node:
         """The formula's graph, given the truth and the predictions or raw scores."""
         definition = self.definition
         for name, default in definition.defaults.items():
@@ -216,7 +227,7 @@ class Metric:
                 raise InputError(
                     f"{self.name} needs the parameter {name}, as in {self.name}({name}=3)."
                 )
-        if self.option("raw"):
+        if self.option("raw") and self.task != "decision":  # whose reader has seen to that
             p = self.link.trace_inverse(p)
         if self.task == "distribution":
             if not y.width:
@@ -224,24 +235,31 @@ class Metric:
             graph = self._call(y / row_sum(y), p / row_sum(p))
         elif self.task == "regression":
             inputs = {source("y"): y, source("p"): p}  # traced narrow, so that outputs cannot mix
-            (graph,) = substitute([self._call(*inputs)], inputs)
-        elif not definition.multiclass:
+            (graph,) = substitute([self._call(source("y"), source("p"))], inputs)
+        elif definition.columns == "never" and self.task != "any":
             if y.width:
                 raise InputError(f"{self.name} is for two classes. Give the positive one's column.")
             graph = self._call(2 * y - 1 if self.task == "margin" else y, p)
-        elif y.width:
-            graph = self._call(y, p)
+        elif y.width or definition.columns != "always":
+            graph = self._call(y, p, shape)
         else:
             other = ZERO if self.task == "margin" else 1 - p
             pairs = {source("y", 2): (1 - y, y), source("p", 2): (other, p)}
-            graph = unroll(self._call(*pairs), pairs)
-        if self.option("raw"):  # the plain form cancels the link, and then needs no refining
-            (graph,) = transform([graph], lambda n: n.args[0] if n.op == "refined" else None)
+            graph = unroll(self._call(source("y", 2), source("p", 2)), pairs)
+        if self.option("raw"):
+            (graph,) = transform(
+                [graph], lambda n: n.args[0] if n.op == "refined" and n.value else None
+            )
         return graph
 
-    def _call(self, y: Node, p: Node) -> Node:
+    def _call(self, y: Node, p: Node, shape: Shape = _UNNAMED) -> Node:
         arrays = [Tracer(y), Tracer(p)][: self.definition.arity]
-        return number(self.definition.formula(*arrays, **self.params))
+        context = {"_classes": shape.classes, "_pos_label": self.reader.pos_label}
+        wanted = {name: context[name] for name in self.definition.context}
+        graph = number(self.definition.formula(*arrays, **self.params, **wanted))
+        if graph.width and self.definition.columns == "always":
+            raise FormulaError(f"{self.name} must give one number a row: use np.sum(..., axis=-1).")
+        return graph
 
     def _across_outputs(self, x: Node, y: Node) -> Node:
         """Combine a value for each output of a regression into one, as `multioutput` says."""
@@ -252,6 +270,8 @@ class Metric:
             )
         if not y.width or how in (None, "raw_values"):
             return x
+        if how == "worst":
+            return row_max(x)
         if how == "uniform_average":
             return row_sum(x, y.width) / y.width
         if isinstance(how, tuple):
@@ -261,24 +281,20 @@ class Metric:
             weights = number(self.definition.output_weight(Tracer(y)))
         return row_sum(times(weights, x)) / row_sum(weights)
 
-    def checks(self, y: Node, p: Node, coding: Coding) -> list[checks.Check]:
-        """The rules for its input. `y` is the truth as it is held."""
-        found, name, is_raw = [], str(self), self.option("raw")
-        is_probability = self.link.name == "logit" and not is_raw
-        if coding == "plain":
-            found.append(checks.within(y, self.domain.truth, name))
-            if self.task != "regression":
-                found.append(checks.sums_to_one(y))
-        if self.task == "margin" and coding in ("plain", "soft"):
-            found.append(checks.hard_label(y, name))
-        fix = "If they are logits, say so with raw=True." if is_probability else ""
-        scale = (
-            self.link.raw_scores if is_raw and self.link != "identity" else self.domain.prediction
+    # What only an objective can do
+
+    def as_objective(self) -> Objective:
+        """This metric, if a model can be trained on it."""
+        raise NotAnObjectiveError(
+            f"{self.name} evaluates but cannot be trained on: {self.train_with}."
         )
-        found.append(checks.within(p, scale, name, fix))
-        if p.width and (self.task == "distribution" or is_probability):
-            found.append(checks.sums_to_one(p, fix))
-        return found
+
+    def _needs_objective(self, *args: Any, **kwargs: Any) -> Any:
+        return self.as_objective()
+
+    gradient_hessian = best_constant = _needs_objective
+    __add__ = __radd__ = __mul__ = __rmul__ = _needs_objective
+    __array_ufunc__ = None  # so that a NumPy number times a metric comes here
 
     # As a value
 
@@ -317,6 +333,15 @@ class Metric:
 
     def __repr__(self) -> str:
         return _spell(self.name, self._bound)
+
+
+def _reader(task: Task, bound: Mapping[str, Any]) -> Reader:
+    if task in ("regression", "distribution", "any"):
+        return Reader("any" if task == "any" else "numbers")
+    classes = bound.get("pos_label"), bound.get("labels")
+    if task == "decision":
+        return Reader("decisions", *classes, bound.get("threshold", 0.5), "raw" in bound)
+    return Reader("classes", *classes)
 
 
 def omitted_note(rows: int) -> str:

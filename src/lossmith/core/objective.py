@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from lossmith.core.batch import Batch
+from lossmith.core.columns import Array
+from lossmith.core.constants import best_raw_constant
 from lossmith.core.formulas import mean
-from lossmith.core.metric import Metric
+from lossmith.core.metric import Metric, Scored
 from lossmith.core.readers import Shape
 from lossmith.core.rowwise import map_rows
 from lossmith.core.scheme import Request, Target
 from lossmith.core.state import infinite_loss
+from lossmith.core.sums import weighted_sum
+from lossmith.engine.derivatives import gradient_and_hessian
 from lossmith.engine.graph import Node, apply
 from lossmith.engine.tracing import Tracer, number
 from lossmith.errors import InputError
@@ -24,15 +30,13 @@ class RowMean(Metric):
         of_mean = self.definition.of_mean
         if of_mean is None:
             return apply("total" if summed else "mean", self.trace_rows(y, p))
-        score = of_mean(mean(Tracer(self._trace(y, p))), Tracer(y), Tracer(p))
-        return self._across_outputs(number(score), y)
+        cost = mean(Tracer(self.trace_formula(y, p)))
+        return self._across_outputs(number(of_mean(cost, Tracer(y), Tracer(p))), y)
 
     def trace_rows(self, y: Node, p: Node) -> Node:
-        return self._across_outputs(self._trace(y, p), y)
+        return self._across_outputs(self.trace_formula(y, p), y)
 
-    def _reduce(
-        self, batch: Batch, nan_policy: str, reduction: str
-    ) -> tuple[Any, int, Warning | None]:
+    def _reduce(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         if reduction not in ("sum", "none"):
             raise InputError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
         if self.definition.of_mean:
@@ -44,9 +48,84 @@ class RowMean(Metric):
 
 
 class Objective(RowMean):
-    """A loss that a model can minimise. As a metric, its score is the mean over the rows."""
+    """A loss that a model can minimise. As a metric, its score is the mean over the rows.
+
+    Objectives that have the same link add up: ``0.8 * ls.mae + 0.2 * ls.mse``.
+    """
+
+    @np.errstate(all="ignore")
+    def gradient_hessian(
+        self,
+        y_true: Any,
+        raw: Any,
+        *,
+        sample_weight: Any = None,
+        out: Sequence[Array] | None = None,
+        **params: Any,
+    ) -> tuple[Array, Array]:
+        """The first and second derivative of each row's loss in its raw score, times its weight.
+
+        With a column for each class or output, each is in that column's score alone. At a kink,
+        the gradient is midway between the slopes on either side, and the Hessian is that on the
+        right. `out` is a pair of float arrays to write to.
+
+        >>> import lossmith as ls
+        >>> ls.log_loss.gradient_hessian([1, 0], [0, 0])
+        (array([-0.5,  0.5]), array([0.25, 0.25]))
+        """
+        objective = self.with_params(**params, raw=True)
+        batch = objective.batch(y_true, raw, sample_weight, "raw")
+        gradient, hessian = map_rows(objective._request, _derivatives, batch, out=out).arrays
+        return gradient, hessian
+
+    @np.errstate(all="ignore")
+    def best_constant(
+        self, y_true: Any, *, sample_weight: Any = None, raw: bool = False, **params: Any
+    ) -> Any:
+        """The one prediction for all rows that has the least loss, or with `raw`, its raw score.
+
+        It is an array for several outputs or classes. Classes are in sorted order, unless `labels`
+        gives another.
+
+        >>> import lossmith as ls
+        >>> ls.mse.best_constant([1, 2, 9]), ls.mae.best_constant([1, 2, 9])
+        (4.0, 2.0)
+        """
+        score = best_raw_constant(self.with_params(**params, raw=True), y_true, sample_weight)
+        if raw:
+            return score
+        return self.link.inverse([score])[0] if np.ndim(score) else self.link.inverse(score).item()
+
+    def __add__(self, other: Metric) -> Objective:
+        if isinstance(other, int) and not other:  # the start of `sum`
+            return self
+        if not isinstance(other, Metric):
+            return NotImplemented
+        return Objective(*weighted_sum([(1.0, self), (1.0, other.as_objective())]))
+
+    def __mul__(self, factor: float) -> Objective:
+        return Objective(*weighted_sum([(factor, self)]))
+
+    def __truediv__(self, divisor: float) -> Objective:
+        return self * (1 / divisor)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def as_objective(self) -> Objective:
+        return self
 
 
 def _row_losses(target: Target) -> Sequence[Node]:
     assert isinstance(target.metric, RowMean)
     return [target.metric.trace_rows(target.truth, target.prediction)]
+
+
+def _derivatives(target: Target) -> Sequence[Node]:
+    loss = target.metric.trace_formula(target.truth, target.prediction)
+    slopes = gradient_and_hessian(loss, target.prediction)
+    return [as_wide_as(slope, target.prediction) for slope in slopes]
+
+
+def as_wide_as(x: Node, other: Node) -> Node:
+    """`x`, with the columns of `other` even if it is the same in all of them."""
+    return x + apply("times", 0, other)

@@ -7,28 +7,24 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lossmith.core import checks
 from lossmith.core.batch import Batch
-from lossmith.core.columns import Array, Column
-from lossmith.core.labels import SAMPLE, Coding
-from lossmith.core.readers import Reading, Shape
-from lossmith.core.scheme import Request, input_name, scheme_for
+from lossmith.core.columns import Array
+from lossmith.core.labels import SAMPLE, Labels
+from lossmith.core.layout import Inputs, Layout
+from lossmith.core.readers import Reading
+from lossmith.core.scheme import Request, input_position, scheme_for
 from lossmith.core.state import State
+from lossmith.core.summaries import Sample
 from lossmith.engine.algebra import simplify
 from lossmith.engine.graph import (
-    FALSE,
-    ONE,
     TRUE,
     Node,
     equal,
-    is_column,
-    parameter,
-    source,
-    substitute,
     walk,
     where,
 )
@@ -41,78 +37,25 @@ _MOST_PASSES = 4
 _LIGHTEST, _HEAVIEST = 1e-30, 1e30  # total weights whose powers are safely in range
 
 
-class Layout(NamedTuple):
-    """The form that a batch comes in."""
-
-    readings: tuple[tuple[Shape, Coding], ...]
-    weighted: bool
-    omit: bool
-
-
 class Plan:
     """The program for one request on batches of one layout."""
 
     def __init__(self, request: Request, layout: Layout) -> None:
         self.scheme = scheme_for(request, tuple(shape for shape, _ in layout.readings))
-        self.layout = layout
-        self.inputs: list[Node] = []
-        self.rules: list[checks.Check] = []
-        self._truths: dict[Node, Node] = {}
-        for reader, (shape, coding) in enumerate(layout.readings):
-            self._add_inputs(reader, shape, coding)
-        held = {node.value: node for node in self.inputs}
-        for target in self.scheme.targets:
-            coding = layout.readings[request.readers.index(target.metric.reader)][1]
-            self.rules += target.metric.checks(held[target.truth.value], target.prediction, coding)
-
-        self.weight, self.counts = ONE, TRUE
-        if layout.weighted:
-            self.inputs.append(source("w"))
-            self.rules.append(checks.weights(source("w")))
-            self.weight, self.counts = source("w") * parameter("scale"), source("w") > 0
-        presence = [checks.present(x) for x in self.inputs]
-        self.skipped = ~checks.all_hold(c.holds for c in presence) if layout.omit else FALSE
-        self.counts &= ~self.skipped
-        self._diagnosis = [*presence, *self.rules]
-        self.names = [node.value for node in self.inputs]
-
-    def _add_inputs(self, reader: int, shape: Shape, coding: Coding) -> None:
-        truth = source(input_name(reader, 0), shape.width)
-        held = truth if coding == "plain" else source(truth.value)
-        if coding == "index":
-            self._truths[truth] = where(is_column(held, shape.width), 1, 0)
-            self.rules.append(checks.class_index(held, shape.width))
-        elif coding != "plain":
-            self._truths[truth] = held if coding == "soft" else where(equal(held, 1), 1, 0)
-            self.rules.append(checks.binary_label(held, coding))
-        models = range(1, self.scheme.request.models + 1)
-        self.inputs += [held, *(source(input_name(reader, k), shape.width) for k in models)]
-
-    def concrete(self, x: Node) -> Node:
-        """A graph over the truth that formulas see, as a graph over the array that holds it."""
-        return substitute([x], self._truths)[0]
-
-    def weighted(self, x: Node, power: int = 1) -> Node:
-        """A row's share of a sum."""
-        return simplify([where(self.counts, self.weight**power * self.concrete(x), 0)])[0]
-
-    def tallies(self, sums: Sequence[Node]) -> list[Node]:
-        """Masks that count the bad rows and the omitted rows."""
-        valid = checks.all_hold(c.holds for c in checks.not_implied(self.rules, sums))
-        return [~(valid | self.skipped), self.skipped]
+        self.layout, self.inputs = layout, Inputs(request, layout)
 
     @cached_property
     def _program(self) -> Program:
-        moments = self.scheme.moments
-        sums = [self.weighted(moments.product(t), t.weight_power) for t in moments.slots]
-        sums += map(self.weighted, self.scheme.addends)
-        maxima = [where(self.counts, self.concrete(x), -math.inf) for x in self.scheme.maxima]
-        return Program([*sums, *self.tallies(sums[len(moments.slots) :])], maxima)
+        scheme, inputs, moments = self.scheme, self.inputs, self.scheme.moments
+        sums = [inputs.weighted(moments.product(t), t.weight_power) for t in moments.slots]
+        sums += map(inputs.weighted, scheme.addends)
+        maxima = [where(inputs.counts, inputs.concrete(x), -math.inf) for x in scheme.maxima]
+        return Program([*sums, *inputs.tallies(sums[len(moments.slots) :])], maxima)
 
     def fold(self, batch: Batch, readings: Sequence[Reading]) -> State:
         """The batch's state. The caller silences NumPy's floating-point warnings."""
         scheme, moments, rows = self.scheme, self.scheme.moments, len(batch)
-        columns = self.columns(batch, readings)
+        columns = self.inputs.columns(batch, readings)
         values: dict[str, Any] = {name: column.values for name, column in columns.items()}
         values["scale"] = 1.0
         centres = self._guess_centres(values, rows) if moments.variables else []
@@ -120,12 +63,14 @@ class Plan:
         for attempt in range(_MOST_PASSES):
             totals = self._program(values, rows)
             if totals[first_tally]:
-                self.explain(batch, columns)
+                self.inputs.explain(batch, columns)
             if attempt == _MOST_PASSES - 1:
                 break
             if self.layout.weighted and totals[0] and not _LIGHTEST < totals[1] < _HEAVIEST:
                 heaviest = np.max(
-                    values["w"], where=checks.rows_where(self.counts, values, rows), initial=0
+                    values["w"],
+                    where=checks.rows_where(self.inputs.counts, values, rows),
+                    initial=0,
                 )
                 values["scale"] = 2.0 ** min(1000, -math.frexp(heaviest)[1])
             elif centres and not moments.are_near(totals):
@@ -137,30 +82,62 @@ class Plan:
         state = State(scheme, totals, centres, rows, int(omitted), values["scale"])
         for total in totals[first_addend:first_tally]:
             if not (np.isfinite(total).all() if total.ndim else math.isfinite(total)):
-                self.explain(batch, columns)
+                self.inputs.explain(batch, columns)
                 state.infinite = self._count_infinite(batch, values, totals)
                 break
         for position, reading in enumerate(readings):
+            if reading.shape.width and not reading.shape.classes:
+                state.headers = next((c.headers for c in reading.columns if c.headers), None)
             if reading.negatives:
                 state.negatives |= {(position, label) for label in reading.negatives}
+        if scheme.summaries and totals[0]:
+            state.summaries = self._summarise(values, rows, readings)
         return state
 
-    def columns(self, batch: Batch, readings: Sequence[Reading]) -> dict[str, Column]:
-        columns = [column for reading in readings for column in reading.columns]
-        return dict(
-            zip(self.names, [*columns, batch.weight] if batch.weight else columns, strict=True)
-        )
+    def _summarise(
+        self, values: dict[str, Any], rows: int, readings: Sequence[Reading]
+    ) -> list[Any]:
+        counts = self.inputs.counts
+        kept = slice(None) if counts is TRUE else checks.rows_where(counts, values, rows)
+        weights = np.asarray(values["w"][kept], float) if self.layout.weighted else None
+        arrays = {}
+        for x, (node, program) in self._row_programs.items():
+            if node.op == "input":
+                array = values[node.value]
+            else:
+                array = np.empty((rows, x.width) if x.width else rows)
+                program(values, rows, [array])
+            arrays[x] = array[kept]
 
-    def explain(self, batch: Batch, columns: Mapping[str, Column]) -> None:
-        """Raise the error for the first rule that the batch breaks, if it breaks any."""
-        checks.raise_first_failure(self._diagnosis, self.skipped, batch, columns)
+        def labels(x: Node) -> Labels | None:
+            reader, position = input_position(x.value) if x.op == "input" else (0, None)
+            return (
+                readings[reader].labels[position]
+                if position is not None and readings[reader].labels
+                else None
+            )
+
+        return [
+            kind.collect(Sample([arrays[x] for x in args], weights, [labels(x) for x in args]))
+            for kind, args in self.scheme.summaries
+        ]
+
+    @cached_property
+    def _row_programs(self) -> dict[Node, tuple[Node, Program]]:
+        programs = {}
+        for x in (x for _, args in self.scheme.summaries for x in args):
+            (node,) = simplify([self.inputs.concrete(x)])
+            # Equal rows must tie, and the two back ends can differ in the last bit of a softmax.
+            is_exact = not any(part.op == "log1p" for part in walk([node]))
+            programs[x] = node, Program(stores=[node], compiled=is_exact)
+        return programs
 
     def _guess_centres(self, values: dict[str, Any], rows: int) -> list[Any]:
         moments = self.scheme.moments
         zeros = [np.zeros((x.width, 1) if x.width else ()) for x in moments.variables]
         self._centre(values, zeros)
-        sample = {name: values[name][:: rows // SAMPLE + 1] for name in self.names}
-        totals = self._program({**values, **sample}, len(sample[self.names[0]]))
+        sample = {name: values[name][:: rows // SAMPLE + 1] for name in self.inputs.names}
+        totals = self._program({**values, **sample}, len(sample[self.inputs.names[0]]))
         return self._centre(values, moments.means(zeros, totals))
 
     def _centre(self, values: dict[str, Any], centres: list[Any]) -> list[Any]:
@@ -177,7 +154,7 @@ class Plan:
         for position, target in enumerate(scheme.targets):
             for node in walk([target.graph]):
                 if node.op in ("mean", "total") and not np.isfinite(sums[node.args[0]]).all():
-                    loss = self.concrete(node.args[0])
+                    loss = self.inputs.concrete(node.args[0])
                     name = str(target.metric)
                     infinite[position] = self.infinite_rows(name, loss, batch, values)
                     if not infinite[position] or np.isnan(sums[node.args[0]]).any():
@@ -191,13 +168,16 @@ class Plan:
         """The number of rows whose loss is infinite. One whose loss is NaN is an error."""
 
         def unless(holds: Node) -> Array:
-            return checks.rows_where(self.counts & ~checks.all_hold([holds]), values, len(batch))
+            return checks.rows_where(
+                self.inputs.counts & ~checks.all_hold([holds]), values, len(batch)
+            )
 
         is_nan = unless(equal(loss, loss))
         if is_nan.any():
             raise InputError(
                 f"The formula of {name} gives {batch.describe(is_nan, 'of NaN')}. Look in that row "
-                "for 0 / 0, inf - inf, or the logarithm or root of a negative number."
+                "for 0 / 0, inf - inf, or the logarithm or root of a negative number, or for logits "
+                "that are all -inf."
             )
         return int(unless(abs(loss) < math.inf).sum())
 
@@ -217,7 +197,7 @@ def with_plan(
     try:
         return run(plan, batch, readings)
     except InputError:
-        if batch.is_unusual or all(coding in ("plain", "index") for _, coding in forms):
+        if batch.is_unusual or all(f[0].coding not in ("zero_one", "signed") for _, f in forms):
             raise
     return with_plan(request, replace(batch, is_unusual=True), nan_policy, run)
 

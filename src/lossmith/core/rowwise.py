@@ -50,7 +50,7 @@ def _map_rows(
     program, nodes, widths = _program(plan, graphs)
     shapes = [(len(batch), width) if width else (len(batch),) for width in widths]
     arrays = [np.empty(shape) for shape in shapes] if out is None else _buffers(out, shapes)
-    columns = plan.columns(batch, readings)
+    columns = plan.inputs.columns(batch, readings)
     values: dict[str, Any] = {name: column.values for name, column in columns.items()}
     if out is not None:  # a buffer may be an input too, and the rows must outlive the pass
         for name, x in values.items():
@@ -59,7 +59,7 @@ def _map_rows(
     values["scale"] = 1.0
     count, probe, *tallies = program(values, len(batch), arrays)
     if tallies[0] or not np.isfinite(probe):
-        plan.explain(batch, columns)
+        plan.inputs.explain(batch, columns)
     state = State(plan.scheme, [count], [], len(batch), int(tallies[1]))
     state.check_has_rows()
     infinite = 0
@@ -67,7 +67,7 @@ def _map_rows(
         name = str(plan.scheme.targets[0].metric)
         infinite = max(plan.infinite_rows(name, node, batch, values) for node in nodes)
     if state.omitted:
-        kept = ~checks.rows_where(plan.skipped, values, len(batch))
+        kept = ~checks.rows_where(plan.inputs.skipped, values, len(batch))
         arrays = [array[kept] for array in arrays]
     return Rows(arrays, state.omitted, infinite)
 
@@ -75,11 +75,11 @@ def _map_rows(
 @lru_cache(maxsize=256)
 def _program(plan: Plan, graphs: RowGraphs) -> tuple[Program, list[Node], list[int]]:
     abstract = graphs(plan.scheme.targets[0])
-    nodes = [plan.concrete(node) for node in abstract]
-    stores = [plan.weighted(node) for node in abstract]
+    nodes = [plan.inputs.concrete(node) for node in abstract]
+    stores = [plan.inputs.weighted(node) for node in abstract]
     # One sum of all the results shows whether any is NaN or infinite.
     probe = reduce(add, (row_sum(x) if x.width else x for x in stores))
-    program = Program([plan.counts, probe, *plan.tallies([probe])], stores=stores)
+    program = Program([plan.inputs.counts, probe, *plan.inputs.tallies([probe])], stores=stores)
     return program, nodes, [node.width for node in abstract]
 
 

@@ -75,11 +75,17 @@ class Scheme:
         self.moments = Moments(self._arguments("variance"))
         self.addends = self._arguments("mean", "total")
         self.maxima = self._arguments("largest")
+        self.recipes = [node for node in self.statistics if node.op == "summary"]
+        # Metrics that finish the same summary in different ways share it.
+        self.summaries = list(dict.fromkeys((node.value.kind, node.args) for node in self.recipes))
         self.weight_powers = [term.weight_power for term in self.moments.slots]
         self.weight_powers += [1] * len(self.addends)
         self.total_names = [f"t{j}" for j in range(len(self.weight_powers) + len(self.maxima))]
 
         values = substitute(graphs, {node: self._from_totals(node) for node in self.statistics})
+        self.outcomes = [
+            [j for j, node in enumerate(self.recipes) if node in walk([graph])] for graph in graphs
+        ]
         guards = [node for node in walk(values) if node.op in GUARDS]
         # Each target's guards, and where their conditions stand among the results of `finish`.
         self.guards = [
@@ -107,6 +113,8 @@ class Scheme:
         def total(slot: int, width: int = statistic.width) -> Node:
             return parameter(self.total_names[slot], width)
 
+        if statistic.op == "summary":
+            return parameter(f"outcome{self.recipes.index(statistic)}", statistic.width)
         if statistic.op == "count":
             return total(self.moments.slots[COUNT])
         (x,) = statistic.args
@@ -131,6 +139,11 @@ def scheme_for(request: Request, shapes: tuple[Shape, ...]) -> Scheme:
 def input_name(reader: int, position: int) -> str:
     """The name of the truth (position 0) or a model's predictions, as one reader gives them."""
     return f"x{reader}_{position}"
+
+
+def input_position(name: str) -> tuple[int, int]:
+    reader, position = name[1:].split("_")
+    return int(reader), int(position)
 
 
 def _unguarded(node: Node) -> Node | None:

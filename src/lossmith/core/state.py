@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmith.core.labels import check_negatives, listed
+from lossmith.core.labels import Labels, check_negatives, check_same_order, listed
 from lossmith.core.scheme import Scheme
 from lossmith.errors import InfiniteLossWarning, InputError, UndefinedMetricWarning, count_of
 
@@ -31,6 +31,8 @@ class State:
     scale: float = 1.0  # a power of two that the weights were multiplied by, to stay in range
     infinite: Counter[int] | None = None  # how many rows made each target infinite
     negatives: frozenset[tuple[int, Hashable]] = frozenset()  # by reader
+    summaries: Sequence[Any] = ()  # none if no row counts
+    headers: Labels | None = None  # the names of the outputs, if they have any
 
     @property
     def count(self) -> int:
@@ -65,7 +67,18 @@ class State:
             scale,
             (self.infinite or Counter()) + (other.infinite or Counter()),
             self.negatives | other.negatives,
+            [x.merge(y) for x, y in zip(self.summaries, other.summaries, strict=False)]
+            or self.summaries
+            or other.summaries,
+            self.headers or other.headers,
         )
+        check_same_order("Earlier rows", self.headers, "later ones", other.headers)
+        if not merged.infinite and not all(
+            np.isfinite(x).all() for x in merged.totals[len(moments.slots) : sums]
+        ):
+            raise InputError(
+                "A sum over the rows overflows float64. Change the units of the values."
+            )
         merged._check_labels()
         return merged
 
@@ -86,23 +99,32 @@ class State:
         """A score for each target. The caller silences NumPy's floating-point warnings."""
         self.check_has_rows()
         scheme = self.scheme
-        results = scheme.finish(
-            dict(zip(scheme.total_names, self.totals, strict=True), scale=self.scale)
-        )
+        known = dict(zip(scheme.total_names, self.totals, strict=True), scale=self.scale)
+        outcomes = [
+            node.value.finish(
+                self.summaries[scheme.summaries.index((node.value.kind, node.args))],
+                *node.value.options,
+            )
+            for node in scheme.recipes
+        ]
+        for j, outcome in enumerate(outcomes):
+            known[f"outcome{j}"] = np.array(outcome.value, float).reshape(-1, 1)
+        results = scheme.finish(known)
         scores = []
         for position, target in enumerate(scheme.targets):
             result = results[position]
-            value = result[:, 0] if target.graph.width else result.item()
-            warning: Warning | None = None
+            value = np.ravel(result) if target.metric.has_several_values else result.item()
+            reasons = [outcomes[j].undefined for j in scheme.outcomes[position]]
             for guard, slot in scheme.guards[position]:
                 if not results[slot].any():
                     continue
                 if guard.op == "refuse_if":
                     raise InputError(f"{target.metric} cannot be computed: {guard.value}.")
-                if np.isnan(value).any():
-                    warning = UndefinedMetricWarning(
-                        f"{target.metric} is undefined: {guard.value}."
-                    )
+                reasons.append(guard.value)
+            warning: Warning | None = None
+            if any(reasons) and np.isnan(value).any():
+                reason = [*filter(None, reasons)][-1]
+                warning = UndefinedMetricWarning(f"{target.metric} is undefined: {reason}.")
             if self.infinite and self.infinite[position]:
                 warning = infinite_loss(str(target.metric), self.infinite[position])
             scores.append(Score(value, warning))

@@ -42,6 +42,10 @@ def _lower(node: Node) -> Node | None:
             return where(abs(x) > 20, abs(x) - math.log(2), apply("log1p", m * m / (2 + 2 * m)))
         case "where", (m, Node("log", (x,)), Node("log1p", (y,))):  # one logarithm, not two
             return apply("log_sum", where(m, 0, 1), where(m, x, y))
+        case "hyperbola", (x,):  # sqrt(1 + x²) - 1
+            return where(abs(x) < 1e150, x * x / (1 + apply("sqrt", 1 + x * x)), abs(x))
+        case "softsign", (x,):  # its slope
+            return x / (1 + apply("hyperbola", x))
         case "pow", (x, Node("const", _, power)):
             return _power(x, power)
         case "row_sum", (Node("where", (Node("is_column") as one, Node("log", (x,)), rest)),) if (

@@ -5,12 +5,16 @@ Numba's own ``parallel=True`` aborts when called from several threads or after a
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
+from typing import TypeVar
 
 from lossmith.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def thread_count() -> int:
@@ -35,6 +39,19 @@ def run_shared(work: Callable[[], object], threads: int) -> None:
     finally:
         for job in jobs:
             job.close()
+
+
+def run_all(work: Callable[[T], R], tasks: Sequence[T], threads: int) -> list[R]:
+    """The result of `work` for each task, using up to so many threads."""
+    results: dict[int, R] = {}
+    waiting = iter(list(enumerate(tasks)))  # a list's iterator can be shared between threads
+
+    def drain() -> None:
+        for position, task in waiting:
+            results[position] = work(task)
+
+    run_shared(drain, min(threads, len(tasks), thread_count()) if threads > 1 else 1)
+    return [results[position] for position in range(len(tasks))]
 
 
 class _Job:

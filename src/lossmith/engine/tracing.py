@@ -50,6 +50,8 @@ def _node(value: Any) -> Node:
         value = value.item()
     if isinstance(value, Real):
         return constant(value)  # type: ignore[arg-type]
+    if value is None:
+        raise FormulaError("A formula must return the loss of the row.")
     raise FormulaError(
         f"A formula can use y, p and single numbers, not a value of type {type(value).__name__}. "
         "Give a weight for each row as sample_weight=."

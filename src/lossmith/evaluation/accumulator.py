@@ -50,6 +50,8 @@ class Accumulator:
     def update(self, y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> None:
         """Add a batch. `y_pred` may be a dict of models. After an error, nothing has changed."""
         models = models_in(y_pred, "y_pred")
+        if set(models) == set(self._models):
+            models = {name: models[name] for name in self._models}
         names = [f"y_pred[{m!r}]" for m in models] if isinstance(y_pred, Mapping) else ["y_pred"]
         predictions = list(map(as_column, models.values(), names))
         weight = None if sample_weight is None else as_column(sample_weight, "sample_weight")

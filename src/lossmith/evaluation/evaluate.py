@@ -3,8 +3,8 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
+from lossmith.catalog.decisions import accuracy
 from lossmith.core.metric import NanPolicy
-from lossmith.core.readers import Reader
 from lossmith.evaluation.accumulator import Accumulator, models_in
 from lossmith.evaluation.selection import Metrics
 from lossmith.report import Report
@@ -55,7 +55,7 @@ def evaluate(
     name = "" if isinstance(y_pred, Mapping) else ",".join(column_names(y_pred, "y_pred"))
     models = models_in(y_pred, name)
     readers = [metric.reader for metric in running.metrics] or [
-        Reader("classes", pos_label, None if labels is None else tuple(labels))
+        accuracy.with_params(pos_label=pos_label, labels=labels).reader
     ]
     for batch in read_batches(data, y_true, models, sample_weight, readers):
         running.add(batch, tuple(models))

@@ -1,6 +1,6 @@
 """Turn what a user asks for (names, presets, metrics or nothing) into metrics."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lossmith.catalog import get
@@ -12,7 +12,7 @@ Metrics = str | Metric | Iterable[str | Metric] | None
 
 PRESETS = {
     "regression": ("mae", "mse", "rmse", "max_error", "r2"),
-    "classification": ("log_loss",),
+    "classification": ("log_loss", "brier", "roc_auc", "accuracy"),
 }
 
 
@@ -32,13 +32,30 @@ def select(metrics: Metrics, options: Mapping[str, Any]) -> tuple[Metric, ...]:
     ]
     chosen = tuple(dict.fromkeys(_with_options(metric, options) for metric in named))
     for metric in chosen:
-        if metric.is_per_output:
+        if metric.has_several_values:
             raise InputError(
                 f"{metric} gives several values, and a report holds one for each metric."
             )
+    _check_one_meaning(chosen, options)
     if len(set(names_of(chosen))) < len(chosen):
         raise InputError("Two different metrics have the same name. Give one a name= of its own.")
     return chosen
+
+
+def _check_one_meaning(metrics: Sequence[Metric], options: Mapping[str, Any]) -> None:
+    """The predictions cannot be raw scores, or of another class, for only some of the metrics."""
+    for numeric in (metric for metric in metrics if metric.task == "regression"):
+        if options["pos_label"] not in (None, 1, "1") or options["labels"] is not None:
+            raise InputError(
+                f"{numeric} takes the truth as numbers, and cannot follow pos_label= or labels=. "
+                "For the squared error of probabilities, use brier."
+            )
+        for other in metrics:
+            if options["raw"] and other.task != "any" and other.link != numeric.link:
+                raise InputError(
+                    f"With raw=True, {numeric} and {other} would read the scores differently, as "
+                    f"their links are {numeric.link} and {other.link}. Give predictions instead."
+                )
 
 
 def names_of(metrics: Iterable[Metric]) -> list[str]:
@@ -48,7 +65,9 @@ def names_of(metrics: Iterable[Metric]) -> list[str]:
     return [name if names.count(name) == 1 else repr(metric) for metric, name in short.items()]
 
 
-def preset_for(batch: Batch, options: Mapping[str, Any]) -> str:
+def preset_for(batch: Batch, options: Mapping[str, Any]) -> Metrics:
+    if any(isinstance(label, str) for p in batch.predictions for label in p.labels or ()):
+        return ["accuracy", "f1(average=macro)"]  # predicted labels, not probabilities
     says_classes = options["pos_label"] is not None or options["labels"] is not None
     has_class_columns = batch.predictions[0].width and not batch.truth.width
     is_classification = batch.truth.is_categorical or says_classes or has_class_columns

@@ -29,7 +29,11 @@ def read_batches(
     predictions = [column_names(names, "y_pred") for names in models.values()]
     weights = [] if weight is None else column_names(weight, "sample_weight")
     roles: dict[str, Role] = dict.fromkeys(truths, _truth_role(truths, predictions[0], readers))
-    roles |= {name: "number" for names in [*predictions, weights] for name in names}
+    may_be_labels = all(reader.kind in ("decisions", "any") for reader in readers)
+    for names in predictions:
+        is_label = may_be_labels and len(names) == 1
+        roles |= dict.fromkeys(names, "either" if is_label else "number")
+    roles |= dict.fromkeys(weights, "number")
     for chunk in read_chunks(data, roles):
         yield Batch(
             _column(chunk, truths),
@@ -41,8 +45,10 @@ def read_batches(
 
 def _truth_role(truths: list[str], predictions: list[str], readers: Sequence[Reader]) -> Role:
     """A class that is named by text, such as "4+" or "007", makes the truth a column of labels."""
-    if len(truths) > 1 or any(reader.kind == "numbers" for reader in readers):
+    if len(truths) > 1:
         return "number"
+    if any(reader.kind == "numbers" for reader in readers):
+        return "either"  # true and false are numbers too
     named = [label for reader in readers for label in (reader.pos_label, *(reader.labels or ()))]
     if any(map(is_text, named)):
         return "label"

@@ -1,0 +1,160 @@
+"""Metrics of the class that a model picks. Their formulas see classes as positions."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from lossmith.catalog.averaging import averaged
+from lossmith.catalog.registry import register
+from lossmith.core.columns import Array
+from lossmith.core.decisions import Rest
+from lossmith.core.domains import UNIT, Domain
+from lossmith.core.formulas import Value, summary
+from lossmith.core.labels import check_pos_label, find, listed
+from lossmith.core.links import LOGIT
+from lossmith.core.metric import Metric
+from lossmith.core.objective import RowMean
+from lossmith.core.summaries import Confusion, Outcome
+from lossmith.errors import InputError
+
+DECISIONS: dict[str, Any] = {
+    "task": "decision",
+    "columns": "as given",
+    "link": LOGIT,
+    "domain": Domain(UNIT, UNIT),
+    "best": "higher",
+    "range": UNIT,
+    "allowed": {"threshold": UNIT, "average": ("binary", "macro", "micro", "weighted", None)},
+    "train_with": "use log_loss or hinge, and then choose a threshold",
+}
+
+
+@register(
+    RowMean,
+    equation="mean [predicted class = true class]",
+    advice="All mistakes cost the same, and no class is rare.",
+    aliases=("accuracy_score", "binary_accuracy", "categorical_accuracy"),
+    **DECISIONS,
+)
+def accuracy(y: Value, p: Value, *, threshold: float = 0.5) -> Value:
+    """The share of rows whose predicted class is right.
+
+    The predictions are labels, or probabilities that pick the positive class above
+    ``threshold``, or a column for each class, of which the first highest wins.
+
+    >>> ls.accuracy([1, 0, 1, 1], [0.9, 0.2, 0.4, 0.7]), ls.accuracy(["a", "b"], ["a", "c"])
+    (0.75, 0.5)
+    """
+    return y == p
+
+
+@register(
+    Metric,
+    equation="true positives / predicted positives",
+    advice="A false alarm is the costly mistake.",
+    aliases=("precision_score",),
+    **DECISIONS,
+)
+def precision(
+    y: Value, p: Value, *, threshold: float = 0.5, average: str | None = "auto", _pos_label: Any
+) -> Value:
+    """The share of predicted positives that are right.
+
+    ``average="auto"`` gives the positive class's value if there is one, and else ``"macro"``.
+
+    >>> ls.precision([1, 0, 1, 1], [0.9, 0.8, 0.4, 0.1])
+    0.5
+    """
+    return summary(Confusion, _share_of_hits, (y, p), 0.0, average, _pos_label)
+
+
+@register(
+    Metric,
+    equation="true positives / actual positives",
+    advice="A missed case is the costly mistake.",
+    aliases=("recall_score",),
+    **DECISIONS,
+)
+def recall(
+    y: Value, p: Value, *, threshold: float = 0.5, average: str | None = "auto", _pos_label: Any
+) -> Value:
+    """The share of actual positives that are found. The options are those of precision.
+
+    >>> ls.recall([1, 0, 1, 1, 1], [0.9, 0.8, 0.4, 0.1, 0.3])
+    0.25
+    """
+    return summary(Confusion, _share_of_hits, (y, p), 1.0, average, _pos_label)
+
+
+@register(
+    Metric,
+    equation="2 · true positives / (predicted positives + actual positives)",
+    advice="The positive class is rare, and both kinds of mistake matter.",
+    aliases=("f1_score",),
+    **DECISIONS,
+)
+def f1(
+    y: Value, p: Value, *, threshold: float = 0.5, average: str | None = "auto", _pos_label: Any
+) -> Value:
+    """The harmonic mean of precision and recall. The options are those of precision.
+
+    >>> ls.f1([1, 0, 1], [0.9, 0.8, 0.4])
+    0.5
+    """
+    return summary(Confusion, _share_of_hits, (y, p), 0.5, average, _pos_label)
+
+
+def _share_of_hits(
+    confusion: Confusion, mix: float, average: str | None, pos_label: Hashable
+) -> Outcome:
+    """Hits over a mix of the actual and the predicted rows: 0 is precision, and 1 is recall."""
+    classes, place = _classes(confusion, pos_label)
+    hits, actual, predicted = counts = np.zeros((3, len(classes)))
+    for (truth, prediction), weight in confusion.cells.items():
+        actual[place(truth)] += weight
+        predicted[place(prediction)] += weight
+        hits[place(truth)] += weight * (place(truth) == place(prediction))
+
+    positive = _positive(classes, average, pos_label)
+    if positive is not None:
+        chosen = np.array([k == find(positive, classes) for k in range(len(classes))])
+        classes, (hits, actual, predicted) = [positive], counts[:, chosen].sum(1, keepdims=True)
+    elif average == "micro":
+        classes, (hits, actual, predicted) = [None], counts.sum(1, keepdims=True)
+    missing = {0.0: "is never predicted", 1.0: "is not in y_true"}.get(mix, "does not occur")
+    values = hits / (mix * actual + (1 - mix) * predicted)
+    occurs: Array = actual + predicted > 0
+    weights = np.ones(1) if len(classes) == 1 else actual if average == "weighted" else occurs
+    return averaged(
+        values, None if average is None else weights, lambda k: f"class {classes[k]!r} {missing}"
+    )
+
+
+def _classes(
+    confusion: Confusion, pos_label: Hashable
+) -> tuple[list[Hashable], Callable[[Hashable], int]]:
+    """The classes, and the position of a label among them."""
+    classes = list(confusion.classes)
+    if Rest.NEGATIVE not in classes:
+        return classes, {label: k for k, label in enumerate(classes)}.__getitem__
+    positive = 1 if pos_label is None else pos_label
+    return [Rest.NEGATIVE, positive], lambda label: int(find(label, [positive]) is not None)
+
+
+def _positive(classes: list[Hashable], average: str | None, pos_label: Hashable) -> Hashable:
+    """The one class to report on, if that is what was asked for."""
+    if average not in ("auto", "binary"):
+        return None
+    if pos_label is not None:
+        if len(classes) > 1:
+            check_pos_label(pos_label, tuple(classes))
+        return pos_label
+    if any(set(classes) <= {1, negative} for negative in (0, -1, Rest.NEGATIVE)):
+        return 1
+    if average == "binary" or len(classes) <= 2:
+        raise InputError(
+            f"The classes are {listed(classes)}. Say which is the positive one, as in "
+            f"pos_label={classes[-1]!r}, or average over them, as in 'f1(average=macro)'."
+        )
+    return None

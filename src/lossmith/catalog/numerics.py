@@ -1,0 +1,22 @@
+"""Expressions that several formulas share, written to keep their digits."""
+
+import numpy as np
+
+from lossmith.core.formulas import Value, refined
+
+
+def relative_entropy(p: Value, q: Value) -> Value:
+    """``p ln(p / q) - p + q``, which is never negative, to full precision when p is near q."""
+    plain = np.where(p > 0, p * (np.log(p) - np.log(q)), 0) - p + q
+    is_near, value = near_relative_entropy(p, q)
+    return refined(plain, np.where(is_near, value, plain))
+
+
+def near_relative_entropy(p: Value, q: Value) -> tuple[Value, Value]:
+    """Where p is near q, and the relative entropy there."""
+    # ln(p / q) is 2 atanh(r). Its first term cancels -p + q, and the rest is a short series.
+    r = (p - q) / (p + q)
+    series: Value = 0.0
+    for n in range(17, 1, -2):
+        series = (series + 1 / n) * r**2
+    return np.abs(r) < 0.1, r * (p - q + 2 * p * series)

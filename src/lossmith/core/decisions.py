@@ -1,0 +1,62 @@
+"""Read predictions as the class that each picks, for accuracy and its relatives."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from enum import Enum
+
+import numpy as np
+
+from lossmith.core.batch import Batch
+from lossmith.core.columns import Column
+from lossmith.core.labels import SAMPLE, Labels, class_indices, find, in_order, listed
+from lossmith.errors import InputError
+
+
+class Rest(Enum):
+    """The class that a probability is not for, whose label a batch may never show."""
+
+    NEGATIVE = "the negative class"
+
+    def __repr__(self) -> str:
+        return self.value
+
+
+def predicted_labels(
+    batch: Batch, pos_label: Hashable, labels: Labels | None
+) -> tuple[Labels, list[Column]] | None:
+    """The classes, and each column as positions in them. None if the predictions are scores.
+
+    Text and whole numbers are labels. The exception is 0 and 1 against two classes that are
+    called something else: those are probabilities that happen to be certain.
+    """
+    if batch.truth.width or not all(map(_is_whole, batch.predictions)):
+        return None
+    truth, *predictions = (column.categorised() for column in (batch.truth, *batch.predictions))
+    true_labels = truth.labels or ()
+    predicted = tuple({label for column in predictions for label in column.labels or ()})
+    if any(isinstance(label, float) for label in predicted):
+        return None
+    is_new = [label for label in predicted if find(label, true_labels) is None]
+    is_binary = len(true_labels) <= 2 and (pos_label is not None or set(true_labels) <= {-1, 1})
+    if is_new and is_binary and set(predicted) <= {0, 1} and labels is None:
+        return None
+    is_fraction = [isinstance(label, float) for label in true_labels]
+    if any(is_fraction):
+        raise batch.label_error(truth, is_fraction, "with a label that is not a whole number", "")
+    if len({isinstance(label, str) for label in (*true_labels, *is_new)}) > 1 and is_new:
+        raise InputError(
+            f"{truth.name} has the labels {listed(true_labels)}, but the predictions have "
+            f"{listed(is_new)}. Predicted labels must be of the same kind. For probabilities, say "
+            "which class they are for with pos_label=."
+        )
+    classes = labels or in_order({*true_labels, *is_new})
+    return classes, [class_indices(replace(batch, truth=c), classes) for c in (truth, *predictions)]
+
+
+def _is_whole(column: Column) -> bool:
+    if column.width:
+        return False
+    sample = column.values[:: len(column.values) // SAMPLE + 1]
+    return sample.dtype.kind != "f" or not (np.floor(sample) < sample).any()

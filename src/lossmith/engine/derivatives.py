@@ -1,0 +1,115 @@
+"""Exact derivatives, as graphs.
+
+The chain rule multiplies with `times`, so a part of a formula that is switched off contributes 0
+even where its own slope is infinite or NaN.
+"""
+
+from collections.abc import Callable
+
+from lossmith.engine.algebra import simplify
+from lossmith.engine.graph import (
+    ONE,
+    ROW_REDUCTIONS,
+    ZERO,
+    Node,
+    apply,
+    equal,
+    row_sum,
+    times,
+    walk,
+    where,
+)
+
+# The slope of an operation in each of its arguments, from its result and the arguments.
+_SLOPES: dict[str, Callable[..., tuple[Node | float, ...]]] = {
+    "add": lambda f, a, b: (1, 1),
+    "sub": lambda f, a, b: (1, -1),
+    "mul": lambda f, a, b: (b, a),
+    "times": lambda f, a, b: (b, a),
+    "div": lambda f, a, b: (1 / b, -f / b),
+    "pow": lambda f, a, b: (times(b, a ** (b - 1)), times(f, apply("log", a))),
+    "refined": lambda f, plain, accurate: (1, 0),
+    "neg": lambda f, x: (-1,),
+    "sign": lambda f, x: (0,),
+    "sqrt": lambda f, x: (0.5 / f,),
+    "exp": lambda f, x: (f,),
+    "expm1": lambda f, x: (apply("exp", x),),
+    "log": lambda f, x: (1 / x,),
+    "log1p": lambda f, x: (1 / (1 + x),),
+    "softplus": lambda f, x: (apply("expit", x),),
+    "expit": lambda f, x: (f * apply("expit", -x),),
+    "tanh": lambda f, x: (4 * apply("expit", 2 * x) * apply("expit", -2 * x),),
+    "cosh": lambda f, x: (0.5 * (apply("expm1", x) - apply("expm1", -x)),),
+    "hyperbola": lambda f, x: (apply("softsign", x),),
+    "softsign": lambda f, x: ((1 + apply("hyperbola", x)) ** -3,),
+    "log_cosh": lambda f, x: (apply("tanh", x),),
+}
+
+
+def gradient_and_hessian(loss: Node, x: Node) -> tuple[Node, Node]:
+    """The first and second derivative in `x`, or in each of its columns on its own.
+
+    At a kink the first is midway between the slopes on its two sides. The second is the one on the
+    right, so it is exact wherever kinks cancel, as they do in ``max(x, 0) + log1p(exp(-abs(x)))``.
+    """
+    (loss,) = simplify([loss])
+    on_the_right = _derivative(loss, x, midway=False)
+    return _derivative(loss, x, midway=True), _derivative(on_the_right, x, midway=False)
+
+
+def _derivative(root: Node, x: Node, *, midway: bool) -> Node:
+    """A column of `x` reaches the root directly, and by way of each sum or maximum over the row."""
+    through: dict[Node, Node] = {}  # the derivative of each of those
+
+    def indirect(slope_in: Callable[[Node], Node]) -> Node:
+        return sum((times(slope_in(fold), d) for fold, d in through.items()), ZERO)
+
+    for fold in walk([root]):
+        if fold.op in ROW_REDUCTIONS:
+            (term,) = fold.args
+            share = ONE
+            if fold.op == "row_max":  # columns that tie for the maximum share it equally
+                ties = where(equal(term, fold), 1, 0)
+                share = ties / row_sum(ties)
+
+            def slope(leaf: Node, term: Node = term, share: Node = share) -> Node:
+                return times(share, _partial(term, leaf, midway))
+
+            inner = indirect(lambda other: row_sum(slope(other), x.width))
+            (derivative,) = simplify([slope(x) + inner])
+            if derivative is not ZERO:
+                through[fold] = derivative
+    direct = _partial(root, x, midway)
+    return simplify([direct + indirect(lambda fold: _partial(root, fold, midway))])[0]
+
+
+def _partial(root: Node, leaf: Node, midway: bool) -> Node:
+    """The derivative in one leaf, where sums and maxima over the row count as leaves."""
+    d: dict[Node, Node] = {}
+    for node in walk([root], stop=lambda node: node.is_mask or node.op in ROW_REDUCTIONS):
+        inner = [d.get(arg, ZERO) for arg in node.args]
+        if node is leaf:
+            d[node] = ONE
+        elif node.is_mask or node.op in ROW_REDUCTIONS or all(x is ZERO for x in inner):
+            continue
+        elif node.op == "where":
+            d[node] = where(node.args[0], *inner[1:])
+        elif node.op in ("abs", "max", "min"):
+            d[node] = _kink(node, inner, midway)
+        else:
+            slopes = zip(_SLOPES[node.op](node, *node.args), inner, strict=True)
+            d[node] = sum((times(slope, dx) for slope, dx in slopes if dx is not ZERO), ZERO)
+    return d.get(root, ZERO)
+
+
+def _kink(node: Node, inner: list[Node], midway: bool) -> Node:
+    if node.op == "abs":
+        a, b, da, db = node.args[0], ZERO, inner[0], -inner[0]
+    else:
+        (a, b), (da, db) = node.args, inner
+    if node.op == "min":
+        a, b, first_leads = b, a, da < db
+    else:
+        first_leads = da > db
+    midpoint = ZERO if node.op == "abs" else 0.5 * (da + db)
+    return where(a > b, da, where(a < b, db, midpoint if midway else where(first_leads, da, db)))
