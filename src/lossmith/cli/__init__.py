@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from lossmith.cli.loading import UserCodeError
 from lossmith.cli.metrics import metrics
 from lossmith.cli.output import show_error, write
 from lossmith.cli.score import score
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     try:
         status = app(arguments, prog_name="lossmith", standalone_mode=False)
     except InputError as error:
-        show_error(with_flags(str(error)))
+        show_error(str(error) if isinstance(error, UserCodeError) else with_flags(str(error)))
         status = BAD_INPUT
     except typer.TyperException as error:
         show_error(f"{error.format_message()} (Use --help to list the options.)")

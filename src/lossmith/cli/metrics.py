@@ -5,19 +5,25 @@ from typing import Annotated
 from typer import Argument
 
 import lossmith as ls
+from lossmith.cli.loading import loaded
 from lossmith.cli.output import literal, show, table
 
 
 def metrics(
     name: Annotated[
-        str | None, Argument(metavar="[NAME]", help="A metric to describe in full.")
+        str | None,
+        Argument(
+            metavar="[NAME]", help="A metric to describe in full; losses.py:name for your own."
+        ),
     ] = None,
 ) -> None:
     """List the metrics, or describe one in full."""
     if name is None:
         _show_catalogue()
-    else:
-        _show_metric(ls.get(name))
+        return
+    with loaded([name]) as (named,):
+        metric = ls.get(named)
+    _show_metric(metric)
 
 
 def _show_catalogue() -> None:
@@ -45,13 +51,15 @@ def _show_metric(metric: "ls.Metric") -> None:
         "Range": str(metric.range),
         "Direction": metric.direction,
         "Objective": "yes" if trains else "no, evaluation only",
+        "Link": str(metric.link) if trains else "",
         "To train": "" if trains else metric.train_with,
         "Parameters": ", ".join(f"{key}={value}" for key, value in metric.params.items()),
         "Other names": ", ".join(metric.aliases),
         "When to choose": metric.advice,
     }
     rows = ([label, _plain(fact)] for label, fact in facts.items() if fact)
-    show(literal(f"{metric.name}: {_plain(metric.summary)}"), "", table(["", ""], rows), fit=True)
+    title = f"{metric.name}: {_plain(metric.summary)}" if metric.summary else metric.name
+    show(literal(title), "", table(["", ""], rows), fit=True)
 
 
 def _plain(text: str) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import lossmith as ls
+from lossmith.cli.loading import loaded
 from lossmith.cli.output import literal, show, table, write
 from lossmith.cli.wording import with_flags
 from lossmith.errors import (
@@ -54,8 +55,8 @@ def score(
             "--metric",
             "-m",
             metavar="METRIC",
-            help="A metric or preset, such as mae or 'msle(offset=0)'. Repeat for more. "
-            "By default the truth column chooses a preset.",
+            help="A metric or preset, such as mae or 'msle(offset=0)', or your own, as "
+            "losses.py:name. Repeat for more. By default the truth column chooses a preset.",
         ),
     ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The column of row weights.")] = None,
@@ -76,14 +77,14 @@ def score(
     """Score the predictions in CSV or Parquet files."""
     if len(set(truth)) > 1:
         raise InputError("Give --truth once: all models are scored against the same truth.")
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), loaded(metric or []) as metrics:
         # The report's notes say the same, without a line of Python source.
         for category in (InfiniteLossWarning, OmittedRowsWarning, UndefinedMetricWarning):
             warnings.simplefilter("ignore", category)
         report = ls.evaluate(
             _columns(truth[0], "--truth"),
             {model: _columns(model, "--pred") for model in pred},
-            metric or None,
+            metrics or None,
             data=files,
             sample_weight=weight,
             nan_policy="omit" if nan_policy is NanPolicy.omit else "raise",

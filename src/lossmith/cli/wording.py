@@ -14,10 +14,10 @@ _FLAGS = {
 }
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ITEM = rf"{_QUOTED}|\.\.\.|[\w+-]+(?:\.\d+)?"
-# Matched first and left alone, as the user's own words: quoted names, and a metric with its
-# parameters. A keyword that is part of a path, as in y_pred.csv, does not match at all.
+# Matched first and left alone, as the user's own words: quoted names, a metric with its
+# parameters, and a function's parameter. A keyword in a path, as in y_pred.csv, does not match.
 _KEYWORD = re.compile(
-    rf"(?<!\w)(?:{_QUOTED})|\w+\([^()]*\)"
+    rf"(?<!\w)(?:{_QUOTED})|\w+\([^()]*\)|parameter sample_weight"
     rf"|(?<![\w/])(?P<name>{'|'.join(_FLAGS)})=(?P<value>\[(?:(?:{_ITEM})(?:, )?)*\]|{_ITEM})?"
     r"|(?<![\w/])(?P<bare>nan_policy|pos_label|sample_weight|y_pred|y_true)\b(?![./]\w)"
 )
