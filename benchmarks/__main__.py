@@ -7,7 +7,16 @@ import sys
 
 from benchmarks import harness, topics
 
-PACKAGES = ["lossmith", "numpy", "numba", "scikit-learn", "torch", "torchmetrics", "jax"]
+PACKAGES = [
+    "lossmith",
+    "numpy",
+    "numba",
+    "scikit-learn",
+    "torch",
+    "torchmetrics",
+    "jax",
+    "rapidstats",
+]
 
 
 def main():

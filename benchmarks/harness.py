@@ -108,9 +108,10 @@ def _let_threads_sleep(step=0.02, patience=1.0):
             return
 
 
-def fresh_process(code):
-    """Run code in a new interpreter, and give what it prints."""
-    return subprocess.check_output([sys.executable, "-c", code], text=True).strip()
+def fresh_process(code, **variables):
+    """Run code in a new interpreter, with any extra environment, and give what it prints."""
+    command = [sys.executable, "-c", code]
+    return subprocess.check_output(command, text=True, env=os.environ | variables).strip()
 
 
 def machine(packages):
