@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 import lossmith as ls
 from examples import make_diabetes
+from scripts import make_catalogue
 
 ROOT = Path(__file__).resolve().parent.parent
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -43,6 +44,11 @@ def test_python_examples_are_doctests_and_links_lead_somewhere(page):
         assert (page.parent / target).exists()
 
 
-def test_the_manual_lists_every_metric():
-    text = (ROOT / "docs" / "scoring.md").read_text(encoding="utf-8")
-    assert [metric.name for metric in ls.metrics() if f"| `{metric.name}` |" not in text] == []
+def test_the_readme_links_to_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README] == []
+
+
+def test_the_catalogue_page_is_current():
+    saved = make_catalogue.PAGE.read_text(encoding="utf-8")
+    assert saved == make_catalogue.page(), "Run scripts/make_catalogue.py."
+    assert re.findall(r"^## (\w+)$", saved, re.MULTILINE) == [m.name for m in ls.metrics()]
