@@ -176,8 +176,8 @@ class Plan:
         if is_nan.any():
             raise InputError(
                 f"The formula of {name} gives {batch.describe(is_nan, 'of NaN')}. Look in that row "
-                "for 0 / 0, inf - inf, or the logarithm or root of a negative number, or for logits "
-                "that are all -inf."
+                "for 0 / 0, inf - inf, the logarithm or root of a negative number, or logits that "
+                "are all -inf."
             )
         return int(unless(abs(loss) < math.inf).sum())
 

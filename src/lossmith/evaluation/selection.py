@@ -66,7 +66,7 @@ def names_of(metrics: Iterable[Metric]) -> list[str]:
 
 
 def preset_for(batch: Batch, options: Mapping[str, Any]) -> Metrics:
-    if any(isinstance(label, str) for p in batch.predictions for label in p.labels or ()):
+    if batch.truth.is_categorical and all(p.is_categorical for p in batch.predictions):
         return ["accuracy", "f1(average=macro)"]  # predicted labels, not probabilities
     says_classes = options["pos_label"] is not None or options["labels"] is not None
     has_class_columns = batch.predictions[0].width and not batch.truth.width
