@@ -5,9 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import os
-import pickle
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, overload
@@ -17,6 +15,7 @@ import numpy as np
 from lossmith.core.definition import REQUIRED, Definition, Formula
 from lossmith.core.domains import REAL, UNIT, Domain, Interval
 from lossmith.core.formulas import Value, summary
+from lossmith.core.freezing import frozen
 from lossmith.core.links import Link
 from lossmith.core.metric import Metric
 from lossmith.core.objective import Objective
@@ -84,7 +83,7 @@ def objective(  # type: ignore[misc]
     made = Objective(
         Definition(
             _name(function, name, _RESERVED),
-            _frozen(function),
+            frozen(function),
             token=os.urandom(16).hex(),
             task=task,
             range=REAL,
@@ -180,15 +179,6 @@ def _name(function: Formula, name: str | None, reserved: tuple[str, ...]) -> str
     if taken := [word for word in list(signature.parameters)[2:] if word in reserved]:
         raise FormulaError(f"{name} cannot have a parameter {taken[0]}: lossmith handles that.")
     return name
-
-
-def _frozen(function: Formula) -> Formula:
-    """A copy that later changes to the function's globals and closure do not reach."""
-    import cloudpickle
-
-    with suppress(TypeError, pickle.PicklingError):  # it refers to something like an open file
-        function = pickle.loads(cloudpickle.dumps(function))
-    return function
 
 
 def _domain(given: Bounds | Mapping[str, Bounds] | None, default: Domain) -> Domain:

@@ -91,10 +91,13 @@ class Objective(RowMean):
         >>> ls.mse.best_constant([1, 2, 9]), ls.mae.best_constant([1, 2, 9])
         (4.0, 2.0)
         """
-        score = best_raw_constant(self.with_params(**params, raw=True), y_true, sample_weight)
+        objective = self.with_params(**params, raw=True)
+        score = best_raw_constant(objective, y_true, sample_weight)
         if raw:
             return score
-        return self.link.inverse([score])[0] if np.ndim(score) else self.link.inverse(score).item()
+        if np.ndim(score):
+            return objective.link.inverse([score])[0]
+        return objective.link.inverse(score).item()
 
     def __add__(self, other: Metric) -> Objective:
         if isinstance(other, int) and not other:  # the start of `sum`

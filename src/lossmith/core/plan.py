@@ -175,7 +175,7 @@ class Plan:
         is_nan = unless(equal(loss, loss))
         if is_nan.any():
             raise InputError(
-                f"The formula of {name} gives {batch.describe(is_nan, 'of NaN')}. Look in that row "
+                f"The formula of {name} has {batch.describe(is_nan, 'that it makes NaN')}. Look in that row "
                 "for 0 / 0, inf - inf, the logarithm or root of a negative number, or logits that "
                 "are all -inf."
             )

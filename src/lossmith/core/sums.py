@@ -18,7 +18,7 @@ from lossmith.errors import InputError
 
 @dataclass(frozen=True)
 class Sum:
-    """The formula of a weighted sum of objectives."""
+    """A weighted sum of objectives."""
 
     terms: tuple[tuple[float, Metric], ...]
 

@@ -37,8 +37,6 @@ def select(metrics: Metrics, options: Mapping[str, Any]) -> tuple[Metric, ...]:
                 f"{metric} gives several values, and a report holds one for each metric."
             )
     _check_one_meaning(chosen, options)
-    if len(set(names_of(chosen))) < len(chosen):
-        raise InputError("Two different metrics have the same name. Give one a name= of its own.")
     return chosen
 
 
@@ -62,7 +60,10 @@ def names_of(metrics: Iterable[Metric]) -> list[str]:
     """What a report calls them. Reading options show only where they tell two metrics apart."""
     short = {metric: str(metric) for metric in metrics}
     names = list(short.values())
-    return [name if names.count(name) == 1 else repr(metric) for metric, name in short.items()]
+    names = [name if names.count(name) == 1 else repr(metric) for metric, name in short.items()]
+    # Two functions can share a name, as all lambdas do.
+    earlier = [names[:at].count(name) for at, name in enumerate(names)]
+    return [f"{name}_{n + 1}" if n else name for name, n in zip(names, earlier, strict=True)]
 
 
 def preset_for(batch: Batch, options: Mapping[str, Any]) -> Metrics:
