@@ -1,8 +1,11 @@
 """Independent definitions of every metric, in 50-digit arithmetic.
 
 A new metric needs one entry here: in ROW_LOSSES if it is the mean of a row loss, and otherwise
-in COSTS. The shared tests then cover it. Nothing here imports lossmith.
+in COSTS. An objective that takes a column for each class has one in CLASS_LOSSES too. The shared
+tests then cover it. Nothing here imports lossmith.
 """
+
+from itertools import product
 
 import numpy as np
 from mpmath import mp, mpf
@@ -15,7 +18,7 @@ def xlogy(x, y):
 
 
 def mean(values, w):
-    return mp.fdot(values, w) / mp.fsum(w)
+    return mp.fdot(list(values), w) / mp.fsum(w)
 
 
 def cross_entropy(p, q, base=None):
@@ -39,16 +42,138 @@ def adjusted_r2(y, p, w, n_features):
     return 1 - (1 - r2(y, p, w)) * (n - 1) / (n - k - 1) if n > k + 1 else mp.nan
 
 
+def explained_variance(y, p, w):
+    shift = mean([a - b for a, b in zip(y, p, strict=True)], w)
+    return r2(y, [b + shift for b in p], w)
+
+
+def ratio(top, bottom):
+    return top / bottom if bottom else mp.nan
+
+
+def wape(y, p, w):
+    return ratio(mean([abs(a - b) for a, b in zip(y, p, strict=True)], w), mean(map(abs, y), w))
+
+
+def median_absolute_error(y, p, w):
+    errors = [(abs(a - b), weight) for a, b, weight in zip(y, p, w, strict=True)]
+    half = mp.fsum(w) / 2
+    low = min(x for x, _ in errors if mp.fsum(v for e, v in errors if e <= x) >= half)
+    high = max(x for x, _ in errors if mp.fsum(v for e, v in errors if e >= x) >= half)
+    return (low + high) / 2
+
+
+def huber(y, p, delta=1):
+    return (y - p) ** 2 / 2 if abs(y - p) <= delta else delta * (abs(y - p) - mpf(delta) / 2)
+
+
+def tweedie(y, p, power=1.5):
+    k = mpf(power)
+    if k == 1:
+        return 2 * (xlogy(y, y / p) - y + p)
+    if k == 2:
+        return 2 * (mp.log(p / y) + y / p - 1)
+    if k == 0:
+        return (y - p) ** 2
+    first = max(y, 0) ** (2 - k) / ((1 - k) * (2 - k))
+    return 2 * (first - y * p ** (1 - k) / (1 - k) + p ** (2 - k) / (2 - k))
+
+
+def class_log_loss(y, p, label_smoothing=0):
+    s = mpf(label_smoothing)
+    return -mp.fsum(xlogy(a * (1 - s) + s / len(y), b) for a, b in zip(y, p, strict=True))
+
+
+def log_loss(y, p, label_smoothing=0):
+    return class_log_loss([y, 1 - y], [p, 1 - p], label_smoothing)
+
+
+def class_focal(y, p, gamma=2):
+    return -mp.fsum((1 - b) ** gamma * xlogy(a, b) for a, b in zip(y, p, strict=True))
+
+
+def focal(y, p, gamma=2, alpha=None):
+    shares = [y, 1 - y] if alpha is None else [alpha * y, (1 - mpf(alpha)) * (1 - y)]
+    return class_focal(shares, [p, 1 - p], gamma)
+
+
+def crammer_singer(y, scores):
+    rival = max(score for a, score in zip(y, scores, strict=True) if not a)
+    return max(0, 1 + rival - scores[y.index(1)])
+
+
+def js_divergence(p, q, base=None):
+    p, q = [a / mp.fsum(p) for a in p], [b / mp.fsum(q) for b in q]
+    middle = [(a + b) / 2 for a, b in zip(p, q, strict=True)]
+    own = cross_entropy(p, p, base) + cross_entropy(q, q, base)
+    return cross_entropy(middle, middle, base) - own / 2
+
+
+def of_counts(score):
+    """A cost from the weights of true and false positives, and of false and true negatives."""
+
+    def cost(y, p, w, threshold=0.5):
+        rows = [((a == 1, b > threshold), weight) for a, b, weight in zip(y, p, w, strict=True)]
+        cells = [(True, True), (False, True), (True, False), (False, False)]
+        return score(*(mp.fsum(v for found, v in rows if found == cell) for cell in cells))
+
+    return cost
+
+
+def scores_of(label, y, p, w):
+    return [(b, weight) for a, b, weight in zip(y, p, w, strict=True) if a == label]
+
+
+def roc_auc(y, p, w):
+    """The chance that a positive outranks a negative, a tie counting as half."""
+    pairs = list(product(scores_of(1, y, p, w), scores_of(0, y, p, w)))
+    wins = mp.fsum(u * v * (1 + mp.sign(a - b)) / 2 for (a, u), (b, v) in pairs)
+    return ratio(wins, mp.fsum(u * v for (_, u), (_, v) in pairs))
+
+
+def average_precision(y, p, w):
+    """The mean over the positives of the precision among rows that score at least as high."""
+    positives = scores_of(1, y, p, w)
+    total = mp.fsum(
+        u * mean(y, [v * (b >= a) for b, v in zip(p, w, strict=True)]) for a, u in positives
+    )
+    return ratio(total, mp.fsum(u for _, u in positives))
+
+
 # One row's loss, from its truth and its prediction.
 ROW_LOSSES = {
     "mae": lambda y, p: abs(y - p),
     "mse": lambda y, p: (y - p) ** 2,
     "msle": lambda y, p, offset=1: (mp.log(offset + y) - mp.log(offset + p)) ** 2,
     "hinge": lambda y, p: max(0, 1 - y * p),
-    "log_loss": lambda y, p: -xlogy(y, p) - xlogy(1 - y, 1 - p),
+    "huber": huber,
+    "pseudo_huber": lambda y, p, delta=1: delta * (mp.hypot(delta, y - p) - delta),
+    "log_cosh": lambda y, p: mp.log(mp.cosh(y - p)),
+    "pinball": lambda y, p, alpha=0.5: max(alpha * (y - p), (1 - mpf(alpha)) * (p - y)),
+    "expectile": lambda y, p, alpha=0.5: abs(mpf(alpha) - (y <= p)) * (y - p) ** 2,
+    "epsilon_insensitive": lambda y, p, epsilon=0.1: max(0, abs(y - p) - epsilon),
+    "mape": lambda y, p: abs(1 - p / y) if y else mp.inf if p else 0,
+    "smape": lambda y, p: 2 * abs(y - p) / (abs(y) + abs(p)) if y != p else 0,
+    "bias": lambda y, p: p - y,
+    "poisson_deviance": lambda y, p: tweedie(y, p, 1),
+    "gamma_deviance": lambda y, p: tweedie(y, p, 2),
+    "tweedie_deviance": tweedie,
+    "squared_hinge": lambda y, p: max(0, 1 - y * p) ** 2,
+    "log_loss": log_loss,
+    "focal": focal,
+    "brier": lambda y, p: (y - p) ** 2,
+    "js_divergence": js_divergence,
     "entropy": lambda p, _, base=None: cross_entropy(p, p, base),
     "cross_entropy": cross_entropy,
     "kl_divergence": lambda p, q, base=None: cross_entropy(p, q, base) - cross_entropy(p, p, base),
+}
+
+# The same, where the truth and the prediction have a column for each of three or more classes.
+CLASS_LOSSES = {
+    "log_loss": class_log_loss,
+    "focal": class_focal,
+    "brier": lambda y, p: mp.fsum((a - b) ** 2 for a, b in zip(y, p, strict=True)),
+    "hinge": crammer_singer,
 }
 
 # The whole data set's value, from the truths, predictions and weights of the rows that count.
@@ -57,7 +182,21 @@ COSTS = {
     "max_error": lambda y, p, w: max(abs(a - b) for a, b in zip(y, p, strict=True)),
     "r2": r2,
     "adjusted_r2": adjusted_r2,
+    "rmsle": lambda y, p, w, **params: mp.sqrt(mean_loss("msle", y, p, w, **params)),
+    "wape": wape,
+    "median_absolute_error": median_absolute_error,
+    "explained_variance": explained_variance,
+    "perplexity": lambda y, p, w: mp.exp(mean_loss("log_loss", y, p, w)),
+    "accuracy": of_counts(lambda tp, fp, fn, tn: (tp + tn) / (tp + fp + fn + tn)),
+    "precision": of_counts(lambda tp, fp, fn, tn: ratio(tp, tp + fp)),
+    "recall": of_counts(lambda tp, fp, fn, tn: ratio(tp, tp + fn)),
+    "f1": of_counts(lambda tp, fp, fn, tn: ratio(2 * tp, 2 * tp + fp + fn)),
+    "roc_auc": roc_auc,
+    "average_precision": average_precision,
 }
+
+# Objectives that are the root of a mean loss, and train as that mean does.
+TRAINS_AS = {"rmse": "mse", "rmsle": "msle"}
 
 # The parameters to test with, where the defaults are not enough. The first set is the usual one.
 PARAMETERS = {
@@ -66,6 +205,17 @@ PARAMETERS = {
     "entropy": [{}, {"base": 2}],
     "cross_entropy": [{}, {"base": 2}],
     "kl_divergence": [{}, {"base": 10}],
+    "js_divergence": [{}, {"base": 2}],
+    "rmsle": [{}, {"offset": 0}],
+    "huber": [{}, {"delta": 4.5}],
+    "pseudo_huber": [{}, {"delta": 4.5}],
+    "pinball": [{"alpha": 0.9}, {}],
+    "expectile": [{"alpha": 0.2}, {}],
+    "epsilon_insensitive": [{"epsilon": 3}, {}],
+    "tweedie_deviance": [{}, *({"power": power} for power in (-1, 0, 1, 1.2, 2, 3))],
+    "log_loss": [{}, {"label_smoothing": 0.1}],
+    "focal": [{}, {"gamma": 0.5}, {"gamma": 0}, {"alpha": 0.25}],
+    **{name: [{}, {"threshold": 0.3}] for name in ("accuracy", "precision", "recall", "f1")},
 }
 
 
@@ -74,13 +224,49 @@ def exact(values):
     return np.frompyfunc(mpf, 1, 1)(np.asarray(values, dtype=float)).tolist()
 
 
+def row_loss(name, y, p, **params):
+    has_columns = isinstance(p, list) and name in CLASS_LOSSES
+    return (CLASS_LOSSES if has_columns else ROW_LOSSES)[name](y, p, **params)
+
+
 def row_losses(name, y, p, **params):
-    return [ROW_LOSSES[name](a, b, **params) for a, b in zip(exact(y), exact(p), strict=True)]
+    return [row_loss(name, a, b, **params) for a, b in zip(exact(y), exact(p), strict=True)]
+
+
+def mean_loss(name, y, p, w, **params):
+    return mean(row_losses(name, y, p, **params), w)
 
 
 def value(name, y, p, w=None, **params):
     w = np.ones(len(y)) if w is None else np.asarray(w)
     y, p, w = np.asarray(y)[w > 0], np.asarray(p)[w > 0], exact(w[w > 0])
     if name in ROW_LOSSES:
-        return float(mean(row_losses(name, y, p, **params), w))
+        return float(mean_loss(name, y, p, w, **params))
     return float(COSTS[name](exact(y), exact(p), w, **params))
+
+
+def inverse_link(link, raw):
+    """The prediction that a raw score, or a row of them, stands for."""
+    if link == "identity":
+        return raw
+    if link == "log":
+        return mp.exp(raw)
+    if isinstance(raw, list):
+        return [1 / mp.fsum(mp.exp(other - score) for other in raw) for score in raw]
+    return 1 / (1 + mp.exp(-raw))
+
+
+def derivatives(loss, y, raw, digits=50):
+    """The gradient and the Hessian's diagonal of `loss(y, raw)` in each row, found numerically."""
+
+    def two(function, x):
+        return [float(mp.diff(function, x, order)) for order in (1, 2)]
+
+    def of_row(a, z):
+        if not isinstance(z, list):
+            return two(lambda x: loss(a, x), z)
+        return [two(lambda x, k=k: loss(a, [*z[:k], x, *z[k + 1 :]]), z[k]) for k in range(len(z))]
+
+    with mp.workdps(digits):
+        found = np.array([of_row(a, z) for a, z in zip(exact(y), exact(raw), strict=True)])
+    return found[..., 0], found[..., 1]

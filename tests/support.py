@@ -1,6 +1,9 @@
 """What the shared tests have in common: the enrolled metrics and inputs that suit each."""
 
 import math
+import os
+import subprocess
+import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -13,14 +16,44 @@ import references
 from lossmith.engine import program
 
 BACK_ENDS = {"arrays": 2**62, "kernels": 0}
+VECTOR = 16  # Kernels take whole vectors of this many rows, and leave the rest to NumPy.
+
+# One metric of each build. Every kernel costs a compile, so rules that do not depend on the
+# formula run on kernels for these alone.
+TYPICAL = {"mse", "r2", "msle", "max_error", "hinge", "log_loss", "f1", "kl_divergence"}
 
 
 @contextmanager
 def running_on(back_end):
-    """Send input of every size to one back end."""
+    """Send input of every size to one back end. Kernels still need `VECTOR` rows."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(program, "KERNEL_CELLS", BACK_ENDS[back_end])
         yield
+
+
+def vectors(*arrays):
+    """Each row repeated to fill a vector, so that a kernel sees them all and no mean changes."""
+    return [np.repeat(np.asarray(array), VECTOR, axis=0) for array in arrays]
+
+
+def refuses(*patterns, error=ls.InputError):
+    """Expect an error whose message holds all these patterns, in any order."""
+    return pytest.raises(error, match="(?s)" + "".join(f"(?=.*{p})" for p in patterns))
+
+
+def run_python(code, **variables):
+    """What the code prints in a fresh process."""
+    limits = ("LOSSMITH_NUM_THREADS", "OMP_NUM_THREADS")
+    environment = {key: value for key, value in os.environ.items() if key not in limits}
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=environment | variables,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
 
 
 def close(expected, rel=1e-12, abs=0.0):
@@ -55,6 +88,11 @@ class Subject:
         y, p = self._place(*rng.uniform(0.001, 0.999, (2, *self._shape(n))))
         return y, p, rng.uniform(0.1, 3, n)
 
+    def class_sample(self, n=20, k=4, seed=0):
+        """One-hot truths, raw scores with a column for each class, and weights."""
+        rng = np.random.default_rng(seed)
+        return np.eye(k)[rng.integers(0, k, n)], rng.normal(0, 2, (n, k)), rng.uniform(0.1, 3, n)
+
     def samples(self):
         """A strategy for the same, with ties, perfect rows and whole weights from 0 to 4."""
 
@@ -78,7 +116,7 @@ class Subject:
         if task == "distribution":
             return u / u.sum(axis=1, keepdims=True), v / v.sum(axis=1, keepdims=True)
         p = _spread_over(domain.prediction, v)
-        if task == "classification":
+        if task in ("classification", "decision", "ranking"):
             return np.where(u > 0.5, 1.0, 0.0), p
         if task == "margin":
             return np.where(u > 0.5, 1.0, -1.0), p
@@ -90,8 +128,11 @@ def _spread_over(interval, u):
     return low + u * (high - low)
 
 
-def subjects(keep=lambda metric: True, *, all_params=False):
-    """Run a test on each metric of the catalogue that `keep` accepts."""
+def subjects(keep=lambda metric: True, *, all_params=False, compiled=None):
+    """Run a test on each metric of the catalogue that `keep` accepts.
+
+    With `compiled`, it runs on NumPy for all of them, and on kernels for the names given.
+    """
     chosen = [
         Subject(metric.name, params)
         for metric in ls.metrics()
@@ -99,7 +140,19 @@ def subjects(keep=lambda metric: True, *, all_params=False):
         for params in references.PARAMETERS.get(metric.name, [{}])[: None if all_params else 1]
     ]
     assert chosen, "the filter leaves nothing to test"
-    return pytest.mark.parametrize("subject", chosen, ids=str)
+    if compiled is None:
+        return pytest.mark.parametrize("subject", chosen, ids=str)
+    runs = [(subject, "arrays") for subject in chosen]
+    runs += [(subject, "kernels") for subject in chosen if subject.name in compiled]
+    return pytest.mark.parametrize(("subject", "back_end"), runs, indirect=["back_end"], ids=str)
+
+
+def is_objective(metric):
+    return isinstance(metric, ls.Objective)
+
+
+def takes_classes(metric):
+    return metric.name in references.CLASS_LOSSES
 
 
 def is_regression(metric):

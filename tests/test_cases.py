@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import lossmith as ls
-from support import close, only_row
+from support import VECTOR, close, only_row
 
 FILE = Path(__file__).resolve().parents[2] / "shared" / "cases.json"
 CASES = json.loads(FILE.read_text(encoding="utf-8")) if FILE.exists() else []
@@ -21,25 +21,31 @@ CAUSES = {
     "r2-constant-target": "constant",
     "adjusted-r2-no-dof": "features",
     "r2-negative-weight": "sample_weight.*negative|negative.*sample_weight",
+    "auc-one-class": "one class",
+    "pinball-zero-weights": "(?=.*weight).*(zero|0)",
     "msle-below-minus-one": "y_pred",
 }
 
 
-def build(spec):
+def build(spec, copies):
     if not isinstance(spec, dict):
         return spec
     values = np.array(spec["values"], dtype=spec["dtype"])
-    if "repeat" in spec:
-        values = np.concatenate([values] * spec["repeat"])
+    values = np.concatenate([values] * spec.get("repeat", 1))
     if "mask" in spec:
         return np.ma.array(values, mask=spec["mask"])
-    return pd.Series(values, index=spec["index"]) if "index" in spec else values
+    if "index" in spec:
+        return pd.Series(values, index=spec["index"])
+    return np.concatenate([values] * copies)
 
 
-def score(case):
+def score(case, copies):
     metric = ls.get(case["call"])
-    arrays = [build(spec) for spec in case["args"]]
-    options = {key: build(spec) for key, spec in case["options"].items()}
+    if metric.task == "distribution" and copies > 1:
+        arrays = [np.tile(build(spec, 1), (copies, 1)) for spec in case["args"]]
+    else:
+        arrays = [build(spec, copies) for spec in case["args"]]
+    options = {key: build(spec, copies) for key, spec in case["options"].items()}
     if not (size := case.get("batch_size")):
         return metric(*arrays, **options)
     running = ls.Accumulator([metric.with_params(**options)])
@@ -49,18 +55,21 @@ def score(case):
 
 
 @pytest.mark.parametrize(
-    "case", [case for case in CASES if hasattr(ls, case["call"])], ids=lambda case: case["id"]
+    "case", [case for case in CASES if case["kind"] != "fitting"], ids=lambda case: case["id"]
 )
 def test_case(case, back_end):
+    # Copies of the rows fill a kernel's vectors. They would change a count of rows or an index.
+    fixed = case["call"] == "adjusted_r2" or case["kind"] == "shape, index or mask"
+    copies = VECTOR if back_end == "kernels" and not fixed else 1
     match case["expect"]:
         case {"raises": _}:
             with pytest.raises(ls.InputError, match=CAUSES[case["id"]]):
-                score(case)
+                score(case, copies)
         case {"undefined": _}:
             with pytest.warns(ls.UndefinedMetricWarning, match=CAUSES[case["id"]]):
-                assert math.isnan(score(case))
+                assert math.isnan(score(case, copies))
         case "inf":
             with pytest.warns(ls.InfiniteLossWarning):
-                assert score(case) == math.inf
+                assert score(case, copies) == math.inf
         case expected:
-            assert score(case) == close(expected, rel=1e-7)
+            assert score(case, copies) == close(expected, rel=1e-7)

@@ -5,10 +5,21 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy import special
 
 import lossmith as ls
 import references
-from support import close, is_regression, is_row_mean, only_row, subjects
+from support import (
+    TYPICAL,
+    close,
+    is_objective,
+    is_regression,
+    is_row_mean,
+    only_row,
+    running_on,
+    subjects,
+    takes_classes,
+)
 
 
 def test_every_metric_has_one_reference():
@@ -16,18 +27,38 @@ def test_every_metric_has_one_reference():
     assert sorted(names) == sorted([*references.ROW_LOSSES, *references.COSTS])
 
 
+@subjects(all_params=True, compiled=TYPICAL)
+def test_unweighted_value_matches_the_reference(subject, back_end):
+    y, p, _ = subject.sample()
+    assert subject(y, p) == close(subject.reference(y, p))
+
+
+@subjects(takes_classes, all_params=True)
+def test_class_columns_match_the_reference(subject, back_end):
+    y, raw, w = subject.class_sample()
+    p = raw if subject.metric.task == "margin" else special.softmax(raw, axis=1)
+    if "alpha" in subject.params:
+        with pytest.raises(ls.InputError, match="alpha"):
+            subject(y, p)
+        return
+    expected = close(subject.reference(y, p, w))
+    assert subject(y.argmax(axis=1), raw, sample_weight=w, raw=True) == expected
+    with running_on("arrays"):
+        assert subject(y.argmax(axis=1), p, sample_weight=w) == expected
+        assert subject(y, p, sample_weight=w) == expected
+        assert subject(y, raw, sample_weight=w, raw=True) == expected
+
+
 @subjects(all_params=True)
-@pytest.mark.parametrize("weighted", [False, True], ids=["plain", "weighted"])
-def test_value_matches_the_reference(subject, weighted, back_end):
+def test_value_matches_the_reference(subject, back_end):
     y, p, w = subject.sample()
-    w = w if weighted else None
     result = subject(y, p, sample_weight=w)
     assert type(result) is float
     assert result == close(subject.reference(y, p, w))
     assert result in subject.metric.range
 
 
-@subjects(is_row_mean, all_params=True)
+@subjects(is_row_mean, all_params=True, compiled=TYPICAL)
 def test_reductions(subject, back_end):
     y, p, w = subject.sample()
     losses = np.array(references.row_losses(subject.name, y, p, **subject.params), dtype=float)
@@ -39,7 +70,7 @@ def test_reductions(subject, back_end):
     assert subject(y, p, reduction="none", sample_weight=w) == close(losses * w, abs=1e-15)
 
 
-@subjects(is_regression)
+@subjects(is_regression, compiled={"mse", "r2", "max_error", "explained_variance"})
 @pytest.mark.parametrize("weighted", [False, True], ids=["plain", "weighted"])
 def test_each_output_is_scored_as_its_own_column(subject, weighted, back_end):
     ys, ps, ws = zip(*(subject.sample(seed=seed) for seed in range(3)), strict=True)
@@ -53,7 +84,13 @@ def test_each_output_is_scored_as_its_own_column(subject, weighted, back_end):
 def test_the_declared_direction_favours_the_better_prediction(subject):
     y, p, _ = subject.sample()
     nearer = 0.9 * y + 0.1 * p
-    assert (subject(y, nearer) > subject(y, p)) == subject.metric.greater_is_better
+    better, worse = subject(y, nearer), subject(y, p)
+    if subject.metric.direction == "0 is best":
+        assert abs(better) < abs(worse)
+        assert not subject.metric.greater_is_better
+    else:
+        assert better > worse if subject.metric.greater_is_better else better < worse
+    assert better in subject.metric.range
 
 
 @subjects(all_params=True)
@@ -92,25 +129,11 @@ def test_the_docstring_has_an_example_that_runs(subject):
 
 
 def test_objectives_and_evaluation_only_metrics():
-    for name in ("mae", "mse", "rmse", "msle", "hinge", "log_loss"):
-        assert isinstance(ls.get(name), ls.Objective)
-    for name in ("max_error", "r2", "adjusted_r2"):
-        assert not isinstance(ls.get(name), ls.Objective)
-
-
-@pytest.mark.parametrize(
-    ("alias", "name"),
-    [
-        ("mean_absolute_error", "mae"),
-        ("mean_squared_error", "mse"),
-        ("root_mean_squared_error", "rmse"),
-        ("mean_squared_log_error", "msle"),
-        ("r2_score", "r2"),
-        ("hinge_loss", "hinge"),
-    ],
-)
-def test_scikit_learn_names_resolve(alias, name):
-    assert ls.get(alias) is getattr(ls, name)
+    objectives = """mae mse rmse msle rmsle huber pseudo_huber log_cosh pinball expectile mape
+        epsilon_insensitive poisson_deviance gamma_deviance tweedie_deviance hinge squared_hinge
+        log_loss focal brier"""
+    found = {m.name for m in ls.metrics() if is_objective(m) and m.task != "distribution"}
+    assert found == set(objectives.split())
 
 
 def test_a_misspelt_name_gets_the_nearest():

@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 
 import lossmith as ls
 import references
-from support import Subject, close, only_row
+from support import Subject, close, only_row, vectors
 
 PRESET = ["mae", "mse", "rmse", "max_error", "r2"]
 FIELDS = ["model", "group", "metric", "value", "low", "high", "n"]
@@ -34,20 +34,39 @@ def test_one_metric_with_two_sets_of_parameters(back_end):
 
 def test_fused_metrics_keep_the_strictest_domain(back_end):
     with pytest.raises(ls.InputError, match="y_pred"):
-        ls.evaluate([1, 2], [1, -5], ["mse", "msle"], ci=None)
+        ls.evaluate(*vectors([1, 2], [1, -5]), ["mse", "msle"], ci=None)
 
 
 def test_fused_metrics_each_read_the_labels_their_own_way(back_end):
-    y, z = ["ham", "spam", "spam"], np.array([-0.3, 2.0, -1.0])
+    y, z = vectors(["ham", "spam", "spam"], [-0.3, 2.0, -1.0])
     report = ls.evaluate(y, z, ["hinge", "log_loss"], pos_label="spam", raw=True, ci=None)
     assert report["hinge"] == close(0.9)
-    assert report["log_loss"] == close(sk.log_loss([0, 1, 1], 1 / (1 + np.exp(-z))))
+    assert report["log_loss"] == close(sk.log_loss(y == "spam", 1 / (1 + np.exp(-z))))
 
 
 def test_the_truth_chooses_the_preset():
     assert [row.metric for row in ls.evaluate([0, 1, 1], [0.2, 0.9, 0.6]).rows] == PRESET
     for y, options in [([False, True], {}), (["ham", "spam"], {"pos_label": "spam"})]:
-        assert ls.evaluate(y, [0.5, 0.5], **options)["log_loss"] == close(math.log(2))
+        report = ls.evaluate(y, [0.5, 0.5], **options)
+        assert [row.metric for row in report.rows] == ["log_loss", "brier", "roc_auc", "accuracy"]
+        assert [row.value for row in report.rows] == close([math.log(2), 0.25, 0.5, 0.5])
+
+
+def test_predicted_labels_get_accuracy_and_macro_f1():
+    y, p = list("aabbcc"), list("abbbca")
+    expected = [sk.accuracy_score(y, p), sk.f1_score(y, p, average="macro")]
+    assert [row.value for row in ls.evaluate(y, p).rows] == close(expected)
+
+
+@pytest.mark.parametrize(
+    "tasks", [["regression"], ["classification", "decision", "ranking"]], ids=str
+)
+def test_a_whole_family_in_one_pass(tasks):
+    family = [Subject(m.name, references.PARAMETERS.get(m.name, [{}])[0]) for m in ls.metrics()]
+    family = [subject for subject in family if subject.metric.task in tasks]
+    y, p, w = Subject("gamma_deviance" if "regression" in tasks else "log_loss", {}).sample()
+    report = ls.evaluate(y, p, [subject.metric for subject in family], sample_weight=w, ci=None)
+    assert [row.value for row in report.rows] == close([s.reference(y, p, w) for s in family])
 
 
 def test_rows_and_json_hold_the_same_fields():

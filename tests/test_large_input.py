@@ -2,8 +2,6 @@
 
 import math
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,7 +9,7 @@ import pytest
 from sklearn import metrics as sk
 
 import lossmith as ls
-from support import Subject, close, subjects
+from support import Subject, close, run_python, subjects
 
 ROWS = 1_000_003  # A prime, so the last block and the last chunk are both partial.
 
@@ -25,20 +23,6 @@ def score():
     report = ls.evaluate(y, p, ["mae", "mse", "rmse", "max_error", "r2", "msle"], sample_weight=w)
     return [row.value.hex() for row in report.rows]
 """
-
-
-def run_python(code, **variables):
-    limits = ("LOSSMITH_NUM_THREADS", "OMP_NUM_THREADS")
-    environment = {key: value for key, value in os.environ.items() if key not in limits}
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        env=environment | variables,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 @subjects(lambda metric: metric.name != "adjusted_r2")
@@ -108,6 +92,8 @@ import lossmith as ls
 ls.mse([1, 2], [2, 4])
 ls.log_loss(["a", "b"], [0.5, 0.5], pos_label="a")
 ls.evaluate([1, 2], [2, 4], ci=None)
+ls.roc_auc([0, 1], [0.2, 0.6])
+ls.objective(lambda y, p: (y - p) ** 4).gradient_hessian([1, 2], [2, 4])
 heavy = "numba llvmlite scipy sklearn pandas polars pyarrow narwhals torch rich typer joblib"
 print([name for name in heavy.split() if name in sys.modules])
 """

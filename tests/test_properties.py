@@ -9,10 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lossmith as ls
-from support import close, is_regression, only_row, running_on, subjects
+from support import close, is_regression, only_row, running_on, subjects, vectors
 
 # Random data includes constant targets, for which both sides of an identity must be NaN.
-pytestmark = pytest.mark.filterwarnings("ignore::lossmith.UndefinedMetricWarning")
+# It also includes targets of 0, whose percentage error is infinite.
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::lossmith.UndefinedMetricWarning"),
+    pytest.mark.filterwarnings("ignore::lossmith.InfiniteLossWarning"),
+]
 
 
 def same(expected):
@@ -25,11 +29,11 @@ def same(expected):
 def test_the_back_ends_agree_with_each_other_and_the_reference(subject, data):
     y, p, w = data.draw(subject.samples())
     with running_on("arrays"):
+        assert subject(y, p, sample_weight=w) == same(subject.reference(y, p, w))
+        y, p, w = vectors(y, p, w)
         arrays = subject(y, p, sample_weight=w)
     with running_on("kernels"):
-        kernels = subject(y, p, sample_weight=w)
-    assert kernels == same(arrays)
-    assert arrays == same(subject.reference(y, p, w))
+        assert subject(y, p, sample_weight=w) == same(arrays)
 
 
 @subjects()
@@ -74,7 +78,7 @@ def test_kl_divergence_is_cross_entropy_less_entropy(counts):
     assert ls.kl_divergence(p, q) == same(ls.cross_entropy(p, q) - ls.entropy(p))
 
 
-@subjects(is_regression)
+@subjects(is_regression, compiled={"mse", "r2", "explained_variance"})
 def test_batches_of_a_target_far_from_zero_equal_the_whole(subject, back_end):
     y, p, _ = subject.sample(300)
     y, p = y + 1e9, p + 1e9

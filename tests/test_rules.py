@@ -9,7 +9,7 @@ import pytest
 
 import lossmith as ls
 import references
-from support import close, is_regression, only_row, subjects
+from support import TYPICAL, close, is_regression, only_row, refuses, subjects, vectors
 
 pytestmark = pytest.mark.usefixtures("back_end")
 
@@ -18,11 +18,6 @@ ARGUMENTS = ["y_true", "y_pred", "sample_weight"]
 
 def takes_predictions(metric):
     return metric.task != "distribution"
-
-
-def refuses(*patterns):
-    """Expect an InputError whose message holds all these patterns, in any order."""
-    return pytest.raises(ls.InputError, match="(?s)" + "".join(f"(?=.*{p})" for p in patterns))
 
 
 def spoiled(subject, argument, value):
@@ -34,31 +29,48 @@ def spoiled(subject, argument, value):
 
 class TestNoHiddenEpsilon:
     def test_certain_and_wrong_is_infinite_and_the_rows_are_counted(self):
-        with pytest.warns(ls.InfiniteLossWarning, match=r"\b2 (rows|of)"):
-            assert ls.log_loss([0, 1, 1, 0, 1], [1, 0, 0.5, 0.5, 1]) == math.inf
-        with pytest.warns(ls.InfiniteLossWarning, match=r"\b1 (row|of)"):
-            assert ls.log_loss([0, 2], [[0.5, 0.5, 0], [0.5, 0.5, 0]]) == math.inf
+        with pytest.warns(ls.InfiniteLossWarning, match=r"\b32 (rows|of)"):
+            assert ls.log_loss(*vectors([0, 1, 1, 0, 1], [1, 0, 0.5, 0.5, 1])) == math.inf
+        with pytest.warns(ls.InfiniteLossWarning, match=r"\b16 (rows|of)"):
+            assert ls.log_loss(*vectors([0, 2], [[0.5, 0.5, 0], [0.5, 0.5, 0]])) == math.inf
         with pytest.warns(ls.InfiniteLossWarning):
-            assert ls.log_loss([1, 1], [-math.inf, 0], raw=True) == math.inf
+            assert ls.log_loss(*vectors([1, 1], [-math.inf, 0]), raw=True) == math.inf
 
     @pytest.mark.parametrize("metric", [ls.cross_entropy, ls.kl_divergence], ids=str)
     def test_an_event_held_impossible_is_infinitely_surprising(self, metric):
         with pytest.warns(ls.InfiniteLossWarning):
-            assert metric([0.5, 0.5], [1, 0]) == math.inf
+            assert metric(*vectors([[0.5, 0.5]], [[1, 0]])) == math.inf
 
-    def test_certain_and_right_costs_nothing(self):
-        assert ls.log_loss([0, 1], [0, 1]) == 0
-        assert ls.log_loss([0, 1], [-math.inf, math.inf], raw=True) == 0
-        assert ls.log_loss([0, 2], [[1, 0, 0], [0, 0, 1]]) == 0
-        assert ls.log_loss([[1, 0, 0], [0, 0, 1]], [[1, 0, 0], [0, 0, 1]]) == 0
-        assert ls.log_loss([0, 1], [[0, -math.inf], [0, math.inf]], raw=True) == 0
-        assert ls.log_loss([[1, 0], [0, 1]], [[0, -math.inf], [0, math.inf]], raw=True) == 0
-        assert ls.cross_entropy([1, 0], [1, 0]) == 0
+    @pytest.mark.parametrize("metric", [ls.log_loss, ls.focal, ls.brier], ids=str)
+    @pytest.mark.parametrize(
+        ("y", "p", "raw"),
+        [
+            ([0, 1], [0, 1], False),
+            ([0, 1], [-math.inf, math.inf], True),
+            ([0, 2], [[1, 0, 0], [0, 0, 1]], False),
+            ([[1, 0, 0], [0, 0, 1]], [[1, 0, 0], [0, 0, 1]], False),
+            ([0, 1], [[0, -math.inf], [0, math.inf]], True),
+            ([[1, 0], [0, 1]], [[0, -math.inf], [0, math.inf]], True),
+        ],
+        ids=str,
+    )
+    def test_certain_and_right_costs_nothing(self, metric, y, p, raw):
+        arrays = vectors(y, p) if metric is ls.log_loss else (y, p)
+        assert metric(*arrays, raw=raw) == 0
+
+    def test_an_event_that_never_happens_costs_nothing(self):
+        assert ls.cross_entropy(*vectors([[1, 0]], [[1, 0]])) == 0
+
+    def test_a_percentage_of_zero(self):
+        with pytest.warns(ls.InfiniteLossWarning, match=r"\b16 (rows|of)"):
+            assert ls.mape(*vectors([0, 4], [1, 5])) == math.inf
+        assert ls.mape(*vectors([0, 4], [0, 5])) == 0.125
+        assert ls.smape([0, 0], [0, 5]) == 1
 
     def test_eps_clips_on_request(self):
-        assert ls.log_loss([1], [0], eps=1e-7) == close(-math.log(1e-7))
-        assert ls.log_loss([0], [1], eps=2**-20) == close(20 * math.log(2))
-        assert ls.log_loss([2], [[0.5, 0.5, 0]], eps=1e-7) == close(-math.log(1e-7))
+        assert ls.log_loss(*vectors([1], [0]), eps=1e-7) == close(-math.log(1e-7))
+        assert ls.log_loss(*vectors([0], [1]), eps=2**-20) == close(20 * math.log(2))
+        assert ls.log_loss(*vectors([2], [[0.5, 0.5, 0]]), eps=1e-7) == close(-math.log(1e-7))
 
     def test_float32_is_summed_in_float64(self):
         y = np.full(200_000, 0.1, dtype=np.float32)
@@ -94,9 +106,9 @@ class TestBadInput:
     @subjects(lambda metric: metric.task == "distribution")
     @pytest.mark.parametrize("value", [math.nan, math.inf, -0.1, 0])
     def test_bad_distributions(self, subject, value):
-        y, p, _ = spoiled(subject, "y_true", value)
+        y, p, w = spoiled(subject, "y_true", value)
         with refuses("3 rows", r"\b17\b"):
-            subject(y, p)
+            subject(y, p, sample_weight=w)
 
     @subjects(
         lambda metric: takes_predictions(metric) and metric.domain.prediction.low > -math.inf,
@@ -104,15 +116,30 @@ class TestBadInput:
     )
     def test_predictions_below_the_domain(self, subject):
         below = np.nextafter(subject.metric.domain.prediction.low, -math.inf)
-        y, p, _ = spoiled(subject, "y_pred", below)
+        y, p, w = spoiled(subject, "y_pred", below)
         with refuses("y_pred", "3 rows", r"\b17\b"):
-            subject(y, p)
+            subject(y, p, sample_weight=w)
+
+    @pytest.mark.parametrize(
+        ("name", "y"),
+        [
+            ("poisson_deviance", -1e-9),
+            ("gamma_deviance", 0),
+            ("tweedie_deviance", -1e-9),
+            ("tweedie_deviance(power=3)", 0),
+            ("rmsle", -1),
+        ],
+    )
+    def test_truths_below_the_domain(self, name, y):
+        y, p, w = vectors([1.0, y], [1.0, 1.0], [1.0, 1.0])
+        with refuses("y_true", "16 rows"):
+            ls.get(name)(y, p, sample_weight=w)
 
     def test_the_open_end_of_a_domain(self):
         with refuses("y_true"):
-            ls.msle([-1, 2], [1, 2])
+            ls.msle(*vectors([-1.0, 2], [1.0, 2]))
         with refuses("y_pred"):
-            ls.msle([1, 2], [0, 2], offset=0)
+            ls.msle(*vectors([1.0, 2], [0.0, 2]), offset=0)
 
     @subjects()
     def test_negative_and_all_zero_weights(self, subject):
@@ -161,6 +188,18 @@ class TestBadInput:
             (ls.log_loss, "eps", 0.9),
             (ls.kl_divergence, "base", 1),
             (ls.kl_divergence, "base", -2),
+            (ls.huber, "delta", 0),
+            (ls.pseudo_huber, "delta", -1),
+            (ls.pinball, "alpha", 1.5),
+            (ls.expectile, "alpha", -0.1),
+            (ls.epsilon_insensitive, "epsilon", -1),
+            (ls.tweedie_deviance, "power", 0.5),
+            (ls.focal, "gamma", -1),
+            (ls.focal, "alpha", 2),
+            (ls.log_loss, "label_smoothing", 1.5),
+            (ls.accuracy, "threshold", math.nan),
+            (ls.f1, "average", "mean"),
+            (ls.roc_auc, "average", "mean"),
         ],
         ids=str,
     )
@@ -174,7 +213,7 @@ class TestBadInput:
 
 
 class TestOmit:
-    @subjects(takes_predictions)
+    @subjects(takes_predictions, compiled=TYPICAL)
     @pytest.mark.parametrize("argument", ARGUMENTS)
     def test_rows_are_dropped_and_counted(self, subject, argument):
         y, p, w = spoiled(subject, argument, math.nan)
@@ -214,9 +253,16 @@ class TestUndefined:
             with pytest.warns(ls.UndefinedMetricWarning, match="constant"):
                 assert math.isnan(ls.r2(y, y + error, sample_weight=w))
 
-    def test_a_target_that_is_constant_where_it_counts(self):
+    def test_other_ratios_of_nothing(self):
         with pytest.warns(ls.UndefinedMetricWarning, match="constant"):
-            assert math.isnan(ls.r2([7, 0.1, 0.1, 0.1], [1, 2, 3, 4], sample_weight=[0, 1, 3, 7]))
+            assert math.isnan(ls.explained_variance([0.1, 0.1, 0.1], [1, 2, 3]))
+        with pytest.warns(ls.UndefinedMetricWarning):
+            assert math.isnan(ls.wape([0, 0], [0, 0]))
+
+    def test_a_target_that_is_constant_where_it_counts(self):
+        y, p, w = vectors([7, 0.1, 0.1, 0.1], [1.0, 2, 3, 4], [0.0, 1, 3, 7])
+        with pytest.warns(ls.UndefinedMetricWarning, match="constant"):
+            assert math.isnan(ls.r2(y, p, sample_weight=w))
 
     def test_one_constant_output(self):
         y, p = [[1, 5], [3, 5]], [[1, 4], [3, 6]]
@@ -243,7 +289,7 @@ class TestUndefined:
 
 
 class TestShapes:
-    @subjects(takes_predictions)
+    @subjects(takes_predictions, compiled=TYPICAL)
     def test_a_column_is_read_as_flat(self, subject):
         y, p, _ = subject.sample()
         assert subject(y[:, None], p) == subject(y, p[:, None]) == subject(y, p)
@@ -339,7 +385,7 @@ class TestLabels:
 
 
 class TestZeroWeights:
-    @subjects()
+    @subjects(compiled=TYPICAL)
     def test_such_rows_do_not_count(self, subject):
         y, p, w = subject.sample()
         w[::2] = 0
@@ -348,10 +394,16 @@ class TestZeroWeights:
         assert row.n == 30
 
     def test_not_even_an_infinite_loss(self):
-        assert ls.log_loss([1, 1], [0, 0.5], sample_weight=[0, 2]) == close(math.log(2))
-        assert ls.mse([1e200, 1], [-1e200, 3], sample_weight=[0, 2]) == 4
-        assert ls.max_error([100, 1], [0, 3], sample_weight=[0, 2]) == 2
+        for metric, y, p, expected in [
+            (ls.log_loss, [1.0, 1], [0, 0.5], math.log(2)),
+            (ls.mse, [1e200, 1], [-1e200, 3], 4),
+            (ls.mape, [0.0, 1], [5.0, 3], 2),
+            (ls.max_error, [100.0, 1], [0.0, 3], 2),
+        ]:
+            y, p, w = vectors(y, p, [0.0, 2])
+            assert metric(y, p, sample_weight=w) == close(expected)
 
     def test_such_rows_are_still_checked(self):
+        y, p, w = vectors([math.nan, 1], [0.0, 3], [0.0, 2])
         with refuses("y_true", "missing"):
-            ls.mse([math.nan, 1], [0, 3], sample_weight=[0, 2])
+            ls.mse(y, p, sample_weight=w)

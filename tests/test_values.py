@@ -10,7 +10,7 @@ from sklearn import metrics as sk
 
 import lossmith as ls
 import references
-from support import Subject, close
+from support import Subject, close, vectors
 
 pytestmark = pytest.mark.usefixtures("back_end")
 
@@ -91,22 +91,22 @@ def test_soft_targets(w, rng):
     assert ls.log_loss(y, special.logit(p), sample_weight=w, raw=True) == expected
 
 
-@pytest.mark.parametrize("logit", [-1000, -700, -40, -1e-9, 0, 1e-9, 40, 700, 1000])
+@pytest.mark.parametrize("logit", [-1e3, -700.0, -40.0, -1e-9, 0.0, 1e-9, 40.0, 700.0, 1e3])
 def test_log_loss_of_logits_is_exact_in_the_tails(logit):
     expected = close(float(mp.log1p(mp.exp(-logit))))
-    assert ls.log_loss([1], [logit], raw=True) == expected
-    assert ls.log_loss([0], [-logit], raw=True) == expected
-    assert ls.log_loss([1], [[0, logit]], raw=True) == expected
+    assert ls.log_loss(*vectors([1], [logit]), raw=True) == expected
+    assert ls.log_loss(*vectors([0], [-logit]), raw=True) == expected
+    assert ls.log_loss(*vectors([1], [[0, logit]]), raw=True) == expected
 
 
 @pytest.mark.parametrize("p", [1e-300, 1e-20, 1e-9])
 def test_log_loss_of_a_nearly_certain_right_answer(p):
-    assert ls.log_loss([0], [p]) == close(float(-mp.log1p(-p)))
+    assert ls.log_loss(*vectors([0], [p])) == close(float(-mp.log1p(-p)))
 
 
 @pytest.mark.parametrize("base", [None, 2, 10])
 def test_distributions_match_scipy(base, rng):
-    p, q = rng.integers(1, 50, (2, 6, 9)).astype(float)
+    p, q = rng.integers(1, 50, (2, 20, 9)).astype(float)
     p[:, 0] = 0
     p, q = p / p.sum(axis=1, keepdims=True), q / q.sum(axis=1, keepdims=True)
     options = {"base": base} if base else {}
@@ -120,9 +120,11 @@ def test_distributions_match_scipy(base, rng):
 
 
 @pytest.mark.parametrize("gap", [2.0**-10, 2.0**-20, 2.0**-30])
-def test_kl_divergence_of_close_distributions_does_not_cancel(gap):
+@pytest.mark.parametrize("name", ["kl_divergence", "js_divergence"])
+def test_divergence_of_close_distributions_does_not_cancel(name, gap):
     p, q = [0.25, 0.25, 0.5], [0.25 + 2 * gap, 0.25 + gap, 0.5 - 3 * gap]
-    assert ls.kl_divergence(p, q) == close(references.value("kl_divergence", [p], [q]), rel=1e-9)
+    expected = close(references.value(name, [p], [q]), rel=1e-9)
+    assert ls.get(name)(*vectors([p], [q])) == expected
 
 
 def test_coins():
@@ -141,15 +143,43 @@ def test_msle_without_an_offset_measures_ratios(y, p, expected):
 
 def test_msle_of_tiny_values_is_not_lost_in_the_offset():
     y, p = [1e-12, 3e-15], [2e-12, 1e-15]
-    assert ls.msle(y, p) == close(references.value("msle", y, p))
+    assert ls.msle(*vectors(y, p)) == close(references.value("msle", y, p))
+
+
+@pytest.mark.parametrize("name", ["log_cosh", "pseudo_huber"])
+@pytest.mark.parametrize("error", [1e-12, 1e-5, 40, -1000, 1e150])
+def test_smooth_losses_keep_their_digits_at_both_ends(name, error):
+    y, p, w = vectors([0.0], [float(error)], [1.0])
+    assert ls.get(name)(y, p, sample_weight=w) == close(references.value(name, y, p))
+
+
+@pytest.mark.parametrize("name", ["poisson_deviance", "gamma_deviance", "tweedie_deviance"])
+def test_deviance_of_a_close_prediction_does_not_cancel(name):
+    y, p, w = vectors([1e6], [1e6 + 1], [1.0])
+    assert ls.get(name)(y, p, sample_weight=w) == close(references.value(name, y, p), rel=1e-8)
+
+
+@pytest.mark.parametrize("power", [1 + 1e-9, 2 - 1e-9, 2 + 1e-9])
+def test_tweedie_deviance_near_poisson_and_gamma(power):
+    y, p = [3, 0.5, 8], [2.5, 0.25, 11]
+    expected = references.value("tweedie_deviance", y, p, power=power)
+    assert ls.tweedie_deviance(y, p, power=power) == close(expected, rel=1e-10)
 
 
 @pytest.mark.parametrize(("shift", "scale"), [(1e9, 1), (1e14, 1), (0, 1e-100), (0, 1e100)])
-def test_r2_keeps_its_digits_in_any_units(shift, scale):
-    y, p, w = Subject("r2", {}).sample()
+@pytest.mark.parametrize("subject", [Subject("r2", {}), Subject("explained_variance", {})], ids=str)
+def test_shares_of_variance_keep_their_digits_in_any_units(subject, shift, scale):
+    y, p, w = subject.sample()
     y, p = shift + scale * y, shift + scale * p
-    assert ls.r2(y, p) == close(references.value("r2", y, p))
-    assert ls.r2(y, p, sample_weight=w) == close(references.value("r2", y, p, w))
+    assert subject(y, p) == close(subject.reference(y, p))
+    assert subject(y, p, sample_weight=w) == close(subject.reference(y, p, w))
+
+
+def test_explained_variance_ignores_a_large_constant_error():
+    y, p, _ = Subject("r2", {}).sample()
+    p = y + p / 10 + 2.0**20
+    expected = references.value("explained_variance", y, p)
+    assert ls.explained_variance(y, p) == close(expected, rel=1e-10)
 
 
 def test_r2_keeps_its_digits_when_an_outlier_of_little_weight_comes_first():
