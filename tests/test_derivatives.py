@@ -11,7 +11,7 @@ import lossmith as ls
 import references
 from support import close, is_objective, refuses, subjects, takes_classes, vectors
 
-TAIL_DIGITS = 500  # 1 - expit(1000) starts at the 435th.
+TAIL_DIGITS = 800  # 1 - expit(1000) loses 435, and the error left must be below any float.
 
 
 def is_trainable(metric):
@@ -77,7 +77,7 @@ def test_multiclass_derivatives_match_mpmath(subject, back_end):
 def test_multiclass_derivatives_are_exact_in_the_tails(subject, far, back_end):
     skip_two_class_parameters(subject)
     y, raw = np.eye(4)[:2], np.array([[far, 0.5, -0.25, 0.125]] * 2)
-    exact = vectors(*reference(subject, y, raw, TAIL_DIGITS))
+    exact = vectors(*reference(subject, y, raw, TAIL_DIGITS if abs(far) > 40 else 100))
     labels, raw, w = vectors([0, 1], raw, [1.0, 1.0])
     g, h = subject.metric.gradient_hessian(labels, raw, sample_weight=w)
     assert g == close(exact[0], rel=1e-11)
