@@ -32,7 +32,7 @@ RANKING: dict[str, Any] = {
     Metric,
     equation="P(a positive row outscores a negative one), a tie counting half",
     advice="The order of the scores matters, and no threshold is chosen yet.",
-    aliases=("roc_auc_score", "auc"),
+    aliases=("roc_auc_score",),
     **RANKING,
 )
 def roc_auc(y: Value, score: Value, *, average: str | None = "macro", _classes: Any) -> Value:

@@ -86,8 +86,7 @@ class _Files:
             chain.append(cause)
         steps = [step for link in chain for step in walk_tb(link.__traceback__)]
         for frame, line in reversed(steps):
-            # The frozen copy of a formula keeps its __file__, but not its code's file name.
-            if path := self.shown.get(frame.f_globals.get("__file__", "")):
+            if path := self.shown.get(frame.f_code.co_filename):
                 kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
                 return f"{_place(path, line)}: {kind}{error}".removesuffix(": ")
         return None

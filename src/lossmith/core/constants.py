@@ -38,7 +38,8 @@ def _read(objective: Objective, y_true: Any, sample_weight: Any) -> tuple[Array,
     truth = as_column(y_true, "y_true")
     width, labels = truth.width, objective.reader.labels
     if objective.task != "regression" and not width and objective.reader.pos_label is None:
-        seen = labels or in_order(truth.categorised().labels or ())
+        is_binary = truth.labels is None and truth.values.max(initial=0) <= 1
+        seen = labels or (() if is_binary else in_order(truth.categorised().labels or ()))
         if labels or (len(seen) > 2 and not any(isinstance(label, float) for label in seen)):
             objective, width = objective.with_params(labels=seen), len(seen)
     scale = objective.domain.prediction if objective.link == "identity" else None

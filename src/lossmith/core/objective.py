@@ -10,6 +10,7 @@ import numpy as np
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Array
 from lossmith.core.constants import best_raw_constant
+from lossmith.core.definition import BUILT_IN
 from lossmith.core.formulas import mean
 from lossmith.core.metric import Metric, Scored
 from lossmith.core.readers import Shape
@@ -18,7 +19,7 @@ from lossmith.core.scheme import Request, Target
 from lossmith.core.state import infinite_loss
 from lossmith.core.sums import weighted_sum
 from lossmith.engine.derivatives import gradient_and_hessian
-from lossmith.engine.graph import Node, apply
+from lossmith.engine.graph import Node, apply, equal, where
 from lossmith.engine.tracing import Tracer, number
 from lossmith.errors import InputError
 
@@ -75,7 +76,15 @@ class Objective(RowMean):
         """
         objective = self.with_params(**params, raw=True)
         batch = objective.batch(y_true, raw, sample_weight, "raw")
-        gradient, hessian = map_rows(objective._request, _derivatives, batch, out=out).arrays
+        is_column = not batch.predictions[0].width and len(np.shape(raw)) == 2
+        flat = (
+            None
+            if out is None
+            else [x[:, 0] if is_column and np.shape(x)[1:] == (1,) else x for x in out]
+        )
+        results = map_rows(objective._request, _derivatives, batch, out=flat).arrays
+        results = [x[:, None] if is_column else x for x in results]
+        gradient, hessian = results if out is None else out
         return gradient, hessian
 
     @np.errstate(all="ignore")
@@ -125,10 +134,13 @@ def _row_losses(target: Target) -> Sequence[Node]:
 
 def _derivatives(target: Target) -> Sequence[Node]:
     loss = target.metric.trace_formula(target.truth, target.prediction)
-    slopes = gradient_and_hessian(loss, target.prediction)
-    return [as_wide_as(slope, target.prediction) for slope in slopes]
+    gradient, hessian = gradient_and_hessian(loss, target.prediction)
+    if target.metric.definition.token not in BUILT_IN:
+        # Its domain may let in rows where it is NaN, and log(x) has a slope even for x < 0.
+        gradient = where(equal(loss, loss), gradient, loss)
+    return [_as_wide_as(slope, target.prediction) for slope in (gradient, hessian)]
 
 
-def as_wide_as(x: Node, other: Node) -> Node:
+def _as_wide_as(x: Node, other: Node) -> Node:
     """`x`, with the columns of `other` even if it is the same in all of them."""
     return x + apply("times", 0, other)

@@ -175,9 +175,9 @@ class Plan:
         is_nan = unless(equal(loss, loss))
         if is_nan.any():
             raise InputError(
-                f"The formula of {name} has {batch.describe(is_nan, 'that it makes NaN')}. Look in that row "
-                "for 0 / 0, inf - inf, the logarithm or root of a negative number, or logits that "
-                "are all -inf."
+                f"The formula of {name} is NaN in {batch.describe(is_nan, 'of the input')}. Look "
+                "there for 0 / 0, inf - inf, the logarithm or root of a negative number, or logits "
+                "that are all -inf."
             )
         return int(unless(abs(loss) < math.inf).sum())
 
