@@ -4,7 +4,7 @@ The chain rule multiplies with `times`, so a part of a formula that is switched 
 even where its own slope is infinite or NaN.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from lossmith.engine.algebra import simplify
 from lossmith.engine.graph import (
@@ -57,6 +57,23 @@ def gradient_and_hessian(loss: Node, x: Node) -> tuple[Node, Node]:
     return _derivative(loss, x, midway=True), _derivative(on_the_right, x, midway=False)
 
 
+def directional(root: Node, x: Node, direction: Node) -> Node:
+    """How fast the root changes as all the columns of `x` move along a direction."""
+    seeds = {x: direction}
+    for fold in walk([root]):
+        if fold.op in ROW_REDUCTIONS:
+            seeds[fold] = row_sum(times(_share(fold), _chain(fold.args[0], seeds, True)), x.width)
+    return simplify([_chain(root, seeds, True)])[0]
+
+
+def _share(fold: Node) -> Node:
+    """Each column's part in a sum or maximum. Those that tie for a maximum share it equally."""
+    if fold.op == "row_sum":
+        return ONE
+    ties = where(equal(fold.args[0], fold), 1, 0)
+    return ties / row_sum(ties)
+
+
 def _derivative(root: Node, x: Node, *, midway: bool) -> Node:
     """A column of `x` reaches the root directly, and by way of each sum or maximum over the row."""
     through: dict[Node, Node] = {}  # the derivative of each of those
@@ -66,30 +83,25 @@ def _derivative(root: Node, x: Node, *, midway: bool) -> Node:
 
     for fold in walk([root]):
         if fold.op in ROW_REDUCTIONS:
-            (term,) = fold.args
-            share = ONE
-            if fold.op == "row_max":  # columns that tie for the maximum share it equally
-                ties = where(equal(term, fold), 1, 0)
-                share = ties / row_sum(ties)
 
-            def slope(leaf: Node, term: Node = term, share: Node = share) -> Node:
-                return times(share, _partial(term, leaf, midway))
+            def slope(leaf: Node, fold: Node = fold) -> Node:
+                return times(_share(fold), _chain(fold.args[0], {leaf: ONE}, midway))
 
             inner = indirect(lambda other: row_sum(slope(other), x.width))
             (derivative,) = simplify([slope(x) + inner])
             if derivative is not ZERO:
                 through[fold] = derivative
-    direct = _partial(root, x, midway)
-    return simplify([direct + indirect(lambda fold: _partial(root, fold, midway))])[0]
+    direct = _chain(root, {x: ONE}, midway)
+    return simplify([direct + indirect(lambda fold: _chain(root, {fold: ONE}, midway))])[0]
 
 
-def _partial(root: Node, leaf: Node, midway: bool) -> Node:
-    """The derivative in one leaf, where sums and maxima over the row count as leaves."""
+def _chain(root: Node, seeds: Mapping[Node, Node], midway: bool) -> Node:
+    """The chain rule, from the slopes of some leaves. Sums and maxima of a row count as leaves."""
     d: dict[Node, Node] = {}
     for node in walk([root], stop=lambda node: node.is_mask or node.op in ROW_REDUCTIONS):
         inner = [d.get(arg, ZERO) for arg in node.args]
-        if node is leaf:
-            d[node] = ONE
+        if node in seeds:
+            d[node] = seeds[node]
         elif node.is_mask or node.op in ROW_REDUCTIONS or all(x is ZERO for x in inner):
             continue
         elif node.op == "where":

@@ -1,0 +1,122 @@
+"""Choose a method, and the coordinates and starting point that make it safe."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from lossmith.core.columns import Array
+from lossmith.engine.graph import ZERO
+from lossmith.training.design import Design
+from lossmith.training.problem import Problem
+from lossmith.training.solvers.least_squares import least_squares
+from lossmith.training.solvers.newton import DIRECT_SIZE, Newton, sample_of
+from lossmith.training.solvers.solution import Solution, Watch
+
+_DENSE_CELLS = 1 << 26  # the most that a sparse X may grow to
+_STRETCH_STEP = 4.0
+
+
+@np.errstate(all="ignore")
+def solve(
+    problem: Problem, *, max_iter: int = 500, tol: float = 1e-10, watch: Watch | None = None
+) -> Solution:
+    """`tol` is relative to the objective's value."""
+    watch = watch or (lambda theta: False)
+    design = problem.design
+    is_small = design.size <= DIRECT_SIZE
+    is_direct = is_small and problem.is_least_squares and not problem.l1.any()
+    if is_direct and (solution := least_squares(problem)):
+        watch(solution.theta.astype(float))
+        return solution
+    if is_small and not problem.is_penalised and _is_ill_conditioned(problem):
+        return _in_orthonormal_basis(problem, max_iter, tol, watch)
+    return _by_newton(problem, max_iter, tol, watch)
+
+
+def _is_ill_conditioned(problem: Problem) -> bool:
+    sample = sample_of(problem)  # if a sample has full rank, so has the whole
+    is_sound = sample is not None and problem.design.take(sample).cholesky is not None
+    return not is_sound and problem.design.cholesky is None
+
+
+def _in_orthonormal_basis(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution:
+    """Newton's equations square the condition number, so they get uncorrelated features."""
+    design = problem.design
+    dropped = design.dependencies
+    kept = [j for j in range(design.size) if j - 1 not in dropped]
+    basis = np.eye(design.size)[:, kept]
+    if design.is_sparse and design.rows * len(kept) > _DENSE_CELLS:
+        X = design.X[:, [j - 1 for j in kept[1:]]]
+        units = (design.centre @ basis[1:, 1:], design.scale @ basis[1:, 1:])
+    else:
+        R = np.linalg.qr(design.triangle[:, kept], mode="r")
+        basis = basis @ linalg.solve_triangular(R * np.sign(R.diagonal())[:, None], np.eye(len(R)))
+        basis[0, 0] = 1
+        X, units = (
+            np.empty((design.rows, len(kept) - 1)),
+            (np.zeros(len(R) - 1), np.ones(len(R) - 1)),
+        )
+        for span, block in design.blocks():
+            X[span] = block @ basis[:, 1:]
+    simpler = problem.variant(
+        design=Design(
+            X, design.weights if design.is_weighted else None, design.has_intercept, units
+        ),
+        start=problem.start[kept],
+        l1=problem.l1[kept],
+        l2=problem.l2[kept],
+    )
+    solution = _by_newton(simpler, max_iter, tol, lambda theta: watch(basis @ theta))
+    return replace(solution, theta=basis @ solution.theta, dropped=dropped)
+
+
+def _by_newton(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution:
+    theta, used = problem.start, 0
+    if (sample := sample_of(problem)) is not None and not problem.l1.any():
+        guess = _by_newton(problem.take(sample), 20, 1e-4, lambda theta: False).theta
+        theta = min(theta, guess, key=problem.value)
+    for stretch in [*_stretches(problem, theta), 1.0]:
+        stage = problem if stretch == 1 else _stretched(problem, stretch)
+        solution = Newton(stage, theta).run(max_iter - used, tol if stretch == 1 else 1e-5, watch)
+        theta, used = solution.theta, used + solution.iterations
+        if solution.stopped:
+            break
+    return replace(solution, theta=_centred(problem, theta), iterations=used)
+
+
+def _stretched(problem: Problem, stretch: float) -> Problem:
+    settings = {"anchor": problem.anchors, "stretch": np.float64(stretch)}
+    return problem.variant(loss=problem.loss.stretched, settings=settings)
+
+
+def _stretches(problem: Problem, theta: Array) -> list[float]:
+    """Wider versions of the loss to solve first, if its curved part is narrow beside the errors.
+
+    Huber's loss with delta=1 and errors of 10,000 is smooth, but to Newton's method it is a kink.
+    """
+    loss = problem.loss
+    if problem.objective.task != "regression" or problem.objective.link != "identity":
+        return []
+    if loss.hessian is ZERO or not loss.follows_z(loss.hessian):
+        return []
+    scores = problem.design.predict(theta)
+    distance = np.median(np.abs(scores[:, 0] - problem.anchors)) or problem.score_scale
+    for steps in range(30):
+        stage = _stretched(problem, _STRETCH_STEP**steps) if steps else problem
+        gradient, hessian = stage.loss.slopes(stage.values(scores))
+        is_curved = hessian * distance > 0.05 * np.abs(gradient)
+        if problem.design.weights @ is_curved[:, 0] > 0.2:
+            return [_STRETCH_STEP**k for k in range(steps, 0, -1)]
+    return []
+
+
+def _centred(problem: Problem, theta: Array) -> Array:
+    """Where only the differences between classes' scores matter, make the scores sum to 0."""
+    if not problem.loss.classes:
+        return theta
+    centred = theta - theta.mean(axis=1, keepdims=True) * (problem.l1 == 0)
+    if problem.design.has_intercept:
+        centred[0] -= problem.coefficients(centred)[1].mean()
+    value = problem.value(theta)
+    return centred if problem.value(centred) <= value + 1e-11 * (abs(value) + 1e-3) else theta

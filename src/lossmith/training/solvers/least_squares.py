@@ -1,0 +1,40 @@
+"""Losses that are quadratic in the raw score, solved directly."""
+
+import numpy as np
+from scipy import linalg
+
+from lossmith.training.design import Design
+from lossmith.training.problem import Problem
+from lossmith.training.solvers.solution import Solution
+
+
+def least_squares(problem: Problem) -> Solution | None:
+    """None if the loss turns out not to curve upwards in every row."""
+    loss, design = problem.loss, problem.design
+    slope, curvature = loss.rows(
+        [loss.gradient, loss.hessian], problem.values(np.zeros((design.rows, 1)))
+    )
+    if not (np.isfinite(slope).all() and 0 < curvature.min() <= curvature.max() < np.inf):
+        return None
+    targets, ridge = -slope / curvature, problem.l2 / (design.weights @ curvature)
+    if loss.hessian.varies:  # the rows' own curvatures act as further weights
+        units = design.centre, design.scale
+        design = Design(design.X, design.weights * curvature[:, 0], design.has_intercept, units)
+
+    dropped = {} if ridge.any() else design.dependencies
+    kept = [j for j in range(design.size) if j - 1 not in dropped]
+    R = design.triangle
+    if dropped or ridge.any():
+        R = np.linalg.qr(np.vstack([R, np.diag(np.sqrt(ridge[:, 0]))])[:, kept], mode="r")
+
+    # Each pass solves for the error that the last one left. Ill-conditioned columns take their
+    # residuals in extended precision, which recovers nearly all the digits that the data has.
+    is_hard = design.cholesky is None
+    theta = problem.start.astype(np.longdouble if is_hard else float)
+    residuals = targets - theta[0]
+    for remaining in reversed(range(4 if is_hard else 2)):
+        pull = design.transposed(design.weights[:, None] * residuals) - ridge * theta
+        theta[kept] += linalg.cho_solve((R, False), pull[kept].astype(float), check_finite=False)
+        if remaining:
+            residuals = targets - design.predict(theta)
+    return Solution(theta, 1, dropped=dropped)

@@ -1,0 +1,195 @@
+"""Newton's method with a line search, on a loss whose kinks are rounded less and less."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, cg
+
+from lossmith.core.columns import Array
+from lossmith.training.problem import Problem
+from lossmith.training.solvers.kinks import Kinks, find_kinks
+from lossmith.training.solvers.solution import Solution, Watch
+
+DIRECT_SIZE = 1500  # with more unknowns, the equations are solved by conjugate gradients
+_SAMPLE_ROWS_AN_UNKNOWN = 300
+_DAMPING = 1e-5
+_STALLED = 1e-7  # a predicted gain below this share of the value is lost in rounding
+
+
+def sample_of(problem: Problem) -> slice | None:
+    """Rows enough to stand for all of them in a Hessian, if those are far fewer."""
+    wanted = max(_SAMPLE_ROWS_AN_UNKNOWN * problem.start.size, 10_000)
+    step = problem.design.rows // wanted | 1  # odd, so that alternating rows are both seen
+    rows = slice(None, None, step)
+    return rows if step > 4 and problem.design.weights[rows].any() else None
+
+
+class Newton:
+    def __init__(self, problem: Problem, theta: Array) -> None:
+        self.problem, self.design = problem, problem.design
+        self.theta, self.scores = theta, self.design.predict(theta)
+        self.loss = problem.loss.rounded if problem.loss.classes else problem.loss
+        self.kinks = find_kinks(problem)
+        self.lasso = Kinks(0.0, problem.l1) if problem.l1.any() else None
+        self.is_rounded = bool(self.kinks or self.lasso or self.loss is not problem.loss)
+        self.mu = 0.3 * problem.score_scale
+        self.sample = None if self.is_rounded else sample_of(problem)
+        self.sampled = problem if self.sample is None else problem.take(self.sample)
+
+    def run(self, max_iter: int, tol: float, watch: Watch) -> Solution:
+        value = self._value(self.theta, self.scores)
+        if not np.isfinite(value):
+            return Solution(self.theta, 0, "the loss is not finite at the starting point")
+        floor, last_gain = 1e-6 * abs(value), np.inf  # a perfect fit has no size to be relative to
+        for iteration in range(1, max_iter + 1):
+            step, change, gain = self._direction()
+            size = max(abs(value), floor)
+            length, value = self._line_search(step, change, value, gain)
+            self.theta, self.scores = self.theta + length * step, self.scores + length * change
+            if watch(self.theta):
+                return Solution(self.theta, iteration, stopped=True)
+
+            is_stuck = not length
+            if (
+                self.sample is not None
+                and gain > tol * size
+                and (length < 1 or gain > last_gain / 4)
+            ):
+                self.sample, self.sampled, is_stuck = (
+                    None,
+                    self.problem,
+                    False,
+                )  # no guide after all
+            last_gain = gain
+            excess = value - self._value(self.theta, self.scores, 0.0) if self.is_rounded else 0.0
+            if excess > 10 * tol * size and self.mu > 1e-14 * self.problem.score_scale:
+                if is_stuck or gain < excess * (1 if self.loss is self.problem.loss else 0.03):
+                    self.mu /= 6
+                    value = self._value(self.theta, self.scores)
+            elif gain <= (tol if self.is_rounded else tol / 100) * size or is_stuck:
+                is_lost = not gain <= _STALLED * size
+                failure = "no step lowers the loss, which may have a jump" if is_lost else None
+                return Solution(self._with_exact_zeros(size * tol), iteration, failure)
+        return Solution(self.theta, max_iter, "it was still improving after max_iter iterations")
+
+    def _values(self, problem: Problem, scores: Array) -> dict[str, Any]:
+        return problem.values(scores) | {"mu": np.float64(self.mu)}
+
+    def _value(self, theta: Array, scores: Array, mu: float | None = None) -> float:
+        """The rounded objective, or with ``mu=0`` the true one."""
+        loss = self.problem.loss if mu == 0 else self.loss
+        value = loss.total(self._values(self.problem, scores)) + self.problem.penalty(theta)
+        if mu is None:
+            value += sum(kinks.excess(scores, self.mu) for kinks in self.kinks)
+            value += self.lasso.excess(theta, self.mu) if self.lasso else 0
+        return value
+
+    def _direction(self) -> tuple[Array, Array, float]:
+        """Newton's step, the change that it makes in the scores, and twice the gain it expects."""
+        problem, scores = self.problem, self.scores
+        for kinks in self.kinks:
+            scores = kinks.aside(scores)
+        slope, bend = self.loss.slopes(self._values(problem, scores))
+        bend = np.nan_to_num(bend, copy=False, posinf=0, neginf=0) if self.loss.switches else bend
+        for kinks in self.kinks:
+            rounded, curvature = kinks.slopes(self.scores, self.mu)
+            slope += rounded - np.copysign(kinks.height, scores - kinks.position)
+            bend += curvature
+        gradient = self.design.transposed(slope) + problem.l2 * self.theta
+        ridge = np.broadcast_to(problem.l2, gradient.shape)
+        if self.lasso:
+            rounded, curvature = self.lasso.slopes(self.theta, self.mu)
+            gradient, ridge = gradient + rounded, ridge + curvature
+        if not np.isfinite(gradient).all() or not gradient.any():
+            return gradient * 0, slope * 0, float(np.abs(gradient).sum())
+
+        # Damping bounds the step where the loss is flat, and fades away with the gradient.
+        free = np.where(ridge > 0, 0, gradient)
+        ridge = ridge + _DAMPING * np.abs(free).max() / problem.score_scale
+        if self.sample is not None:
+            bend = bend[self.sample] / self.design.weights[self.sample].sum()
+        solver = self._solve_directly if gradient.size <= DIRECT_SIZE else self._solve_iteratively
+        step = -solver(bend, ridge, gradient)
+        step[0] *= self.design.has_intercept
+        change = self.design.predict(step)
+        for kinks in self.kinks:
+            kinks.follow(change)
+        if self.lasso:
+            self.lasso.follow(step)
+        return step, change, -float(np.sum(gradient * step))
+
+    def _row_hessians(self, bend: Array) -> Callable[[Array], Array]:
+        """A function that multiplies a change in each row's scores by that row's Hessian."""
+        if not self.loss.classes:
+            return lambda v: np.abs(bend) * v
+        values = self._values(self.sampled, self.scores[self.sample or slice(None)])
+        return lambda v: self.loss.rows([self.loss.hessian_product], values | {"v": v})[0]
+
+    def _solve_directly(self, bend: Array, ridge: Array, gradient: Array) -> Array:
+        design, (size, width) = self.sampled.design, gradient.shape
+        blocks = np.empty((width, size, width, size))
+        for k, unit in enumerate(np.eye(width)):
+            column = (
+                self._row_hessians(bend)(np.broadcast_to(unit, bend.shape)) if width > 1 else bend
+            )
+            for j in range(k + 1):
+                blocks[k, :, j] = blocks[j, :, k] = design.gram(np.ascontiguousarray(column[:, j]))
+        hessian = blocks.reshape(gradient.size, -1) + np.diag(ridge.T.ravel())
+        return _solve_symmetric(hessian, gradient.T.ravel()).reshape(width, size).T
+
+    def _solve_iteratively(self, bend: Array, ridge: Array, gradient: Array) -> Array:
+        design, times_hessian = self.sampled.design, self._row_hessians(bend)
+        diagonal = (design.gram_diagonal(np.abs(bend)) + ridge).ravel()
+        diagonal += 1e-12 * np.median(diagonal) + 1e-300
+
+        def product(flat: Array) -> Array:
+            v = flat.reshape(gradient.shape)
+            return np.ravel(design.transposed(times_hessian(design.predict(v))) + ridge * v)
+
+        shape = (gradient.size, gradient.size)
+        hessian = LinearOperator(shape, product, dtype=float)
+        scaling = LinearOperator(shape, lambda v: v / diagonal, dtype=float)
+        step: Array = cg(hessian, gradient.ravel(), rtol=1e-3, maxiter=1000, M=scaling)[0]
+        is_downhill = step @ gradient.ravel() > 0
+        return (step if is_downhill else gradient.ravel() / diagonal).reshape(gradient.shape)
+
+    def _line_search(
+        self, step: Array, change: Array, value: float, gain: float
+    ) -> tuple[float, float]:
+        """A step length that lowers the value enough, or 0, and the value there."""
+        length, noise = 1.0, 1e-15 * abs(value)
+        while length * gain > noise or length == 1:
+            tried = self._value(self.theta + length * step, self.scores + length * change)
+            if tried <= value - 1e-4 * length * gain + noise:
+                return length, tried
+            parabola = 0.5 * length * gain / (tried - value + length * gain)
+            length *= min(0.5, parabola) if parabola > 0.1 else 0.1
+        return 0.0, value
+
+    def _with_exact_zeros(self, slack: float) -> Array:
+        """Rounding leaves the coefficients that the l1 penalty removes near 0, not at it."""
+        if self.lasso:
+            value = self.problem.value(self.theta)
+            for reach in (1e4, 1e3, 1e2, 10):
+                is_zero = (np.abs(self.theta) < reach * self.mu) & (self.problem.l1 > 0)
+                snapped = np.where(is_zero, 0, self.theta)
+                if self.problem.value(snapped) <= value + 1000 * slack:
+                    return snapped
+        return self.theta
+
+
+def _solve_symmetric(matrix: Array, vector: Array) -> Array:
+    """Where the matrix is not positive definite, its eigenvalues are made so."""
+    size = np.sqrt(np.abs(matrix.diagonal()))
+    size[size == 0] = 1
+    scaled = matrix / size / size[:, None] + 1e-14 * np.eye(len(size))
+    if not np.isfinite(scaled).all():
+        return vector
+    try:
+        found = linalg.cho_solve(linalg.cho_factor(scaled, check_finite=False), vector / size)
+    except linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(scaled)
+        found = vectors @ (vectors.T @ (vector / size) / np.maximum(np.abs(values), 1e-13))
+    return found / size  # type: ignore[no-any-return]
