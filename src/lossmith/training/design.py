@@ -148,7 +148,7 @@ class Design:
         R = np.zeros((self.size, self.size))
         R[0, 0] = not self.has_intercept
         for span, block in self.blocks():
-            R = np.linalg.qr(np.vstack([block * np.sqrt(self.weights[span, None]), R]), mode="r")
+            R = triangular_factor(np.vstack([block * np.sqrt(self.weights[span, None]), R]))
         return R
 
     @cached_property
@@ -177,6 +177,10 @@ class Design:
                 Q[:, k] = rest / T[k, k]
                 kept.append(j)
         return found
+
+
+def triangular_factor(matrix: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def _weighted_gram(X: Array, d: Array) -> Array:

@@ -96,7 +96,8 @@ class RowLoss:
     @cached_property
     def rounded(self) -> RowLoss:
         """With each corner rounded over the width ``mu``. For a score for each class."""
-        mu, done = parameter("mu"), {}
+        mu = parameter("mu")
+        done: dict[Node, Node] = {}
         for node in walk([self.graph], stop=lambda node: node.is_mask):
             done[node] = node if node.is_mask else node.with_args(done[arg] for arg in node.args)
             if node.op in ("abs", "max", "min", "row_max") and self.follows_z(node):

@@ -7,14 +7,14 @@ from scipy import linalg
 
 from lossmith.core.columns import Array
 from lossmith.engine.graph import ZERO
-from lossmith.training.design import Design
+from lossmith.training.design import Design, triangular_factor
 from lossmith.training.problem import Problem
 from lossmith.training.solvers.least_squares import least_squares
 from lossmith.training.solvers.newton import DIRECT_SIZE, Newton, sample_of
 from lossmith.training.solvers.solution import Solution, Watch
 
 _DENSE_CELLS = 1 << 26  # the most that a sparse X may grow to
-_STRETCH_STEP = 4.0
+_STRETCH_STEP = 6.0
 
 
 @np.errstate(all="ignore")
@@ -50,7 +50,7 @@ def _in_orthonormal_basis(problem: Problem, max_iter: int, tol: float, watch: Wa
         X = design.X[:, [j - 1 for j in kept[1:]]]
         units = (design.centre @ basis[1:, 1:], design.scale @ basis[1:, 1:])
     else:
-        R = np.linalg.qr(design.triangle[:, kept], mode="r")
+        R = triangular_factor(design.triangle[:, kept])
         basis = basis @ linalg.solve_triangular(R * np.sign(R.diagonal())[:, None], np.eye(len(R)))
         basis[0, 0] = 1
         X, units = (
@@ -100,14 +100,14 @@ def _stretches(problem: Problem, theta: Array) -> list[float]:
         return []
     if loss.hessian is ZERO or not loss.follows_z(loss.hessian):
         return []
-    scores = problem.design.predict(theta)
-    distance = np.median(np.abs(scores[:, 0] - problem.anchors)) or problem.score_scale
-    for steps in range(30):
+    scores, counts = problem.design.predict(theta), problem.design.weights > 0
+    best = 0.0
+    for steps in range(20):  # widen it until the typical row's curvature stops growing
         stage = _stretched(problem, _STRETCH_STEP**steps) if steps else problem
-        gradient, hessian = stage.loss.slopes(stage.values(scores))
-        is_curved = hessian * distance > 0.05 * np.abs(gradient)
-        if problem.design.weights @ is_curved[:, 0] > 0.2:
-            return [_STRETCH_STEP**k for k in range(steps, 0, -1)]
+        curvature = float(np.median(stage.loss.slopes(stage.values(scores))[1][counts]))
+        if 0 < best >= curvature:
+            return [_STRETCH_STEP**k for k in range(steps - 1, 0, -1)]
+        best = max(best, curvature)
     return []
 
 

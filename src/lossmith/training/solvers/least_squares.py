@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from lossmith.training.design import Design
+from lossmith.training.design import Design, triangular_factor
 from lossmith.training.problem import Problem
 from lossmith.training.solvers.solution import Solution
 
@@ -25,7 +25,7 @@ def least_squares(problem: Problem) -> Solution | None:
     kept = [j for j in range(design.size) if j - 1 not in dropped]
     R = design.triangle
     if dropped or ridge.any():
-        R = np.linalg.qr(np.vstack([R, np.diag(np.sqrt(ridge[:, 0]))])[:, kept], mode="r")
+        R = triangular_factor(np.vstack([R, np.diag(np.sqrt(ridge[:, 0]))])[:, kept])
 
     # Each pass solves for the error that the last one left. Ill-conditioned columns take their
     # residuals in extended precision, which recovers nearly all the digits that the data has.

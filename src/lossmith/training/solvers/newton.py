@@ -162,7 +162,7 @@ class Newton:
         length, noise = 1.0, 1e-15 * abs(value)
         while length * gain > noise or length == 1:
             tried = self._value(self.theta + length * step, self.scores + length * change)
-            if tried <= value - 1e-4 * length * gain + noise:
+            if tried <= value - 1e-4 * length * gain + noise * (length == 1):
                 return length, tried
             parabola = 0.5 * length * gain / (tried - value + length * gain)
             length *= min(0.5, parabola) if parabola > 0.1 else 0.1
