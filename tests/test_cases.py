@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.exceptions import ConvergenceWarning
 
 import lossmith as ls
 from support import VECTOR, close, only_row
@@ -24,6 +25,8 @@ CAUSES = {
     "auc-one-class": "one class",
     "pinball-zero-weights": "(?=.*weight).*(zero|0)",
     "msle-below-minus-one": "y_pred",
+    "logistic-separated": "separa",
+    "logistic-quasi-separated": "separa",
 }
 
 
@@ -73,3 +76,17 @@ def test_case(case, back_end):
                 assert score(case, copies) == math.inf
         case expected:
             assert score(case, copies) == close(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case["kind"] == "fitting"], ids=lambda case: case["id"]
+)
+def test_fitting_case(case):
+    model = getattr(ls, case["call"])(**case["options"])
+    X, y = (build(spec, 1) for spec in case["args"])
+    match case["expect"]:
+        case {"warns": _}:
+            with pytest.warns(ConvergenceWarning, match=CAUSES[case["id"]]):
+                model.fit(X, y)
+        case expected:
+            assert model.fit(X, y).coef_ == close(expected, rel=1e-7)
