@@ -5,6 +5,9 @@
 2.0
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from lossmith.catalog import get, metrics
 from lossmith.catalog.classification import brier, focal, hinge, log_loss, perplexity, squared_hinge
 from lossmith.catalog.decisions import accuracy, f1, precision, recall
@@ -43,6 +46,7 @@ from lossmith.core.custom import metric, objective
 from lossmith.core.metric import Metric
 from lossmith.core.objective import Objective
 from lossmith.errors import (
+    CollinearityWarning,
     FormulaError,
     InfiniteLossWarning,
     InputError,
@@ -53,13 +57,32 @@ from lossmith.errors import (
 from lossmith.evaluation import Accumulator, evaluate
 from lossmith.report import Report
 
+if TYPE_CHECKING:
+    from sklearn.exceptions import ConvergenceWarning
+
+    from lossmith.training.linear import LinearClassifier, LinearRegressor
+    from lossmith.training.validation import cross_validate, predicted_r2
+
 __version__ = "0.1.0"
+
+# These bring in scikit-learn and SciPy, which are slow to import.
+_ON_FIRST_USE = {
+    "ConvergenceWarning": "sklearn.exceptions",
+    "LinearClassifier": "lossmith.training.linear",
+    "LinearRegressor": "lossmith.training.linear",
+    "cross_validate": "lossmith.training.validation",
+    "predicted_r2": "lossmith.training.validation",
+}
 
 __all__ = [
     "Accumulator",
+    "CollinearityWarning",
+    "ConvergenceWarning",
     "FormulaError",
     "InfiniteLossWarning",
     "InputError",
+    "LinearClassifier",
+    "LinearRegressor",
     "Metric",
     "NotAnObjectiveError",
     "Objective",
@@ -72,6 +95,7 @@ __all__ = [
     "bias",
     "brier",
     "cross_entropy",
+    "cross_validate",
     "entropy",
     "epsilon_insensitive",
     "evaluate",
@@ -100,6 +124,7 @@ __all__ = [
     "pinball",
     "poisson_deviance",
     "precision",
+    "predicted_r2",
     "pseudo_huber",
     "r2",
     "recall",
@@ -111,3 +136,13 @@ __all__ = [
     "tweedie_deviance",
     "wape",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_FIRST_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_ON_FIRST_USE[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_ON_FIRST_USE})

@@ -27,6 +27,10 @@ class OmittedRowsWarning(UserWarning):
     """Rows with a missing value were left out, as ``nan_policy="omit"`` asks."""
 
 
+class CollinearityWarning(UserWarning):
+    """Some features are combinations of others, so the data cannot tell their effects apart."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known name, led by a space, or nothing if none is near."""
     from difflib import get_close_matches

@@ -1,0 +1,138 @@
+"""Score each iteration of a solver, and stop it when the validation score stops improving."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lossmith.core.columns import Array
+from lossmith.core.labels import check_pos_label, find
+from lossmith.core.metric import Metric
+from lossmith.core.objective import Objective
+from lossmith.errors import InputError, UndefinedMetricWarning
+from lossmith.evaluation.selection import names_of
+from lossmith.training.problem import Problem
+from lossmith.training.samples import Samples
+
+Scorer = Callable[[Array, Array, Array | None], float]  # of y, raw scores and weights
+
+
+def without_reading_options(metric: Any) -> Any:
+    params = {name: value for name, value in metric.params.items() if value is not None}
+    return type(metric)(metric.definition, params) if metric.reading_options else metric
+
+
+def scorer(metric: Metric, objective: Objective, classes: Sequence[Any], features: int) -> Scorer:
+    """A metric as a function of the raw scores of a model trained on `objective`."""
+    suited = ["classification", "margin", "ranking", "decision"] if classes else ["regression"]
+    if metric.task not in ("any", *suited):
+        raise InputError(f"{metric} cannot score a {'classifier' if classes else 'regressor'}.")
+    if metric.task == "classification" and objective.link != "logit":
+        raise InputError(f"{metric} needs probabilities, which {objective} does not give.")
+    pos_label = metric.reader.pos_label
+    check_pos_label(pos_label, tuple(classes))
+    if pos_label is not None and len(classes) > 2:
+        raise InputError(f"pos_label= of {metric} is for two classes.")
+    is_flipped = pos_label is not None and find(pos_label, classes) == 0
+    metric = without_reading_options(metric)
+    if metric.params.get("n_features", 0) is None:
+        metric = metric.with_params(n_features=features)
+
+    def score(y: Array, scores: Array, weights: Array | None) -> float:
+        z = scores[:, 0] if scores.shape[1] == 1 else scores
+        if is_flipped:
+            y, z = 1 - y, -z
+        if metric.task in ("any", "regression"):
+            return float(metric(y, objective.link.inverse(z), sample_weight=weights))
+        return float(metric(y, z, sample_weight=weights, raw=True))
+
+    return score
+
+
+class History:
+    """A solver's watcher. `monitor` is the metric to stop by, or True for the validation loss."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        training: Samples,
+        validation: Samples | None,
+        metrics: Sequence[Metric],
+        classes: Sequence[Any],
+        monitor: Metric | bool,
+        patience: int,
+    ) -> None:
+        self.problem, self.training, self.validation = problem, training, validation
+        self.patience = patience
+        metrics = list(dict.fromkeys([*metrics, *[monitor] * isinstance(monitor, Metric)]))  # type: ignore[list-item]
+        names = dict(zip(metrics, names_of(metrics), strict=True))
+        self.scorers = {
+            name: scorer(metric, problem.objective, classes, training.X.shape[1])
+            for metric, name in names.items()
+        }
+        self.monitored, self.direction = "validation_objective" if monitor else None, "lower"
+        if isinstance(monitor, Metric):
+            self.monitored, self.direction = f"validation_{names[monitor]}", monitor.definition.best
+        if validation:
+            self._check(validation)
+        self.records: list[dict[str, float]] = []
+        self.complaints: dict[str, str] = {}  # about the latest record
+        self.best, self.best_theta, self._best_cost = 0, None, np.inf
+        self._theta: Array | None = None
+
+    def _check(self, validation: Samples) -> None:
+        """A target outside the objective's domain is an error, and not a run of NaNs."""
+        objective = self.problem.objective
+        if objective.task == "regression":
+            objective.best_constant(validation.y, sample_weight=validation.weights)
+
+    def __call__(self, theta: Array, scores: Array | None = None) -> bool:
+        """A solver that has the training rows' raw scores to hand can spare a pass over X."""
+        self.records.append(self._record(theta, scores))
+        if not self.monitored:
+            return False
+        value = self.records[-1][self.monitored]
+        cost = {"lower": value, "higher": -value, "zero": abs(value)}[self.direction]
+        if cost < self._best_cost:
+            self.best, self.best_theta, self._best_cost = len(self.records) - 1, theta.copy(), cost  # type: ignore[assignment]
+        return self.best_theta is not None and len(self.records) - 1 - self.best >= self.patience
+
+    def finish(self, theta: Array) -> None:
+        """Bring `scores` and `loss` to the model that is kept, and warn of what it cannot score."""
+        if not self.records or not np.array_equal(theta.astype(float), self._theta):  # type: ignore[arg-type]
+            record = self._record(theta, None)
+            if self.best_theta is None:  # a solver may polish its last iterate
+                self.records[-1:] = [record]
+        for name, complaint in self.complaints.items():
+            warnings.warn(f"{name} in history_: {complaint}", UndefinedMetricWarning, stacklevel=3)
+
+    def columns(self) -> dict[str, Array]:
+        return {name: np.array([row[name] for row in self.records]) for name in self.records[0]}
+
+    @np.errstate(all="ignore")
+    def _record(self, theta: Array, scores: Array | None) -> dict[str, float]:
+        problem, self._theta, self.complaints = self.problem, theta.astype(float), {}
+        self.scores = problem.design.predict(self._theta) if scores is None else scores
+        self.loss = problem.loss.total(problem.values(self.scores))
+        record = {"objective": self.loss + problem.penalty(theta)}
+        record |= self._scored("", self.training, self.scores)
+        if self.validation:
+            X, y, weights = self.validation
+            coef, intercept = problem.coefficients(theta)
+            scores = X @ coef.T + intercept
+            w = np.full(len(y), 1 / len(y)) if weights is None else weights / weights.sum()
+            values = problem.values(scores) | {"y": np.ascontiguousarray(y), "w": w}
+            record["validation_objective"] = problem.loss.total(values)
+            record |= self._scored("validation_", self.validation, scores)
+        return record
+
+    def _scored(self, prefix: str, samples: Samples, scores: Array) -> dict[str, float]:
+        """An early iterate may stray outside a metric's domain, which should not end the fit."""
+        found = {}
+        for name, score in self.scorers.items():
+            try:
+                found[prefix + name] = score(samples.y, scores, samples.weights)
+            except InputError as error:
+                found[prefix + name], self.complaints[prefix + name] = np.nan, str(error)
+        return found
