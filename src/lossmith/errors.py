@@ -31,6 +31,10 @@ class CollinearityWarning(UserWarning):
     """Some features are combinations of others, so the data cannot tell their effects apart."""
 
 
+class LeakWarning(UserWarning):
+    """Training had information about the test rows, so a held-out score is too good."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known name, led by a space, or nothing if none is near."""
     from difflib import get_close_matches

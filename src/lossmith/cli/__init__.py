@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from lossmith.cli.fit import fit
 from lossmith.cli.loading import UserCodeError
 from lossmith.cli.metrics import metrics
 from lossmith.cli.output import show_error, write
@@ -25,6 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(score)
+app.command()(fit)
 app.command()(metrics)
 
 

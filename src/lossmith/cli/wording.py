@@ -4,6 +4,7 @@ import re
 import shlex
 
 _FLAGS = {
+    "groups": "--group",
     "labels": "--labels",
     "nan_policy": "--nan-policy",
     "pos_label": "--pos-label",

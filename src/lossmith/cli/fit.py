@@ -1,0 +1,101 @@
+"""``lossmith fit``: a linear model for a file, and how it does on rows that it has not seen."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from lossmith.cli.loading import loaded
+from lossmith.cli.score import Format, NanPolicy, _split
+from lossmith.errors import InputError
+
+
+def fit(
+    file: Annotated[Path, Argument(metavar="FILE", readable=False, help="CSV or Parquet.")],
+    target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    features: Annotated[
+        list[str] | None,
+        Option(metavar="A,B,C", help="The columns to predict from. By default, all the others."),
+    ] = None,
+    objective: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="What to minimise, such as mae or losses.py:name. By default mse for a target "
+            "of numbers, and log_loss for any other.",
+        ),
+    ] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(
+            "--metric",
+            "-m",
+            metavar="METRIC",
+            help="A metric or preset to report. Repeat for more. By default the objective and "
+            "its preset.",
+        ),
+    ] = None,
+    l1: Annotated[float, Option(min=0, metavar="X", help="The lasso penalty.")] = 0.0,
+    l2: Annotated[float, Option(min=0, metavar="X", help="The ridge penalty.")] = 0.0,
+    cv: Annotated[
+        str, Option(metavar="5|0.2|loo", help="A number of folds, a test fraction, or loo.")
+    ] = "5",
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Rows that share a value here are never split.")
+    ] = None,
+    weight: Annotated[str | None, Option(metavar="COL", help="The column of row weights.")] = None,
+    pos_label: Annotated[
+        str | None, Option(metavar="LABEL", help="The positive class, for metrics such as recall.")
+    ] = None,
+    nan_policy: Annotated[
+        NanPolicy, Option(help="Stop at a missing value, or omit its row and count it.")
+    ] = NanPolicy.raise_,
+    predictions: Annotated[
+        Path | None,
+        Option(metavar="OUT", readable=False, help="Write the out-of-fold predictions here."),
+    ] = None,
+    output: Annotated[Format, Option("--format", help="JSON has every digit.")] = Format.table,
+) -> None:
+    """Fit a linear model to a file, and score it on held-out rows."""
+    # These load scikit-learn and Polars, which `--help` should not wait for.
+    from lossmith.cli import fitting
+    from lossmith.cli.saving import check_destination, save
+    from lossmith.cli.table import read_table
+
+    file, folds = _expanded(file), _parse_cv(cv)
+    own = [objective] if objective is not None else []
+    if predictions is not None:
+        predictions = _expanded(predictions)
+        code = [text.rpartition(".py:")[0] + ".py" for text in [*own, *(metric or [])]]
+        check_destination(predictions, [file, *(_expanded(Path(name)) for name in code)])
+    names = [name for value in features or () for name in _split(value, "--features")]
+    with loaded([*own, *(metric or [])]) as named:
+        table = read_table(file, target, names, group, weight, omit=nan_policy is NanPolicy.omit)
+        model = fitting.model_for(table, named[0] if own else None, l1, l2)
+        report = fitting.validate(model, table, named[len(own) :], folds, pos_label)
+    if predictions is not None:
+        save(fitting.prediction_columns(report, table), predictions)
+    (fitting.show_json if output is Format.json else fitting.show_tables)(report, table)
+
+
+def _expanded(path: Path) -> Path:
+    # Path.expanduser would raise on a name such as Excel's "~$test.csv".
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def _parse_cv(text: str) -> int | float | str:
+    if text.lower() == "loo":
+        return "loo"
+    try:
+        number = float(text)
+    except ValueError:
+        number = 0.0
+    if number >= 2 and number.is_integer():
+        return int(number)
+    if 0 < number < 1:
+        return number
+    raise InputError(
+        "--cv takes a number of folds (2 or more), a test fraction between 0 and 1, or loo, "
+        f"not {text!r}."
+    )

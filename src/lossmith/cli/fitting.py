@@ -1,0 +1,181 @@
+"""The work of ``lossmith fit``, and the printing of its results."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from rich.console import Console
+from rich.progress import Progress
+
+from lossmith.catalog import get
+from lossmith.cli.output import literal, show, table, write
+from lossmith.cli.score import _number
+from lossmith.cli.table import Table
+from lossmith.cli.wording import with_flags
+from lossmith.core.metric import Metric
+from lossmith.errors import InputError, LeakWarning, count_of
+from lossmith.training.linear import LinearClassifier, LinearRegressor
+from lossmith.training.validation import Validation, cross_validate
+
+_MOST_CLASSES = 100
+_PROGRESS_LINES = 10
+
+
+def model_for(data: Table, named: str | Metric | None, l1: float, l2: float) -> Any:
+    target = data.target
+    default = "mse" if target.dtype.is_numeric() else "log_loss"
+    objective = get(default if named is None else named).as_objective()
+    if objective.task == "regression":
+        if target.dtype == pl.String:
+            raise InputError(
+                f"{objective} needs numbers, but column {target.name!r} holds text, such as "
+                f"{target[0]!r}. To predict classes, use --objective log_loss."
+            )
+        return LinearRegressor(objective=objective, l1=l1, l2=l2)
+    has_fractions = target.dtype.is_float() and (target != target.round()).any()
+    if has_fractions or not 2 <= target.n_unique() <= _MOST_CLASSES:
+        raise InputError(
+            f"{objective} needs 2 to {_MOST_CLASSES} classes, named by text or whole numbers, but "
+            f"column {target.name!r} has {count_of(target.n_unique(), 'different value')}, such "
+            f"as {target[0]!r}."
+        )
+    return LinearClassifier(objective=objective, l1=l1, l2=l2)
+
+
+def validate(
+    model: Any, data: Table, metrics: Sequence[str | Metric], cv: Any, pos_label: str | None
+) -> Validation:
+    """The report, with each warning as a note."""
+    if not metrics:
+        preset = "regression" if isinstance(model, LinearRegressor) else "classification"
+        is_margin = preset == "classification" and not hasattr(model, "predict_proba")
+        metrics = [model.objective, "accuracy" if is_margin else preset]
+    of_whole: dict[str, bool] = {}
+    is_whole = False
+
+    def note(message: Warning | str, *_: Any) -> None:
+        of_whole[str(message)] = is_whole or of_whole.get(str(message), False)
+
+    with warnings.catch_warnings(), _in_terms_of(data), _progress() as advance:
+
+        def progress(done: int, total: int) -> None:
+            nonlocal is_whole
+            is_whole = done == total - 1
+            advance(done, total)
+
+        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("ignore", LeakWarning)  # the report has them
+        warnings.showwarning = note  # type: ignore[assignment]
+        report = cross_validate(
+            model,
+            data.X,
+            data.target,
+            metrics,
+            cv,
+            data.groups,
+            sample_weight=data.weights,
+            pos_label=pos_label,
+            progress=progress,
+        )
+    of_folds = [f"In a fold: {text}" for text, whole in of_whole.items() if not whole]
+    if len(of_folds) > 3:
+        of_folds[3:] = [f"The folds gave {count_of(len(of_folds) - 3, 'more warning')}."]
+    notes = [*report.notes, *filter(of_whole.get, of_whole), *of_folds, *data.notes]
+    return replace(report, notes=notes)
+
+
+@contextmanager
+def _in_terms_of(data: Table) -> Iterator[None]:
+    """Errors name the target's column and its lines, where the library's name y and its rows."""
+    try:
+        yield
+    except InputError as error:
+        text, found = re.subn(r"^y(_true)?\b", lambda _: f"Column {data.target.name!r}", str(error))
+        if found:
+            text = re.sub(r"(?<=first is )row (\d+)", lambda row: data.locate(int(row[1])), text)
+        error.args = (text.replace("y_pred", "The model's prediction"),)
+        raise
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    """A bar in a terminal, and a few lines in a log."""
+    console = Console(stderr=True)
+    with Progress(
+        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Fitting", total=None)
+
+        def advance(done: int, total: int) -> None:
+            step = "all rows" if done == total - 1 else f"fold {done + 1:,} of {total - 1:,}"
+            bar.update(task, description=f"Fitting {step}", completed=done, total=total)
+            if bar.disable and (done == total - 1 or done % (total // _PROGRESS_LINES or 1) == 0):
+                write(f"Fitting {step}\n", sys.stderr)
+
+        yield advance
+
+
+def prediction_columns(report: Validation, data: Table) -> list[pl.Series]:
+    """The truth, its predictions, and what is needed to join them to the input again."""
+    given = [data.target, data.groups, data.weights]
+    columns = [column.gather(report.indices) for column in given if column is not None]
+    columns.append(pl.Series("prediction", report.predictions))
+    for method, prefix in (("predict_proba", "p"), ("decision_function", "score")):
+        if method in report.responses:
+            values = report.responses[method].reshape(len(report.indices), -1).T
+            labels = report.model.classes_.tolist()[-len(values) :]
+            columns += map(pl.Series, (f"{prefix}_{label}" for label in labels), values)
+    positions = data.positions.gather(report.indices).alias("row")
+    return [*columns, pl.Series("fold", report.folds), positions]
+
+
+def _coefficients(report: Validation) -> tuple[list[Any], list[list[float]]]:
+    """The class of each set of coefficients, or None, and the sets, with the intercept first."""
+    model = report.model
+    sets = np.column_stack([np.atleast_1d(model.intercept_), np.atleast_2d(model.coef_)])
+    labels = model.classes_.tolist()[-len(sets) :] if hasattr(model, "classes_") else [None]
+    return labels, sets.tolist()
+
+
+def show_json(report: Validation, data: Table) -> None:
+    coefficients = [
+        {"feature": name, "class": label, "value": value}
+        for label, values in zip(*_coefficients(report), strict=True)
+        for name, value in zip(["(intercept)", *data.X.columns], values, strict=True)
+    ]
+    result = json.loads(report.to_json()) | {"coefficients": coefficients}
+    write(json.dumps(result, indent=2) + "\n")
+
+
+def show_tables(report: Validation, data: Table) -> None:
+    labels, sets = _coefficients(report)
+    headers = ["coefficient" if label is None else f"for {label}" for label in labels]
+    terms = zip(["(intercept)", *data.X.columns], *sets, strict=True)
+    scores: dict[str, dict[Any, float]] = {}
+    for row in report.rows:
+        scores.setdefault(row.metric, {})[row.group] = row.value
+    lines = []
+    for name, values in scores.items():
+        line = [values.pop("training"), values.pop(None)]
+        folds = list(values.values())
+        line += [np.min(folds), np.max(folds)] if len(folds) > 1 else []
+        lines.append([name, *map(_number, line)])
+    columns = ["metric", "training", "held-out", "lowest fold", "highest fold"][: len(lines[0])]
+    held_out = f"{len(report.indices):,} held out in {count_of(report.folds.max(), 'fold')}"
+    show(
+        table(["feature", *headers], ([n, *map(_number, v)] for n, *v in terms), numbers=True),
+        "",
+        table(columns, lines, numbers=True),
+        "",
+        literal(f"Minimised {report.model.objective} on {count_of(len(data.X))}; {held_out}"),
+        *(literal(f"Note: {with_flags(note)}") for note in report.notes),
+    )

@@ -1,0 +1,120 @@
+"""Out-of-fold predictions of least squares, without a fit for each fold."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.linear_model import LinearRegression
+
+from lossmith.catalog import get
+from lossmith.catalog.regression import mse, rmse
+from lossmith.core.columns import Array
+from lossmith.training.dataset import Dataset
+from lossmith.training.design import Design
+from lossmith.training.folds import Folds
+from lossmith.training.linear import LinearRegressor
+
+_BLOCK_CELLS = 1 << 16
+_SAMPLE = 1024
+_RCOND = 1e-6  # the normal equations then keep ten digits
+_LEAST_FREEDOM = 1e-6  # of 1 - leverage, below which the division has lost too many digits
+_MOST_COLUMNS = 2000
+
+
+def is_least_squares(model: Any, data: Dataset) -> bool:
+    """Whether the model is ordinary least squares, and the data a matrix and one target."""
+    if type(model) is LinearRegressor:
+        changed = model.get_params(deep=False)
+        default = LinearRegressor().get_params(deep=False)
+        is_plain = get(model.objective) in (mse, rmse) and all(
+            np.array_equal(changed[name], default[name])
+            for name in changed.keys() - {"objective", "fit_intercept", "metrics"}
+        )
+    else:
+        is_plain = type(model) is LinearRegression and not model.positive
+    if not is_plain or data.y.ndim != 1 or data.matrix is None:
+        return False
+    return bool(data.matrix.shape[1] <= min(data.rows, _MOST_COLUMNS))
+
+
+def from_leverages(fitted: Any, data: Dataset) -> Array:
+    """Each row's prediction by a fit to all the others. NaN marks the rows that need that fit."""
+    design = Design(data.matrix, data.weights, fitted.fit_intercept)
+    kept = [0, *(j + 1 for j in range(design.size - 1) if j not in design.dependencies)]
+    if getattr(fitted, "rank_", len(kept)) < len(kept) - 1:
+        return np.full(data.rows, np.nan)  # scikit-learn has cut off a direction that exists
+    triangle = np.linalg.qr(design.triangle[:, kept], mode="r")
+    freedom = np.empty(data.rows)
+    for span, block in design.blocks():
+        rotated = linalg.solve_triangular(triangle, block[:, kept].T, trans="T", check_finite=False)
+        freedom[span] = 1 - design.weights[span] * np.einsum("ij,ij->j", rotated, rotated)
+    freedom[freedom < _LEAST_FREEDOM] = np.nan
+    predictions: Array = data.y - (data.y - fitted.predict(data.X)) / freedom
+    return predictions
+
+
+@np.errstate(all="ignore")
+def from_grams(model: Any, data: Dataset, folds: Folds) -> Array:
+    """Predictions for `folds.tested` from one Gram matrix a fold. NaN where that is not safe."""
+    X, size = data.matrix, data.matrix.shape[1] + 2
+    suits = type(model) is LinearRegressor and folds.trains is None and not sparse.issparse(X)
+    if not suits or 4 * len(folds) * size > max(data.rows, 1 << 12):
+        return np.full(len(folds.tested), np.nan)
+
+    # Any centre near the mean will do: the intercept takes up the rest.
+    some = slice(None, None, data.rows // _SAMPLE + 1)
+    centre = X[some].mean(axis=0, dtype=float) * model.fit_intercept
+    level = data.y[some].mean(dtype=float) * model.fit_intercept
+    grams = np.array([_gram(data, test, centre, level) for test in folds.tests])
+    # The other folds are added up, since to subtract one that holds an outlier would cost digits.
+    others = np.zeros_like(grams)
+    others[1:] += grams[:-1].cumsum(axis=0)
+    others[:-1] += grams[:0:-1].cumsum(axis=0)[::-1]
+    theta = np.array([_solve(gram, model.fit_intercept) for gram in others])
+    slopes = theta[:, 1:]
+
+    is_far = (np.abs(centre) > 100 * X[some].std(axis=0, dtype=float)).any()
+    intercepts = level + theta[:, 0] - (0 if is_far else slopes @ centre)
+    predictions, step = np.empty(data.rows), _BLOCK_CELLS // size + 1
+    for start in range(0, data.rows, step):
+        span = slice(start, start + step)
+        block, fold = X[span] - centre if is_far else X[span], folds.of_row[span]
+        predictions[span] = np.einsum("ij,ij->i", block, slopes.take(fold, axis=0))
+        predictions[span] += intercepts[fold]
+    return predictions[folds.tested]
+
+
+def _gram(data: Dataset, rows: Array, centre: Array, level: float) -> Array:
+    """Of the weighted columns 1, X - centre and y - level, in these rows."""
+    size = len(centre) + 2
+    step = max(_BLOCK_CELLS // size, size)
+    gram = np.zeros((size, size))
+    for start in range(0, len(rows), step):
+        some = rows[start : start + step]
+        block = data.matrix[some].astype(float, copy=False)
+        block -= centre
+        ends = np.stack([np.ones(len(some)), data.y[some] - level])
+        if data.weights is not None:
+            root = np.sqrt(data.weights[some])
+            block *= root[:, None]
+            ends *= root
+        gram[1:-1, 1:-1] += block.T @ block
+        gram[:: size - 1, 1:-1] += ends @ block
+        gram[:: size - 1, :: size - 1] += ends @ ends.T
+    gram[1:-1, :: size - 1] = gram[:: size - 1, 1:-1].T
+    return gram
+
+
+def _solve(gram: Array, intercept: bool) -> Array:
+    theta, free = np.zeros(len(gram) - 1), slice(int(not intercept), len(gram) - 1)
+    scale = np.sqrt(gram.diagonal()[free])
+    scaled = gram[free, free] / scale / scale[:, None]
+    if not (np.isfinite(scaled).all() and np.isfinite(gram).all() and scale.min() > 1e-140):
+        return theta + np.nan
+    factor, failed = linalg.lapack.dpotrf(scaled)
+    if failed or linalg.lapack.dpocon(factor, np.abs(scaled).sum(axis=0).max())[0] < _RCOND:
+        return theta + np.nan
+    theta[free] = linalg.cho_solve((factor, False), gram[free, -1] / scale) / scale
+    return theta

@@ -1,0 +1,154 @@
+"""``lossmith fit``, against scikit-learn and statsmodels."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from sklearn.linear_model import ElasticNet, LinearRegression
+from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold, cross_val_predict
+
+DIAMONDS = Path(__file__).resolve().parents[3] / "shared" / "data" / "diamonds.csv"
+
+rng = np.random.default_rng(0)
+HOMES = pd.DataFrame({"area": rng.uniform(30, 90, 60), "town": list("aaabbc") * 10})
+HOMES["price"] = 2 * HOMES.area + 9 * (HOMES.town == "b") + rng.normal(0, 5, 60)
+
+
+@pytest.fixture(autouse=True)
+def homes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    HOMES.to_csv("homes.csv", index=False)
+
+
+@pytest.fixture
+def fit(run):
+    def fit(options, file="homes.csv"):
+        result = run("fit", file, *options.split(), "--format", "json")
+        assert result.status == 0, result.err
+        assert "Fitting all rows" in result.err
+        found = json.loads(result.out)
+        held_out = {row["metric"]: row["value"] for row in found["rows"] if row["group"] is None}
+        return held_out, {c["feature"]: c["value"] for c in found["coefficients"]}, found["notes"]
+
+    return fit
+
+
+@pytest.mark.parametrize("file", ["homes.csv", "homes.parquet"])
+def test_coefficients_and_held_out_scores(fit, file):
+    HOMES.to_parquet("homes.parquet")
+    scores, coefficients, _ = fit("--target price", file)
+    intercept, b, c, area = smf.ols("price ~ town + area", HOMES).fit().params
+    expected = {"(intercept)": intercept, "area": area, "town=b": b, "town=c": c}
+    assert coefficients == pytest.approx(expected)
+    X, folds = pd.get_dummies(HOMES[["area", "town"]]), KFold(5, shuffle=True, random_state=0)
+    predictions = cross_val_predict(LinearRegression(), X, HOMES.price, cv=folds)
+    assert scores["r2"] == pytest.approx(r2_score(HOMES.price, predictions))
+
+
+def test_the_table_sets_training_against_held_out(run):
+    lines = run("fit", "homes.csv", "--target", "PRICE", "-m", "r2", "--cv", "loo").out.splitlines()
+    model = smf.ols("price ~ town + area", HOMES).fit()
+    predicted = 1 - model.get_influence().ess_press / model.centered_tss
+    assert lines[2].split() == ["area", f"{model.params['area']:#.6g}"]
+    assert lines[6].split() == ["metric", "training", "held-out"]
+    assert lines[7].split() == ["r2", f"{model.rsquared:#.6g}", f"{predicted:#.6g}"]
+
+
+def test_penalties_and_an_objective_from_a_file(fit):
+    Path("own.py").write_text("import lossmith\nhalf = lossmith.objective(lambda y, p: (y-p)**2/2)")
+    _, found, _ = fit("--target price --features area --objective own.py:half --l1 10 --l2 30")
+    peer = ElasticNet(alpha=40, l1_ratio=0.25).fit(HOMES[["area"]], HOMES.price)
+    assert found == pytest.approx({"(intercept)": peer.intercept_, "area": peer.coef_[0]})
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet"])
+def test_predictions_score_as_reported(fit, score, out):
+    scores, coefficients, _ = fit(f"--target price --group town --cv 3 -m mae --predictions {out}")
+    assert score(out, "--truth price --pred prediction -m mae") == pytest.approx(scores)
+    saved = (pd.read_csv if out.endswith("csv") else pd.read_parquet)(out)
+    assert saved.groupby("town").fold.nunique().eq(1).all()
+    assert saved.row.tolist() == list(range(1, 61))
+    assert list(coefficients) == ["(intercept)", "area"]
+
+
+def test_a_text_target_is_classified(fit, score):
+    scores, *_ = fit("--target town --features area -m log_loss --predictions out.csv")
+    options = "--truth town --pred p_a,p_b,p_c --labels a,b,c -m log_loss"
+    assert score("out.csv", options) == pytest.approx(scores)
+
+
+def test_users_text_stays_text(run):
+    towns = HOMES.town.map({"a": "=1+1", "b": "@b\x1b[2J", "c": "-1"})
+    HOMES.assign(town=towns).rename(columns={"town": "+t"}).to_csv("homes.csv", index=False)
+    result = run("fit", "homes.csv", "--target", "+t", "--predictions", "out.csv")
+    assert "\x1b" not in result.out + result.err
+    saved = pd.read_csv("out.csv", dtype=str)
+    assert set(saved["'+t"]) == {"'=1+1", "'@b\x1b[2J", "-1"}
+
+
+@pytest.mark.parametrize("alias", ["homes.csv", "./homes.csv", "hard.csv"])
+def test_the_input_is_never_overwritten(run, alias):
+    before = Path("homes.csv").read_bytes()
+    Path("hard.csv").hardlink_to("homes.csv")
+    result = run("fit", "homes.csv", "--target", "price", "--predictions", alias)
+    assert (result.status, result.out) == (2, "")
+    assert "is an input" in result.err
+    assert Path("homes.csv").read_bytes() == before
+
+
+def test_leaks_names_and_gaps_are_noted(fit, run):
+    data = HOMES.assign(tax=HOMES.price / 10, name=[f"n{k}" for k in range(60)])
+    data.assign(area=data.area.mask(data.index == 4)).to_csv("homes.csv")
+    error = run("fit", "homes.csv", "--target", "price").err
+    assert "1 row with a missing value; the first is line 6" in error
+    assert "--nan-policy omit" in error
+    notes = " ".join(fit("--target price --nan-policy omit")[2])
+    for part in ("'tax' is a monotone", "Omitted 1 row", "'name' is left out", "without a name"):
+        assert part in notes
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target prize", "Did you mean 'price'?"),
+        ("--target price --features area,Price", "is the target"),
+        ("--target price --cv 1", "--cv takes"),
+        ("--target price --group town", "5 folds from 3 groups"),
+        ("--target price --objective r2", "use mse"),
+        ("--target price --objective hinge", "2 to 100 classes"),
+        ("--target town --objective mae", "holds text"),
+        ("--target price --l1 nan", "l1"),
+        ("--target price --predictions no/out.csv", "no folder"),
+    ],
+)
+def test_bad_input_gives_one_message_and_keeps_an_earlier_result(run, options, message):
+    Path("out.csv").write_text("earlier")
+    result = run("fit", "homes.csv", "--predictions", "out.csv", *options.split())
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+    assert Path("out.csv").read_text() == "earlier"
+
+
+def test_a_target_outside_the_domain_is_found_by_its_line(run):
+    HOMES.assign(price=HOMES.price.mask(HOMES.index == 40, -5)).to_csv("homes.csv", index=False)
+    error = run("fit", "homes.csv", "--target", "price", "--objective", "msle").err
+    assert "Column 'price' has 1 row" in error
+    assert "line 42 of homes.csv" in error
+
+
+@pytest.mark.skipif(not DIAMONDS.exists(), reason="needs the reference data")
+def test_diamonds(fit):
+    data = pd.read_csv(DIAMONDS)
+    X, y = pd.get_dummies(data.drop(columns="price"), drop_first=True), data.price
+    found = {
+        name: fit(f"--target price --cv 0.2 -m mse -m mae --objective {name}", DIAMONDS)
+        for name in ("mse", "mae", "msle")
+    }
+    for name, target in (("mse", y), ("msle", np.log1p(y))):
+        assert found[name][1]["carat"] == pytest.approx(LinearRegression().fit(X, target).coef_[0])
+    assert found["mae"][0]["mae"] < found["mse"][0]["mae"]
+    assert found["mse"][0]["mse"] < found["mae"][0]["mse"]
