@@ -76,9 +76,10 @@ def _by_newton(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Sol
     if (sample := sample_of(problem)) is not None and not problem.l1.any():
         guess = _by_newton(problem.take(sample), 20, 1e-4, lambda theta: False).theta
         theta = min(theta, guess, key=problem.value)
-    for stretch in [*_stretches(problem, theta), 1.0]:
+    stretches = [*_stretches(problem, theta), 1.0]
+    for stretch in stretches:
         stage = problem if stretch == 1 else _stretched(problem, stretch)
-        solution = Newton(stage, theta).run(max_iter - used, tol if stretch == 1 else 1e-5, watch)
+        solution = Newton(stage, theta, stretch / stretches[0]).run(max_iter - used, tol if stretch == 1 else 1e-5, watch)
         theta, used = solution.theta, used + solution.iterations
         if solution.stopped:
             break

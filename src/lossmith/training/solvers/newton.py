@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg
+from scipy.optimize import minimize_scalar
 from scipy.sparse.linalg import LinearOperator, cg
 
 from lossmith.core.columns import Array
@@ -27,14 +28,14 @@ def sample_of(problem: Problem) -> slice | None:
 
 
 class Newton:
-    def __init__(self, problem: Problem, theta: Array) -> None:
+    def __init__(self, problem: Problem, theta: Array, rounding: float = 1.0) -> None:
         self.problem, self.design = problem, problem.design
         self.theta, self.scores = theta, self.design.predict(theta)
         self.loss = problem.loss.rounded if problem.loss.classes else problem.loss
         self.kinks = find_kinks(problem)
         self.lasso = Kinks(0.0, problem.l1) if problem.l1.any() else None
         self.is_rounded = bool(self.kinks or self.lasso or self.loss is not problem.loss)
-        self.mu = 0.3 * problem.score_scale
+        self.mu = 0.3 * rounding * problem.score_scale
         self.sample = None if self.is_rounded else sample_of(problem)
         self.sampled = problem if self.sample is None else problem.take(self.sample)
 
@@ -159,14 +160,23 @@ class Newton:
         self, step: Array, change: Array, value: float, gain: float
     ) -> tuple[float, float]:
         """A step length that lowers the value enough, or 0, and the value there."""
-        length, noise = 1.0, 1e-15 * abs(value)
-        while length * gain > noise or length == 1:
-            tried = self._value(self.theta + length * step, self.scores + length * change)
-            if tried <= value - 1e-4 * length * gain + noise * (length == 1):
-                return length, tried
+
+        def value_at(length: float) -> float:
+            return self._value(self.theta + length * step, self.scores + length * change)
+
+        length, too_long, noise = 1.0, 1.0, 1e-15 * abs(value)
+        while (tried := value_at(length)) > value - 1e-4 * length * gain + noise * (length == 1):
             parabola = 0.5 * length * gain / (tried - value + length * gain)
-            length *= min(0.5, parabola) if parabola > 0.1 else 0.1
-        return 0.0, value
+            length, too_long = length * (min(0.5, parabola) if parabola > 0.1 else 0.1), length
+            if not length * gain > noise:
+                return 0.0, value
+        if length < 0.2 and self.loss.switches:
+            # The step ran into a bend. Stopping right on it lets the next step see its curvature.
+            options = {"xatol": 1e-4 * length, "maxiter": 25}
+            best = minimize_scalar(value_at, bounds=(0, too_long), options=options)
+            if best.fun < tried:
+                return best.x, best.fun
+        return length, tried
 
     def _with_exact_zeros(self, slack: float) -> Array:
         """Rounding leaves the coefficients that the l1 penalty removes near 0, not at it."""
