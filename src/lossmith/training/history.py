@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from lossmith.core.objective import Objective
 from lossmith.errors import InputError, UndefinedMetricWarning
 from lossmith.evaluation.selection import names_of
 from lossmith.training.problem import Problem
-from lossmith.training.samples import Samples
+from lossmith.training.samples import Samples, target_called
 
+M = TypeVar("M", bound=Metric)
 Scorer = Callable[[Array, Array, Array | None], float]  # of y, raw scores and weights
 
 
-def without_reading_options(metric: Any) -> Any:
+def without_reading_options(metric: M) -> M:
     params = {name: value for name, value in metric.params.items() if value is not None}
     return type(metric)(metric.definition, params) if metric.reading_options else metric
 
@@ -65,7 +66,9 @@ class History:
     ) -> None:
         self.problem, self.training, self.validation = problem, training, validation
         self.patience = patience
-        metrics = list(dict.fromkeys([*metrics, *[monitor] * isinstance(monitor, Metric)]))  # type: ignore[list-item]
+        metrics = list(
+            dict.fromkeys([*metrics, monitor] if isinstance(monitor, Metric) else metrics)
+        )
         names = dict(zip(metrics, names_of(metrics), strict=True))
         self.scorers = {
             name: scorer(metric, problem.objective, classes, training.X.shape[1])
@@ -78,14 +81,15 @@ class History:
             self._check(validation)
         self.records: list[dict[str, float]] = []
         self.complaints: dict[str, str] = {}  # about the latest record
-        self.best, self.best_theta, self._best_cost = 0, None, np.inf
-        self._theta: Array | None = None
+        self.best, self._best_cost, self._theta = 0, np.inf, np.empty(0)
+        self._best_theta: Array | None = None
 
     def _check(self, validation: Samples) -> None:
         """A target outside the objective's domain is an error, and not a run of NaNs."""
         objective = self.problem.objective
         if objective.task == "regression":
-            objective.best_constant(validation.y, sample_weight=validation.weights)
+            with target_called("y_val"):
+                objective.best_constant(validation.y, sample_weight=validation.weights)
 
     def __call__(self, theta: Array, scores: Array | None = None) -> bool:
         """A solver that has the training rows' raw scores to hand can spare a pass over X."""
@@ -95,17 +99,21 @@ class History:
         value = self.records[-1][self.monitored]
         cost = {"lower": value, "higher": -value, "zero": abs(value)}[self.direction]
         if cost < self._best_cost:
-            self.best, self.best_theta, self._best_cost = len(self.records) - 1, theta.copy(), cost  # type: ignore[assignment]
-        return self.best_theta is not None and len(self.records) - 1 - self.best >= self.patience
+            self.best, self._best_theta, self._best_cost = len(self.records) - 1, theta.copy(), cost
+        return self._best_theta is not None and len(self.records) - 1 - self.best >= self.patience
 
-    def finish(self, theta: Array) -> None:
-        """Bring `scores` and `loss` to the model that is kept, and warn of what it cannot score."""
-        if not self.records or not np.array_equal(theta.astype(float), self._theta):  # type: ignore[arg-type]
-            record = self._record(theta, None)
-            if self.best_theta is None:  # a solver may polish its last iterate
-                self.records[-1:] = [record]
+    def finish(self, last: Array) -> Array:
+        """The theta to keep, given the solver's own. `scores` and `loss` are then for that one."""
+        if self._best_theta is not None and self.best < len(self.records) - 1:
+            last = self._best_theta
+            self._record(last, None)
+        else:
+            if not np.array_equal(last.astype(float), self._theta):  # polished, or never watched
+                self.records[-1:] = [self._record(last, None)]
+            self.best = len(self.records) - 1
         for name, complaint in self.complaints.items():
             warnings.warn(f"{name} in history_: {complaint}", UndefinedMetricWarning, stacklevel=3)
+        return last
 
     def columns(self) -> dict[str, Array]:
         return {name: np.array([row[name] for row in self.records]) for name in self.records[0]}

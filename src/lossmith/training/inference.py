@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import linalg, special
@@ -14,7 +15,7 @@ from lossmith.training.solvers.kinks import find_kinks
 from lossmith.training.solvers.newton import DIRECT_SIZE
 
 _QUICK_PRODUCTS = 2e8  # multiplications that a fit can spare for a summary that may not be read
-ASK_WITH_DATA = "On this much data, {} only on request: call summary(X, y)."
+_ASK_WITH_DATA = "On this much data, {} only on request: call summary(X, y)."
 
 
 @dataclass
@@ -38,7 +39,7 @@ def infer(
     design, found = problem.design, Inference()
     is_quick = design.rows * problem.start.size**2 <= _QUICK_PRODUCTS
     kept = [j for j in range(not design.has_intercept, design.size) if j - 1 not in dropped]
-    rows = np.count_nonzero(design.weights) if design.is_weighted else design.rows
+    rows = int(np.count_nonzero(design.weights)) if design.is_weighted else design.rows
     is_least_squares = family(problem.objective) in ("normal", "log-normal")
     if problem.start.size > DIRECT_SIZE:
         doubt = doubt or f"the model has more than {DIRECT_SIZE:,} coefficients"
@@ -59,7 +60,7 @@ def infer(
     elif is_quick or thorough:
         _from_curvature(found, problem, scores, kept, rows)
     else:
-        found.notes.append(ASK_WITH_DATA.format("standard errors are found"))
+        found.notes.append(_ASK_WITH_DATA.format("standard errors are found"))
     return found
 
 
@@ -67,16 +68,13 @@ def _target(problem: Problem) -> Array:
     return problem.y if problem.objective.link == "identity" else problem.anchors
 
 
-def _mean_square(problem: Problem, x: Array) -> float:
-    design = problem.design
-    return (design.weights @ x**2 if design.is_weighted else x @ x / len(x)) * np.float64(1)  # type: ignore[no-any-return]
+def _mean_square(problem: Problem, x: Array) -> np.float64:
+    return np.float64(np.einsum("i,i,i", problem.design.weights, x, x))
 
 
 def _inverse_root(problem: Problem, kept: list[int]) -> Array:
-    """The matrix whose product with its transpose inverts the penalised Gram matrix."""
-    ridge = np.diag(np.sqrt(problem.l2[:, 0] / 2))
-    R = np.linalg.qr(np.vstack([problem.design.triangle, ridge])[:, kept], mode="r")
-    return linalg.solve_triangular(R, np.eye(len(R)), check_finite=False)  # type: ignore[no-any-return]
+    """The matrix whose product with its own transpose is the inverse of the Gram matrix."""
+    return np.linalg.inv(np.linalg.qr(problem.design.triangle[:, kept], mode="r"))
 
 
 def _least_squares(
@@ -90,10 +88,9 @@ def _least_squares(
 ) -> None:
     design, target = problem.design, _target(problem)
     residuals = target - scores[:, 0]
-    first = target[np.argmax(design.weights > 0)]  # so that a constant has no spread at all
-    spread = _mean_square(
-        problem, target - first - np.average(target - first, weights=design.weights)
-    )
+    deviations = target - target[np.argmax(design.weights)]  # all exactly 0 for a constant
+    deviations -= np.einsum("i,i", design.weights, deviations)
+    spread = _mean_square(problem, deviations)
     unexplained = _mean_square(problem, residuals) / spread if spread else np.nan
     adjustment = (rows - 1) / (rows - len(kept)) if rows > len(kept) else np.nan
     found.statistics = {"r2": 1 - unexplained, "adjusted_r2": 1 - unexplained * adjustment}
@@ -104,7 +101,7 @@ def _least_squares(
     elif may_take_time:
         root = np.zeros((design.size, len(kept)))
         root[kept] = _inverse_root(problem, kept)
-        lengths = [np.square(block @ root).sum(axis=1) for _, block in design.blocks()]
+        lengths = [np.einsum("ij,ij->i", q := x @ root, q) for _, x in design.blocks()]
         room = 1 - design.weights * np.concatenate(lengths)
         found.statistics["predicted_r2"] = np.nan
         if room.min() < 1e-9:
@@ -112,7 +109,7 @@ def _least_squares(
         elif spread:
             found.statistics["predicted_r2"] = 1 - _mean_square(problem, residuals / room) / spread
     else:
-        found.notes.append(ASK_WITH_DATA.format("predicted R² is found"))
+        found.notes.append(_ASK_WITH_DATA.format("predicted R² is found"))
 
 
 def _from_curvature(
@@ -133,7 +130,7 @@ def _from_curvature(
 
     def blocks(factor: Callable[[int, int], Array]) -> Array:
         matrix = np.empty((width, len(kept), width, len(kept)))
-        for j, k in zip(*np.triu_indices(width), strict=True):
+        for j, k in combinations_with_replacement(range(width), 2):
             matrix[j, :, k] = matrix[k, :, j] = design.gram(factor(j, k))[np.ix_(kept, kept)]
         return matrix.reshape(width * len(kept), -1)
 
@@ -166,5 +163,5 @@ def _errors(problem: Problem, kept: list[int], root: Array) -> Array:
     full[kept] = root
     coef, intercept = problem.coefficients(full)
     errors = np.full((problem.design.size, 1), np.nan)
-    errors[kept, 0] = np.linalg.norm(np.column_stack([intercept, coef]), axis=0)[kept]
+    errors[kept, 0] = np.hypot.reduce(np.column_stack([intercept, coef]), initial=0)[kept]
     return errors

@@ -30,6 +30,7 @@ from lossmith.training.samples import (
     feature_names,
     read_features,
     read_samples,
+    target_called,
 )
 from lossmith.training.separation import can_run_away, separation
 from lossmith.training.solvers import Solution, solve
@@ -76,7 +77,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """The validation rows, if given, are scored in `history_` and decide early stopping."""
         self._check_parameters()
-        vars(self).pop("coef_", None)  # a fit that fails must not leave half of the last one
+        self.__dict__.pop("coef_", None)  # a fit that fails must not leave half of the last one
         training = read_samples(self, X, y, sample_weight, reset=True)
         self.objective_ = self._adopt(get_objective(self.objective), training)
         training, validation = self._encoded(training), None
@@ -94,11 +95,10 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             problem, training, validation, metrics, self._labels(), monitor, self.patience
         )
         solution = self._solve(problem, history)
-        theta = solution.theta if history.best_theta is None else history.best_theta
-        history.finish(theta)
+        theta = history.finish(solution.theta)
 
         self.history_, self.n_iter_ = history.columns(), len(history.records)
-        self.best_iteration_ = self.n_iter_ - 1 if history.best_theta is None else history.best
+        self.best_iteration_ = history.best
         self._dropped, self._doubt = self._diagnose(problem, solution, history)
         self._inference = infer(problem, history.scores, self._dropped, self._doubt)
         self._loss, self._rows = history.loss, len(training.y)
@@ -170,7 +170,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
     def _problem(self, training: Samples) -> Problem:
         classes = len(self._labels())
-        try:
+        with target_called("y"):
             return Problem(
                 self.objective_,
                 *training,
@@ -179,8 +179,6 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
                 fit_intercept=bool(self.fit_intercept),
                 classes=classes if classes > 2 else 0,
             )
-        except InputError as error:
-            raise type(error)(str(error).replace("y_true", "y")) from None
 
     def _solve(self, problem: Problem, history: History) -> Solution:
         limits: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "watch": history}
@@ -294,7 +292,7 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
     def _adopt(self, objective: Objective, training: Samples) -> Objective:
         if objective.task != "regression":
             raise InputError(f"{objective} is not for regression. Use LinearClassifier.")
-        return without_reading_options(objective)  # type: ignore[no-any-return]
+        return without_reading_options(objective)
 
     def _encoded(self, samples: Samples) -> Samples:
         return samples._replace(y=as_numbers(samples.y))
@@ -362,7 +360,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         scores = self._raw(X)
         positions = scores.argmax(axis=1) if scores.ndim == 2 else (scores > 0).astype(int)
-        return self.classes_[positions]
+        return self.classes_[positions]  # type: ignore[no-any-return]
 
     @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
@@ -390,7 +388,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
                 f"The positive class is the second of two in sorted order, here {listed(labels)}. "
                 f"For pos_label={positive!r}, fit to y == {positive!r}."
             )
-        return without_reading_options(objective)  # type: ignore[no-any-return]
+        return without_reading_options(objective)
 
     def _encoded(self, samples: Samples) -> Samples:
         return samples._replace(y=class_positions(samples, self.classes_))

@@ -30,6 +30,15 @@ def _as_input_error() -> Iterator[None]:
         raise InputError(str(error)) from None
 
 
+@contextmanager
+def target_called(name: str) -> Iterator[None]:
+    """An objective's errors speak of ``y_true``, which is not what `fit` calls it."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(str(error).replace("y_true", name)) from None
+
+
 def feature_names(estimator: Any) -> list[str]:
     numbered = (f"x{j}" for j in range(estimator.n_features_in_))
     return list(getattr(estimator, "feature_names_in_", numbered))
@@ -38,7 +47,7 @@ def feature_names(estimator: Any) -> list[str]:
 @_as_input_error()
 def read_features(estimator: Any, X: Any, *, reset: bool = False, name: str = "X") -> Any:
     """A finite array or CSR matrix. With `reset`, its columns become the estimator's."""
-    given = X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else X
+    given = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
     options = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
     try:
         X = validate_data(estimator, given, reset=reset, **options)

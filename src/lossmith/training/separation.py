@@ -7,6 +7,7 @@ constant along it. They nearly always leave no direction free, as a sample of th
 """
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from scipy.optimize import linprog
@@ -65,7 +66,7 @@ def separation(problem: Problem, scores: Array, names: Sequence[str]) -> str | N
     gains = _margins(problem, problem.design.predict(direction)) * is_large
     rows = count_of(int((gains > 1e-6 * gains.max()).any(axis=1).sum()))
     size = np.abs(direction[1:]).max(axis=1)
-    used = listed(names[j] for j in np.flatnonzero(size > 1e-6 * size.max()))
+    used = listed(compress(names, size > 1e-6 * size.max()))
     what = "with a target of 0" if objective.task == "regression" else "from another class"
     return (
         f"There is quasi-complete separation: {used} can set apart {rows} {what} without error, "
@@ -85,7 +86,7 @@ def _far_slope(problem: Problem) -> float:
 def _margins(problem: Problem, scores: Array) -> Array:
     y = problem.y[:, None]
     if problem.loss.classes:
-        return np.take_along_axis(scores, y.astype(int), axis=1) - scores
+        return np.take_along_axis(scores, y.astype(int), axis=1) - scores  # type: ignore[no-any-return]
     return -scores if problem.objective.task == "regression" else scores * (2 * y - 1)
 
 

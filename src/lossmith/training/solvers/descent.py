@@ -10,8 +10,9 @@ from lossmith.training.problem import Problem
 from lossmith.training.solvers.solution import Solution, Watch
 
 _WINDOW = 20  # steps over which progress is judged
+_CRAWL = 1e-3  # progress so slow that a line search should give way to steps of a set length
 _MOMENTUM = 0.9
-_NOISY_TOLERANCE = 1e-7  # as fine as steps that do not always go downhill can resolve
+_NOISY_TOLERANCE = 1e-5  # as fine as steps that do not always go downhill can resolve
 
 
 @np.errstate(all="ignore")
@@ -44,14 +45,16 @@ class _Descent:
         # The penalties are left to the proximal step, which is stable however strong they are.
         self.bare = problem.variant(l1=0 * problem.l1, l2=0 * problem.l2)
         self.theta, self.value = problem.start, problem.value(problem.start)
-        self.floor = 1e-6 * abs(self.value)  # a perfect fit has no size to be relative to
+        self.first = abs(self.value)
+        self.floor = 1e-3 * self.first  # a perfect fit has no size to be relative to
 
     def run(self, batches: int, random: np.random.RandomState) -> Iterator[Array]:
-        if batches == 1:
-            yield from self._accelerated()
         # A line search can stall at a kink, or at a bend that is sharp beside the errors.
-        may_stall = self.problem.objective.link == "identity" or self.problem.loss.switches
-        if batches > 1 or (may_stall and not self.problem.is_least_squares):
+        may_bend = self.problem.objective.link == "identity" or bool(self.problem.loss.switches)
+        may_stall = may_bend and not self.problem.is_least_squares
+        if batches == 1:
+            yield from self._accelerated(max(self.tol, _CRAWL) if may_stall else self.tol)
+        if batches > 1 or may_stall:
             yield from self._annealed(batches, random)
 
     def _step(self, theta: Array, gradient: Array, rate: float) -> Array:
@@ -62,11 +65,11 @@ class _Descent:
     def _is_within(self, difference: float, tol: float) -> bool:
         return difference <= tol * max(abs(self.value), self.floor)
 
-    def _accelerated(self) -> Iterator[Array]:
+    def _accelerated(self, tol: float) -> Iterator[Array]:
         """Nesterov's method with backtracking, which starts afresh when it overshoots."""
         ahead, run, rate = self.theta, 0, 0.0
         recent = deque([np.inf], _WINDOW)
-        while not self._is_within(recent[0] - self.value, self.tol):
+        while not self._is_within(recent[0] - self.value, tol):
             recent.append(self.value)
             loss, gradient = self.bare.value(ahead), self.bare.gradient(ahead)
             rate = 1.2 * rate or self.problem.score_scale / (float(np.linalg.norm(gradient)) or 1)
@@ -87,33 +90,47 @@ class _Descent:
             yield self.theta
 
     def _annealed(self, batches: int, random: np.random.RandomState) -> Iterator[Array]:
-        """Steps of a set length, with momentum. The length shrinks when progress stops."""
+        """Steps of a set length, with momentum. The length follows the progress of each round.
+
+        A round is judged at the mean of its points, where the zigzags across a kink cancel.
+        """
         tol = max(self.tol, _NOISY_TOLERANCE)
         length = self.problem.score_scale * (0.3 / batches**0.5 if batches > 1 else 0.02)
-        theta, drift, power, steps = self.theta, 0 * self.theta, 0.0, 0
-        idle: list[float] = []  # the values since the last real gain
+        length *= min(1.0, max(abs(self.value), self.floor) / self.first) if self.first else 1
+        theta, drift, power, steps, last = self.theta, 0 * self.theta, 0.0, 0, self.value
         while True:
-            anchor, whole = theta, self.bare.gradient(theta)
-            for part, share in self._batches(batches, random):
-                # A batch estimates only the change in the gradient, which has far less noise.
-                gradient = whole
-                if part:
-                    gradient = whole + share * (part.gradient(theta) - part.gradient(anchor))
-                steps += 1
-                drift = drift + (gradient - drift) * max(1 - _MOMENTUM, 1 / steps)
-                power += (np.sum(gradient**2) - power) * max(0.05, 1 / steps)
-                theta = self._step(theta, drift, length / (power**0.5 or 1))
-            value = self.problem.value(theta)
-            idle = [*idle, value] if self._is_within(self.value - value, tol) else []
-            if value < self.value:
-                self.theta, self.value = theta, value
+            total, count, worst = 0 * theta, 0, -np.inf
+            while count < _WINDOW:
+                anchor, whole = theta, self.bare.gradient(theta)
+                for part, share in self._batches(batches, random):
+                    # A batch estimates only the change in the gradient, which has far less noise.
+                    gradient = whole
+                    if part:
+                        gradient = whole + share * (part.gradient(theta) - part.gradient(anchor))
+                    steps += 1
+                    drift = drift + (gradient - drift) * max(1 - _MOMENTUM, 1 / steps)
+                    power += (np.sum(gradient**2) - power) * max(0.05, 1 / steps)
+                    theta = self._step(theta, drift, length / (power**0.5 or 1))
+                    total, count = total + theta, count + 1
+                worst = max(worst, self._offer(theta))
+                if count < _WINDOW:
+                    yield self.theta
+            value = self._offer(total / count)
             yield self.theta
-            if not np.isfinite(value) or len(idle) >= max(2, _WINDOW / batches):
-                if self._is_within(max(idle) - self.value, 10 * tol):
-                    return
-                length, idle = length / 3, []
-                if not value <= self.value + abs(self.value):
-                    theta, drift, power, steps = self.theta, 0 * self.theta, 0.0, 0
+            if self._is_within(max(worst, last) - self.value, tol):
+                return
+            if not worst <= self.value + max(abs(self.value), self.floor):  # it has lost its way
+                theta, drift, power, steps = self.theta, 0 * theta, 0.0, 0
+                length /= 2
+            length *= 0.5 if self._is_within(last - value, tol / 10) else 1.2
+            last = value
+
+    def _offer(self, theta: Array) -> float:
+        """The value at a point, which is kept if it is the best."""
+        value = self.problem.value(theta)
+        if value < self.value:
+            self.theta, self.value = theta, value
+        return value
 
     def _batches(
         self, count: int, random: np.random.RandomState
