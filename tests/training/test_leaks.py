@@ -1,5 +1,7 @@
 """Planted leaks are found and counted, and clean data raises no alarm (a warning fails a test)."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,6 +13,7 @@ from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 import lossmith as ls
 
+DIAMONDS = Path(__file__).resolve().parents[3] / "shared" / "data" / "diamonds.csv"
 FOLDS = KFold(5, shuffle=True, random_state=0)
 
 rng = np.random.default_rng(0)
@@ -49,6 +52,16 @@ def test_repeated_rows_are_counted(form, cv, copies):
     note = leak(form(X[rows]), Y[rows], cv=cv)
     assert note.startswith(f"Leak: {count:,} of ")
     assert "Remove the duplicates" in note
+
+
+@pytest.mark.skipif(not DIAMONDS.exists(), reason="needs the reference data")
+def test_the_duplicates_in_diamonds_are_found_among_its_rounded_values():
+    data = pd.read_csv(DIAMONDS)
+    rows = data.groupby(list(data)).ngroup().to_numpy()
+    count = sum(np.isin(rows[test], rows[train]).sum() for train, test in FOLDS.split(rows))
+    assert f"{count} of 53,940" in leak(data.drop(columns="price"), data.price)
+    data = data.drop_duplicates()
+    assert ls.cross_validate(DummyRegressor(), data.drop(columns="price"), data.price).notes == []
 
 
 def test_predicted_r2_warns_also_on_its_quick_paths():
@@ -114,7 +127,7 @@ def clean_sets(seed, n):
         "exact curve": (ages, np.sin(ages[:, 0])),
         "rounded": (levels[:, :1], (300 * levels[:, 0] + 20 * noise).round()),
         "mostly zero": (levels, np.maximum(noise - 1, 0)),
-        "dependent": (alike, alike[:, :5].sum(axis=1) > 2),
+        "dependent": (alike, alike[:, :5].sum(axis=1)),
         "large effect": (levels[:, :1], 100 * levels[:, 0] + noise),
         "close fit": (noise[:, None], noise + rng.normal(size=n) / 3),
         "constant": (np.ones((n, 1)), noise),

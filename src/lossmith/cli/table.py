@@ -58,7 +58,7 @@ def read_table(
         raise InputError(f"Every row of {path} has a missing value.")
     notes = []
     if not complete.all():
-        notes.append(f"Omitted {count_of((~complete).sum())} with a missing value.")
+        notes.append(f"Omitted {count_of(int((~complete).sum()))} with a missing value.")
     if not features and "" in "\n".join(header).rstrip("\n").split("\n"):
         notes.append("A column without a name is left out.")
 

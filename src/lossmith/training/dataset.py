@@ -34,7 +34,7 @@ class Dataset:
         for column in filter(None, [truth, *others[1:], batch.weight]):
             bad = column.values < 0 if column.labels is not None else ~np.isfinite(column.values)
             if bad.any():
-                rows = bad.reshape(self.rows, -1).any(axis=1)
+                rows = np.logical_or.reduce(bad.reshape(self.rows, -1), axis=1)
                 found = batch.describe(rows, "with a missing or infinite value")
                 raise InputError(f"{column.name} has {found}.")
 

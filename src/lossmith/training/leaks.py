@@ -43,7 +43,7 @@ def _repeated_rows(features: Features, targets: Array, rows: Array, folds: Folds
         )
     copies = copied_rows(features, targets, rows)
     if copies and (count := folds.shared(_codes(folds, *copies)).sum()):
-        tested = count_of(np.count_nonzero(np.bincount(folds.tested)), "test row")
+        tested = count_of(int(np.count_nonzero(np.bincount(folds.tested))), "test row")
         yield (
             f"Leak: {count:,} of {tested} repeat{'s' * int(count == 1)} a training row, in every "
             "feature and the target, so the held-out scores may be too good. Remove the "

@@ -71,7 +71,9 @@ def _pairs_by_chance(features: Features, targets: Array, rows: Array, pairs: flo
     }
     # A target that the features determine adds no evidence.
     independent = all_pairs * np.prod([ties[j] for j in ties if j >= 0 or misses.get(j)])
-    return float(max([independent, *(n * ties[j] / (1 - ties[j]) for j, n in misses.items())]))
+    # The median, since copies that were edited make near misses too, in a column or two.
+    near = [n * ties[j] / (1 - ties[j]) for j, n in misses.items() if n]
+    return max(float(independent), float(np.median(near or [0])))
 
 
 def _tie_rate(values: Array, pairs: float, all_pairs: float, is_ordered: bool) -> float:
@@ -106,7 +108,8 @@ def _pairs(keys: Array) -> float:
 def _sparse_keys(features: Features) -> Array:
     X = features.X
     totals = np.r_[np.uint64(0), _hash(X.data, X.indices).cumsum()]
-    return np.diff(totals[X.indptr])
+    keys: Array = np.diff(totals[X.indptr])
+    return keys
 
 
 def _hash(values: Array, column: int | Array) -> Array:

@@ -16,7 +16,7 @@ from lossmith.training.design import Design
 from lossmith.training.folds import Folds
 from lossmith.training.linear import LinearRegressor
 
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 18
 _SAMPLE = 1024
 _RCOND = 1e-6  # the normal equations then keep ten digits
 _LEAST_FREEDOM = 1e-6  # of 1 - leverage, below which the division has lost too many digits
@@ -67,7 +67,7 @@ def from_grams(model: Any, data: Dataset, folds: Folds) -> Array:
     some = slice(None, None, data.rows // _SAMPLE + 1)
     centre = X[some].mean(axis=0, dtype=float) * model.fit_intercept
     level = data.y[some].mean(dtype=float) * model.fit_intercept
-    grams = np.array([_gram(data, test, centre, level) for test in folds.tests])
+    grams = _grams(data, folds, centre, level)
     # The other folds are added up, since to subtract one that holds an outlier would cost digits.
     others = np.zeros_like(grams)
     others[1:] += grams[:-1].cumsum(axis=0)
@@ -86,25 +86,25 @@ def from_grams(model: Any, data: Dataset, folds: Folds) -> Array:
     return predictions[folds.tested]
 
 
-def _gram(data: Dataset, rows: Array, centre: Array, level: float) -> Array:
-    """Of the weighted columns 1, X - centre and y - level, in these rows."""
+def _grams(data: Dataset, folds: Folds, centre: Array, level: float) -> Array:
+    """Of the weighted columns 1, X - centre and y - level, in each fold's test rows."""
     size = len(centre) + 2
-    step = max(_BLOCK_CELLS // size, size)
-    gram = np.zeros((size, size))
-    for start in range(0, len(rows), step):
-        some = rows[start : start + step]
-        block = data.matrix[some].astype(float, copy=False)
-        block -= centre
-        ends = np.stack([np.ones(len(some)), data.y[some] - level])
-        if data.weights is not None:
-            root = np.sqrt(data.weights[some])
-            block *= root[:, None]
-            ends *= root
-        gram[1:-1, 1:-1] += block.T @ block
-        gram[:: size - 1, 1:-1] += ends @ block
-        gram[:: size - 1, :: size - 1] += ends @ ends.T
-    gram[1:-1, :: size - 1] = gram[:: size - 1, 1:-1].T
-    return gram
+    step = max(_BLOCK_CELLS // size, size * len(folds))
+    grams, buffer = np.zeros((len(folds), size, size)), np.ones((min(step, data.rows), size))
+    # X is read in order, and its rows are dealt to the folds while they are in the cache.
+    for start in range(0, data.rows, step):
+        span = slice(start, start + step)
+        of_row = folds.of_row[span]
+        block = buffer[: len(of_row)]
+        np.subtract(data.matrix[span], centre, out=block[:, 1:-1])
+        np.subtract(data.y[span], level, out=block[:, -1], dtype=float)
+        for fold, gram in enumerate(grams):
+            rows = np.flatnonzero(of_row == fold)
+            part = block.take(rows, axis=0)
+            if data.weights is not None:
+                part *= np.sqrt(data.weights[span][rows, None])
+            gram += part.T @ part
+    return grams
 
 
 def _solve(gram: Array, intercept: bool) -> Array:
