@@ -15,6 +15,9 @@ PACKAGES = [
     "torch",
     "torchmetrics",
     "jax",
+    "scipy",
+    "statsmodels",
+    "glum",
     "rapidstats",
 ]
 

@@ -72,6 +72,9 @@ def _in_orthonormal_basis(problem: Problem, max_iter: int, tol: float, watch: Wa
 
 
 def _by_newton(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution:
+    if shifted := _near_zero(problem):
+        solution = _by_newton(shifted, max_iter, tol, lambda theta: watch(theta + problem.start))
+        return replace(solution, theta=solution.theta + problem.start)
     theta, used = problem.start, 0
     if (sample := sample_of(problem)) is not None and not problem.l1.any():
         guess = _by_newton(problem.take(sample), 20, 1e-4, lambda theta: False).theta
@@ -79,11 +82,27 @@ def _by_newton(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Sol
     stretches = [*_stretches(problem, theta), 1.0]
     for stretch in stretches:
         stage = problem if stretch == 1 else _stretched(problem, stretch)
-        solution = Newton(stage, theta, stretch / stretches[0]).run(max_iter - used, tol if stretch == 1 else 1e-5, watch)
+        solution = Newton(stage, theta, stretch / stretches[0]).run(
+            max_iter - used, tol if stretch == 1 else 1e-5, watch
+        )
         theta, used = solution.theta, used + solution.iterations
         if solution.stopped:
             break
     return replace(solution, theta=_centred(problem, theta), iterations=used)
+
+
+def _near_zero(problem: Problem) -> Problem | None:
+    """The same problem without a large offset in the target, if the loss ignores that offset."""
+    offset = problem.start[0, 0]
+    if problem.objective.link != "identity" or abs(offset) < 100 * problem.score_scale:
+        return None
+    shifted = problem.variant(y=problem.y - offset, start=0 * problem.start)
+    for nudge in (0, problem.score_scale):
+        theta = problem.start.copy()
+        theta[0] += nudge
+        if not np.isclose(problem.value(theta), shifted.value(theta - problem.start), 1e-12, 0):
+            return None
+    return shifted
 
 
 def _stretched(problem: Problem, stretch: float) -> Problem:

@@ -13,20 +13,27 @@ from lossmith.engine.graph import Node
 from lossmith.training.problem import Problem
 
 _STARTS = (-2.0, -1e-3, 1e-3, 2.0)  # of the search for kinks, in typical distances from the anchor
-_ULPS = 2.0**-46  # how near a kink rounding can put a score on the wrong side of it
+_ULPS = 2.0**-50  # how near a kink rounding can put a score on the wrong side of it
 
 
 class Kinks:
     """At most one kink for each element of an array of scores or coefficients."""
 
-    def __init__(self, position: Array | float, height: Array, margin: Array | float = 0.0) -> None:
+    def __init__(
+        self,
+        position: Array | float,
+        height: Array,
+        margin: Array | float = 0.0,
+        width: Array | float = 1.0,
+    ) -> None:
         self.position, self.height, self.margin = position, height, margin
+        self.width = width  # of the rounding, as a multiple of mu
         self._dual: Array | None = None
 
     def excess(self, x: Array, mu: float) -> float:
         """How much the rounding adds."""
-        r = x - self.position
-        return mu * mu * float(np.sum(self.height / (np.sqrt(r * r + mu * mu) + np.abs(r))))
+        r, square = x - self.position, (mu * self.width) ** 2
+        return float(np.sum(self.height * square / (np.sqrt(r * r + square) + np.abs(r))))
 
     def aside(self, x: Array) -> Array:
         """`x`, moved just right of the kink wherever rounding could hide which side it is on."""
@@ -34,11 +41,11 @@ class Kinks:
 
     def slopes(self, x: Array, mu: float) -> tuple[Array, Array]:
         """The slope and the working curvature of the rounded kink."""
-        r = x - self.position
-        inverse = 1 / np.sqrt(r * r + mu * mu)
+        r, square = x - self.position, (mu * self.width) ** 2
+        inverse = 1 / np.sqrt(r * r + square)
         self._slope = r * inverse
         dual = self._slope * 0 if self._dual is None else self._dual
-        self._bend = np.maximum(1 - dual * self._slope, (mu * inverse) ** 2 / 2) * inverse
+        self._bend = np.maximum(1 - dual * self._slope, square * inverse**2 / 2) * inverse
         return self.height * self._slope, self.height * self._bend
 
     def follow(self, step: Array) -> None:
@@ -74,7 +81,7 @@ def find_kinks(problem: Problem) -> list[Kinks]:
 
 def _margin(problem: Problem, position: Array) -> Array:
     size = np.abs(position) + np.abs(problem.anchors[:, None])
-    return _ULPS * (size + problem.score_scale)  # type: ignore[no-any-return]
+    return _ULPS * (size + 16 * (problem.score_scale + (problem.objective.link != "identity")))  # type: ignore[no-any-return]
 
 
 def _root(problem: Problem, switch: Node, slope: Node, start: float) -> Array:
@@ -83,7 +90,7 @@ def _root(problem: Problem, switch: Node, slope: Node, start: float) -> Array:
     for _ in range(40):
         (step,) = problem.loss.rows([switch / slope], problem.values(z))
         z -= step
-        is_moving = np.abs(step) > _margin(problem, z) / 4
+        is_moving = np.abs(step) > _margin(problem, z) / 2
         if not is_moving.any():
             break
     return np.where(is_moving | np.isinf(z), np.nan, z)

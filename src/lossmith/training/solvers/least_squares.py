@@ -8,6 +8,9 @@ from lossmith.training.problem import Problem
 from lossmith.training.solvers.solution import Solution
 
 
+_SMALL_CELLS = 20_000  # extended precision costs nothing to speak of
+
+
 def least_squares(problem: Problem) -> Solution | None:
     """None if the loss turns out not to curve upwards in every row."""
     loss, design = problem.loss, problem.design
@@ -29,7 +32,7 @@ def least_squares(problem: Problem) -> Solution | None:
 
     # Each pass solves for the error that the last one left. Ill-conditioned columns take their
     # residuals in extended precision, which recovers nearly all the digits that the data has.
-    is_hard = design.cholesky is None
+    is_hard = design.cholesky is None or design.rows * design.size <= _SMALL_CELLS
     theta = problem.start.astype(np.longdouble if is_hard else float)
     residuals = targets - theta[0]
     for remaining in reversed(range(4 if is_hard else 2)):

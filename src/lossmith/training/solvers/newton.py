@@ -33,7 +33,10 @@ class Newton:
         self.theta, self.scores = theta, self.design.predict(theta)
         self.loss = problem.loss.rounded if problem.loss.classes else problem.loss
         self.kinks = find_kinks(problem)
-        self.lasso = Kinks(0.0, problem.l1) if problem.l1.any() else None
+        self.lasso = None
+        if problem.l1.any():  # a feature in tiny units has a steep penalty, to be rounded less
+            slope = (abs(problem.value(theta)) or 1.0) / problem.score_scale
+            self.lasso = Kinks(0.0, problem.l1, width=slope / np.maximum(problem.l1, slope))
         self.is_rounded = bool(self.kinks or self.lasso or self.loss is not problem.loss)
         self.mu = 0.3 * rounding * problem.score_scale
         self.sample = None if self.is_rounded else sample_of(problem)
@@ -47,12 +50,13 @@ class Newton:
         for iteration in range(1, max_iter + 1):
             step, change, gain = self._direction()
             size = max(abs(value), floor)
+            before = value
             length, value = self._line_search(step, change, value, gain)
             self.theta, self.scores = self.theta + length * step, self.scores + length * change
             if watch(self.theta):
                 return Solution(self.theta, iteration, stopped=True)
 
-            is_stuck = not length
+            is_stuck = before - value <= 1e-14 * size
             if (
                 self.sample is not None
                 and gain > tol * size
@@ -72,7 +76,9 @@ class Newton:
             elif gain <= (tol if self.is_rounded else tol / 100) * size or is_stuck:
                 is_lost = not gain <= _STALLED * size
                 failure = "no step lowers the loss, which may have a jump" if is_lost else None
-                return Solution(self._with_exact_zeros(size * tol), iteration, failure)
+                return Solution(
+                    self._on_kinks(self._with_exact_zeros(size * tol)), iteration, failure
+                )
         return Solution(self.theta, max_iter, "it was still improving after max_iter iterations")
 
     def _values(self, problem: Problem, scores: Array) -> dict[str, Any]:
@@ -188,6 +194,19 @@ class Newton:
                 if self.problem.value(snapped) <= value + 1000 * slack:
                     return snapped
         return self.theta
+
+    def _on_kinks(self, theta: Array) -> Array:
+        """Likewise, put the rows that are all but on a kink exactly on it, if that is better."""
+        if not self.kinks or theta.size > DIRECT_SIZE:
+            return theta
+        scores, free = self.design.predict(theta), (theta != 0).ravel()
+        is_near, gap = np.zeros(len(scores)), np.zeros_like(scores)
+        for kinks in self.kinks:
+            rows = (np.abs(kinks.position - scores) < 30 * self.mu) & (kinks.height > 0)
+            is_near, gap = is_near + rows[:, 0], np.where(rows, kinks.position - scores, gap)
+        gram, moved = self.design.gram(is_near)[free][:, free], theta.copy()
+        moved[free] += np.linalg.lstsq(gram, self.design.transposed(gap)[free])[0]
+        return min(theta, moved, key=self.problem.value)
 
 
 def _solve_symmetric(matrix: Array, vector: Array) -> Array:
