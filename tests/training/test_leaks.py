@@ -135,10 +135,10 @@ def clean_sets(seed, n):
     }
 
 
-@pytest.mark.parametrize("n", [30, 300, 3000])
+@pytest.mark.parametrize("n", [20, 60, 300, 3000])
 @pytest.mark.parametrize("name", clean_sets(0, 1))
 def test_clean_data_raises_no_alarm(name, n):
-    for seed in range(3):
+    for seed in range(12 if n < 100 else 2):
         assert ls.cross_validate(DummyRegressor(), *clean_sets(seed, n)[name], "mse").notes == []
 
 

@@ -155,6 +155,13 @@ def test_a_group_never_straddles_a_split(cv):
     assert_allclose(report.predictions[report.folds == 1], expected)
 
 
+@pytest.mark.parametrize("form", [np.asarray, pd.Series, pd.Index, pl.Series], ids=list("asip"))
+def test_dates_are_groups(form):
+    days = form(np.datetime64("2020-01-01") + GROUPS)
+    splits = ms.LeaveOneGroupOut().split(X, groups=GROUPS)
+    assert ls.predicted_r2(X, Y, cv="loo", groups=days) == pytest.approx(reference(X, Y, splits))
+
+
 def test_preprocessing_is_fitted_inside_each_fold():
     noise = np.random.default_rng(1).normal(size=(63, 1000))
     model = make_pipeline(SelectKBest(f_regression, k=20), LinearRegression())
@@ -239,6 +246,7 @@ def test_a_constant_target_has_no_predicted_r2():
         ({"y": np.r_[Y[1:], np.nan]}, "y has 1 row .* row 62"),
         ({"y": ["a", "b", "c"] * 21}, "give a classifier"),
         ({"X": np.r_[X[1:], [[0, np.nan, 0]]]}, "row 62"),
+        ({"X": np.ma.masked_equal(X, X[5, 0])}, "row 5"),
         ({"X": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, "another order"),
         ({"sample_weight": -W}, "negative weight"),
         ({"sample_weight": W, "model": KNeighborsRegressor()}, "cannot be fitted with"),

@@ -26,7 +26,7 @@ class Dataset:
         index = X.index if hasattr(X, "iloc") else None
         truth = as_column(y, "y")
         others = [Column("X", np.broadcast_to(0, self.rows), index=index)]
-        others += [] if groups is None else [as_column(groups, "groups")]
+        others += [] if groups is None else [_read_groups(groups)]
         weight = None if weights is None else as_column(weights, "sample_weight")
         batch = Batch(truth, others, weight)
         if not self.rows:
@@ -62,6 +62,8 @@ class Dataset:
     @cached_property
     def matrix(self) -> Any:
         """X as a dense or sparse matrix of numbers, or None if it holds anything else."""
+        if np.ma.is_masked(self.X):
+            return None
         X = self.X if sparse.issparse(self.X) else np.asarray(self.X)
         if X.dtype == object and all(dtype.kind in "fiub" for dtype in self._numpy_dtypes()):
             X = X.astype(float)  # pandas makes objects of booleans that stand beside numbers
@@ -81,6 +83,19 @@ def _weights(batch: Batch) -> Array | None:
     if not weights.any():
         raise InputError("sample_weight is 0 in every row.")
     return weights
+
+
+def _read_groups(groups: Any) -> Column:
+    """Dates, which are no labels to score, do make groups."""
+    import narwhals as nw
+
+    series = nw.from_native(groups, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series) and series.dtype.is_temporal():
+        ranks = series.rank("dense").cast(nw.Float64)
+        return as_column(ranks.to_native(), "groups")
+    if getattr(getattr(groups, "dtype", None), "kind", "") in ("m", "M"):
+        return as_column(np.asarray(groups).astype(object), "groups")
+    return as_column(groups, "groups")
 
 
 def _group_codes(groups: Column) -> Array:

@@ -126,6 +126,8 @@ def _split(splitter: Any, data: Dataset) -> Folds:
     with warnings.catch_warnings():
         # The search for leaks says whether that did harm, and how much.
         warnings.filterwarnings("ignore", "The groups parameter is ignored")
+        # A rare class needs no row in every fold, since the folds are pooled.
+        warnings.filterwarnings("ignore", "The least populated class")
         try:
             pairs = list(splitter.split(data.X, data.y, data.groups))
         except ValueError as error:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import deque
+
 import numpy as np
 from scipy import special
 
@@ -12,6 +14,8 @@ _MARGIN = 20  # times what chance would give, since the estimate of that is roug
 _FALSE_ALARMS = 1e-4
 _FEW_VALUES = 20
 _NEAR_MISS_COLUMNS = 32
+_NEIGHBOURS = 3
+_ENOUGH_PAIRS = 10
 
 
 def copied_rows(features: Features, targets: Array, rows: Array) -> tuple[Array, Array] | None:
@@ -44,12 +48,14 @@ def copied_rows(features: Features, targets: Array, rows: Array) -> tuple[Array,
 def _pairs_by_chance(features: Features, targets: Array, rows: Array, pairs: float) -> float:
     """How many pairs of equal rows there would be without copying: the larger of two estimates.
 
-    One takes the columns as independent. The other allows for their dependence: chance also
-    makes near misses, rows that differ in one column alone, and copying does not.
+    One takes each column to depend only on its neighbours, as those of a one-hot code do. The other
+    counts near misses, rows that differ in one column alone, which chance makes and copying
+    does not.
     """
     all_pairs = len(rows) * (len(rows) - 1) / 2
     keys = _sparse_keys(features)[rows] if features.is_sparse else np.zeros(len(rows), np.uint64)
-    ties = {}
+    ties, chained = {}, {}
+    recent: deque[Array] = deque(maxlen=_NEIGHBOURS)
 
     def column(j: int) -> Array:
         return features.column(j, rows) if j >= 0 else targets[rows, -1 - j].astype(float)
@@ -58,8 +64,14 @@ def _pairs_by_chance(features: Features, targets: Array, rows: Array, pairs: flo
     for j in [*features.columns, *outputs]:
         values = column(j)
         ties[j] = _tie_rate(values, pairs, all_pairs, j not in features.text)
+        hashes, chained[j] = _hash(values, j), ties[j]
         if j < 0 or not features.is_sparse:
-            keys += _hash(values, j)
+            keys += hashes
+        if j >= 0:
+            before = sum(recent, np.zeros_like(keys))
+            if (agreeing := _pairs(before) - pairs) >= _ENOUGH_PAIRS:
+                chained[j] = max(ties[j], (_pairs(before + hashes) - pairs) / agreeing)
+            recent.append(hashes)
         if ties[j] == 0 and j >= 0 and sum(rate == 0 for rate in ties.values()) > 1:
             return 0.0  # two continuous columns never agree by chance
 
@@ -70,23 +82,31 @@ def _pairs_by_chance(features: Features, targets: Array, rows: Array, pairs: flo
         if ties[j] < 1
     }
     # A target that the features determine adds no evidence.
-    independent = all_pairs * np.prod([ties[j] for j in ties if j >= 0 or misses.get(j)])
+    independent = all_pairs * np.prod([chained[j] for j in ties if j >= 0 or misses.get(j)])
     # The median, since copies that were edited make near misses too, in a column or two.
     near = [n * ties[j] / (1 - ties[j]) for j, n in misses.items() if n]
     return max(float(independent), float(np.median(near or [0])))
 
 
+@np.errstate(all="ignore")
 def _tie_rate(values: Array, pairs: float, all_pairs: float, is_ordered: bool) -> float:
     """The chance that two rows agree in this column, with the `pairs` under suspicion left out."""
     levels, counts = np.unique(values, return_counts=True)
     rate = (counts @ (counts - 1.0) / 2 - pairs) / max(all_pairs - pairs, 1)
     if len(levels) <= max(1, min(_FEW_VALUES, len(values) // 3)):
-        return float(max(rate, 1 / len(levels)))
-    # Rounded numbers are equal about as often as they are one step apart.
-    gaps = np.diff(levels[np.isfinite(levels)])
+        return max(float(rate), 1 / len(levels))
+    counts, levels = counts[np.isfinite(levels)], levels[np.isfinite(levels)]
+    if not is_ordered or len(levels) < 2:
+        return float(rate)
+    # Rounded numbers can take only so many values within their range.
+    for decimals in range(4):
+        if np.array_equal(levels, levels.round(decimals)):
+            rate = max(rate, 1 / (2 + np.ptp(levels) * 10**decimals))
+            break
+    # And they are equal about as often as they are one step apart.
+    gaps = np.diff(levels)
     steps = np.flatnonzero(gaps <= 1.001 * gaps.min(initial=np.inf))
-    if is_ordered and len(steps) > 2:
-        counts = counts[np.isfinite(levels)]
+    if len(steps) > 2:
         rate = max(rate, counts[steps] @ counts[steps + 1] / (2 * all_pairs))
     return float(rate)
 
