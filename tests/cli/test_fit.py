@@ -133,6 +133,25 @@ def test_bad_input_gives_one_message_and_keeps_an_earlier_result(run, options, m
     assert Path("out.csv").read_text() == "earlier"
 
 
+@pytest.mark.parametrize(
+    ("town", "message"),
+    [
+        (HOMES.town.mask(HOMES.index == 6, "A"), "'A' on line 8"),
+        (HOMES.town.mask(HOMES.index == 6, "a."), "'a.' on line 8"),
+        (HOMES.area.map("${:.2f}".format), "numbers with a unit"),
+    ],
+)
+def test_text_that_would_make_the_wrong_categories_is_refused(run, town, message):
+    HOMES.assign(town=town).to_csv("homes.csv", index=False)
+    assert message in run("fit", "homes.csv", "--target", "price").err
+
+
+def test_an_accent_is_one_level_however_it_is_composed(fit):
+    towns = ["\u00e9", "e\u0301", "\u00e9", "b", "b", "c"] * 10
+    HOMES.assign(town=towns).to_csv("accents.csv", index=False)
+    assert fit("--target price", "accents.csv")[:2] == fit("--target price")[:2]
+
+
 def test_a_target_outside_the_domain_is_found_by_its_line(run):
     HOMES.assign(price=HOMES.price.mask(HOMES.index == 40, -5)).to_csv("homes.csv", index=False)
     error = run("fit", "homes.csv", "--target", "price", "--objective", "msle").err

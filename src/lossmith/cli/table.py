@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from lossmith.sources.header import read_names
 from lossmith.sources.names import find_columns, fold, quote
 
 _MOST_LEVELS = 1000
+_AMOUNT = r"^-?\p{Sc} ?-?\d[\d., ]*$|^-?\d[\d., ]*[\p{Sc}%]$|^-?\d+[.,]\d+ \p{L}+$"
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ def read_table(
     if not features and "" in "\n".join(header).rstrip("\n").split("\n"):
         notes.append("A column without a name is left out.")
 
+    for name in [spelt[target], *names]:
+        if frame[name].dtype == pl.String:
+            _check_levels(frame[name], lambda row: _locate(chunks, complete.arg_true()[row]))
+
     columns: list[pl.Series] = []
     for name in names:
         values = frame[name]
@@ -94,7 +100,7 @@ def _locate(chunks: list[Chunk], row: int) -> str:
 def _complete_rows(chunks: list[Chunk], omit: bool) -> tuple[pl.DataFrame, pl.Series]:
     """The rows that have every value, and which of the file's rows those are."""
     frame = pl.concat([pl.DataFrame(chunk.columns) for chunk in chunks], how="vertical_relaxed")
-    frame = frame.fill_nan(None)
+    frame = frame.fill_nan(None).with_columns(pl.selectors.string().str.normalize("NFC"))
 
     def refuse(bad: pl.Series, problem: str, fix: str = "") -> None:
         if bad.any():
@@ -111,6 +117,22 @@ def _complete_rows(chunks: list[Chunk], omit: bool) -> tuple[pl.DataFrame, pl.Se
         if values.dtype.is_float():
             refuse(values.is_infinite(), "an infinite value")
     return frame.filter(complete), complete
+
+
+def _check_levels(values: pl.Series, locate: Callable[[int], str]) -> None:
+    """Refuse text that would quietly make the wrong categories."""
+    if values.str.contains(_AMOUNT).all():
+        raise InputError(
+            f"Column {values.name!r} has numbers with a unit, such as {quote(values[0])} on "
+            f"{locate(0)}. Save them as plain numbers."
+        )
+    spellings: dict[str, str] = {}
+    for level in values.unique(maintain_order=True) if values.is_duplicated().any() else ():
+        if (first := spellings.setdefault(fold(level).rstrip("."), level)) != level:
+            raise InputError(
+                f"Column {values.name!r} has {quote(level)} on {locate((values == level).arg_true()[0])}, "
+                f"and also {quote(first)}. Spell them alike, or rename one if they differ."
+            )
 
 
 def _one_hot(values: pl.Series, notes: list[str]) -> list[pl.Series]:
