@@ -129,8 +129,9 @@ def _check_levels(values: pl.Series, locate: Callable[[int], str]) -> None:
     spellings: dict[str, str] = {}
     for level in values.unique(maintain_order=True) if values.is_duplicated().any() else ():
         if (first := spellings.setdefault(fold(level).rstrip("."), level)) != level:
+            where = locate((values == level).arg_true()[0])
             raise InputError(
-                f"Column {values.name!r} has {quote(level)} on {locate((values == level).arg_true()[0])}, "
+                f"Column {values.name!r} has {quote(level)} on {where}, "
                 f"and also {quote(first)}. Spell them alike, or rename one if they differ."
             )
 
