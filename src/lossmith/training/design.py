@@ -85,6 +85,8 @@ class Design:
             yield span, block
 
     def predict(self, theta: Array) -> Array:
+        if not theta[1:].any():
+            return np.repeat(theta[:1], self.rows, axis=0)
         if self._is_far or theta.dtype != float:
             return np.concatenate([block @ theta for _, block in self.blocks(theta.dtype)])
         coef, intercept = self.coefficients(theta)

@@ -22,12 +22,12 @@ def solve(
     problem: Problem, *, max_iter: int = 500, tol: float = 1e-10, watch: Watch | None = None
 ) -> Solution:
     """`tol` is relative to the objective's value."""
-    watch = watch or (lambda theta: False)
+    watch = watch or (lambda theta, scores: False)
     design = problem.design
     is_small = design.size <= DIRECT_SIZE
     is_direct = is_small and problem.is_least_squares and not problem.l1.any()
     if is_direct and (solution := least_squares(problem)):
-        watch(solution.theta.astype(float))
+        watch(solution.theta.astype(float), None)
         return solution
     if is_small and not problem.is_penalised and _is_ill_conditioned(problem):
         return _in_orthonormal_basis(problem, max_iter, tol, watch)
@@ -67,17 +67,21 @@ def _in_orthonormal_basis(problem: Problem, max_iter: int, tol: float, watch: Wa
         l1=problem.l1[kept],
         l2=problem.l2[kept],
     )
-    solution = _by_newton(simpler, max_iter, tol, lambda theta: watch(basis @ theta))
+    solution = _by_newton(
+        simpler, max_iter, tol, lambda theta, scores: watch(basis @ theta, scores)
+    )
     return replace(solution, theta=basis @ solution.theta, dropped=dropped)
 
 
 def _by_newton(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution:
     if shifted := _near_zero(problem):
-        solution = _by_newton(shifted, max_iter, tol, lambda theta: watch(theta + problem.start))
+        solution = _by_newton(
+            shifted, max_iter, tol, lambda theta, _: watch(theta + problem.start, None)
+        )
         return replace(solution, theta=solution.theta + problem.start)
     theta, used = problem.start, 0
     if (sample := sample_of(problem)) is not None and not problem.l1.any():
-        guess = _by_newton(problem.take(sample), 20, 1e-4, lambda theta: False).theta
+        guess = _by_newton(problem.take(sample), 20, 1e-4, lambda theta, scores: False).theta
         theta = min(theta, guess, key=problem.value)
     stretches = [*_stretches(problem, theta), 1.0]
     for stretch in stretches:

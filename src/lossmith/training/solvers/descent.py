@@ -32,7 +32,7 @@ def descend(
     batches = -(-problem.design.rows // (batch_size or problem.design.rows))
     iteration = 0
     for iteration, theta in enumerate(descent.run(batches, random), 1):
-        if watch(theta):
+        if watch(theta, None):
             return Solution(theta, iteration, stopped=True)
         if iteration == max_iter:
             return Solution(theta, iteration, "it was still improving after max_iter iterations")

@@ -46,35 +46,41 @@ class Newton:
         value = self._value(self.theta, self.scores)
         if not np.isfinite(value):
             return Solution(self.theta, 0, "the loss is not finite at the starting point")
-        floor, last_gain = 1e-6 * abs(value), np.inf  # a perfect fit has no size to be relative to
+        floor, last_gain = 1e-6 * abs(value), 0.0  # a perfect fit has no size to be relative to
         for iteration in range(1, max_iter + 1):
             step, change, gain = self._direction()
             size = max(abs(value), floor)
             before = value
             length, value = self._line_search(step, change, value, gain)
             self.theta, self.scores = self.theta + length * step, self.scores + length * change
-            if watch(self.theta):
+            if watch(self.theta, self.scores):
                 return Solution(self.theta, iteration, stopped=True)
 
             is_stuck = before - value <= 1e-14 * size
             if (
                 self.sample is not None
                 and gain > tol * size
-                and (length < 1 or gain > last_gain / 4)
+                and (length < 1 or gain > last_gain / 4 > 0)
             ):
                 self.sample, self.sampled, is_stuck = (
                     None,
                     self.problem,
                     False,
                 )  # no guide after all
+            # What is left after this step, if the gains go on shrinking as they have.
+            left = (
+                gain
+                if self.is_rounded or length < 1
+                else 100 * gain * gain / max(gain, last_gain, 1e-300)
+            )
             last_gain = gain
             excess = value - self._value(self.theta, self.scores, 0.0) if self.is_rounded else 0.0
             if excess > 10 * tol * size and self.mu > 1e-14 * self.problem.score_scale:
                 if is_stuck or gain < excess * (1 if self.loss is self.problem.loss else 0.03):
                     self.mu /= 6
                     value = self._value(self.theta, self.scores)
-            elif gain <= (tol if self.is_rounded else tol / 100) * size or is_stuck:
-                is_lost = not gain <= _STALLED * size
+            elif left <= tol * size or is_stuck:
+                is_lost = not min(gain, left) <= _STALLED * size
                 failure = "no step lowers the loss, which may have a jump" if is_lost else None
                 return Solution(
                     self._on_kinks(self._with_exact_zeros(size * tol)), iteration, failure

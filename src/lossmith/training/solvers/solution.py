@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from lossmith.core.columns import Array
 
-Watch = Callable[[Array], bool | None]  # sees theta after each iteration; True stops the solver
+# Sees theta after each iteration, and its raw scores if they are to hand. True stops the solver.
+Watch = Callable[[Array, Array | None], bool | None]
 
 
 @dataclass(frozen=True)
