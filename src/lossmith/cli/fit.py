@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lossmith.cli.loading import loaded
-from lossmith.cli.score import Format, NanPolicy, _split
+from lossmith.cli.options import Format, NanPolicy, split
 from lossmith.errors import InputError
 
 
@@ -69,7 +69,7 @@ def fit(
         predictions = _expanded(predictions)
         code = [text.rpartition(".py:")[0] + ".py" for text in [*own, *(metric or [])]]
         check_destination(predictions, [file, *(_expanded(Path(name)) for name in code)])
-    names = [name for value in features or () for name in _split(value, "--features")]
+    names = [name for value in features or () for name in split(value, "--features")]
     with loaded([*own, *(metric or [])]) as named:
         table = read_table(file, target, names, group, weight, omit=nan_policy is NanPolicy.omit)
         model = fitting.model_for(table, named[0] if own else None, l1, l2)

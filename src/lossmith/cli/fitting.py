@@ -17,8 +17,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from lossmith.catalog import get
-from lossmith.cli.output import literal, show, table, write
-from lossmith.cli.score import _number
+from lossmith.cli.output import literal, number, show, table, write
 from lossmith.cli.table import Table
 from lossmith.cli.wording import with_flags
 from lossmith.core.metric import Metric
@@ -168,11 +167,11 @@ def show_tables(report: Validation, data: Table) -> None:
         line = [values.pop("training"), values.pop(None)]
         folds = list(values.values())
         line += [np.min(folds), np.max(folds)] if len(folds) > 1 else []
-        lines.append([name, *map(_number, line)])
+        lines.append([name, *map(number, line)])
     columns = ["metric", "training", "held-out", "lowest fold", "highest fold"][: len(lines[0])]
     held_out = f"{len(report.indices):,} held out in {count_of(report.folds.max(), 'fold')}"
     show(
-        table(["feature", *headers], ([n, *map(_number, v)] for n, *v in terms), numbers=True),
+        table(["feature", *headers], ([n, *map(number, v)] for n, *v in terms), numbers=True),
         "",
         table(columns, lines, numbers=True),
         "",

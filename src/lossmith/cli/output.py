@@ -67,3 +67,8 @@ def write(text: str, stream: TextIO | None = None) -> None:
     except BrokenPipeError:
         # Python flushes again at exit, and would then report the same pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def number(value: float) -> str:
+    """Six significant digits, or more where that keeps a large number whole."""
+    return f"{value:.0f}" if 99_999.5 <= abs(value) < 1e15 else f"{value:#.6g}"

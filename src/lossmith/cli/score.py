@@ -1,8 +1,6 @@
 """``lossmith score``: metrics for the predictions in files."""
 
-import csv
 import warnings
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +8,8 @@ from typer import Argument, Option
 
 import lossmith as ls
 from lossmith.cli.loading import loaded
-from lossmith.cli.output import literal, show, table, write
+from lossmith.cli.options import Format, NanPolicy, columns, split
+from lossmith.cli.output import literal, number, show, table, write
 from lossmith.cli.wording import with_flags
 from lossmith.errors import (
     InfiniteLossWarning,
@@ -22,16 +21,6 @@ from lossmith.errors import (
 
 if TYPE_CHECKING:
     from lossmith.report import Report
-
-
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-
-
-class NanPolicy(StrEnum):
-    raise_ = "raise"
-    omit = "omit"
 
 
 def score(
@@ -82,14 +71,14 @@ def score(
         for category in (InfiniteLossWarning, OmittedRowsWarning, UndefinedMetricWarning):
             warnings.simplefilter("ignore", category)
         report = ls.evaluate(
-            _columns(truth[0], "--truth"),
-            {model: _columns(model, "--pred") for model in pred},
+            columns(truth[0], "--truth"),
+            {model: columns(model, "--pred") for model in pred},
             metrics or None,
             data=files,
             sample_weight=weight,
             nan_policy="omit" if nan_policy is NanPolicy.omit else "raise",
             pos_label=pos_label,
-            labels=None if labels is None else _split(labels, "--labels"),
+            labels=None if labels is None else split(labels, "--labels"),
             raw=raw,
         )
     if output is Format.json:
@@ -98,36 +87,15 @@ def score(
         _show_table(report)
 
 
-def _split(value: str, flag: str) -> list[str]:
-    """The names in ``a,b,c``. As in CSV, double quotes protect a comma within a name."""
-    try:
-        names = next(csv.reader([value], skipinitialspace=True, strict=True), [])
-    except csv.Error:
-        names = []
-    if not names or not all(name.strip() for name in names):
-        raise InputError(f"{flag} takes a name, or names with commas between them, not {value!r}.")
-    return [name.strip() for name in names]
-
-
-def _columns(value: str, flag: str) -> str | list[str]:
-    names = _split(value, flag)
-    return names[0] if len(names) == 1 else names
-
-
 def _show_table(report: "Report") -> None:
     """One line for each metric and one column for each model."""
     models = list(dict.fromkeys(str(row.model) for row in report.rows))
     values: dict[str, list[str]] = {}
     for row in report.rows:
-        values.setdefault(row.metric, []).append(_number(row.value))
+        values.setdefault(row.metric, []).append(number(row.value))
     show(
         table(["metric", *models], ([name, *row] for name, row in values.items()), numbers=True),
         "",
         count_of(report.rows[0].n),
         *(literal(f"Note: {with_flags(note)}") for note in report.notes),
     )
-
-
-def _number(value: float) -> str:
-    """Six significant digits, or more where that keeps a large number whole."""
-    return f"{value:.0f}" if 99_999.5 <= abs(value) < 1e15 else f"{value:#.6g}"

@@ -15,7 +15,7 @@ from scipy import linalg, sparse
 
 from lossmith.core.columns import Array
 
-_SAMPLE = 4096  # rows that set the centres and scales, which need not be exact
+_SAMPLE = 2048  # rows that set the centres and scales, which need not be exact
 _BLOCK_CELLS = 1 << 17
 _LARGE_OFFSET = 100.0  # in standard deviations
 _GRAM_RCOND = 1e-7  # a Gram matrix that is worse conditioned than this has lost too many digits
@@ -37,6 +37,7 @@ class Design:
         if weights is not None:
             self.weights = weights / weights.max()
             self.weights /= self.weights.sum()
+        self._step = max(min(_BLOCK_CELLS // self.size, self.rows // 8), self.size, 1024)
         self.centre, self.scale = units or self._units()
         self._is_far = bool((np.abs(self.centre) > _LARGE_OFFSET * self.scale).any())
 
@@ -74,7 +75,7 @@ class Design:
 
     def blocks(self, dtype: Any = float) -> Iterator[tuple[slice, Array]]:
         """The standardised matrix itself, a few rows at a time."""
-        step = max(_BLOCK_CELLS // self.size, self.size)
+        step = self._step
         for start in range(0, self.rows, step):
             span = slice(start, start + step)
             X = self.X[span].toarray() if self.is_sparse else self.X[span]
@@ -111,7 +112,7 @@ class Design:
         elif not d.strides[0]:  # the same for all rows
             inner = self.X.T @ self.X * d[0]
         else:
-            step = max(_BLOCK_CELLS // self.size, self.size)
+            step = self._step
             spans = (slice(start, start + step) for start in range(0, self.rows, step))
             inner = sum(_weighted_gram(self.X[span], d[span]) for span in spans)
         first = self.transposed(np.ascontiguousarray(d)[:, None])[:, 0]

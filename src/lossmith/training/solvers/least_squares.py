@@ -7,7 +7,6 @@ from lossmith.training.design import Design, triangular_factor
 from lossmith.training.problem import Problem
 from lossmith.training.solvers.solution import Solution
 
-
 _SMALL_CELLS = 20_000  # extended precision costs nothing to speak of
 
 
