@@ -123,7 +123,9 @@ def read_header(
         raise InputError(f"{path} is neither CSV text nor Parquet.")
     if not sample.strip():
         raise InputError(f"{path} is empty.")
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    dialect = clevercsv.Detector().detect(
+        sample.replace("\0", ""), delimiters=[",", ";", "\t", "|"]
+    )
     separator = (dialect and dialect.delimiter) or ","
 
     def more() -> Iterator[bytes]:
