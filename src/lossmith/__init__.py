@@ -61,6 +61,8 @@ from lossmith.report import Report
 if TYPE_CHECKING:
     from sklearn.exceptions import ConvergenceWarning
 
+    from lossmith.adapters.jax import to_jax
+    from lossmith.adapters.torch import to_torch
     from lossmith.training.linear import LinearClassifier, LinearRegressor
     from lossmith.training.validation import cross_validate, predicted_r2
 
@@ -71,6 +73,8 @@ _ON_FIRST_USE = {
     "ConvergenceWarning": "sklearn.exceptions",
     "LinearClassifier": "lossmith.training.linear",
     "LinearRegressor": "lossmith.training.linear",
+    "to_jax": "lossmith.adapters.jax",
+    "to_torch": "lossmith.adapters.torch",
     "cross_validate": "lossmith.training.validation",
     "predicted_r2": "lossmith.training.validation",
 }
@@ -135,6 +139,8 @@ __all__ = [
     "roc_auc",
     "smape",
     "squared_hinge",
+    "to_jax",
+    "to_torch",
     "tweedie_deviance",
     "wape",
 ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.core.columns import Array, Column, is_number
+from lossmith.engine.program import to_host
 from lossmith.errors import InputError, count_of
 
 
@@ -63,7 +64,7 @@ class Batch:
         """The error for the rows that a mask marks."""
         rows = np.logical_or.reduce(bad, axis=1) if bad.ndim == 2 else bad
         first = int(rows.argmax())
-        cells = column.values[first]
+        cells = to_host(column.values[first])[()]
         if bad.ndim == 2 and column.width:
             cells = cells[bad[first].argmax()]
         shown = repr(column.labels[cells]) if column.labels else _show(cells)

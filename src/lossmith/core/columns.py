@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from lossmith.engine.program import to_host
 from lossmith.errors import InputError
 
 Array = NDArray[Any]
@@ -23,7 +24,7 @@ class Column:
     """One argument: a value for each row, or a row of them.
 
     `values` holds numbers, with NaN where one is missing. If there are `labels`, it holds
-    positions in them instead, with -1 where one is missing.
+    positions in them instead, with -1 where one is missing. A CUDA tensor stays as it is.
     """
 
     name: str  # what messages call it
@@ -38,13 +39,13 @@ class Column:
 
     @property
     def is_categorical(self) -> bool:
-        return self.labels is not None or self.values.dtype == bool
+        return self.labels is not None or str(self.values.dtype).endswith("bool")
 
     def categorised(self) -> Column:
         """The same data as positions in a tuple of labels."""
         if self.labels is not None:
             return self
-        codes, labels = _factorise(self.values)
+        codes, labels = _factorise(to_host(self.values))
         return replace(self, values=codes, labels=labels)
 
     def recoded(self, numbers: Sequence[float], dtype: DTypeLike = float) -> Column:
@@ -80,6 +81,8 @@ def _tidy(column: Column, data: Any) -> Column:
             raise InputError(f"{name} must be a 1-D or 2-D array, but has {found}.{hint}")
         if values.shape[1] == 1:
             column.values = values = values[:, 0]
+    if not isinstance(values, np.ndarray):
+        return column
     if values.dtype.kind in "OUST":
         column.values, column.labels = _factorise(values)
         if all(is_number(label) and not isinstance(label, bool) for label in column.labels):
@@ -101,9 +104,11 @@ def _unwrap(data: Any, name: str) -> Column:
     if _is(data, "pandas", "DataFrame", "Series", "Index", "Categorical"):
         return _from_pandas(data, name)
     if _is(data, "torch", "Tensor"):
-        tensor = data.detach().cpu()
-        is_exotic = tensor.is_floating_point() and tensor.element_size() < 4
-        return Column(name, (tensor.float() if is_exotic else tensor).numpy())
+        tensor = data.detach()
+        if tensor.is_floating_point() and tensor.element_size() < 4:
+            tensor = tensor.float()  # NumPy has no bfloat16
+        stays = tensor.is_cuda and not tensor.is_complex()
+        return Column(name, tensor if stays else tensor.cpu().numpy())
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         return _from_arrow(data, name)
     if isinstance(data, list | tuple) and data and _is(data[0], "numpy.ma", "MaskedArray"):

@@ -6,8 +6,6 @@ from collections.abc import Hashable
 from dataclasses import replace
 from enum import Enum
 
-import numpy as np
-
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Column
 from lossmith.core.labels import SAMPLE, Labels, class_indices, find, in_order, listed
@@ -59,4 +57,4 @@ def _is_whole(column: Column) -> bool:
     if column.width:
         return False
     sample = column.values[:: len(column.values) // SAMPLE + 1]
-    return sample.dtype.kind != "f" or not (np.floor(sample) < sample).any()
+    return not (sample * 1.0 % 1 > 0).any()

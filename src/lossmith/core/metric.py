@@ -127,7 +127,7 @@ class Metric:
             truth, prediction = as_column(y_true, "y_true"), as_column(y_pred, name)
         weight = None if sample_weight is None else as_column(sample_weight, "sample_weight")
         batch = Batch(truth, (prediction,), weight)
-        if not truth.values.size:
+        if 0 in truth.values.shape:
             raise InputError(f"{truth.name} is empty: there are no rows to score.")
         return batch
 

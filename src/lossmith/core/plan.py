@@ -28,7 +28,7 @@ from lossmith.engine.graph import (
     walk,
     where,
 )
-from lossmith.engine.program import Program
+from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError
 
 T = TypeVar("T")
@@ -68,7 +68,7 @@ class Plan:
                 break
             if self.layout.weighted and totals[0] and not _LIGHTEST < totals[1] < _HEAVIEST:
                 heaviest = np.max(
-                    values["w"],
+                    to_host(values["w"]),
                     where=checks.rows_where(self.inputs.counts, values, rows),
                     initial=0,
                 )
@@ -99,11 +99,11 @@ class Plan:
     ) -> list[Any]:
         counts = self.inputs.counts
         kept = slice(None) if counts is TRUE else checks.rows_where(counts, values, rows)
-        weights = np.asarray(values["w"][kept], float) if self.layout.weighted else None
+        weights = np.asarray(to_host(values["w"])[kept], float) if self.layout.weighted else None
         arrays = {}
         for x, (node, program) in self._row_programs.items():
             if node.op == "input":
-                array = values[node.value]
+                array = to_host(values[node.value])
             else:
                 array = np.empty((rows, x.width) if x.width else rows)
                 program(values, rows, [array])

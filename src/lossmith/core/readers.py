@@ -121,7 +121,7 @@ def _plain(width: int, columns: int) -> tuple[Shape, tuple[Form, ...]]:
 
 def _read_as_it_is(batch: Batch) -> Reading:
     given = [batch.truth, *batch.predictions]
-    given = [c.categorised() if c.values.dtype == bool else c for c in given]
+    given = [c.categorised() if c.is_categorical else c for c in given]
     columns = [c if c.labels is None else c.recoded(range(len(c.labels)), int) for c in given]
     forms = tuple(Form("plain", column.width) for column in columns)
     return Reading(Shape(), forms, columns, labels=[column.labels for column in given])

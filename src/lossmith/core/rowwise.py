@@ -54,7 +54,7 @@ def _map_rows(
     values: dict[str, Any] = {name: column.values for name, column in columns.items()}
     if out is not None:  # a buffer may be an input too, and the rows must outlive the pass
         for name, x in values.items():
-            if any(np.may_share_memory(x, buffer) for buffer in out):
+            if isinstance(x, np.ndarray) and any(np.may_share_memory(x, buffer) for buffer in out):
                 values[name] = columns[name].values = x.copy()
     values["scale"] = 1.0
     count, probe, *tallies = program(values, len(batch), arrays)

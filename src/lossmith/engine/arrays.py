@@ -4,6 +4,7 @@ Rows lie along the last axis, so a node with columns has shape ``(width, rows)``
 against one without.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -29,36 +30,36 @@ _OPERATORS = {
 }
 
 
-def _log_sum(a: Any, x: Any) -> Any:
-    """``log(a + x)``, where each a is 0 or 1. The second term restores what the sum rounds off."""
-    total = a + x
-    return np.log(total) + np.where(total < np.inf, x - (total - a), 0) / np.maximum(total, 0.5)
+def library_of(xp: Any) -> dict[str, Callable[..., Any]]:
+    """The graph's operations in NumPy, torch or ``jax.numpy``."""
+
+    def log_sum(a: Any, x: Any) -> Any:
+        """``log(a + x)`` for a of 0 or 1. The second term restores what the sum rounds off."""
+        total = a + x
+        return xp.log(total) + xp.where(total < math.inf, x - (total - a), 0) / total.clip(0.5)
+
+    alike = ("where", "abs", "sqrt", "exp", "expm1", "log", "log1p", "pow")
+    return {
+        **{name: getattr(xp, name) for name in alike},
+        "not": xp.logical_not,
+        "max": xp.maximum,
+        "min": xp.minimum,
+        "log_sum": log_sum,
+        "row_sum": lambda x: x.sum(0),
+        "row_max": lambda x: xp.amax(x, 0),
+    }
 
 
-NUMPY: dict[str, Callable[..., Any]] = {
-    "const": np.asarray,
-    "per_column": lambda numbers: np.array(numbers)[:, None],
-    "where": np.where,
-    "not": np.logical_not,
-    "abs": np.abs,
-    "max": np.maximum,
-    "min": np.minimum,
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "expm1": np.expm1,
-    "log": np.log,
-    "log1p": np.log1p,
-    "log_sum": _log_sum,
-    "pow": np.power,
-    "row_sum": np.add.reduce,
-    "row_max": np.maximum.reduce,
-}
+NUMPY = library_of(np) | {"row_sum": np.add.reduce, "row_max": np.maximum.reduce}
 
 
 def compile_graph(
     outputs: Sequence[Node], library: Mapping[str, Callable[..., Any]] = NUMPY
 ) -> ArrayFunction:
-    """A function from the inputs and parameters, by name, to the outputs."""
+    """A function from the inputs and parameters, by name, to the outputs.
+
+    A library other than NumPy needs ``values["number"]``, a function that makes its constants.
+    """
     nodes = walk(outputs)
     last_reader = {arg: node for node in nodes for arg in node.args}
     scope: dict[str, Any] = {f"_{op}": function for op, function in library.items()}
@@ -68,7 +69,14 @@ def compile_graph(
     for index, node in enumerate(nodes):
         if node.op in ("const", "per_column"):
             names[node] = f"c{index}"
-            scope[names[node]] = library[node.op](node.value)
+            shape = "[:, None]" if node.width else ""
+            if library is NUMPY:
+                scope[names[node]] = (
+                    np.array(node.value)[:, None] if shape else np.array(node.value)
+                )
+            else:
+                scope[f"k{index}"] = node.value
+                lines.append(f"    c{index} = values['number'](k{index}){shape}")
             continue
         args = [names[arg] for arg in node.args]
         if node.op in _OPERATORS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -16,11 +17,13 @@ from lossmith.engine.lowering import lower
 
 if TYPE_CHECKING:
     from lossmith.engine.kernels import KernelBackEnd
+    from lossmith.engine.tensors import TensorBackEnd
 
 KERNEL_CELLS = 1 << 16  # smaller inputs run on NumPy, and never wait for Numba
 _FEWEST_KERNEL_ROWS = 16  # one vector
 _WIDEST_KERNEL = 4096  # wider rows overflow the cache, and are long enough for NumPy
 _SLICE_CELLS = 1 << 13  # NumPy's temporaries of this size stay in cache
+_DEVICE_CELLS = 1 << 22  # and these are enough to keep a GPU busy
 
 Array = NDArray[Any]
 
@@ -60,7 +63,10 @@ class Program:
         self, values: Mapping[str, Any], rows: int, out: Sequence[Array] = ()
     ) -> list[Any]:
         cells = rows * self.width
-        if cells >= KERNEL_CELLS and self._compiled and rows >= _FEWEST_KERNEL_ROWS:
+        if _is_on_a_device(values):
+            names, step = [name for name, _ in self.inputs], -(-_DEVICE_CELLS // self.width)
+            totals = self._combined(self._tensors(values, names or [*values][:1], step, out))
+        elif cells >= KERNEL_CELLS and self._compiled and rows >= _FEWEST_KERNEL_ROWS:
             totals = self._in_parts(values, rows, out, rows - rows % self._kernel.lanes)
         elif cells > _SLICE_CELLS:
             totals = self._in_parts(values, rows, out, 0)
@@ -80,6 +86,9 @@ class Program:
             span = slice(start, start + step)
             some = {**values, **{name: values[name][span] for name, _ in self.inputs}}
             parts.append(self._run_arrays(some, min(step, rows - start), [x[span] for x in out]))
+        return self._combined(parts)
+
+    def _combined(self, parts: list[list[Any]]) -> list[Any]:
         if len(parts) == 1:
             return parts[0]
         totals = map(np.array, zip(*parts, strict=True))
@@ -108,6 +117,21 @@ class Program:
         from lossmith.engine.kernels import KernelBackEnd
 
         return KernelBackEnd(self.sums, self.maxima, self.stores)
+
+    @cached_property
+    def _tensors(self) -> TensorBackEnd:
+        from lossmith.engine.tensors import TensorBackEnd
+
+        return TensorBackEnd(self.sums, self.maxima, self.stores)
+
+
+def _is_on_a_device(values: Mapping[str, Any]) -> bool:
+    return "torch" in sys.modules and any(hasattr(x, "is_cuda") for x in values.values())
+
+
+def to_host(x: Any) -> Array:
+    """An array, or a copy of a tensor that is on a device."""
+    return np.asarray(x.cpu() if hasattr(x, "is_cuda") else x)
 
 
 def _summer(node: Node) -> Any:

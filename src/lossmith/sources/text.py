@@ -53,9 +53,7 @@ def as_utf8(stream: io.BufferedReader) -> io.BufferedReader:
     import chardet
 
     sample = stream.peek()
-    found = chardet.detect(
-        sample.replace("\0", ""), include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES
-    )
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)
     encoding = found["encoding"] or "utf-8"
     # Only the start of the file was seen, and ASCII there most often goes on as UTF-8.
     encoding = "utf-8" if encoding == "ascii" else encoding

@@ -1,0 +1,55 @@
+"""An objective as a JAX function."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lossmith.adapters import require, traced
+from lossmith.core.metric import Metric, Reduction
+from lossmith.core.objective import Objective
+from lossmith.engine.arrays import ArrayFunction, compile_graph, library_of
+from lossmith.engine.lowering import lower
+
+
+def to_jax(objective: str | Metric, *, reduction: Reduction = "mean") -> Callable[..., Any]:
+    """A function of ``(y_true, raw)`` or ``(y_true, raw, sample_weight)``.
+
+    Half precision is computed in float32. Compiled code cannot raise an error about a value, so an
+    invalid row makes the loss NaN.
+    """
+    jax, jnp = require("jax", "jax"), require("jax.numpy", "jax")
+    framework, found = (
+        traced.Framework(jnp, jax.lax.stop_gradient),
+        traced.checked(objective, reduction),
+    )
+
+    def loss(y_true: Any, raw: Any, sample_weight: Any = None) -> Any:
+        dtype = jnp.promote_types(jnp.asarray(raw).dtype, jnp.float32)
+        in_truth = jnp.issubdtype(jnp.asarray(y_true).dtype, jnp.floating)
+        y, raw, classes, by_index = traced.arrange(
+            found, *(jnp.asarray(x, dtype) for x in (y_true, raw))
+        )
+        values = traced.expansion_inputs(framework, y, raw, classes)
+        largest = float(jnp.finfo(dtype).max)
+        values |= {"number": lambda x: jnp.array(x, float).astype(dtype), "largest": largest}
+        with np.errstate(over="ignore"):  # a constant beyond float32 is as good as infinite
+            (losses,) = _function(found, classes, by_index, in_truth and not by_index)(values)
+        return traced.reduced(
+            framework,
+            losses.reshape(raw.shape[:-1] if classes else raw.shape),
+            None if sample_weight is None else jnp.asarray(sample_weight, dtype),
+            reduction,
+            outputs=not classes and raw.ndim > 1,
+            root=found.definition.of_mean is not None,
+        )
+
+    loss.__name__ = found.name
+    return loss
+
+
+@lru_cache(maxsize=256)
+def _function(objective: Objective, *form: Any) -> ArrayFunction:
+    library = library_of(require("jax.numpy", "jax"))
+    return compile_graph(lower([traced.expansion(objective, *form)]), library)
