@@ -40,6 +40,20 @@ def predicted_labels(
     is_binary = len(true_labels) <= 2 and (pos_label is not None or set(true_labels) <= {-1, 1})
     if is_new and is_binary and set(predicted) <= {0, 1} and labels is None:
         return None
+    are_floats = any("float" in str(column.values.dtype) for column in batch.predictions)
+    if (
+        are_floats
+        and is_binary
+        and set(predicted) <= {0, 1}
+        and labels is None
+        and pos_label is not None
+        and find(pos_label, [1]) is None
+    ):
+        raise InputError(
+            f"The predictions are all 0 or 1, and could be labels or the probability of "
+            f"pos_label={pos_label!r}. If they are labels, say so with labels={list(true_labels)}; "
+            "if not, give a column for each class."
+        )
     is_fraction = [isinstance(label, float) for label in true_labels]
     if any(is_fraction):
         raise batch.label_error(truth, is_fraction, "with a label that is not a whole number", "")

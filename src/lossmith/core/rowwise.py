@@ -74,7 +74,9 @@ def _map_rows(
 
 @lru_cache(maxsize=256)
 def _program(plan: Plan, graphs: RowGraphs) -> tuple[Program, list[Node], list[int]]:
-    abstract = graphs(plan.scheme.targets[0])
+    target = plan.scheme.targets[0]
+    # Known to be 0 or 1, a label can choose a branch before derivatives are taken.
+    abstract = graphs(target._replace(truth=plan.inputs.concrete(target.truth)))
     nodes = [plan.inputs.concrete(node) for node in abstract]
     stores = [plan.inputs.weighted(node) for node in abstract]
     # One sum of all the results shows whether any is NaN or infinite.

@@ -81,6 +81,8 @@ def _identity(node: Node) -> Node | None:
             return x
         case "abs", (Node("neg" | "abs", (x,)),):
             return abs(x)
+        case "sqrt", (Node("pow", (x, Node("const", _, 2))),):
+            return abs(x)
         case "pow", (_, Node("const", _, 0)):
             return constant(1)
         case "pow", (Node("abs" | "neg", (x,)), Node("const", _, power)) if power % 2 == 0:
@@ -111,6 +113,8 @@ def _mask(node: Node) -> Node | None:
             ZERO in (a, b)
         ):
             return where(m, *(ZERO if side is ZERO else apply(node.op, side, x) for side in (a, b)))
+        case "div", (Node("where", (m, a, b)), x) if ZERO in (a, b):
+            return where(m, *(ZERO if side is ZERO else side / x for side in (a, b)))
         case "add", (Node("where", (m, a, b)), Node("where", (n, c, d))) if m is n:
             return where(m, a + c, b + d)
         case op, args if op in _ARITHMETIC:
@@ -131,6 +135,14 @@ def _exponential(node: Node) -> Node | None:
             return x
         case "log", (Node("expit", (x,)),):
             return -apply("softplus", -x)
+        case "where", (m, Node("expit", (a,)), Node("expit", (b,))):
+            return apply("expit", where(m, a, b))
+        case "log", (Node("add", (Node("exp", (a,)), Node("exp", (b,)))),):
+            return a + apply("softplus", b - a)
+        case "log", (Node("div" | "mul" as op, (Node("add") as x, Node("const", _, c))),) if (
+            c > 0 and all(term.op == "exp" for term in x.args)
+        ):
+            return apply("log", x) + (math.log(c) if op == "mul" else -math.log(c))
         case "log", (Node("cosh", (x,)),):
             return apply("log_cosh", x)
         case "log", (Node("add", (Node("const", _, 1), x) | (x, Node("const", _, 1))),):

@@ -159,7 +159,17 @@ _FUNCTIONS: dict[str, Callable[..., Node]] = {
 
 _REDUCTIONS = frozenset(
     {"average", "median", "std", "var", "min", "amin", "amax", "prod", "dot", "norm", "any", "all"}
-    | {"nanmean", "nansum", "quantile", "percentile", "cumsum", "sort", "matmul", "count_nonzero"}
+    | {
+        "size",
+        "nanmean",
+        "nansum",
+        "quantile",
+        "percentile",
+        "cumsum",
+        "sort",
+        "matmul",
+        "count_nonzero",
+    }
 )
 
 

@@ -44,7 +44,11 @@ class Problem:
         per_unit = np.r_[0, 1 / self.design.scale][:, None]
         self.l1, self.l2 = l1 * per_unit, l2 * per_unit * per_unit
         self.start = np.zeros((self.design.size, classes or 1))
-        if fit_intercept:
+        # A bounded loss can have its best constant at infinity, where no slope leads anywhere.
+        is_saturated = (
+            objective.task != "regression" and np.abs(constant).max() > _LARGEST_START / 2
+        )
+        if fit_intercept and not is_saturated:
             self.start[0] = np.nan_to_num(constant, posinf=_LARGEST_START, neginf=-_LARGEST_START)
         self.settings: dict[str, Any] = {}  # whatever else the loss's graph takes
 
