@@ -176,7 +176,8 @@ class Newton:
         def value_at(length: float) -> float:
             return self._value(self.theta + length * step, self.scores + length * change)
 
-        length, too_long, noise = 1.0, 1.0, 1e-15 * abs(value)
+        length, noise = self._longest(change), 1e-15 * abs(value)
+        too_long = length
         while (tried := value_at(length)) > value - 1e-4 * length * gain + noise * (length == 1):
             parabola = 0.5 * length * gain / (tried - value + length * gain)
             length, too_long = length * (min(0.5, parabola) if parabola > 0.1 else 0.1), length
@@ -189,6 +190,13 @@ class Newton:
             if best.fun < tried:
                 return best.x, best.fun
         return length, tried
+
+    def _longest(self, change: Array) -> float:
+        """A loss of class scores may level off, and a leap onto its plateau is never undone."""
+        if self.problem.objective.task == "regression" or np.abs(change).max() < 2:
+            return 1.0
+        moved, present = (np.sum(self.design.weights @ x**2) ** 0.5 for x in (change, self.scores))
+        return float(min(1.0, (2 + present) / moved))
 
     def _with_exact_zeros(self, slack: float) -> Array:
         """Rounding leaves the coefficients that the l1 penalty removes near 0, not at it."""
