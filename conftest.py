@@ -1,7 +1,9 @@
 """Set-up shared by the tests and by the examples in docstrings, the README and docs/."""
 
 import os
+import re
 import tempfile
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -19,6 +21,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+FRAMEWORKS = ("catboost", "jax", "lightgbm", "torch", "xgboost")
+
+# Looking for examples in a module imports it, and these import torch.
+TORCH_MODULES = ["src/lossmith/adapters/torch_module.py", "src/lossmith/engine/tensors.py"]
+collect_ignore = [] if find_spec("torch") else TORCH_MODULES
 
 
 def pytest_addoption(parser):
@@ -58,7 +66,14 @@ def pytest_make_collect_report(collector):
 
 @pytest.fixture(autouse=True)
 def _examples(request, doctest_namespace):
-    """Examples run from the root of the checkout, with `np` and `ls` imported."""
+    """Examples run from the root of the checkout, with `np` and `ls` imported.
+
+    A page or docstring skips if a framework that it uses is not installed.
+    """
     if isinstance(request.node, pytest.DoctestItem):
+        code = "".join(example.source for example in request.node.dtest.examples)
+        for name in FRAMEWORKS:
+            if re.search(rf"(\b|to_){name}\b", code):
+                pytest.importorskip(name)
         doctest_namespace.update(np=np, ls=lossmith)
         request.getfixturevalue("monkeypatch").chdir(request.config.rootpath)

@@ -2,6 +2,8 @@ import pytest
 
 from support import BACK_ENDS, running_on
 
+pytest.register_assert_rewrite("traced_losses")
+
 
 def pytest_make_parametrize_id(val):
     """Tell lambdas apart by the line that they are written on."""
