@@ -130,6 +130,8 @@ def clean_sets(seed, n):
         "dependent": (alike, alike[:, :5].sum(axis=1)),
         "large effect": (levels[:, :1], 100 * levels[:, 0] + noise),
         "close fit": (noise[:, None], noise + rng.normal(size=n) / 3),
+        "large effect of many levels": (ages % 12, 100 * (ages[:, 0] % 12) + noise),
+        "rare": (rng.random((n, 4)) < 0.01, noise > 2.3),
         "constant": (np.ones((n, 1)), noise),
         "separable": (noise[:, None], noise > 0),
     }
@@ -146,3 +148,32 @@ def test_clean_data_raises_no_alarm(name, n):
 def test_classic_data_raises_no_alarm(name):
     data = getattr(datasets, f"load_{name}")(return_X_y=True)
     assert ls.cross_validate(DummyRegressor(), *data, "mse").notes == []
+
+
+@pytest.mark.parametrize("changed", [1, 3, 5])
+def test_a_copy_with_a_few_cells_changed(changed):
+    wrong = np.arange(200) < changed
+    expected = f"of the target in {200 - changed} of 200 rows"
+    assert f"a copy {expected}" in leak(np.c_[X, np.where(wrong, 99, Y)], Y)
+    assert f"transform {expected}" in leak(np.c_[X, np.where(wrong, 99, -Y)], Y)
+    for model in (DummyClassifier(), DummyRegressor()):
+        assert f"a copy {expected}" in leak(np.c_[X, (Y > 0) ^ wrong], (Y > 0) * 1, model)
+
+
+@pytest.mark.skipif(not DIAMONDS.exists(), reason="needs the reference data")
+def test_a_coarsely_rounded_price():
+    data = pd.read_csv(DIAMONDS)
+    features = data[["carat", "depth", "table"]].assign(band=data.price.round(-3))
+    with pytest.warns(ls.LeakWarning) as caught:
+        ls.predicted_r2(features, data.price)
+    assert "'band' is a monotone transform of the target in 53,940 of" in str(caught[-1].message)
+
+
+@pytest.mark.skipif(not DIAMONDS.exists(), reason="needs the reference data")
+def test_three_copied_rows_among_measurements():
+    data = pd.read_csv(DIAMONDS).sample(600, random_state=0)
+    features, price = data[["carat", "depth", "table"]].to_numpy(), data.price.to_numpy(float)
+    assert ls.cross_validate(None, features, price, "mse").notes == []
+    rows = np.arange(603) % 600
+    count = sum(np.isin(rows[test], rows[train]).sum() for train, test in FOLDS.split(rows))
+    assert f"Leak: {count} of 603" in leak(features[rows], price[rows], cv=FOLDS)

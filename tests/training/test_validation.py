@@ -256,3 +256,22 @@ def test_a_constant_target_has_no_predicted_r2():
 def test_bad_input_is_named(options, message):
     with pytest.raises(ls.InputError, match=message):
         ls.predicted_r2(**{"X": X, "y": Y, **options})
+
+
+@pytest.mark.parametrize("name", ["accuracy", "precision", "recall", "f1"])
+@pytest.mark.parametrize("positive", [0, 1])
+def test_a_threshold_applies_to_the_probabilities(name, positive):
+    y, model = (Y > 0) * 1, LogisticRegression()
+    p = ms.cross_val_predict(model, X, y, cv=FOLDS, method="predict_proba")[:, positive]
+    report = ls.cross_validate(model, X, y, [f"{name}(threshold=0.8)"], FOLDS, pos_label=positive)
+    expected = getattr(sk, f"{name}_score")(y == positive, p > 0.8)
+    assert report.rows[0].value == pytest.approx(expected)
+
+
+def test_a_threshold_that_cannot_apply_is_an_error():
+    with pytest.raises(ls.InputError, match="needs a model with predict_proba"):
+        ls.cross_validate(LinearSVC(), X, Y > 0, ["f1(threshold=0.9)"])
+    with pytest.raises(ls.InputError, match="two classes"):
+        ls.cross_validate(
+            LogisticRegression(), X, np.digitize(Y, [-1, 1]), ["accuracy(threshold=0.9)"]
+        )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +18,8 @@ from lossmith.training.repeats import copied_rows
 _SAMPLE = 256
 _FALSE_ALARMS = 1e-4
 _MANY_VALUES = 50
+_FEW_VALUES = 9
+_FEW_CELLS = 5
 
 
 def find_leaks(data: Dataset, folds: Folds) -> list[str]:
@@ -74,15 +77,18 @@ def _target_in_features(
         if j in features.text and not is_class:
             continue
         for target in targets.T:
-            if not _may_follow(*_known(some, target[sample]), is_class):
+            if _following(*_known(some, target[sample]), is_class, 2 * _FEW_CELLS) is None:
                 continue
             x, y = _known(features.column(j, rows), target[rows])
-            if _may_follow(x, y, is_class) and _gives_away(x, y, is_class, needed):
-                is_copy = is_class or np.array_equal(x, y)
+            allowed = _exceptions_allowed(y)
+            if count := _rows_given_away(x, y, is_class, allowed, needed):
+                equal = int(np.count_nonzero(x == y))
+                is_equal = not is_class and equal >= len(x) - allowed
+                is_copy, count = is_class or is_equal, equal if is_equal else count
                 yield (
                     f"Leak: {features.name(j)} is "
                     f"{'a copy' if is_copy else 'a monotone transform'} of the target in "
-                    f"{len(x):,} of {count_of(len(rows))}. Remove it from the features, unless "
+                    f"{count:,} of {count_of(len(rows))}. Remove it from the features, unless "
                     "it is known before the target is."
                 )
                 break
@@ -93,16 +99,72 @@ def _known(x: Array, y: Array) -> tuple[Array, Array]:
     return x[known], y[known].astype(float)
 
 
-def _may_follow(x: Array, y: Array, is_class: bool) -> bool:
-    """Whether x is the same within each class, or else never turns back as y grows."""
-    order = np.lexsort((x, y))
-    rising, y = x[order], y[order]
+def _exceptions_allowed(y: Array) -> int:
+    """A few cells, or 0.5% of them, but never so many that a rare class could be among them."""
+    uncommon = len(y) - np.unique(y, return_counts=True)[1].max(initial=0)
+    return int(min(max(_FEW_CELLS, len(y) // 200), (uncommon + 19) // 20))
+
+
+def _rows_given_away(x: Array, y: Array, is_class: bool, allowed: int, needed: float) -> int:
+    """How many rows x gives y away in: all but `allowed` at most, or else 0."""
+    total = len(x)
+    # In a target with few values a changed cell can still be in order, so try it as classes too.
+    for as_class in (True,) if is_class else (False, True):
+        if (kept := _following(x, y, as_class, allowed - (total - len(x)))) is None:
+            break
+        x, y = x[kept], y[kept]
+        # Each choice of rows to leave out is one more try.
+        if _gives_away(x, y, as_class, needed + (total - len(x)) * np.log(total or 1)):
+            return len(x)
+    return 0
+
+
+def _following(x: Array, y: Array, is_class: bool, allowed: int) -> Array | None:
+    """The rows in which x is the same within each class, or else never turns back as y grows.
+
+    None if that leaves out more than `allowed` rows.
+    """
     if is_class:
-        return bool(((rising[1:] == rising[:-1]) | (y[1:] != y[:-1])).all())
-    if (rising[1:] >= rising[:-1]).all():
-        return True
-    falling = rising[np.lexsort((-rising, y))]
-    return bool((falling[1:] <= falling[:-1]).all())
+        return _usual_in_class(x, y, allowed)
+    best = None
+    for signed in (x, -x):
+        order = np.lexsort((signed, y))
+        if (kept := _longest_rise(signed[order], allowed)) is not None:
+            best, allowed = order[kept], len(x) - len(kept) - 1
+    return best
+
+
+def _usual_in_class(x: Array, y: Array, allowed: int) -> Array | None:
+    if len(np.unique(x)) > len(classes := np.unique(y)) + allowed:
+        return None
+    order = np.lexsort((x, y))
+    x, y = x[order], y[order]
+    starts = np.flatnonzero(np.r_[True, (x[1:] != x[:-1]) | (y[1:] != y[:-1])][: len(x)])
+    starts = starts[np.argsort(-np.diff(np.r_[starts, len(x)]), kind="stable")]
+    usual = x[starts[np.unique(y[starts], return_index=True)[1]]]
+    kept: Array = order[x == usual[np.searchsorted(classes, y)]]
+    return kept if len(x) - len(kept) <= allowed else None
+
+
+def _longest_rise(values: Array, allowed: int) -> Array | None:
+    """The positions of a longest subsequence that never falls, by patience sorting."""
+    falls = np.count_nonzero(values[1:] < values[:-1])
+    if falls > allowed:  # leaving out a value removes one fall at most
+        return None
+    if not falls:
+        return np.arange(len(values))
+    tails: list[float] = []
+    depths = []
+    for i, value in enumerate(values.tolist()):
+        depths.append(depth := bisect_right(tails, value))
+        tails[depth : depth + 1] = [value]
+        if i + 1 - len(tails) > allowed:
+            return None
+    kept: list[int] = []
+    for i in reversed(range(len(values))):
+        if depths[i] == len(tails) - 1 - len(kept):
+            kept.append(i)
+    return np.array(kept[::-1])
 
 
 def _gives_away(x: Array, y: Array, is_class: bool, needed: float) -> bool:
@@ -115,4 +177,15 @@ def _gives_away(x: Array, y: Array, is_class: bool, needed: float) -> bool:
     if len(coarse) == len(np.unique(np.c_[x, y], axis=0)):  # one to one
         return True
     # A feature with a few levels and a large effect also sorts the target into bands.
-    return not is_class and (len(coarse) > _MANY_VALUES or len(coarse) > max(9, 0.6 * len(fine)))
+    if is_class or len(coarse) <= _FEW_VALUES:
+        return False
+    return len(coarse) > min(_MANY_VALUES, 0.6 * len(fine)) or _bands_touch(x, y)
+
+
+def _bands_touch(x: Array, y: Array) -> bool:
+    """Rounding cuts y into bands that touch, where a large effect leaves gaps between them."""
+    order = np.argsort(x)
+    x, y = x[order], y[order]
+    starts = np.flatnonzero(np.r_[True, x[1:] != x[:-1]])
+    low, high = np.sort(np.minimum.reduceat(y, starts)), np.sort(np.maximum.reduceat(y, starts))
+    return bool(np.median(low[1:] - high[:-1]) < np.median(high - low) / 3)

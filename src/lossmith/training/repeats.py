@@ -11,7 +11,7 @@ from lossmith.core.columns import Array
 from lossmith.training.features import Features
 
 _MARGIN = 20  # times what chance would give, since the estimate of that is rough
-_FALSE_ALARMS = 1e-4
+_FALSE_ALARMS = 1e-3  # three copies among a few rounded measurements are about this unlikely
 _FEW_VALUES = 20
 _NEAR_MISS_COLUMNS = 32
 _NEIGHBOURS = 3

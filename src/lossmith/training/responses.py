@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn import clone, get_config
+from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
@@ -77,6 +78,10 @@ def method_for(metric: Metric, model: Any, data: Dataset) -> str:
     if metric.task == "distribution":
         raise InputError(f"{metric} compares distributions. To score a classifier, use log_loss.")
     methods = () if data.classes is None else _METHODS.get(metric.task, ())
+    if _has_own_threshold(metric) and is_classifier(model):
+        if data.classes is None or len(data.classes) != 2:
+            raise InputError(f"{metric} needs a target with two classes. Leave out threshold=.")
+        methods = ("predict_proba",)
     methods = ("decision_function",) if metric.option("raw") else methods or ("predict",)
     for method in methods:
         if hasattr(model, method):
@@ -85,6 +90,11 @@ def method_for(metric: Metric, model: Any, data: Dataset) -> str:
         f"{metric} needs a model with {' or '.join(methods)}, which this "
         f"{type(model).__name__} does not have. Choose another metric."
     )
+
+
+def _has_own_threshold(metric: Metric) -> bool:
+    default = metric.definition.defaults.get("threshold")
+    return metric.task == "decision" and metric.option("threshold") != default
 
 
 def score(
@@ -106,6 +116,10 @@ def _for_classes(
     positive = metric.option("pos_label")
     check_pos_label(positive, tuple(classes))
     is_first = positive is not None and find(positive, classes) == 0
+    if metric.task == "decision" and method == "predict_proba":
+        # As labels, since a tree's probabilities of 0 and 1 would be mistaken for them.
+        passes = values[:, 0 if is_first else 1] > metric.option("threshold")
+        return metric, np.where(passes == is_first, *classes)
     # Which class is called positive is all that average precision is about, so it is not assumed.
     if positive is None and metric.name != "average_precision":
         metric = metric.with_params(pos_label=classes[1])
