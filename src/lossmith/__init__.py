@@ -61,8 +61,13 @@ from lossmith.report import Report
 if TYPE_CHECKING:
     from sklearn.exceptions import ConvergenceWarning
 
+    from lossmith.adapters.boosted import BoostedClassifier, BoostedRegressor
+    from lossmith.adapters.catboost import to_catboost
     from lossmith.adapters.jax import to_jax
+    from lossmith.adapters.lightgbm import to_lightgbm
+    from lossmith.adapters.sklearn import to_scorer
     from lossmith.adapters.torch import to_torch
+    from lossmith.adapters.xgboost import to_xgboost
     from lossmith.training.linear import LinearClassifier, LinearRegressor
     from lossmith.training.validation import cross_validate, predicted_r2
 
@@ -70,6 +75,11 @@ __version__ = "0.1.0"
 
 # These bring in scikit-learn and SciPy, which are slow to import.
 _ON_FIRST_USE = {
+    "BoostedClassifier": "lossmith.adapters.boosted",
+    "BoostedRegressor": "lossmith.adapters.boosted",
+    "to_catboost": "lossmith.adapters.catboost",
+    "to_lightgbm": "lossmith.adapters.lightgbm",
+    "to_xgboost": "lossmith.adapters.xgboost",
     "ConvergenceWarning": "sklearn.exceptions",
     "LinearClassifier": "lossmith.training.linear",
     "LinearRegressor": "lossmith.training.linear",
@@ -77,10 +87,13 @@ _ON_FIRST_USE = {
     "to_torch": "lossmith.adapters.torch",
     "cross_validate": "lossmith.training.validation",
     "predicted_r2": "lossmith.training.validation",
+    "to_scorer": "lossmith.adapters.sklearn",
 }
 
 __all__ = [
     "Accumulator",
+    "BoostedClassifier",
+    "BoostedRegressor",
     "CollinearityWarning",
     "ConvergenceWarning",
     "FormulaError",
@@ -139,8 +152,12 @@ __all__ = [
     "roc_auc",
     "smape",
     "squared_hinge",
+    "to_catboost",
     "to_jax",
+    "to_lightgbm",
+    "to_scorer",
     "to_torch",
+    "to_xgboost",
     "tweedie_deviance",
     "wape",
 ]

@@ -1,54 +1,18 @@
 """Score each iteration of a solver, and stop it when the validation score stops improving."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from lossmith.core.columns import Array
-from lossmith.core.labels import check_pos_label, find
 from lossmith.core.metric import Metric
-from lossmith.core.objective import Objective
 from lossmith.errors import InputError, UndefinedMetricWarning
+from lossmith.evaluation.models import scorer
+from lossmith.evaluation.samples import Samples, target_called
 from lossmith.evaluation.selection import names_of
 from lossmith.training.problem import Problem
-from lossmith.training.samples import Samples, target_called
-
-M = TypeVar("M", bound=Metric)
-Scorer = Callable[[Array, Array, Array | None], float]  # of y, raw scores and weights
-
-
-def without_reading_options(metric: M) -> M:
-    params = {name: value for name, value in metric.params.items() if value is not None}
-    return type(metric)(metric.definition, params) if metric.reading_options else metric
-
-
-def scorer(metric: Metric, objective: Objective, classes: Sequence[Any], features: int) -> Scorer:
-    """A metric as a function of the raw scores of a model trained on `objective`."""
-    suited = ["classification", "margin", "ranking", "decision"] if classes else ["regression"]
-    if metric.task not in ("any", *suited):
-        raise InputError(f"{metric} cannot score a {'classifier' if classes else 'regressor'}.")
-    if metric.task == "classification" and objective.link != "logit":
-        raise InputError(f"{metric} needs probabilities, which {objective} does not give.")
-    pos_label = metric.reader.pos_label
-    check_pos_label(pos_label, tuple(classes))
-    if pos_label is not None and len(classes) > 2:
-        raise InputError(f"pos_label= of {metric} is for two classes.")
-    is_flipped = pos_label is not None and find(pos_label, classes) == 0
-    metric = without_reading_options(metric)
-    if metric.params.get("n_features", 0) is None:
-        metric = metric.with_params(n_features=features)
-
-    def score(y: Array, scores: Array, weights: Array | None) -> float:
-        z = scores[:, 0] if scores.shape[1] == 1 else scores
-        if is_flipped:
-            y, z = 1 - y, -z
-        if metric.task in ("any", "regression"):
-            return float(metric(y, objective.link.inverse(z), sample_weight=weights))
-        return float(metric(y, z, sample_weight=weights, raw=True))
-
-    return score
 
 
 class History:

@@ -13,16 +13,12 @@ from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from lossmith.catalog import get, get_objective
 from lossmith.core.columns import Array, is_number
-from lossmith.core.labels import find, listed
+from lossmith.core.labels import listed
 from lossmith.core.metric import Metric
 from lossmith.core.objective import Objective
 from lossmith.errors import CollinearityWarning, InputError, count_of
-from lossmith.evaluation.selection import Metrics, select
-from lossmith.training.history import History, without_reading_options
-from lossmith.training.inference import infer
-from lossmith.training.likelihood import mean_log_likelihood
-from lossmith.training.problem import Problem
-from lossmith.training.samples import (
+from lossmith.evaluation.models import check_is_for_classes, for_classes, for_regression
+from lossmith.evaluation.samples import (
     Samples,
     as_numbers,
     class_positions,
@@ -32,6 +28,11 @@ from lossmith.training.samples import (
     read_samples,
     target_called,
 )
+from lossmith.evaluation.selection import Metrics, select
+from lossmith.training.history import History
+from lossmith.training.inference import infer
+from lossmith.training.likelihood import mean_log_likelihood
+from lossmith.training.problem import Problem
 from lossmith.training.separation import can_run_away, separation
 from lossmith.training.solvers import Solution, solve
 from lossmith.training.solvers.descent import descend
@@ -290,9 +291,7 @@ class LinearRegressor(RegressorMixin, LinearModel):  # type: ignore[misc]
         return raw if self.objective_.link == "identity" else self.objective_.link.inverse(raw)
 
     def _adopt(self, objective: Objective, training: Samples) -> Objective:
-        if objective.task != "regression":
-            raise InputError(f"{objective} is not for regression. Use LinearClassifier.")
-        return without_reading_options(objective)
+        return for_regression(objective, "Linear")
 
     def _encoded(self, samples: Samples) -> Samples:
         return samples._replace(y=as_numbers(samples.y))
@@ -371,24 +370,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
         return np.column_stack([inverse(-scores), inverse(scores)])
 
     def _adopt(self, objective: Objective, training: Samples) -> Objective:
-        if objective.task not in ("classification", "margin"):
-            raise InputError(
-                f"{objective} is not for classes. Use LinearRegressor, or declare a loss of your "
-                'own with link="logit" or task="margin".'
-            )
+        check_is_for_classes(objective, "Linear")
         self.classes_ = classes_in(training)
-        labels, positive = self._labels(), objective.reader.pos_label
-        if len(labels) > 2 and objective.definition.columns == "never":
-            raise InputError(
-                f"Only binary classification is supported by {objective}, but y has the classes "
-                f"{listed(labels)}. Write it with multiclass=True, or use OneVsRestClassifier."
-            )
-        if positive is not None and (len(labels) > 2 or find(positive, labels) != 1):
-            raise InputError(
-                f"The positive class is the second of two in sorted order, here {listed(labels)}. "
-                f"For pos_label={positive!r}, fit to y == {positive!r}."
-            )
-        return without_reading_options(objective)
+        return for_classes(objective, self._labels())
 
     def _encoded(self, samples: Samples) -> Samples:
         return samples._replace(y=class_positions(samples, self.classes_))

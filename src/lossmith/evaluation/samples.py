@@ -76,37 +76,44 @@ def read_features(estimator: Any, X: Any, *, reset: bool = False, name: str = "X
 def read_samples(
     estimator: Any, X: Any, y: Any, weights: Any, *, reset: bool = False, suffix: str = ""
 ) -> Samples:
+    features = read_features(estimator, X, reset=reset, name=f"X{suffix}")
+    return read_targets(estimator, X, y, weights, suffix)._replace(X=features)
+
+
+@_as_input_error()
+def read_targets(estimator: Any, X: Any, y: Any, weights: Any, suffix: str = "") -> Samples:
+    """Check that the target and the weights pair up with X, and leave X as it is."""
     if y is None:
         raise InputError(
             f"{type(estimator).__name__} requires y{suffix} to be passed, but the target y is None."
         )
-    features = read_features(estimator, X, reset=reset, name=f"X{suffix}")
     target = column_or_1d(y, warn=True)
     truth = as_column(y, f"y{suffix}")
     weight = None if weights is None else as_column(weights, f"sample_weight{suffix}")
     index = X.index if hasattr(X, "iloc") else None
-    rows = Column(f"X{suffix}", np.broadcast_to(0.0, features.shape[0]), index=index)
+    count = (X if hasattr(X, "shape") else np.asarray(X)).shape[0]
+    rows = Column(f"X{suffix}", np.broadcast_to(0.0, count), index=index)
     batch = Batch(truth, (rows,), weight)  # which refuses rows that do not pair up
     missing = ~np.isfinite(truth.values) if truth.labels is None else truth.values < 0
     if missing.any():
         raise batch.error(truth, missing, "with a missing (NaN) or infinite value")
     if weight is None:
-        return Samples(features, target, None)
+        return Samples(X, target, None)
     w = check_array(batch.numbers(weight).values, ensure_2d=False, ensure_all_finite=False)
     if (bad := ~(np.isfinite(w) & (w >= 0))).any():
         raise batch.error(weight, bad, "with a missing, negative or infinite weight")
     if not w.any():
         raise InputError(f"Every weight in {weight.name} is zero, so no row counts.")
-    return Samples(features, target, w.astype(float, copy=False))
+    return Samples(X, target, w.astype(float, copy=False))
 
 
-def as_numbers(y: Array) -> Array:
+def as_numbers(y: Array, family: str = "Linear") -> Array:
     if labels := as_column(y, "y").labels if y.dtype.kind in "OUST" else None:
-        raise InputError(f"y has the labels {listed(labels)}. For classes, use LinearClassifier.")
+        raise InputError(f"y has the labels {listed(labels)}. For classes, use {family}Classifier.")
     return y.astype(float, copy=False)
 
 
-def classes_in(samples: Samples) -> Array:
+def classes_in(samples: Samples, family: str = "Linear") -> Array:
     """In sorted order. A class with no weight is as good as absent."""
     try:
         classes = np.unique(
@@ -115,7 +122,7 @@ def classes_in(samples: Samples) -> Array:
     except TypeError:
         raise InputError("y mixes text and numbers. Make its labels one or the other.") from None
     if classes.dtype.kind == "f" and (classes % 1).any():
-        raise InputError("y is continuous, and not classes. For numbers, use LinearRegressor.")
+        raise InputError(f"y is continuous, and not classes. For numbers, use {family}Regressor.")
     if len(classes) < 2:
         raise InputError(f"y has only one class, {listed(classes.tolist())}, so nothing to learn.")
     return classes

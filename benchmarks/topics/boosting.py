@@ -1,0 +1,143 @@
+"""Boosting on a lossmith objective, against the boosters' own. The default times 1 million rows."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from catboost import CatBoostClassifier, CatBoostRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
+from xgboost import XGBClassifier, XGBRegressor
+
+import lossmith as ls
+from benchmarks.harness import OURS, Check, Timing, race, section
+
+DIAMONDS = Path(__file__).parents[3] / "shared" / "data" / "diamonds.csv"
+HINGE_ROWS = 50_000  # few rows have any hinge loss, so its mean needs more of them
+BUILT_IN, NUMPY = "built-in objective", "NumPy callback"
+LIGHTGBM, XGBOOST, CATBOOST = "LightGBM", "XGBoost", "CatBoost"
+SETTINGS = {
+    LIGHTGBM: {"verbose": -1, "n_jobs": 1},
+    XGBOOST: {"n_jobs": 1},
+    CATBOOST: {"verbose": 0, "thread_count": 1, "allow_writing_files": False},
+}
+REGRESSORS = {LIGHTGBM: LGBMRegressor, XGBOOST: XGBRegressor, CATBOOST: CatBoostRegressor}
+CLASSIFIERS = {LIGHTGBM: LGBMClassifier, XGBOOST: XGBClassifier, CATBOOST: CatBoostClassifier}
+ABSOLUTE = {
+    LIGHTGBM: {"objective": "l1"},
+    XGBOOST: {"objective": "reg:absoluteerror"},
+    CATBOOST: {"loss_function": "MAE"},
+}
+QUANTILE = {
+    LIGHTGBM: {"objective": "quantile", "alpha": 0.9},
+    XGBOOST: {"objective": "reg:quantileerror", "quantile_alpha": 0.9},
+    CATBOOST: {"loss_function": "Quantile:alpha=0.9"},
+}
+
+
+@ls.objective
+def own_abs(y, p):
+    return np.abs(y - p)
+
+
+@ls.objective
+def own_square(y, p):
+    return (y - p) ** 2
+
+
+def generated(rows, features=8):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, features))
+    y = 3 + X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] / 2 + rng.standard_t(4, rows) / 2
+    return X, y / y.std()
+
+
+def diamonds(rows):
+    frame = pd.read_csv(DIAMONDS).sample(rows, random_state=0)
+    y = frame.pop("price").to_numpy(float)
+    return pd.get_dummies(frame).to_numpy(float), y / y.std()
+
+
+def booster(kinds, name, rounds, **settings):
+    return kinds[name](n_estimators=rounds, learning_rate=0.1, **SETTINGS[name] | settings)
+
+
+def regression_ratios(name, X, y, scale, rounds=200, skip=()):
+    """Our loss on the second half of the rows ÷ the built-in objective's, for each loss."""
+    half, y, delta = len(y) // 2, y * scale, 0.5 * scale
+    huber = {  # XGBoost has only the smooth form
+        LIGHTGBM: {"objective": "huber", "alpha": delta},
+        XGBOOST: {"objective": "reg:pseudohubererror", "huber_slope": delta},
+        CATBOOST: {"loss_function": f"Huber:delta={delta}"},
+    }
+    cases = {
+        "mae": (ls.mae, ABSOLUTE),
+        "np.abs(y - p)": (own_abs, ABSOLUTE),
+        "pinball(alpha=0.9)": (ls.pinball.with_params(alpha=0.9), QUANTILE),
+        "huber": (ls.huber.with_params(delta=delta), huber),
+    }
+    ratios = {}
+    for label, (loss, built_in) in cases.items():
+        if label in skip:
+            continue
+        ours = ls.BoostedRegressor(booster(REGRESSORS, name, rounds), loss)
+        theirs = booster(REGRESSORS, name, rounds, **built_in[name])
+        costs = [
+            loss(y[half:], m.fit(X[:half], y[:half]).predict(X[half:])) for m in (ours, theirs)
+        ]
+        ratios[label] = costs[0] / costs[1]
+    return ratios
+
+
+def hinge_ratio(name, X, y, rounds=200):
+    """Only XGBoost has a hinge objective, so all are held against that."""
+    half, y = len(y) // 2, (y > np.median(y)).astype(int)
+    ours = ls.BoostedClassifier(booster(CLASSIFIERS, name, rounds), "hinge").fit(X[:half], y[:half])
+    theirs = booster(CLASSIFIERS, XGBOOST, rounds, objective="binary:hinge").fit(X[:half], y[:half])
+    margins = ours.decision_function(X[half:]), theirs.predict(X[half:], output_margin=True)
+    return ls.hinge(y[half:], margins[0]) / ls.hinge(y[half:], margins[1])
+
+
+@section
+def boosting_quality(settings):
+    """Held-out loss ÷ the built-in objective's: half the rows train, for 200 rounds at rate 0.1."""
+    sets = {"generated": generated} | ({"diamonds": diamonds} if DIAMONDS.exists() else {})
+    for name in SETTINGS:
+        for title, read in sets.items():
+            X, y = read(10_000)
+            ratios = {"`hinge`": hinge_ratio(name, *read(HINGE_ROWS))}
+            for scale in (1, 1e5):
+                found = regression_ratios(name, X, y, scale)
+                ratios |= {f"`{loss}`, scale {scale:g}": x for loss, x in found.items()}
+            for work, x in ratios.items():
+                yield Check(f"{name}, {title}, {work}", f"{x:.3f}", "at most 1.05", x <= 1.05)
+
+
+def numpy_square(y, z):
+    return z - y, np.ones_like(z)
+
+
+def numpy_abs(y, z):
+    """The same curvature as lossmith's, written by hand."""
+    miss = z - y
+    size = np.abs(miss)
+    h = 1 / np.maximum(size, 0.35 * np.median(size))
+    return 1.25 * np.sign(miss) / h.mean(), h / h.mean()
+
+
+@section
+def boosting_speed(settings):
+    """100 rounds of boosting on a loss of one's own, with 20 features."""
+    X, y = generated(settings.rows // 10, 20)
+    cases = {own_square: (numpy_square, {}), own_abs: (numpy_abs, ABSOLUTE)}
+    for name in (LIGHTGBM, XGBOOST):
+        make = partial(booster, REGRESSORS, name, 100, n_jobs=None)
+        for loss, (by_hand, built_in) in cases.items():
+            models = {
+                OURS: ls.BoostedRegressor(make(), loss),
+                BUILT_IN: make(**built_in.get(name, {})),
+                NUMPY: make(objective=by_hand),
+            }
+            calls = {who: lambda m=m: m.fit(X, y).predict(X[:9]) for who, m in models.items()}
+            seconds = race(calls, min(settings.rounds, 3), unlike=calls)
+            yield Timing(f"{name}, `{loss}`, {len(y):,} rows", seconds, within={BUILT_IN: 1.15})

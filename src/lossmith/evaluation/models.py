@@ -1,0 +1,76 @@
+"""Match objectives and metrics to a model. A `family` is the start of its estimators' names."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from lossmith.core.columns import Array
+from lossmith.core.labels import check_pos_label, find, listed
+from lossmith.core.metric import Metric
+from lossmith.core.objective import Objective
+from lossmith.errors import InputError
+
+M = TypeVar("M", bound=Metric)
+Scorer = Callable[[Array, Array, Array | None], float]  # of y, raw scores and weights
+
+
+def without_reading_options(metric: M) -> M:
+    params = {name: value for name, value in metric.params.items() if value is not None}
+    return type(metric)(metric.definition, params) if metric.reading_options else metric
+
+
+def scorer(
+    metric: Metric, objective: Objective, classes: Sequence[Any], features: int | None
+) -> Scorer:
+    """A metric as a function of the raw scores of a model trained on `objective`."""
+    suited = ["classification", "margin", "ranking", "decision"] if classes else ["regression"]
+    if metric.task not in ("any", *suited):
+        raise InputError(f"{metric} cannot score a {'classifier' if classes else 'regressor'}.")
+    if metric.task == "classification" and objective.link != "logit":
+        raise InputError(f"{metric} needs probabilities, which {objective} does not give.")
+    pos_label = metric.reader.pos_label
+    check_pos_label(pos_label, tuple(classes))
+    if pos_label is not None and len(classes) > 2:
+        raise InputError(f"pos_label= of {metric} is for two classes.")
+    is_flipped = pos_label is not None and find(pos_label, classes) == 0
+    metric = without_reading_options(metric)
+    if features and metric.params.get("n_features", 0) is None:
+        metric = metric.with_params(n_features=features)
+
+    def score(y: Array, scores: Array, weights: Array | None) -> float:
+        z = scores[:, 0] if scores.shape[1] == 1 else scores
+        if is_flipped:
+            y, z = 1 - y, -z
+        if metric.task in ("any", "regression"):
+            return float(metric(y, objective.link.inverse(z), sample_weight=weights))
+        return float(metric(y, z, sample_weight=weights, raw=True))
+
+    return score
+
+
+def for_regression(objective: Objective, family: str) -> Objective:
+    if objective.task != "regression":
+        raise InputError(f"{objective} is not for regression. Use {family}Classifier.")
+    return without_reading_options(objective)
+
+
+def check_is_for_classes(objective: Objective, family: str) -> None:
+    if objective.task not in ("classification", "margin"):
+        raise InputError(
+            f"{objective} is not for classes. Use {family}Regressor, or declare a loss of your "
+            'own with link="logit" or task="margin".'
+        )
+
+
+def for_classes(objective: Objective, labels: Sequence[Any]) -> Objective:
+    positive = objective.reader.pos_label
+    if len(labels) > 2 and objective.definition.columns == "never":
+        raise InputError(
+            f"Only binary classification is supported by {objective}, but y has the classes "
+            f"{listed(labels)}. Write it with multiclass=True, or use OneVsRestClassifier."
+        )
+    if positive is not None and (len(labels) > 2 or find(positive, labels) != 1):
+        raise InputError(
+            f"The positive class is the second of two in sorted order, here {listed(labels)}. "
+            f"For pos_label={positive!r}, fit to y == {positive!r}."
+        )
+    return without_reading_options(objective)

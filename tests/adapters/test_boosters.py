@@ -1,0 +1,202 @@
+"""The wrappers and the native callbacks, against the real boosters' own objectives."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.metrics import mean_squared_error, r2_score
+from sklearn.model_selection import GridSearchCV
+
+import lossmith as ls
+
+lightgbm = pytest.importorskip("lightgbm")
+xgboost = pytest.importorskip("xgboost")
+pytest.importorskip("catboost")
+
+from benchmarks.topics import boosting  # noqa: E402
+from benchmarks.topics.boosting import CATBOOST, LIGHTGBM, XGBOOST  # noqa: E402
+
+each_booster = pytest.mark.parametrize("name", [LIGHTGBM, XGBOOST, CATBOOST])
+X, Y = boosting.generated(600, 4)
+WEIGHTS = np.random.default_rng(1).uniform(0.2, 3, len(Y))
+COUNTS = np.random.default_rng(2).poisson(np.exp(X[:, 0] / 2 + 1))
+ANSWERS = np.where(np.quantile(Y, 0.7) < Y, "yes", "no")
+GRADES = np.digitize(Y, np.quantile(Y, [0.2, 0.7]))
+NEWTON = {
+    "leaf_estimation_method": "Newton",
+    "leaf_estimation_iterations": 1,
+    "leaf_estimation_backtracking": "No",
+    "bootstrap_type": "No",
+    "random_strength": 0,
+}
+
+
+def regressor(name, rounds=20, **settings):
+    return boosting.booster(boosting.REGRESSORS, name, rounds, **settings)
+
+
+def classifier(name, rounds=20, **settings):
+    return boosting.booster(boosting.CLASSIFIERS, name, rounds, **settings)
+
+
+@each_booster
+@pytest.mark.parametrize("w", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize("loss", ["mse", "poisson_deviance", "log_loss"])
+def test_reproduces_the_built_in_model(name, loss, w):
+    y, link, built_in = {
+        "mse": (Y, float, ["l2", "reg:squarederror", "RMSE"]),
+        "poisson_deviance": (COUNTS, np.log, ["poisson", "count:poisson", "Poisson"]),
+        "log_loss": (
+            GRADES // 2,
+            lambda p: np.log(p / (1 - p)),
+            ["binary", "binary:logistic", "Logloss"],
+        ),
+    }[loss]
+    built_in = dict(zip([LIGHTGBM, XGBOOST, CATBOOST], built_in, strict=True))[name]
+    make, wrap = (
+        (classifier, ls.BoostedClassifier)
+        if loss == "log_loss"
+        else (regressor, ls.BoostedRegressor)
+    )
+    settings = NEWTON if name == CATBOOST else {"reg_lambda": 5}
+    ours = wrap(make(name, **settings), loss).fit(X, y, w)
+    method = "predict_proba" if loss == "log_loss" else "predict"
+    found = getattr(ours, method)(X).reshape(len(y), -1)[:, -1]
+    if name == CATBOOST:
+        start = link(np.average(y, weights=w))
+        theirs = make(name, loss_function=built_in, **settings)
+        theirs.fit(X, y, sample_weight=w, baseline=np.full(len(y), start))
+        raw = theirs.predict(X, prediction_type="RawFormulaVal") + start
+        expected = {"mse": raw, "poisson_deviance": np.exp(raw), "log_loss": expit(raw)}[loss]
+    else:
+        theirs = make(name, objective=built_in, **settings).fit(X, y, sample_weight=w)
+        expected = getattr(theirs, method)(X).reshape(len(y), -1)[:, -1]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", [LIGHTGBM, XGBOOST])
+def test_several_classes_reproduce_the_built_in_model(name):
+    labels = np.array(["a", "b", "c"])[GRADES]
+    ours = ls.BoostedClassifier(classifier(name, 5)).fit(X, labels, WEIGHTS)
+    theirs = classifier(name, 5).fit(X, GRADES, sample_weight=WEIGHTS)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
+    assert (ours.predict(X) == ours.classes_[theirs.predict(X)]).all()
+
+
+@pytest.mark.parametrize("name", [LIGHTGBM, XGBOOST])
+@pytest.mark.parametrize("source", ["generated", "diamonds"])
+def test_kinked_losses_match_the_built_in_ones(name, source):
+    if source == "diamonds" and not boosting.DIAMONDS.exists():
+        pytest.skip("the diamonds data is absent")
+    read = getattr(boosting, source)
+    ratios = boosting.regression_ratios(name, *read(10_000), 1e5, skip=["mae"])
+    ratios["hinge"] = boosting.hinge_ratio(name, *read(boosting.HINGE_ROWS))
+    assert max(ratios.values()) <= 1.05, ratios
+
+
+@each_booster
+def test_the_targets_units_make_no_difference(name):
+    small = ls.BoostedRegressor(regressor(name), "mae").fit(X, Y)
+    large = ls.BoostedRegressor(regressor(name), boosting.own_abs).fit(X, Y * 2**17)
+    np.testing.assert_allclose(large.predict(X) / 2**17, small.predict(X), atol=1e-5)
+
+
+@each_booster
+@pytest.mark.parametrize(
+    "loss",
+    [
+        ls.objective(lambda y, p: np.log1p((y - p) ** 2), name="cauchy"),
+        ls.objective(lambda y, p: np.abs(y - p), name="log_abs", link="log"),
+        ls.log_cosh,
+        ls.epsilon_insensitive,
+    ],
+    ids=str,
+)
+def test_flat_and_concave_losses_train(name, loss):
+    y = np.abs(Y)
+    model = ls.BoostedRegressor(regressor(name, 40), loss).fit(X, y)
+    assert loss(y, model.predict(X)) < 0.65 * loss(y, np.full(len(y), np.median(y)))
+
+
+@each_booster
+@pytest.mark.parametrize("loss", ["log_loss", "focal", "brier", "hinge", "squared_hinge"])
+@pytest.mark.parametrize("y", [ANSWERS, GRADES], ids=["two", "three"])
+def test_classifiers_learn(name, loss, y):
+    rows, rounds = (100, 10) if name == CATBOOST and y is GRADES else (600, 30)
+    estimator = classifier(name, rounds).set_params(learning_rate=0.3)
+    model = ls.BoostedClassifier(estimator, loss).fit(X[:rows], y[:rows])
+    assert model.score(X[:rows], y[:rows]) > (0.7 if y is GRADES else 0.85)
+    assert hasattr(model, "predict_proba") == ("hinge" not in loss)
+
+
+@each_booster
+@pytest.mark.parametrize(("metric", "scale"), [("r2", 1), ("mse", 1e-4)])
+def test_early_stopping_keeps_the_best_round(name, metric, scale):
+    y, held = Y * scale, {"X_val": X[300:], "y_val": Y[300:] * scale}
+    estimator = regressor(name, 300).set_params(learning_rate=0.3)
+    model = ls.BoostedRegressor(estimator, early_stopping=metric).fit(X[:300], y[:300], **held)
+    history = model.history_["validation_objective"]
+    assert 3 < model.best_iteration_ == history.argmin() == len(history) - 11
+    assert mean_squared_error(y[300:], model.predict(X[300:])) == pytest.approx(
+        history.min(), 1e-5, 0
+    )
+    assert r2_score(y[300:], model.predict(X[300:])) > 0.4
+    copy = pickle.loads(pickle.dumps(model))
+    assert (copy.predict(X) == model.predict(X)).all()
+
+
+@each_booster
+def test_the_boosters_own_patience_follows_the_first_metric(name):
+    estimator = classifier(name, 300, early_stopping_rounds=5)
+    model = ls.BoostedClassifier(estimator, metrics=["roc_auc", "brier"])
+    model.fit(X[:300], ANSWERS[:300], X_val=X[300:], y_val=ANSWERS[300:])
+    history = model.history_["validation_roc_auc"]
+    assert model.best_iteration_ == history.argmax() == len(history) - 6
+
+
+@each_booster
+def test_class_weights_act_as_row_weights(name):
+    ours = ls.BoostedClassifier(classifier(name, scale_pos_weight=4)).fit(X, ANSWERS)
+    by_row = ls.BoostedClassifier(classifier(name)).fit(
+        X, ANSWERS, np.where(ANSWERS == "yes", 4, 1)
+    )
+    np.testing.assert_allclose(ours.predict_proba(X), by_row.predict_proba(X))
+
+
+@each_booster
+def test_clones_and_grid_searches(name):
+    model = ls.BoostedRegressor(regressor(name), ls.objective(lambda y, p: np.abs(y - p)))
+    search = GridSearchCV(clone(model), {"estimator__learning_rate": [1e-3, 0.2]}, cv=2).fit(X, Y)
+    assert search.best_params_ == {"estimator__learning_rate": 0.2}
+    assert (pickle.loads(pickle.dumps(search)).predict(X) == search.predict(X)).all()
+
+
+def test_native_xgboost_stops_on_a_tiny_loss():
+    y, calls = Y, ls.to_xgboost(1e-8 * ls.mse)
+    train, held = xgboost.DMatrix(X[:300], y[:300]), xgboost.DMatrix(X[300:], y[300:])
+    params = {**calls.params, "base_score": calls.start(y[:300]), "nthread": 1}
+    options = {"obj": calls.objective, "custom_metric": calls.metric, "verbose_eval": False}
+    full = xgboost.train(params, train, 60, **options)
+    costs = [
+        np.mean((full.predict(held, iteration_range=(0, k + 1)) - y[300:]) ** 2) for k in range(60)
+    ]
+    evals, stop = [(train, "train"), (held, "held")], calls.early_stopping(60)
+    stopped = xgboost.train(params, train, 60, evals=evals, callbacks=[stop], **options)
+    assert 0 < stopped.best_iteration == np.argmin(costs)
+
+
+@pytest.mark.parametrize(
+    ("model", "y", "message"),
+    [
+        (ls.BoostedRegressor(classifier(LIGHTGBM)), Y, "wraps an LGBMRegressor"),
+        (ls.BoostedRegressor(regressor(LIGHTGBM), "log_loss"), Y, "Use BoostedClassifier"),
+        (ls.BoostedRegressor(regressor(LIGHTGBM), "poisson_deviance"), -Y, "y has"),
+        (ls.BoostedRegressor(regressor(LIGHTGBM), early_stopping=True), Y, "X_val="),
+        (ls.BoostedClassifier(classifier(XGBOOST)), Y, "use BoostedRegressor"),
+    ],
+)
+def test_bad_input_is_refused(model, y, message):
+    with pytest.raises(ls.InputError, match=message):
+        model.fit(X, y)
