@@ -28,7 +28,7 @@ def test_each_model_nears_the_least_possible_cost(script, frameworks, monkeypatc
     for name in frameworks:
         pytest.importorskip(name)
     monkeypatch.syspath_prepend(EXAMPLES)
-    runpy.run_path(EXAMPLES / f"{script}.py", run_name="__main__")
+    runpy.run_path(str(EXAMPLES / f"{script}.py"), run_name="__main__")
     costs = re.findall(r"cost (\S+) with mse, (\S+) with", capsys.readouterr().out)
     assert len(costs) == len(frameworks)
     for usual, own in costs:

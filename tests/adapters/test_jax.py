@@ -1,5 +1,7 @@
 """`to_jax`."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,9 @@ from traced_losses import Contract, shortage
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
+
+# Optimising the machine code takes longer than these few rows do.
+jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def arrays(*values):
@@ -20,13 +25,13 @@ class TestContract(Contract):
 
     def value(self, objective, y, raw, weight=None, **options):
         with jax.enable_x64():
-            return np.array(jax.jit(ls.to_jax(objective, **options))(*arrays(y, raw, weight)))
+            return np.array(jit(ls.to_jax(objective, **options))(*arrays(y, raw, weight)))
 
     def derivatives(self, objective, y, raw, weight=None):
         loss = ls.to_jax(objective)
         orders = loss, jax.grad(loss, 1), jax.hessian(loss, 1)
         with jax.enable_x64():
-            found = jax.jit(lambda *x: [f(*x) for f in orders])(*arrays(y, raw, weight))
+            found = jit(lambda *x: [f(*x) for f in orders])(*arrays(y, raw, weight))
         return arrays(*found)
 
 
