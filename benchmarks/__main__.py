@@ -18,6 +18,8 @@ PACKAGES = [
     "scipy",
     "statsmodels",
     "glum",
+    "lightgbm",
+    "catboost",
     "rapidstats",
 ]
 

@@ -26,12 +26,13 @@ def to_jax(objective: str | Metric, *, reduction: Reduction = "mean") -> Callabl
     )
 
     def loss(y_true: Any, raw: Any, sample_weight: Any = None) -> Any:
-        dtype = jnp.promote_types(jnp.asarray(raw).dtype, jnp.float32)
+        dtype = jnp.result_type(jnp.asarray(raw), jnp.asarray(y_true), jnp.float32)
+        weight = None if sample_weight is None else jnp.asarray(sample_weight, dtype)
         in_truth = jnp.issubdtype(jnp.asarray(y_true).dtype, jnp.floating)
         y, raw, classes, by_index = traced.arrange(
             found, *(jnp.asarray(x, dtype) for x in (y_true, raw))
         )
-        values = traced.expansion_inputs(framework, y, raw, classes)
+        values = traced.expansion_inputs(framework, y, raw, classes, weight)
         largest = float(jnp.finfo(dtype).max)
         values |= {"number": lambda x: jnp.array(x, float).astype(dtype), "largest": largest}
         with np.errstate(over="ignore"):  # a constant beyond float32 is as good as infinite
@@ -39,7 +40,7 @@ def to_jax(objective: str | Metric, *, reduction: Reduction = "mean") -> Callabl
         return traced.reduced(
             framework,
             losses.reshape(raw.shape[:-1] if classes else raw.shape),
-            None if sample_weight is None else jnp.asarray(sample_weight, dtype),
+            weight,
             reduction,
             outputs=not classes and raw.ndim > 1,
             root=found.definition.of_mean is not None,

@@ -28,9 +28,9 @@ class Loss(torch.nn.Module):
 
     def forward(self, input: Any, target: Any, weight: Any = None) -> Any:
         objective = self.objective
-        dtype = torch.promote_types(input.dtype, torch.float32)
+        dtype = torch.promote_types(torch.promote_types(input.dtype, target.dtype), torch.float32)
         y, raw, classes, by_index = traced.arrange(objective, target.to(dtype), input.to(dtype))
-        values = traced.expansion_inputs(_TORCH, y, raw, classes)
+        values = traced.expansion_inputs(_TORCH, y, raw, classes, weight)
         values["number"] = tensors.numbers_like(raw)
         values["largest"] = values["number"](torch.finfo(dtype).max)
         place = self._prepare(self.key, operator.index(classes), by_index, y.requires_grad)

@@ -114,10 +114,18 @@ def _has_shape(x: Any, *sizes: Any) -> bool:
     return x.ndim == len(sizes) and all(a == b for a, b in zip(x.shape, sizes, strict=True))
 
 
-def expansion_inputs(framework: Framework, y: Any, raw: Any, classes: int) -> dict[str, Any]:
+def expansion_inputs(
+    framework: Framework, y: Any, raw: Any, classes: int, weight: Any
+) -> dict[str, Any]:
     """Both arrays must have the floating-point type to compute in."""
     xp, values = framework.xp, {}
     for name, step, x in ((TRUTH, "truth_step", y), (RAW, "step", raw)):
+        if weight is not None and math.prod(x.shape) % math.prod(weight.shape) == 0:
+            # A row of no weight may be invalid, and its slope of NaN must not get through.
+            rows = x.reshape(math.prod(weight.shape), -1)
+            x = xp.where(weight.reshape(-1, 1) == 0, framework.stop_gradient(rows), rows).reshape(
+                x.shape
+            )
         x = x.reshape(-1, classes).T if classes and x.ndim == raw.ndim else x.reshape(-1)
         finite = xp.where(xp.isfinite(x), x, 0)
         values[name], values[step] = (

@@ -68,7 +68,8 @@ class Objective(RowMean):
 
         With a column for each class or output, each is in that column's score alone. At a kink,
         the gradient is midway between the slopes on either side, and the Hessian is that on the
-        right. `out` is a pair of float arrays to write to.
+        right; `np.where` follows the branch that it picks. `out` is a pair of float arrays to
+        write to.
 
         >>> import lossmith as ls
         >>> ls.log_loss.gradient_hessian([1, 0], [0, 0])
