@@ -55,8 +55,8 @@ from lossmith.errors import (
     OmittedRowsWarning,
     UndefinedMetricWarning,
 )
-from lossmith.evaluation import Accumulator, evaluate
-from lossmith.report import Report
+from lossmith.evaluation import Accumulator, compare, evaluate
+from lossmith.report import MISSING, Comparison, Report
 
 if TYPE_CHECKING:
     from sklearn.exceptions import ConvergenceWarning
@@ -91,10 +91,12 @@ _ON_FIRST_USE = {
 }
 
 __all__ = [
+    "MISSING",
     "Accumulator",
     "BoostedClassifier",
     "BoostedRegressor",
     "CollinearityWarning",
+    "Comparison",
     "ConvergenceWarning",
     "FormulaError",
     "InfiniteLossWarning",
@@ -113,6 +115,7 @@ __all__ = [
     "average_precision",
     "bias",
     "brier",
+    "compare",
     "cross_entropy",
     "cross_validate",
     "entropy",

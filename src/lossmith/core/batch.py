@@ -19,11 +19,15 @@ class Batch:
     predictions: Sequence[Column]
     weight: Column | None = None
     locate: Callable[[int], str] = "row {}".format
+    by: Sequence[Column] = ()  # the labels that sort the rows into segments
+    cluster: Column | None = None  # rows that share one of these may be correlated
     is_unusual: bool = False  # a sample of the rows has proved to be no guide to the rest
 
     def __post_init__(self) -> None:
         rows, indexed = len(self.truth.values), self.truth
-        for column in [*self.predictions, self.weight] if self.weight else self.predictions:
+        for column in (*self.predictions, self.weight, *self.by, self.cluster):
+            if column is None:
+                continue
             if len(column.values) != rows:
                 raise InputError(
                     f"{self.truth.name} and {column.name} have unequal lengths: "

@@ -92,6 +92,22 @@ def _tidy(column: Column, data: Any) -> Column:
     return column
 
 
+def as_labels(data: Any, name: str) -> Column:
+    """A column that only says which rows belong together, so dates will do too."""
+    dtype = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
+    if any(word in dtype for word in ("date", "time", "period", "duration", "interval")):
+        if hasattr(data, "factorize"):
+            codes, labels = data.factorize()
+            return Column(
+                name, codes, tuple(labels), index=data.index if hasattr(data, "iloc") else None
+            )
+        data = np.array(data.astype("datetime64[us]") if "datetime64" in dtype else data, object)
+    column = as_column(data, name)
+    if column.width:
+        raise InputError(f"{name} must have one label a row, not shape {column.values.shape}.")
+    return column
+
+
 def is_number(value: object) -> bool:
     return isinstance(value, Number) and not isinstance(value, complex)
 
@@ -206,6 +222,10 @@ def _factorise(values: Array) -> tuple[Array, tuple[Hashable, ...]]:
         return _factorise_objects(values)
     # Labels are few, so searching those of a sample beats sorting all the values.
     labels = np.unique(values[:: len(values) // 1000 + 1])
+    if len(labels) > 500:  # too many for that
+        labels, codes = np.unique(values, return_inverse=True)
+        kept = labels[labels == labels]
+        return np.where(codes < len(kept), codes, -1), tuple(map(_plain, kept.tolist()))
     while True:
         labels = labels[labels == labels]
         unseen: list[Array] = []

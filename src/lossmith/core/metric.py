@@ -20,6 +20,7 @@ from lossmith.core.links import Link
 from lossmith.core.plan import fold
 from lossmith.core.readers import Reader, Shape
 from lossmith.core.scheme import Request
+from lossmith.core.state import infinite_loss
 from lossmith.engine.graph import (
     ZERO,
     Node,
@@ -38,6 +39,7 @@ from lossmith.errors import (
     InputError,
     NotAnObjectiveError,
     OmittedRowsWarning,
+    UndefinedMetricWarning,
     count_of,
 )
 
@@ -107,8 +109,18 @@ class Metric:
 
     def _fold(self, request: Request, batch: Batch, nan_policy: str) -> Scored:
         state = fold(request, batch, nan_policy)
-        value, warning = state.scores()[0]
-        return value, state.omitted, warning
+        state.check_has_rows()
+        values, undefined, _ = state.scores()[0]
+        warning: Warning | None = None
+        if state.infinite:
+            warning = infinite_loss(str(self), state.infinite[0])
+        elif undefined and np.isnan(values).any():
+            warning = UndefinedMetricWarning(f"{self} is undefined: {undefined[0][1]}.")
+        return (
+            np.ravel(values) if self.has_several_values else values.item(),
+            state.omitted,
+            warning,
+        )
 
     def _reduce(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         raise InputError(

@@ -7,14 +7,12 @@ guessed from a sample, and the exact mean is then ``centre + first sum / weight`
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import comb
-from operator import mul
+from operator import mul, or_
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossmith.engine.graph import ONE, Node, parameter
-
-_FARTHEST_CENTRE = 2.0  # in standard deviations from the mean
 
 
 class Term(NamedTuple):
@@ -71,10 +69,11 @@ class Moments:
         ]
         return [np.where(np.isfinite(m), m, c)[()] for m, c in zip(means, centres, strict=True)]
 
-    def are_near(self, sums: Sequence[Any]) -> bool:
-        """Whether every centre was close enough to its mean to lose no more than a digit."""
+    def are_far(self, sums: Sequence[Any], deviations: float) -> Any:
+        """For each cell, whether some centre was that far from its mean, which costs digits."""
         pairs = (self.offset_and_variance(v, sums.__getitem__) for v in range(len(self.variables)))
-        return not any((d * d > _FARTHEST_CENTRE**2 * variance).any() for d, variance in pairs)
+        masks = (d * d > deviations**2 * variance for d, variance in pairs)
+        return reduce(or_, (mask.any(axis=0) if mask.ndim > 1 else mask for mask in masks))
 
     def moved(self, sums: Sequence[Any], old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
         """The sums about other centres, by the binomial theorem."""

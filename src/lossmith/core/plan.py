@@ -13,27 +13,32 @@ import numpy as np
 
 from lossmith.core import checks
 from lossmith.core.batch import Batch
+from lossmith.core.collecting import Collector
 from lossmith.core.columns import Array
-from lossmith.core.labels import SAMPLE, Labels
+from lossmith.core.groups import WHOLE, cells_of
+from lossmith.core.labels import SAMPLE
 from lossmith.core.layout import Inputs, Layout
 from lossmith.core.readers import Reading
-from lossmith.core.scheme import Request, input_position, scheme_for
+from lossmith.core.scheme import Request, scheme_for
 from lossmith.core.state import State
-from lossmith.core.summaries import Sample
-from lossmith.engine.algebra import simplify
+from lossmith.core.totals import Totals
 from lossmith.engine.graph import (
-    TRUE,
+    ONE,
     Node,
     equal,
+    source,
+    substitute,
     walk,
     where,
 )
+from lossmith.engine.grouped import GroupedProgram
 from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError
 
 T = TypeVar("T")
 
-_MOST_PASSES = 4
+_MOST_RETRIES = 3
+_FAR, _FAR_IN_A_CELL = 2.0, 10.0  # standard deviations between a mean and its guessed centre
 _LIGHTEST, _HEAVIEST = 1e-30, 1e30  # total weights whose powers are safely in range
 
 
@@ -45,92 +50,113 @@ class Plan:
         self.layout, self.inputs = layout, Inputs(request, layout)
 
     @cached_property
-    def _program(self) -> Program:
+    def _totals(self) -> tuple[list[Node], list[Node]]:
+        """The sums, which end with the tallies of bad and omitted rows, and the maxima."""
         scheme, inputs, moments = self.scheme, self.inputs, self.scheme.moments
         sums = [inputs.weighted(moments.product(t), t.weight_power) for t in moments.slots]
         sums += map(inputs.weighted, scheme.addends)
         maxima = [where(inputs.counts, inputs.concrete(x), -math.inf) for x in scheme.maxima]
-        return Program([*sums, *inputs.tallies(sums[len(moments.slots) :])], maxima)
+        return [*sums, *inputs.tallies(sums[len(moments.slots) :])], maxima
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(*self._totals)
+
+    @cached_property
+    def _grouped(self) -> tuple[GroupedProgram, GroupedProgram]:
+        """With one centre for all the cells, and with each row's own centre as an input."""
+        sums, maxima = self._totals
+        own = {c: source(c.value, c.width) for c in self.scheme.moments.centres}
+        return GroupedProgram([*sums, ONE], maxima), GroupedProgram(
+            substitute([*sums, ONE], own), maxima
+        )
+
+    @cached_property
+    def _collect(self) -> Collector:
+        return Collector(self.scheme, self.inputs)
 
     def fold(self, batch: Batch, readings: Sequence[Reading]) -> State:
         """The batch's state. The caller silences NumPy's floating-point warnings."""
-        scheme, moments, rows = self.scheme, self.scheme.moments, len(batch)
+        scheme, rows = self.scheme, len(batch)
         columns = self.inputs.columns(batch, readings)
         values: dict[str, Any] = {name: column.values for name, column in columns.items()}
         values["scale"] = 1.0
-        centres = self._guess_centres(values, rows) if moments.variables else []
-        first_addend, first_tally = len(moments.slots), len(scheme.weight_powers)
-        for attempt in range(_MOST_PASSES):
-            totals = self._program(values, rows)
-            if totals[first_tally]:
-                self.inputs.explain(batch, columns)
-            if attempt == _MOST_PASSES - 1:
-                break
-            if self.layout.weighted and totals[0] and not _LIGHTEST < totals[1] < _HEAVIEST:
-                heaviest = np.max(
-                    to_host(values["w"]),
-                    where=checks.rows_where(self.inputs.counts, values, rows),
-                    initial=0,
-                )
-                values["scale"] = 2.0 ** min(1000, -math.frexp(heaviest)[1])
-            elif centres and not moments.are_near(totals):
-                centres = self._centre(values, moments.means(centres, totals))
+        cells, places = cells_of(batch) if batch.by or batch.cluster else (WHOLE, None)
+        first_tally = len(scheme.weight_powers)
+        for _ in range(2):
+            if places is None:
+                totals = self._fold_whole(values, rows)
             else:
+                totals = self._fold_cells(values, places, len(cells.segment))
+            sums = totals.values
+            bad, omitted = sums.pop(first_tally), sums.pop(first_tally)
+            seen = None if places is None else sums.pop(first_tally)
+            if bad if places is None else bad.any():
+                self.inputs.explain(batch, columns)
+            if not (self.layout.weighted and self._rescale(values, rows, totals)):
                 break
 
-        _, omitted = totals.pop(first_tally), totals.pop(first_tally)
-        state = State(scheme, totals, centres, rows, int(omitted), values["scale"])
-        for total in totals[first_addend:first_tally]:
+        state = State(
+            scheme, totals, rows, int(omitted if places is None else omitted.sum()), values["scale"]
+        )
+        for total in sums[len(scheme.moments.slots) : first_tally]:
             if not (np.isfinite(total).all() if total.ndim else math.isfinite(total)):
                 self.inputs.explain(batch, columns)
-                state.infinite = self._count_infinite(batch, values, totals)
+                state.infinite = self._count_infinite(batch, values, sums)
                 break
         for position, reading in enumerate(readings):
             if reading.shape.width and not reading.shape.classes:
                 state.headers = next((c.headers for c in reading.columns if c.headers), None)
             if reading.negatives:
                 state.negatives |= {(position, label) for label in reading.negatives}
-        if scheme.summaries and totals[0]:
-            state.summaries = self._summarise(values, rows, readings)
+        if scheme.summaries and totals.count.any():
+            state.summaries = self._collect(values, rows, readings, cells, places)
+        if seen is not None:
+            state.cells, state.totals = cells.take(seen > 0), totals.take(seen > 0)
         return state
 
-    def _summarise(
-        self, values: dict[str, Any], rows: int, readings: Sequence[Reading]
-    ) -> list[Any]:
-        counts = self.inputs.counts
-        kept = slice(None) if counts is TRUE else checks.rows_where(counts, values, rows)
-        weights = np.asarray(to_host(values["w"])[kept], float) if self.layout.weighted else None
-        arrays = {}
-        for x, (node, program) in self._row_programs.items():
-            if node.op == "input":
-                array = to_host(values[node.value])
-            else:
-                array = np.empty((rows, x.width) if x.width else rows)
-                program(values, rows, [array])
-            arrays[x] = array[kept]
+    def _rescale(self, values: dict[str, Any], rows: int, totals: Totals) -> bool:
+        """Bring very large or very small weights into range. True if the pass must be repeated."""
+        if (
+            values["scale"] != 1
+            or not totals.count.any()
+            or _LIGHTEST < totals.weight.sum() < _HEAVIEST
+        ):
+            return False
+        counts = checks.rows_where(self.inputs.counts, values, rows)
+        heaviest = np.max(to_host(values["w"]), where=counts, initial=0)
+        values["scale"] = 2.0 ** min(1000, -math.frexp(heaviest)[1])
+        return True
 
-        def labels(x: Node) -> Labels | None:
-            reader, position = input_position(x.value) if x.op == "input" else (0, None)
-            return (
-                readings[reader].labels[position]
-                if position is not None and readings[reader].labels
-                else None
-            )
+    def _fold_whole(self, values: dict[str, Any], rows: int) -> Totals:
+        moments = self.scheme.moments
+        centres = self._guess_centres(values, rows) if moments.variables else []
+        sums = self._program(values, rows)
+        for _ in range(_MOST_RETRIES if centres else 0):
+            if not moments.are_far(sums, _FAR).any():
+                break
+            centres = self._centre(values, moments.means(centres, sums))
+            sums = self._program(values, rows)
+        return Totals(sums, centres)
 
-        return [
-            kind.collect(Sample([arrays[x] for x in args], weights, [labels(x) for x in args]))
-            for kind, args in self.scheme.summaries
-        ]
-
-    @cached_property
-    def _row_programs(self) -> dict[Node, tuple[Node, Program]]:
-        programs = {}
-        for x in (x for _, args in self.scheme.summaries for x in args):
-            (node,) = simplify([self.inputs.concrete(x)])
-            # Equal rows must tie, and the two back ends can differ in the last bit of a softmax.
-            is_exact = not any(part.op == "log1p" for part in walk([node]))
-            programs[x] = node, Program(stores=[node], compiled=is_exact)
-        return programs
+    def _fold_cells(self, values: dict[str, Any], places: Array, size: int) -> Totals:
+        moments, (shared, separate) = self.scheme.moments, self._grouped
+        values |= {name: to_host(values[name]) for name in self.inputs.names}
+        guessed = self._guess_centres(values, len(places)) if moments.variables else []
+        sums = shared(values, places, size)
+        centres = [centre + np.zeros(size) for centre in guessed]
+        for _ in range(_MOST_RETRIES if centres else 0):
+            is_far = moments.are_far(sums, _FAR_IN_A_CELL)
+            if not is_far.any():
+                break
+            # Only the rows of those cells are taken again, each about its own cell's mean.
+            means, rows = moments.means(centres, sums), np.flatnonzero(is_far[places])
+            centres = [np.where(is_far, new, old) for new, old in zip(means, centres, strict=True)]
+            some = values | {name: values[name][rows] for name in self.inputs.names}
+            self._centre(some, [centre.T[places[rows]] for centre in centres])
+            again = separate(some, places[rows], size)
+            sums = [np.where(is_far, new, old) for new, old in zip(again, sums, strict=True)]
+        return Totals(sums, centres)
 
     def _guess_centres(self, values: dict[str, Any], rows: int) -> list[Any]:
         moments = self.scheme.moments

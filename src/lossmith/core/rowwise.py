@@ -14,7 +14,7 @@ from lossmith.core.columns import Array
 from lossmith.core.plan import Plan, with_plan
 from lossmith.core.readers import Reading
 from lossmith.core.scheme import Request, Target
-from lossmith.core.state import State
+from lossmith.core.state import check_has_rows
 from lossmith.engine.graph import Node, row_sum
 from lossmith.engine.program import Program
 from lossmith.errors import InputError
@@ -60,16 +60,16 @@ def _map_rows(
     count, probe, *tallies = program(values, len(batch), arrays)
     if tallies[0] or not np.isfinite(probe):
         plan.inputs.explain(batch, columns)
-    state = State(plan.scheme, [count], [], len(batch), int(tallies[1]))
-    state.check_has_rows()
+    omitted = int(tallies[1])
+    check_has_rows(len(batch), omitted, count)
     infinite = 0
     if not np.isfinite(probe):
         name = str(plan.scheme.targets[0].metric)
         infinite = max(plan.infinite_rows(name, node, batch, values) for node in nodes)
-    if state.omitted:
+    if omitted:
         kept = ~checks.rows_where(plan.inputs.skipped, values, len(batch))
         arrays = [array[kept] for array in arrays]
-    return Rows(arrays, state.omitted, infinite)
+    return Rows(arrays, omitted, infinite)
 
 
 @lru_cache(maxsize=256)

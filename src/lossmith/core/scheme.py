@@ -4,16 +4,29 @@ from __future__ import annotations
 
 import hashlib
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from lossmith.core.formulas import GUARDS, STATISTICS
+from lossmith.core.influence import Smooth, difference, terms_for
 from lossmith.core.moments import COUNT, WEIGHT, Moments
 from lossmith.core.readers import Reader, Shape
+from lossmith.core.summaries import Rows
 from lossmith.engine.algebra import simplify
-from lossmith.engine.arrays import compile_graph
-from lossmith.engine.graph import Node, parameter, source, substitute, transform, walk, where
+from lossmith.engine.arrays import ArrayFunction, compile_graph
+from lossmith.engine.graph import (
+    ONE,
+    ZERO,
+    Node,
+    parameter,
+    source,
+    substitute,
+    transform,
+    walk,
+    where,
+)
 from lossmith.engine.lowering import lower
 
 if TYPE_CHECKING:
@@ -27,12 +40,21 @@ class Request:
     metrics: tuple[Metric, ...]
     models: int = 1
     summed: bool = False  # sums of the row losses in place of means
+    # What the intervals take as independent: the rows, or clusters of them. None for no intervals.
+    units: Literal["rows", "clusters"] | None = None
+    paired: bool = False  # each model is also to be compared with the first
 
     def __hash__(self) -> int:
         return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Request, (self.metrics, self.models, self.summed)  # a hash is for one process
+        return Request, (
+            self.metrics,
+            self.models,
+            self.summed,
+            self.units,
+            self.paired,
+        )  # a hash is for one process
 
     @cached_property
     def _hash(self) -> int:
@@ -72,12 +94,16 @@ class Scheme:
 
         graphs = [target.graph for target in self.targets]
         self.statistics = [node for node in walk(graphs) if node.op in STATISTICS]
-        self.moments = Moments(self._arguments("variance"))
+        self.smooth = [Smooth.of(graph) if request.units else None for graph in graphs]
+        self.moments = self._moments()
         self.addends = self._arguments("mean", "total")
         self.maxima = self._arguments("largest")
         self.recipes = [node for node in self.statistics if node.op == "summary"]
         # Metrics that finish the same summary in different ways share it.
         self.summaries = list(dict.fromkeys((node.value.kind, node.args) for node in self.recipes))
+        self.keeps_rows = request.paired or request.units == "clusters"
+        if self.keeps_rows:
+            self.summaries += dict.fromkeys((Rows, node.args) for node in self.recipes)
         self.weight_powers = [term.weight_power for term in self.moments.slots]
         self.weight_powers += [1] * len(self.addends)
         self.total_names = [f"t{j}" for j in range(len(self.weight_powers) + len(self.maxima))]
@@ -104,7 +130,39 @@ class Scheme:
         nodes = {node: j for j, node in enumerate(walk(target.graph for target in self.targets))}
         lines = [(n.op, str(n.value), n.width, [nodes[arg] for arg in n.args]) for n in nodes]
         names = [str(metric) for metric in self.request.metrics]
-        return hashlib.sha256(repr((lines, names)).encode()).hexdigest()
+        return hashlib.sha256(
+            repr((lines, names, self.request.units, self.request.paired)).encode()
+        ).hexdigest()
+
+    def _moments(self) -> Moments:
+        """Those that the variances need, and the intervals of the scores and their differences."""
+        needs = [(smooth.varying, (2, 3)) for smooth in self.smooth if smooth]
+        count = len(self.request.metrics)
+        for position, smooth in enumerate(self.smooth[count:] if self.request.paired else ()):
+            if smooth and (baseline := self.smooth[position % count]):
+                slopes = (dict.fromkeys(s.varying, 1) for s in (smooth, baseline))
+                needs.append((list(difference(*slopes)), (2,)))
+        spread = (node.args[0] for statistics, _ in needs for node in statistics)
+        variables = list(dict.fromkeys([*self._arguments("variance"), *spread]))
+        if self.request.units == "clusters":  # a cluster's own sums are all that is needed
+            return Moments(variables)
+        return Moments(
+            variables, (t for s, powers in needs for t in terms_for(s, variables, powers))
+        )
+
+    def statistic_values(self, known: Mapping[str, Any]) -> dict[Node, Any]:
+        """The means, variances and count, from a state's totals."""
+        nodes, function = self._statistic_function
+        return dict(zip(nodes, function(known), strict=True))
+
+    @cached_property
+    def _statistic_function(self) -> tuple[list[Node], ArrayFunction]:
+        nodes = [node for node in self.statistics if node.op in ("mean", "variance", "count")]
+        return nodes, compile_graph([self._from_totals(node) for node in nodes])
+
+    @staticmethod
+    def is_proportion(mean: Node) -> bool:
+        return mean.args[0].op == "where" and mean.args[0].args[1:] == (ONE, ZERO)
 
     def _arguments(self, *ops: str) -> list[Node]:
         return list(dict.fromkeys(node.args[0] for node in self.statistics if node.op in ops))

@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lossmith.core.columns import Array
+from lossmith.core.groups import WHOLE, Cells, Key, distinct, joined
 from lossmith.core.labels import Labels, check_negatives, check_same_order, listed
 from lossmith.core.scheme import Scheme
-from lossmith.errors import InfiniteLossWarning, InputError, UndefinedMetricWarning, count_of
+from lossmith.core.summaries import Outcome
+from lossmith.core.totals import Totals
+from lossmith.errors import InfiniteLossWarning, InputError, count_of
 
 
 class Score(NamedTuple):
-    value: Any  # a float, or an array with one for each output
-    warning: Warning | None = None
+    """One target's results, with a last axis for the cells."""
+
+    values: Array
+    undefined: Sequence[tuple[Any, str]]  # masks of cells that may be NaN, each with its reason
+    outcomes: Sequence[Outcome | None] = ()  # if it is made from a summary
 
 
 @dataclass(slots=True)
@@ -24,125 +32,125 @@ class State:
     """Never changed once made, so a failure cannot leave one half updated."""
 
     scheme: Scheme
-    totals: list[Any]
-    centres: list[Any]
+    totals: Totals
     rows: int  # all that were seen, whether or not they count
     omitted: int = 0
     scale: float = 1.0  # a power of two that the weights were multiplied by, to stay in range
+    cells: Cells = WHOLE
+    summaries: Mapping[Key, Sequence[Any]] = field(default_factory=dict)  # where any row counts
     infinite: Counter[int] | None = None  # how many rows made each target infinite
     negatives: frozenset[tuple[int, Hashable]] = frozenset()  # by reader
-    summaries: Sequence[Any] = ()  # none if no row counts
     headers: Labels | None = None  # the names of the outputs, if they have any
-
-    @property
-    def count(self) -> int:
-        """The rows that count: those not omitted, and of some weight."""
-        return int(self.totals[0])
-
-    def _check_labels(self) -> None:
-        for position, reader in enumerate(self.scheme.request.readers):
-            labels = [label for owner, label in self.negatives if owner == position]
-            check_negatives(labels, reader.pos_label, "The truth")
 
     @np.errstate(all="ignore")
     def merge(self, other: State) -> State:
         """The state of this one's rows and the other's."""
-        _check_alike(self.scheme, other.scheme)
-        moments, sums = self.scheme.moments, len(self.scheme.weight_powers)
-        scale = min((s.scale for s in (self, other) if s.count), default=1.0)
-        a, b = self._rescaled(scale), other._rescaled(scale)
-        share = np.nan_to_num(b[1] / (a[1] + b[1]))
-        mine, theirs = moments.means(self.centres, a), moments.means(other.centres, b)
-        centres = [
-            np.where(share == 1, y, x + share * (y - x))[()]
-            for x, y in zip(mine, theirs, strict=True)
-        ]
-        a, b = moments.moved(a, self.centres, centres), moments.moved(b, other.centres, centres)
+        scheme = self.scheme
+        _check_alike(self, other)
+        scale = min((s.scale for s in (self, other) if s.totals.count.any()), default=1.0)
+        a, b = (s.totals.rescaled(scheme, scale / s.scale) for s in (self, other))
+        cells, places = distinct(joined(self.cells, other.cells))
+        summaries = {**self.summaries, **other.summaries}
+        for key in self.summaries.keys() & other.summaries.keys():
+            summaries[key] = _merged(self.summaries[key], other.summaries[key])
         merged = State(
-            self.scheme,
-            [*map(np.add, a[:sums], b[:sums]), *map(np.maximum, a[sums:], b[sums:])],
-            centres,
+            scheme,
+            a.beside(b).pooled(scheme, places, len(cells.segment)),
             self.rows + other.rows,
             self.omitted + other.omitted,
             scale,
+            cells,
+            summaries,
             (self.infinite or Counter()) + (other.infinite or Counter()),
             self.negatives | other.negatives,
-            [x.merge(y) for x, y in zip(self.summaries, other.summaries, strict=False)]
-            or self.summaries
-            or other.summaries,
             self.headers or other.headers,
         )
-        check_same_order("Earlier rows", self.headers, "later ones", other.headers)
-        if not merged.infinite and not all(
-            np.isfinite(x).all() for x in merged.totals[len(moments.slots) : sums]
-        ):
-            raise InputError(
-                "A sum over the rows overflows float64. Change the units of the values."
-            )
-        merged._check_labels()
+        sums = merged.totals.values[len(scheme.moments.slots) : len(scheme.weight_powers)]
+        if not merged.infinite and not all(np.isfinite(x).all() for x in sums):
+            raise InputError("A sum over the rows overflows float64. Change the values' units.")
+        for position, reader in enumerate(scheme.request.readers):
+            labels = [label for owner, label in merged.negatives if owner == position]
+            check_negatives(labels, reader.pos_label, "The truth")
         return merged
 
-    def _rescaled(self, scale: float) -> list[Any]:
-        totals, ratio = list(self.totals), np.float64(scale) / self.scale
-        if ratio != 1 and self.count:
-            for slot, power in enumerate(self.scheme.weight_powers):
-                totals[slot] = totals[slot] * ratio**power
-        return totals
+    def overall(self) -> State:
+        """With all the segments as one."""
+        summaries = {(): reduce(_merged, self.summaries.values())} if self.summaries else {}
+        cells = self.cells._replace(keys=[()], segment=0 * self.cells.segment)
+        return replace(self._regrouped(cells), summaries=summaries)
+
+    def by_segment(self) -> State:
+        """With one cell for each segment, in the order of the keys."""
+        return self._regrouped(self.cells._replace(cluster=None))
+
+    def _regrouped(self, cells: Cells) -> State:
+        cells, places = distinct(cells)
+        totals = self.totals.take(slice(None)).pooled(self.scheme, places, len(cells.segment))
+        return replace(self, totals=totals, cells=cells)
 
     def check_has_rows(self) -> None:
-        if self.omitted == self.rows:
-            raise InputError(f"No rows are left: all {self.rows:,} have a missing value.")
-        if not self.totals[0]:
-            raise InputError("The weights sum to zero: sample_weight must be above 0 in some row.")
+        check_has_rows(self.rows, self.omitted, self.totals.values[0])
+
+    def known(self) -> dict[str, Any]:
+        """The totals, by the names that the scheme's functions use."""
+        return dict(zip(self.scheme.total_names, self.totals.values, strict=True), scale=self.scale)
 
     def scores(self) -> list[Score]:
-        """A score for each target. The caller silences NumPy's floating-point warnings."""
-        self.check_has_rows()
-        scheme = self.scheme
-        known = dict(zip(scheme.total_names, self.totals, strict=True), scale=self.scale)
-        outcomes = [
-            node.value.finish(
-                self.summaries[scheme.summaries.index((node.value.kind, node.args))],
-                *node.value.options,
-            )
-            for node in scheme.recipes
-        ]
-        for j, outcome in enumerate(outcomes):
-            known[f"outcome{j}"] = np.array(outcome.value, float).reshape(-1, 1)
+        """Each target's score, in a state of one cell a segment. The caller silences NumPy."""
+        scheme, known = self.scheme, self.known()
+        outcomes = [self._outcomes(node) for node in scheme.recipes]
+        for j, each in enumerate(outcomes):
+            values = np.broadcast_arrays(*(np.ravel(x.value if x else np.nan) for x in each))
+            known[f"outcome{j}"] = np.array(values, float).T
         results = scheme.finish(known)
         scores = []
         for position, target in enumerate(scheme.targets):
-            result = results[position]
-            value = np.ravel(result) if target.metric.has_several_values else result.item()
-            reasons = [outcomes[j].undefined for j in scheme.outcomes[position]]
+            undefined: list[tuple[Any, str]] = []
+            each = outcomes[scheme.outcomes[position][0]] if scheme.outcomes[position] else []
+            for reason in dict.fromkeys(x.undefined for x in each if x and x.undefined):
+                undefined.append(
+                    (np.array([bool(x and x.undefined == reason) for x in each]), reason)
+                )
             for guard, slot in scheme.guards[position]:
-                if not results[slot].any():
-                    continue
-                if guard.op == "refuse_if":
-                    raise InputError(f"{target.metric} cannot be computed: {guard.value}.")
-                reasons.append(guard.value)
-            warning: Warning | None = None
-            if any(reasons) and np.isnan(value).any():
-                reason = [*filter(None, reasons)][-1]
-                warning = UndefinedMetricWarning(f"{target.metric} is undefined: {reason}.")
-            if self.infinite and self.infinite[position]:
-                warning = infinite_loss(str(target.metric), self.infinite[position])
-            scores.append(Score(value, warning))
+                if results[slot].any():
+                    if guard.op == "refuse_if":
+                        raise InputError(f"{target.metric} cannot be computed: {guard.value}.")
+                    undefined.append((np.atleast_2d(results[slot]).any(axis=0), guard.value))
+            scores.append(Score(results[position], undefined[::-1], each))
         return scores
+
+    def _outcomes(self, node: Any) -> list[Outcome | None]:
+        recipe, at = node.value, self.scheme.summaries.index((node.value.kind, node.args))
+        kept = (self.summaries.get(key) for key in self.cells.keys)
+        return [recipe.finish(each[at], *recipe.options) if each else None for each in kept]
+
+
+def check_has_rows(rows: int, omitted: int, counted: Any) -> None:
+    if omitted == rows:
+        raise InputError(f"No rows are left: all {rows:,} have a missing value.")
+    if not (counted.any() if counted.ndim else counted):
+        raise InputError("The weights sum to zero: sample_weight must be above 0 in some row.")
 
 
 def infinite_loss(metric: str, rows: int) -> Warning:
     return InfiniteLossWarning(f"{metric} is infinite in {count_of(rows)}.")
 
 
-def _check_alike(a: Scheme, b: Scheme) -> None:
-    if a is b:
+def _merged(a: Sequence[Any], b: Sequence[Any]) -> Sequence[Any]:
+    return [x.merge(y) for x, y in zip(a, b, strict=True)]
+
+
+def _check_alike(a: State, b: State) -> None:
+    check_same_order("Earlier rows", a.headers, "later ones", b.headers)
+    if len({(len(s.cells.keys[0]), s.cells.cluster is None) for s in (a, b)}) > 1:
+        raise InputError("Cannot combine rows of which only some have the same by= or cluster=.")
+    if a.scheme is b.scheme:
         return
-    for mine, theirs in zip(a.shapes, b.shapes, strict=False):
+    for mine, theirs in zip(a.scheme.shapes, b.scheme.shapes, strict=False):
         if mine != theirs:
             first, second = (
                 listed(s.classes) if s.classes else s.width or 1 for s in (mine, theirs)
             )
             raise InputError(f"Cannot combine rows whose columns differ: {first}, and {second}.")
-    if a.fingerprint != b.fingerprint:
+    if a.scheme.fingerprint != b.scheme.fingerprint:
         raise InputError("Cannot combine the scores of different metrics, formulas or options.")

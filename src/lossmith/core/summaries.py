@@ -24,6 +24,7 @@ class Sample(NamedTuple):
     arrays: Sequence[Array]
     weights: Array | None
     labels: Sequence[Labels | None]  # for each array that holds positions in a tuple of labels
+    clusters: Array | None = None  # a number for each row's cluster, or its place in time
 
 
 class Summary(Protocol):
@@ -176,6 +177,21 @@ class Confusion:
         return type(self)(
             self.classes if same else in_order({*self.classes, *other.classes}), cells
         )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The samples themselves, for the intervals that need to pair rows or to group them."""
+
+    samples: tuple[Sample, ...]
+
+    @classmethod
+    def collect(cls, sample: Sample) -> Self:
+        weights = None if sample.weights is None else sample.weights.copy()
+        return cls((sample._replace(arrays=[x.copy() for x in sample.arrays], weights=weights),))
+
+    def merge(self, other: Self) -> Self:
+        return type(self)(self.samples + other.samples)
 
 
 @dataclass(frozen=True)

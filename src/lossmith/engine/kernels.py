@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lossmith.engine.compiler import ArrayType, load_kernel
 from lossmith.engine.graph import Node
 from lossmith.engine.lanes import LANES
-from lossmith.engine.printer import BLOCK, print_kernel
+from lossmith.engine.printer import BLOCK, print_grouped_kernel, print_kernel
 from lossmith.engine.threads import run_shared, thread_count
 
 Array = NDArray[Any]
@@ -22,6 +22,7 @@ Array = NDArray[Any]
 _READABLE = frozenset(map(np.dtype, "df?bBhHiIlLqQ"))
 _CELLS_A_THREAD = 100_000  # with fewer, waking a thread costs more than it saves
 _CONVERTED_CELLS = 1 << 19  # at a time, where a dtype is not one that kernels read
+_ROWS_A_GROUP = 1024  # in a task, so that its table is small beside its rows
 _WORKSPACE: tuple[ArrayType, ...] = (
     ("f8", 1, "C"),  # scalars
     ("f8", 2, "C"),  # columns
@@ -77,6 +78,42 @@ class KernelBackEnd:
         shared = scalars, columns, totals, _tasks(-(-rows // BLOCK), threads), np.zeros(1, np.int64)
         scratch = self.listing.scratch * self.width * LANES
         run_shared(lambda: kernel(*arrays, *shared, np.empty(scratch), rows), threads)
+
+
+class GroupedKernel:
+    """The same for totals by group. Its tasks are fixed, so threads change no result."""
+
+    lanes = LANES
+
+    def __init__(self, sums: Sequence[Node], maxima: Sequence[Node]) -> None:
+        self.sums = len(sums)
+        self.listing, (*self.places, self.length) = print_grouped_kernel(sums, maxima)
+        self.width = max(1, *(n.width for n in [*self.listing.inputs, *self.listing.columns]), 0)
+
+    def __call__(
+        self, values: Mapping[str, Any], groups: Array, size: int, rows: int
+    ) -> list[Array]:
+        listing, blocks = self.listing, -(-rows // BLOCK)
+        inputs = [values[node.value] for node in listing.inputs]
+        inputs = [x if x.dtype in _READABLE else x.astype(float) for x in inputs]
+        edges = np.r_[np.arange(0, blocks, max(4, size * _ROWS_A_GROUP // BLOCK)), blocks]
+        first_maximum = [*self.places, self.length][self.sums]
+        tables = np.zeros((len(edges) - 1, size, self.length))
+        tables[..., first_maximum:] = -np.inf
+        arrays = [*inputs, groups if groups.dtype in _READABLE else groups.astype(np.int64)]
+        kernel = load_kernel(listing.source, (*map(_type, arrays), ("d", 3, "C"), *_WORKSPACE))
+        shared = (
+            _numbers(listing.scalars, values),
+            _numbers(listing.columns, values).reshape(-1, self.width),
+            np.empty((0, self.width, 0)),
+            edges.astype(np.int64),
+            np.zeros(1, np.int64),
+        )
+        scratch = listing.scratch * self.width * LANES
+        threads = min(len(tables), thread_count())
+        run_shared(lambda: kernel(*arrays, tables, *shared, np.empty(scratch), rows), threads)
+        table = np.hstack([tables[..., :first_maximum].sum(0), tables[..., first_maximum:].max(0)])
+        return list(np.ascontiguousarray(table.T[self.places]))
 
 
 @lru_cache(maxsize=64)

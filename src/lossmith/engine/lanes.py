@@ -167,6 +167,7 @@ def _register(name: str, result: Any, emit: Callable[..., Any], arity: int) -> N
         lambda _, a, b: (result(a, b), emit),
         lambda _, a, b, c: (result(a, b, c), emit),
         lambda _, a, b, c, d: (result(a, b, c, d), emit),
+        lambda _, a, b, c, d, e: (result(a, b, c, d, e), emit),
     )
     INTRINSICS[name] = intrinsic(typers[arity - 1])
 
@@ -227,6 +228,36 @@ def store(array: _Array, row: Any, column: Any, value: Any) -> None:
             builder.store(builder.extract_element(held, _I32(lane)), cell, align=1)
 
 
+def _scatter(name: str, combine: Callable[[Vector, Vector], Vector]) -> None:
+    """``name(table, groups, row, place, totals)`` folds a tuple of vectors into a table.
+
+    Each row's totals go side by side, into the table's row for its group, from `place` on.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        table, groups = (_Array(context, builder, signature.args[j], args[j]) for j in (0, 1))
+        vectors = cgutils.unpack_tuple(builder, args[4])
+        count = len(vectors)
+        while len(vectors) > 1:  # a transposition, by perfect shuffles
+            half, size = len(vectors) // 2, vectors[0].type.count
+            order = ir.VectorType(_I32, 2 * size)([k // 2 + k % 2 * size for k in range(2 * size)])
+            vectors = [
+                builder.shuffle_vector(vectors[j], vectors[half + j], order) for j in range(half)
+            ]
+        for lane in range(LANES):
+            group = builder.load(groups.at(builder.add(args[2], args[2].type(lane))), align=1)
+            widen = builder.sext if groups.dtype.signed else builder.zext
+            pick = ir.VectorType(_I32, count)(list(range(lane * count, (lane + 1) * count)))
+            own = builder.shuffle_vector(vectors[0], vectors[0], pick)
+            start = builder.gep(table.at(widen(group, args[2].type)), [args[3]])
+            pointer = builder.bitcast(start, own.type.as_pointer())
+            held = Vector(builder, builder.load(pointer, align=8))
+            builder.store(combine(held, Vector(builder, own)).value, pointer, align=8)
+        return context.get_dummy_value()
+
+    _register(name, types.none, emit, 5)
+
+
 @_memory_operation(types.intp)
 def claim(counter: _Array) -> Any:
     """The next number that no other thread has had."""
@@ -265,6 +296,8 @@ def add_up_product(total: Vector, a: Vector, b: Vector) -> Vector:
     return total
 
 
+_scatter("add_to_groups", Vector.__add__)
+_scatter("raise_in_groups", _larger)
 operation(NUMBERS, "splat")(lambda x: _splat(x, LANES))
 operation(MASK, "splat_mask")(lambda x: _splat(x, LANES))
 operation(TOTAL, "new_total")(lambda x: _splat(x, LANES // 2))

@@ -16,6 +16,7 @@ from lossmith.engine.graph import ROW_REDUCTIONS, Node, walk
 
 BLOCK = 8192  # rows behind each partial total
 
+_SCATTERED = 8  # totals that go into a table as one vector
 _LITERALS = (0.0, 1.0, -1.0, 2.0, 0.5)
 _WORTH_KEEPING = frozenset({"input", "exp", "expm1", "log", "log1p", "pow", "sqrt", "div"})
 
@@ -33,6 +34,15 @@ class Listing:
 
 def print_kernel(sums: Sequence[Node], maxima: Sequence[Node], stores: Sequence[Node]) -> Listing:
     return _Printer(sums, maxima, stores).listing()
+
+
+def print_grouped_kernel(sums: Sequence[Node], maxima: Sequence[Node]) -> tuple[Listing, list[int]]:
+    """Also gives where each total stands in a group's row of the table, and that row's length.
+
+    This kernel has ``groups, tables`` in place of the outputs. Each task fills a table of its own.
+    """
+    printer = _GroupedPrinter(sums, maxima, ())
+    return printer.listing(), printer.places
 
 
 class _Printer:
@@ -56,7 +66,7 @@ class _Printer:
 
     def listing(self) -> Listing:
         arrays = [f"x{j}" for j in range(len(self.inputs))]
-        arrays += [f"out{j}" for j in range(len(self.stores))]
+        arrays += self.outputs()
         places = {j: self.new_place() for j, node in enumerate(self.totals) if node.width}
         arguments = ", ".join([*arrays, "scalars, columns, totals, edges, counter, scratch, rows"])
         with self.block(f"def kernel({arguments}):"):
@@ -70,6 +80,9 @@ class _Printer:
                     self.one_block(places)
                 self.say("task = claim(counter)")
         return Listing("\n".join(self.lines), self.inputs, self.scalars, self.columns, self.slots)
+
+    def outputs(self) -> list[str]:
+        return [f"out{j}" for j in range(len(self.stores))]
 
     def one_block(self, places: dict[int, str]) -> None:
         self.start_totals(places)
@@ -181,3 +194,38 @@ class _Printer:
         if node in self.scalars:
             return f"splat(scalars[{self.scalars.index(node)}])"
         return f"splat{'_mask' * node.is_mask}({node.value!r})"
+
+
+class _GroupedPrinter(_Printer):
+    places: list[int]
+
+    def outputs(self) -> list[str]:
+        return ["groups", "tables"]
+
+    def start_totals(self, places: dict[int, str]) -> None:
+        self.say("table = tables[task]")
+
+    def finish_totals(self, places: dict[int, str]) -> None:
+        pass
+
+    def sinks(self, is_due: Callable[[Node], bool], places: dict[int, str]) -> None:
+        if not is_due(self.totals[0]):
+            return
+        self.places, start = [], 0
+        kinds = {
+            "add_to_groups": self.totals[: self.sums],
+            "raise_in_groups": self.totals[self.sums :],
+        }
+        for combine, nodes in kinds.items():
+            for at in range(0, len(nodes), _SCATTERED):
+                some = nodes[at : at + _SCATTERED]
+                names = [
+                    f"op_where({name}, splat(1.0), splat(0.0))" if node.is_mask else name
+                    for node, name in zip(some, self.compute(some), strict=True)
+                ]
+                size = 1 << (len(some) - 1).bit_length()
+                padded = ", ".join(names + names[:1] * (size - len(some)))
+                self.say(f"{combine}(table, groups, row, {start}, ({padded},))")
+                self.places += range(start, start + len(some))
+                start += size
+        self.places.append(start)

@@ -45,11 +45,15 @@ class Program:
         compiled: bool = True,
     ) -> None:
         outputs = lower(simplify([*sums, *maxima, *stores]))
-        # The sum of a constant, such as the weight of unweighted rows, needs no pass.
-        self._constants = [
-            (j, np.float64(n.value)) for j, n in enumerate(outputs[: len(sums)]) if n.op == "const"
+        # The sum of a constant, such as the weight of unweighted rows, needs no pass. Nor does
+        # a sum that is asked for twice need two.
+        wanted = outputs[: len(sums)]
+        self.sums = list(dict.fromkeys(node for node in wanted if node.op != "const"))
+        self._repeats = [
+            (j, np.float64(n.value) if n.op == "const" else wanted.index(n))
+            for j, n in enumerate(wanted)
+            if n.op == "const" or wanted.index(n) < j
         ]
-        self.sums = [node for node in outputs[: len(sums)] if node.op != "const"]
         self.maxima = outputs[len(sums) : len(sums) + len(maxima)]
         self.stores = outputs[len(sums) + len(maxima) :]
         nodes = walk(outputs)
@@ -72,8 +76,8 @@ class Program:
             totals = self._in_parts(values, rows, out, 0)
         else:
             totals = self._run_arrays(values, rows, out)
-        for position, value in self._constants:
-            totals.insert(position, value * rows)
+        for position, known in self._repeats:
+            totals.insert(position, totals[known] if isinstance(known, int) else known * rows)
         return totals
 
     def _in_parts(

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from lossmith.core.batch import Batch
-from lossmith.core.columns import as_column
-from lossmith.core.metric import NanPolicy, omitted_note
+from lossmith.core.columns import Column, as_column, as_labels
+from lossmith.core.metric import NanPolicy
 from lossmith.core.plan import fold, omits
+from lossmith.core.readers import Reader
 from lossmith.core.scheme import Request
 from lossmith.core.state import State
 from lossmith.errors import InputError
-from lossmith.evaluation.selection import Metrics, names_of, preset_for, select
-from lossmith.report import Report, Row
+from lossmith.evaluation.selection import Metrics, preset_for, select
+from lossmith.evaluation.tabulate import Tables
+from lossmith.report import Comparison, Report
 
 
 class Accumulator:
@@ -27,6 +30,8 @@ class Accumulator:
     >>> running.result()["mae"]
     2.0
     """
+
+    _paired = False
 
     def __init__(
         self,
@@ -47,22 +52,44 @@ class Accumulator:
         self._models: tuple[str, ...] = ()
         self._state: State | None = None
 
-    def update(self, y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> None:
+    @property
+    def readers(self) -> list[Reader]:
+        """How the metrics read their input. Until a preset is chosen, in the most lenient way."""
+        return [metric.reader for metric in self.metrics or select("accuracy", self._options)]
+
+    def update(
+        self,
+        y_true: Any,
+        y_pred: Any,
+        *,
+        sample_weight: Any = None,
+        by: Any = None,
+        cluster: Any = None,
+    ) -> None:
         """Add a batch. `y_pred` may be a dict of models. After an error, nothing has changed."""
         models = models_in(y_pred, "y_pred")
         if set(models) == set(self._models):
             models = {name: models[name] for name in self._models}
         names = [f"y_pred[{m!r}]" for m in models] if isinstance(y_pred, Mapping) else ["y_pred"]
-        predictions = list(map(as_column, models.values(), names))
-        weight = None if sample_weight is None else as_column(sample_weight, "sample_weight")
-        self.add(Batch(as_column(y_true, "y_true"), predictions, weight), tuple(models))
+        batch = Batch(
+            as_column(y_true, "y_true"),
+            list(map(as_column, models.values(), names)),
+            None if sample_weight is None else as_column(sample_weight, "sample_weight"),
+            by=[as_labels(column, "by") for column in _columns_in(by)],
+            cluster=None if cluster is None else as_labels(cluster, "cluster"),
+        )
+        self.add(batch, tuple(models))
 
     @np.errstate(all="ignore")
     def add(self, batch: Batch, models: tuple[str, ...]) -> None:
         """`update`, for a batch that has been read already."""
         if len(batch):
             metrics = self.metrics or select(preset_for(batch, self._options), self._options)
-            self._absorb(fold(Request(metrics, len(models)), batch, self.nan_policy), models)
+            if self.ci is None:
+                batch = replace(batch, cluster=None)
+            units: Any = self.ci and ("clusters" if batch.cluster else "rows")
+            request = Request(metrics, len(models), units=units, paired=self._paired)
+            self._absorb(fold(request, batch, self.nan_policy), models)
 
     def merge(self, other: Accumulator) -> Self:
         """Add the rows that another accumulator has seen, and return this one."""
@@ -88,17 +115,48 @@ class Accumulator:
     @np.errstate(all="ignore")
     def result(self) -> Report:
         """The report for all the rows so far. More can still be added."""
-        state = self._state
-        if state is None:
+        return self._tables().report(self.ci)
+
+    def _tables(self, *, time_ordered: bool = False) -> Tables:
+        if self._state is None:
             raise InputError("The input is empty: there are no rows to score.")
-        rows, notes = [], [omitted_note(state.omitted)] if state.omitted else []
-        names = names_of(self.metrics) * len(self._models)
-        for target, name, score in zip(state.scheme.targets, names, state.scores(), strict=True):
-            model = self._models[target.model]
-            rows.append(Row(model, None, name, score.value, None, None, state.count))
-            if score.warning:
-                notes.append(f"{model}: " * (len(self._models) > 1) + str(score.warning))
-        return Report(rows, notes)
+        return Tables(self._state, self._models, time_ordered=time_ordered)
+
+
+class PairedAccumulator(Accumulator):
+    """Also keeps what it takes to compare each model with the first."""
+
+    _paired = True
+    time_ordered = False
+
+    def add(self, batch: Batch, models: tuple[str, ...]) -> None:
+        if self.time_ordered:  # each row is a cluster, numbered by its place in time
+            times = np.arange(len(batch)) + (self._state.rows if self._state else 0)
+            batch = replace(batch, cluster=Column("time", times))
+        super().add(batch, models)
+
+    @np.errstate(all="ignore")
+    def comparison(self) -> Comparison:
+        assert self.ci
+        return self._tables(time_ordered=self.time_ordered).comparison(self.ci)
+
+
+def _columns_in(by: Any) -> Sequence[Any]:
+    """One column, or several as a list, a dict, a frame or a 2-D array."""
+    if isinstance(by, Mapping):
+        return list(by.values())
+    if hasattr(by, "columns"):
+        return [by[name] for name in getattr(by, "column_names", by.columns)]
+    if isinstance(by, np.ndarray) and by.ndim == 2:
+        return list(by.T)
+    if (
+        isinstance(by, list | tuple)
+        and by
+        and not isinstance(by[0], str | tuple)
+        and hasattr(by[0], "__len__")
+    ):
+        return by
+    return [] if by is None else [by]
 
 
 def models_in(y_pred: Any, name: str) -> dict[str, Any]:

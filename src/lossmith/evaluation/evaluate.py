@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from lossmith.catalog.decisions import accuracy
 from lossmith.core.metric import NanPolicy
 from lossmith.evaluation.accumulator import Accumulator, models_in
 from lossmith.evaluation.selection import Metrics
@@ -17,6 +16,8 @@ def evaluate(
     *,
     data: Any = None,
     sample_weight: Any = None,
+    by: Any = None,
+    cluster: Any = None,
     ci: float | None = 0.95,
     nan_policy: NanPolicy = "raise",
     pos_label: Hashable = None,
@@ -33,7 +34,9 @@ def evaluate(
             By default, the preset that suits the type of the truth.
         data: A path, a list of paths, or a pandas, Polars or Arrow frame.
         sample_weight: A weight for each row, or a column's name.
-        ci: The level of the intervals.
+        by: Labels, or several columns of them, that each get their own rows in the report.
+        cluster: Labels, such as customers or days, within which rows may be correlated.
+        ci: The level of the intervals, or None for none.
         nan_policy: ``"omit"`` leaves out, for all models, each row with a missing value.
         pos_label: The class that one prediction a row is for.
         labels: The class of each column of the predictions.
@@ -46,17 +49,19 @@ def evaluate(
     running = Accumulator(
         metrics, ci=ci, nan_policy=nan_policy, pos_label=pos_label, labels=labels, raw=raw
     )
-    if data is None:
-        running.update(y_true, y_pred, sample_weight=sample_weight)
-        return running.result()
+    feed(running, y_true, y_pred, data, sample_weight=sample_weight, by=by, cluster=cluster)
+    return running.result()
 
-    from lossmith.evaluation.tables import column_names, read_batches
+
+def feed(running: Accumulator, y_true: Any, y_pred: Any, data: Any, **others: Any) -> None:
+    """Add arrays, or columns of `data`. The others are `sample_weight`, `by` and `cluster`."""
+    if data is None:
+        running.update(y_true, y_pred, **others)
+        return
+
+    from lossmith.evaluation.tables import Selection, column_names
 
     name = "" if isinstance(y_pred, Mapping) else ",".join(column_names(y_pred, "y_pred"))
-    models = models_in(y_pred, name)
-    readers = [metric.reader for metric in running.metrics] or [
-        accuracy.with_params(pos_label=pos_label, labels=labels).reader
-    ]
-    for batch in read_batches(data, y_true, models, sample_weight, readers):
-        running.add(batch, tuple(models))
-    return running.result()
+    selection = Selection(y_true, models_in(y_pred, name), running.readers, **others)
+    for batch in selection.batches(data):
+        running.add(batch, selection.models)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from lossmith.core.batch import Batch
-from lossmith.core.columns import Column, Stack, as_column
+from lossmith.core.columns import Column, Stack, as_column, as_labels
 from lossmith.core.labels import is_text
 from lossmith.core.readers import Reader
 from lossmith.errors import InputError
@@ -22,24 +22,55 @@ def column_names(names: Any, argument: str) -> list[str]:
     return list(listed)
 
 
-def read_batches(
-    data: Any, truth: Any, models: Mapping[str, Any], weight: Any, readers: Sequence[Reader]
-) -> Iterator[Batch]:
-    truths = column_names(truth, "y_true")
-    predictions = [column_names(names, "y_pred") for names in models.values()]
-    weights = [] if weight is None else column_names(weight, "sample_weight")
-    roles: dict[str, Role] = dict.fromkeys(truths, _truth_role(truths, predictions[0], readers))
-    may_be_labels = all(reader.kind in ("decisions", "any") for reader in readers)
-    for names in predictions:
-        is_label = may_be_labels and len(names) == 1
-        roles |= dict.fromkeys(names, "either" if is_label else "number")
-    roles |= dict.fromkeys(weights, "number")
-    for chunk in read_chunks(data, roles):
-        yield Batch(
-            _column(chunk, truths),
-            [_column(chunk, names) for names in predictions],
-            _column(chunk, weights) if weights else None,
+class Selection:
+    """Which columns are the truth, the predictions and the rest, and how each is to be read."""
+
+    def __init__(
+        self,
+        truth: Any,
+        models: Mapping[str, Any],
+        readers: Sequence[Reader],
+        sample_weight: Any = None,
+        by: Any = None,
+        cluster: Any = None,
+    ) -> None:
+        self.models, self.truths = tuple(models), column_names(truth, "y_true")
+        self.predictions = [column_names(names, "y_pred") for names in models.values()]
+        self.weights, self.by, self.clusters = (
+            [] if names is None else column_names(names, argument)
+            for names, argument in (
+                (sample_weight, "sample_weight"),
+                (by, "by"),
+                (cluster, "cluster"),
+            )
+        )
+        if len(self.clusters) > 1:
+            raise InputError("cluster= takes one column.")
+        self.roles: dict[str, Role] = dict.fromkeys([*self.by, *self.clusters], "label")
+        self.roles |= dict.fromkeys(
+            self.truths, _truth_role(self.truths, self.predictions[0], readers)
+        )
+        may_be_labels = all(reader.kind in ("decisions", "any") for reader in readers)
+        for names in self.predictions:
+            is_label = may_be_labels and len(names) == 1
+            self.roles |= dict.fromkeys(names, "either" if is_label else "number")
+        self.roles |= dict.fromkeys(self.weights, "number")
+
+    def batches(self, data: Any) -> Iterator[Batch]:
+        return map(self.batch, read_chunks(data, self.roles))
+
+    def batch(self, chunk: Chunk) -> Batch:
+        by, clusters = (
+            [as_labels(chunk.columns[name], f"Column {name!r}") for name in names]
+            for names in (self.by, self.clusters)
+        )
+        return Batch(
+            _column(chunk, self.truths),
+            [_column(chunk, names) for names in self.predictions],
+            _column(chunk, self.weights) if self.weights else None,
             chunk.locate,
+            by,
+            clusters[0] if clusters else None,
         )
 
 

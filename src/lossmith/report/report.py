@@ -2,18 +2,18 @@
 
 import json
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
 from lossmith.errors import did_you_mean
-from lossmith.report.rows import Row
+from lossmith.report.rows import Difference, Row
+
+R = TypeVar("R", Row, Difference)
 
 
 @dataclass(frozen=True)
-class Report:
-    """``report["mae"]`` is an overall value; with several models, ``report["new", "mae"]``."""
-
-    rows: list[Row]
+class Table(Generic[R]):
+    rows: list[R]
     notes: list[str]
 
     def __getitem__(self, key: Any) -> float:
@@ -45,6 +45,13 @@ class Report:
 
         bounds = {"low": pl.Float64, "high": pl.Float64}
         return pl.DataFrame(list(map(dict, self.rows)), schema_overrides=bounds)
+
+
+@dataclass(frozen=True)
+class Report(Table[Row]):
+    """``report["mae"]`` is an overall value; with several models, ``report["new", "mae"]``."""
+
+    level: float | None = field(default=None, kw_only=True)  # of the intervals
 
 
 def _jsonable(value: Any) -> Any:

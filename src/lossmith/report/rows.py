@@ -5,6 +5,22 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 
+class _Missing(str):
+    """Equal to itself alone, so that it is never taken for a label that is spelt the same."""
+
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Missing)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+MISSING = _Missing("(missing)")
+"""The group of the rows that have no label."""
+
+
 @dataclass(frozen=True)
 class Record(Mapping[str, Any]):
     """Fields that read as attributes or as keys."""
@@ -30,3 +46,26 @@ class Row(Record):
     low: float | None
     high: float | None
     n: int
+
+
+@dataclass(frozen=True)
+class Difference(Record):
+    """A model's value less the baseline's.
+
+    `p_holm` is adjusted for the other overall tests or, in a segment, for all those of segments.
+    """
+
+    model: str
+    baseline: str
+    group: Any
+    metric: str
+    difference: float
+    low: float | None
+    high: float | None
+    p_value: float | None
+    p_holm: float | None
+    n: int
+
+    @property
+    def value(self) -> float:
+        return self.difference

@@ -1,0 +1,81 @@
+"""Hand the rows of a checked batch to the summaries that need them, segment by segment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lossmith.core.checks import rows_where
+from lossmith.core.columns import Array
+from lossmith.core.groups import Cells, Key
+from lossmith.core.labels import Labels
+from lossmith.core.layout import Inputs
+from lossmith.core.readers import Reading
+from lossmith.core.scheme import Scheme, input_position
+from lossmith.core.summaries import Sample
+from lossmith.engine.algebra import simplify
+from lossmith.engine.graph import TRUE, Node, walk
+from lossmith.engine.program import Program, to_host
+
+
+class Collector:
+    def __init__(self, scheme: Scheme, inputs: Inputs) -> None:
+        self.summaries, self.counts = scheme.summaries, inputs.counts
+        self.sources: dict[Node, str | Program] = {}
+        for x in (x for _, args in self.summaries for x in args):
+            (node,) = simplify([inputs.concrete(x)])
+            # Equal rows must tie, and the two back ends can differ in the last bit of a softmax.
+            is_exact = not any(part.op == "log1p" for part in walk([node]))
+            self.sources[x] = (
+                node.value if node.op == "input" else Program(stores=[node], compiled=is_exact)
+            )
+
+    def __call__(
+        self,
+        values: dict[str, Any],
+        rows: int,
+        readings: Sequence[Reading],
+        cells: Cells,
+        places: Array | None,
+    ) -> dict[Key, list[Any]]:
+        arrays = {x: self._array(x, values, rows) for x in self.sources}
+        weights = np.asarray(to_host(values["w"]), float) if "w" in values else None
+        clusters = None if cells.cluster is None else cells.cluster[places]
+
+        def collect(chosen: Any) -> list[Any]:
+            some = {x: array[chosen] for x, array in arrays.items()}
+            shared = (None if x is None else x[chosen] for x in (weights, clusters))
+            w, c = shared
+            return [
+                kind.collect(
+                    Sample([some[x] for x in args], w, [_labels(x, readings) for x in args], c)
+                )
+                for kind, args in self.summaries
+            ]
+
+        kept = (
+            None if self.counts is TRUE else np.flatnonzero(rows_where(self.counts, values, rows))
+        )
+        if places is None:
+            return {(): collect(slice(None) if kept is None else kept)}
+        kept = np.arange(rows) if kept is None else kept
+        segments = cells.segment.astype(np.min_scalar_type(len(cells.keys)))[places[kept]]
+        parts = np.split(kept[segments.argsort(kind="stable")], np.bincount(segments).cumsum()[:-1])
+        return {
+            key: collect(part) for key, part in zip(cells.keys, parts, strict=False) if len(part)
+        }
+
+    def _array(self, x: Node, values: dict[str, Any], rows: int) -> Array:
+        source = self.sources[x]
+        if isinstance(source, str):
+            return to_host(values[source])
+        array = np.empty((rows, x.width) if x.width else rows)
+        source(values, rows, [array])
+        return array
+
+
+def _labels(x: Node, readings: Sequence[Reading]) -> Labels | None:
+    if x.op != "input":
+        return None
+    reader, position = input_position(x.value)
+    return readings[reader].labels[position] if readings[reader].labels else None

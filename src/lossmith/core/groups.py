@@ -1,0 +1,126 @@
+"""Sort rows into cells: one for each segment, or for each cluster within a segment."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lossmith.core.batch import Batch
+from lossmith.core.columns import Array, Column
+from lossmith.core.labels import in_order
+from lossmith.engine.program import to_host
+from lossmith.errors import InputError, count_of
+
+Key = tuple[Hashable, ...]  # a segment's label in each column; None where that is missing
+
+MOST_SEGMENTS = 1_000_000
+
+
+class Cells(NamedTuple):
+    """What each place along the last axis of a state's totals stands for."""
+
+    keys: Sequence[Key]
+    segment: Array  # a position in `keys`
+    cluster: Array | None = None  # a number that is the same for the cluster in every batch
+
+    def take(self, chosen: Array) -> Cells:
+        """Some of the cells, and only the keys that they use."""
+        used, segment = np.unique(self.segment[chosen], return_inverse=True)
+        cluster = None if self.cluster is None else self.cluster[chosen]
+        return Cells([self.keys[k] for k in used], segment, cluster)
+
+
+WHOLE = Cells([()], np.zeros(1, np.intp))
+
+
+def cells_of(batch: Batch) -> tuple[Cells, Array]:
+    """Cells for a batch, some of which may be empty, and each row's place among them."""
+    keys: list[Key] = [()]
+    codes = np.broadcast_to(np.intp(0), len(batch))
+    for position, column in enumerate(batch.by):
+        labels, own = _categories(column)
+        if position:
+            pairs, codes = np.unique(
+                codes.astype(np.int64) * len(labels) + own, return_inverse=True
+            )
+            keys = [(*keys[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs]
+        else:
+            keys, codes = [(label,) for label in labels], own
+        _check_size(keys)
+    if batch.cluster is None:
+        return Cells(keys, np.arange(len(keys))), codes
+    return distinct(Cells(keys, codes, _cluster_numbers(batch, batch.cluster)))
+
+
+def distinct(cells: Cells) -> tuple[Cells, Array]:
+    """The different cells, by segment and then cluster, and where each given one is among them."""
+    if cells.cluster is None:
+        segments, places = np.unique(cells.segment, return_inverse=True)
+        return Cells(cells.keys, segments), places
+    clusters, own = np.unique(cells.cluster, return_inverse=True)
+    if len(cells.keys) == 1:
+        return Cells(cells.keys, np.zeros(len(clusters), np.intp), clusters), own
+    pairs, places = np.unique(
+        cells.segment.astype(np.int64) * len(clusters) + own, return_inverse=True
+    )
+    return Cells(cells.keys, pairs // len(clusters), clusters[pairs % len(clusters)]), places
+
+
+def joined(a: Cells, b: Cells) -> Cells:
+    """The cells of one and then the other, over the keys of both."""
+    places = {key: k for k, key in enumerate(dict.fromkeys([*a.keys, *b.keys]))}
+    _check_size(places)
+    segment = np.concatenate([a.segment, np.array([places[key] for key in b.keys])[b.segment]])
+    cluster = None if a.cluster is None else np.concatenate([a.cluster, b.cluster])
+    return Cells(list(places), segment, cluster)
+
+
+def key_order(keys: Sequence[Key]) -> list[int]:
+    """Positions that sort the keys, with missing labels last."""
+    ranks = [
+        {label: rank for rank, label in enumerate([*in_order(set(labels) - {None}), None])}
+        for labels in zip(*keys, strict=True)
+    ]
+    return sorted(
+        range(len(keys)), key=lambda k: [r[x] for r, x in zip(ranks, keys[k], strict=True)]
+    )
+
+
+def _check_size(keys: Sequence[Key] | dict[Key, int]) -> None:
+    if len(keys) > MOST_SEGMENTS:
+        raise InputError(f"by= gives more than {count_of(MOST_SEGMENTS, 'group')}, the limit.")
+
+
+def _categories(column: Column) -> tuple[Sequence[Hashable], Array]:
+    values = to_host(column.values)
+    if column.labels is None and values.dtype.kind in "iu":
+        low, high = int(values.min()), int(values.max())
+        if high - low < min(max(len(values) // 64, 1024), 1 << 16):  # they can be their own codes
+            low = 0 if 0 <= low <= high - low else low
+            return range(low, high + 1), np.subtract(values, low, dtype=np.int64) if low else values
+    column = column.categorised()
+    labels = (*(column.labels or ()), None)
+    return labels, column.values.astype(np.int32) % len(labels)
+
+
+def _cluster_numbers(batch: Batch, column: Column) -> Array:
+    values = to_host(column.values)
+    if column.labels is None and values.dtype.kind in "iub":
+        return values.astype(np.int64)
+    column = column.categorised()
+    if (column.values < 0).any():
+        problem = batch.describe(column.values < 0, "with no cluster")
+        raise InputError(f"{column.name} has {problem}. Give each such row a cluster of its own.")
+    return np.array([_number(label) for label in column.labels or ()], np.int64)[column.values]
+
+
+def _number(label: Hashable) -> int:
+    """64 bits of a digest: the chance that any two of 100 million labels collide is 0.03%."""
+    if isinstance(label, int) and abs(label) < 1 << 63:
+        return label
+    return int.from_bytes(
+        hashlib.blake2b(repr(label).encode(), digest_size=8).digest(), signed=True
+    )

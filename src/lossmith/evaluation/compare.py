@@ -1,0 +1,66 @@
+"""`compare`: is the new model better, where, and how sure is that?"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from lossmith.core.metric import NanPolicy
+from lossmith.errors import InputError, did_you_mean
+from lossmith.evaluation.accumulator import PairedAccumulator, models_in
+from lossmith.evaluation.evaluate import feed
+from lossmith.evaluation.selection import Metrics
+from lossmith.report import Comparison
+
+
+def compare(
+    y_true: Any,
+    y_pred: Mapping[str, Any],
+    metrics: Metrics = None,
+    *,
+    baseline: str | None = None,
+    data: Any = None,
+    sample_weight: Any = None,
+    by: Any = None,
+    cluster: Any = None,
+    time_ordered: bool = False,
+    ci: float = 0.95,
+    nan_policy: NanPolicy = "raise",
+    pos_label: Hashable = None,
+    labels: Sequence[Hashable] | None = None,
+    raw: bool = False,
+) -> Comparison:
+    """Each model's paired difference from a baseline, with its interval and p-value.
+
+    The arguments are those of `evaluate`, and:
+
+    Args:
+        y_pred: A dict of two or more models.
+        baseline: The name of the model to compare with. By default, the first.
+        time_ordered: The rows are in time order, and neighbours' errors may be correlated. This
+            gives a Diebold-Mariano test.
+
+    >>> y = [1, 2, 3, 4, 5, 6]
+    >>> (row,) = compare(y, {"old": [3, 5, 1, 7, 2, 9], "new": [2, 3, 3, 5, 4, 6]}, ["mae"]).rows
+    >>> row.difference, row.p_value < 0.05
+    (-2.0, True)
+    """
+    if data is not None and isinstance(y_pred, list | tuple):
+        raise InputError('Name the models in a dict, as in {"old": "p1", "new": "p2"}.')
+    models = models_in(y_pred, "y_pred")
+    if len(models) < 2:
+        raise InputError("A comparison needs at least two models: a baseline and another.")
+    if baseline is not None:
+        if str(baseline) not in models:
+            raise InputError(
+                f"There is no model {baseline!r}.{did_you_mean(str(baseline), models)}"
+            )
+        models = {str(baseline): None} | models
+    if time_ordered and cluster is not None:
+        raise InputError("Give cluster= or time_ordered=True, not both.")
+    if ci is None:
+        raise InputError("A comparison needs a level, such as ci=0.95.")
+    running = PairedAccumulator(
+        metrics, ci=ci, nan_policy=nan_policy, pos_label=pos_label, labels=labels, raw=raw
+    )
+    running.time_ordered = time_ordered
+    feed(running, y_true, models, data, sample_weight=sample_weight, by=by, cluster=cluster)
+    return running.comparison()

@@ -1,0 +1,151 @@
+"""A state's scores, with their intervals and differences, in each of its segments."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossmith.core import influence
+from lossmith.core.columns import Array
+from lossmith.core.moments import Term
+from lossmith.core.state import State
+from lossmith.engine.graph import Node
+from lossmith.evaluation import intervals, resampling
+from lossmith.evaluation.intervals import Error
+
+
+class Estimates:
+    """Results are arrays with a place for each of `keys`, and NaN where there is none."""
+
+    def __init__(self, state: State, *, time_ordered: bool = False) -> None:
+        self.state, self.scheme, self.time_ordered = state, state.scheme, time_ordered
+        self.segments = state.by_segment()
+        self.keys, self.counts = state.cells.keys, self.segments.totals.count
+        self.scores = self.segments.scores()
+
+    def value(self, target: int) -> Array:
+        return np.where(self.counts > 0, np.ravel(self.scores[target].values), np.nan)
+
+    def interval(self, target: int, level: float) -> tuple[Array, Array]:
+        value, allowed = self.value(target), self.scheme.targets[target].metric.range
+        low, high = self._interval(target, value, level)
+        exists = np.isfinite(value) & ~np.isnan(low + high) & (high < np.inf)
+        ends = np.minimum(low, value), np.maximum(high, value)
+        low, high = (np.where(exists, np.clip(x, allowed.low, allowed.high), np.nan) for x in ends)
+        return low, high
+
+    def _interval(self, target: int, value: Array, level: float) -> tuple[Any, Any]:
+        smooth = self.scheme.smooth[target]
+        if smooth is None:
+            found = [
+                resampling.interval(kept, level, self.time_ordered) if kept else (np.nan, np.nan)
+                for kept in self._kept(target)
+            ]
+            return tuple(np.array(found, float).T)  # type: ignore[return-value]
+        mean = smooth.single_mean
+        if mean is None:
+            slopes = smooth.evaluate(self._statistics)[1]
+            return intervals.hall(value, self._error(slopes, skewed=True), level)
+        # An interval for the mean carries over to any monotone function of it, such as its root.
+        centre, error = self._statistics[mean], self._error({mean: 1.0}, skewed=True)
+        if self.scheme.is_proportion(mean):
+            return self._wilson(centre, error, level)
+        low, high = (smooth.evaluate({mean: x})[0] for x in intervals.hall(centre, error, level))
+        return np.where(np.isnan(low) & (high == high), -np.inf, low), high
+
+    def _wilson(self, share: Array, error: Error, level: float) -> tuple[Any, Any]:
+        if self.state.cells.cluster is None:
+            return intervals.wilson(share, error.freedom + 1, level)
+        # Clusters count as the number of independent rows that would give the same variance.
+        worth = np.where(error.size > 0, share * (1 - share) / error.size**2, error.freedom + 1)
+        return intervals.wilson(share, np.minimum(worth, self.counts), level, error.freedom)
+
+    def difference(self, target: int, baseline: int, level: float) -> tuple[Array, ...]:
+        """One target's value less another's, with its interval and p-value."""
+        change = self.value(target) - self.value(baseline)
+        mine, theirs = self.scheme.smooth[target], self.scheme.smooth[baseline]
+        if mine and theirs:
+            slopes = influence.difference(
+                *(s.evaluate(self._statistics)[1] for s in (mine, theirs))
+            )
+            found: Any = intervals.paired(change, self._error(slopes, skewed=False), level)
+        else:
+            each = [
+                resampling.difference(a, b, level, self.time_ordered) if a and b else [np.nan] * 3
+                for a, b in zip(self._kept(target), self._kept(baseline), strict=True)
+            ]
+            found = np.array(each, float).T
+        return change, *(np.where(np.isfinite(change), x, np.nan) for x in found)
+
+    def _kept(self, target: int) -> list[resampling.Scored | None]:
+        """For each segment, what the target's value was made from, if that was a summary."""
+        outcomes, scheme = self.scores[target].outcomes, self.scheme
+        if not outcomes:
+            return [None] * len(self.keys)
+        node = scheme.recipes[scheme.outcomes[target][0]]
+        at = scheme.summaries.index((node.value.kind, node.args))
+        rows_at = (
+            scheme.summaries.index((resampling.Rows, node.args)) if scheme.keeps_rows else None
+        )
+        return [
+            resampling.Scored(
+                scheme.targets[target].metric,
+                node.value,
+                self.state.summaries[key][at],
+                outcome,
+                None if rows_at is None else self.state.summaries[key][rows_at],
+            )
+            if outcome and np.isfinite(value)
+            else None
+            for key, outcome, value in zip(self.keys, outcomes, self.value(target), strict=True)
+        ]
+
+    @cached_property
+    def _statistics(self) -> dict[Node, Any]:
+        return self.scheme.statistic_values(self.segments.known())
+
+    @cached_property
+    def _sums(self) -> list[Any]:
+        """Each cell's moments about the mean of its segment."""
+        moments, totals = self.scheme.moments, self.segments.totals
+        # In two steps, since the mean itself may need more digits than a float has.
+        offsets = [
+            moments.offset_and_variance(v, totals.values.__getitem__)[0]
+            for v in range(len(totals.centres))
+        ]
+        places = self.state.cells.segment
+        cells = self.state.totals.take(slice(None)).about(
+            self.scheme, [c[..., places] for c in totals.centres]
+        )
+        return moments.moved(cells.values, [0.0] * len(offsets), [x[..., places] for x in offsets])
+
+    def _error(self, slopes: Mapping[Node, Any], *, skewed: bool) -> Error:
+        moments, places, size = self.scheme.moments, self.state.cells.segment, len(self.keys)
+        weight = self.segments.totals.weight
+        base = influence.polynomial(slopes, moments.variables, self._statistics)
+        base = {powers: (c / weight)[..., places] for powers, c in base.items()}
+
+        def total(power: int) -> Any:
+            """Of (weight · influence) ** power, over each cell's rows."""
+            terms = influence.raised(base, power).items()
+            return sum(c * self._sums[moments.slots[Term(power, powers)]] for powers, c in terms)
+
+        if self.state.cells.cluster is None:
+            effective = weight[places] ** 2 / self._sums[moments.slots[Term(2)]]
+            error = Error.of(total(2), total(3) if skewed else 0, effective)
+            back = np.argsort(places)
+            sizes, skews = np.atleast_2d(error.size)[:, back], np.atleast_2d(error.skew)[:, back]
+            # Moments across outputs are not kept, so their errors are taken to move together.
+            skew = np.nan_to_num((sizes * skews).sum(0) / sizes.sum(0))
+            return Error(sizes.sum(0), error.freedom[back], skew)
+
+        parts, shares = np.atleast_2d(total(1)).sum(0), self.state.totals.weight / weight[places]
+        if self.time_ordered:
+            edges = np.searchsorted(places[shares > 0], np.arange(1, size))
+            errors = [Error.of_series(series) for series in np.split(parts[shares > 0], edges)]
+            return Error(*np.array(errors, float).T)
+        squares, cubes, spread = (
+            np.bincount(places, x, size) for x in (parts**2, parts**3, shares**2)
+        )
+        return Error.of(squares, cubes * skewed, 1 / spread)

@@ -1,0 +1,58 @@
+"""`Comparison`: the differences between models, and what they mean in words."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from lossmith.report.report import Report, Table
+from lossmith.report.rows import Difference
+
+Verdict = Literal["better", "worse", "unclear"]
+
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Comparison(Table[Difference]):
+    """``comparison["mae"]`` is the overall difference; with several models, ``["new", "mae"]``."""
+
+    scores: Report  # each model's own values
+    best: Mapping[str, str]  # for each metric: "lower", "higher" or "zero"
+    level: float
+
+    def verdict(self, row: Difference) -> Verdict:
+        """Whether the model is significantly better or worse, by the Holm-adjusted p-value."""
+        if row.p_holm is None or not row.p_holm < 1 - self.level:
+            return "unclear"
+        best = self.best[row.metric]
+        if best == "zero":  # the difference is one in distance from 0 only on one side of it
+            key = row.group, row.metric
+            values = {r.model: r.value for r in self.scores.rows if (r.group, r.metric) == key}
+            if values[row.model] * values[row.baseline] < 0:
+                return "unclear"
+            best = "lower" if values[row.model] + values[row.baseline] > 0 else "higher"
+        return "better" if (row.difference < 0) == (best == "lower") else "worse"
+
+    @property
+    def conclusions(self) -> list[str]:
+        """A sentence for each overall row, and one for the segments in which it got worse."""
+        return [line for row in self.rows if row.group is None for line in self._conclude(row)]
+
+    def _conclude(self, row: Difference) -> Iterator[str]:
+        verdict = self.verdict(row)
+        if row.p_holm is None:
+            yield f"{row.metric}: there is no valid test of {row.model} against {row.baseline}."
+        elif verdict == "unclear":
+            yield (
+                f"{row.metric}: the data cannot tell whether {row.model} is better or worse than "
+                f"{row.baseline} (p = {row.p_holm:.2g})."
+            )
+        else:
+            p = f"p = {row.p_holm:.2g}" if row.p_holm >= 1e-4 else "p < 0.0001"
+            yield f"{row.metric}: {row.model} is {verdict} than {row.baseline} ({p})."
+        same = (r for r in self.rows if (r.model, r.metric) == (row.model, row.metric))
+        worse = [str(r.group) for r in same if r.group is not None and self.verdict(r) == "worse"]
+        if worse:
+            more = f" and {len(worse) - _MOST_LISTED:,} more" * (len(worse) > _MOST_LISTED)
+            listed = ", ".join(worse[:_MOST_LISTED])
+            yield f"{row.metric}: {row.model} got worse in: {listed}{more}."
