@@ -19,10 +19,10 @@ class Scored(NamedTuple):
 
 
 def interval(scored: Scored, level: float, time_ordered: bool) -> tuple[float, float]:
-    raise NotImplementedError
+    return float("nan"), float("nan")
 
 
 def difference(
     model: Scored, baseline: Scored, level: float, time_ordered: bool
 ) -> tuple[float, float, float]:
-    raise NotImplementedError
+    return float("nan"), float("nan"), float("nan")
