@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 
 from lossmith.core.formulas import GUARDS, STATISTICS
@@ -97,10 +97,15 @@ def terms_for(
     return [Term(power, powers_of) for power in powers for powers_of in raised(base, power)]
 
 
+@lru_cache(maxsize=4096)
+def _added(a: Powers, b: Powers) -> Powers:
+    return tuple(sorted((Counter(dict(a)) + Counter(dict(b))).items()))
+
+
 def _product(a: Polynomial, b: Polynomial) -> Polynomial:
     result: Polynomial = {}
     for mine, x in a.items():
         for theirs, y in b.items():
-            powers = tuple(sorted((Counter(dict(mine)) + Counter(dict(theirs))).items()))
+            powers = _added(mine, theirs)
             result[powers] = result.get(powers, 0) + x * y
     return result

@@ -5,8 +5,7 @@ guessed from a sample, and the exact mean is then ``centre + first sum / weight`
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
-from math import comb
+from functools import cached_property, reduce
 from operator import mul, or_
 from typing import Any, NamedTuple
 
@@ -78,15 +77,24 @@ class Moments:
     def moved(self, sums: Sequence[Any], old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
         """The sums about other centres, by the binomial theorem."""
         sums = list(sums)
-        for variable, (before, after) in enumerate(zip(old, new, strict=True)):
+        for before, after, rules in zip(old, new, self._expansions, strict=True):
             step = before - after
-            sums[: len(self.slots)] = [
-                sum(
-                    comb(n, k) * step ** (n - k) * sums[self.slots[term.with_power(variable, k)]]
-                    for k in range(n + 1)
-                )
-                if (n := term.power_of(variable))
-                else sums[slot]
-                for term, slot in self.slots.items()
-            ]
+            # Pascal's triangle, a row at a time: each rule adds step times the next lower power.
+            for slot, lower in rules if np.any(step) else ():
+                sums[slot] = sums[slot] + step * sums[lower]
         return sums
+
+    @cached_property
+    def _expansions(self) -> list[list[tuple[int, int]]]:
+        expansions = []
+        for v in range(len(self.variables)):
+            terms = sorted(self.slots, key=lambda term: -term.power_of(v))
+            expansions.append(
+                [
+                    (self.slots[term], self.slots[term.with_power(v, term.power_of(v) - 1)])
+                    for lowest in range(terms[0].power_of(v))
+                    for term in terms
+                    if term.power_of(v) > lowest
+                ]
+            )
+        return expansions

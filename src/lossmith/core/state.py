@@ -85,7 +85,9 @@ class State:
 
     def _regrouped(self, cells: Cells) -> State:
         cells, places = distinct(cells)
-        totals = self.totals.take(slice(None)).pooled(self.scheme, places, len(cells.segment))
+        if len(cells.segment) == len(places):  # no two cells meet
+            return replace(self, totals=self.totals.take(places.argsort()), cells=cells)
+        totals = self.totals.pooled(self.scheme, places, len(cells.segment))
         return replace(self, totals=totals, cells=cells)
 
     def check_has_rows(self) -> None:

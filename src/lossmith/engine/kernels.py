@@ -4,6 +4,7 @@ Each block has its own totals, and they are added in one order, so the number of
 changes a result.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -98,7 +99,7 @@ class GroupedKernel:
         inputs = [x if x.dtype in _READABLE else x.astype(float) for x in inputs]
         edges = np.r_[np.arange(0, blocks, max(4, size * _ROWS_A_GROUP // BLOCK)), blocks]
         first_maximum = [*self.places, self.length][self.sums]
-        tables = np.zeros((len(edges) - 1, size, self.length))
+        tables = _aligned_zeros((len(edges) - 1, size, self.length))
         tables[..., first_maximum:] = -np.inf
         arrays = [*inputs, groups if groups.dtype in _READABLE else groups.astype(np.int64)]
         kernel = load_kernel(listing.source, (*map(_type, arrays), ("d", 3, "C"), *_WORKSPACE))
@@ -123,6 +124,13 @@ def _tasks(blocks: int, threads: int) -> Array:
     while edges[-1] < blocks:
         edges.append(edges[-1] + -(-(blocks - edges[-1]) // (2 * threads - 1)))
     return np.array(edges, np.int64)
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> Array:
+    """A vector that straddles two cache lines takes twice as long to store."""
+    memory = np.zeros(math.prod(shape) + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + math.prod(shape)].reshape(shape)
 
 
 def _numbers(nodes: Sequence[Node], values: Mapping[str, Any]) -> Array:

@@ -6,7 +6,7 @@ branch on "any row here is unusual", and every row would pay for the unusual one
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import llvmlite.binding
@@ -228,6 +228,25 @@ def store(array: _Array, row: Any, column: Any, value: Any) -> None:
             builder.store(builder.extract_element(held, _I32(lane)), cell, align=1)
 
 
+def _transposed(vectors: Sequence[Vector]) -> list[Vector]:
+    """For each lane, its value in each of the vectors, whose number is a power of 2."""
+    count, size = len(vectors), vectors[0].value.type.count
+
+    def shuffled(a: Vector, b: Vector, picks: Iterable[int]) -> Vector:
+        order = list(picks)
+        return a.emit("shuffle_vector", a, b, ir.VectorType(_I32, len(order))(order))
+
+    for bit in (1 << n for n in range(count.bit_length() - 1)):  # swap ever larger squares
+        low = [size + k - bit if k & bit else k for k in range(size)]
+        high = [size + k if k & bit else k + bit for k in range(size)]
+        vectors = [
+            shuffled(vectors[j & ~bit], vectors[j | bit], high if j & bit else low)
+            for j in range(count)
+        ]
+    starts = range(0, size, count)
+    return [shuffled(x, x, range(start, start + count)) for start in starts for x in vectors]
+
+
 def _scatter(name: str, combine: Callable[[Vector, Vector], Vector]) -> None:
     """``name(table, groups, row, place, totals)`` folds a tuple of vectors into a table.
 
@@ -236,23 +255,15 @@ def _scatter(name: str, combine: Callable[[Vector, Vector], Vector]) -> None:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         table, groups = (_Array(context, builder, signature.args[j], args[j]) for j in (0, 1))
-        vectors = cgutils.unpack_tuple(builder, args[4])
-        count = len(vectors)
-        while len(vectors) > 1:  # a transposition, by perfect shuffles
-            half, size = len(vectors) // 2, vectors[0].type.count
-            order = ir.VectorType(_I32, 2 * size)([k // 2 + k % 2 * size for k in range(2 * size)])
-            vectors = [
-                builder.shuffle_vector(vectors[j], vectors[half + j], order) for j in range(half)
-            ]
-        for lane in range(LANES):
+        totals = [Vector(builder, total) for total in cgutils.unpack_tuple(builder, args[4])]
+        halves = zip(*(total.halves() for total in totals), strict=True)
+        for lane, own in enumerate(own for half in halves for own in _transposed(half)):
             group = builder.load(groups.at(builder.add(args[2], args[2].type(lane))), align=1)
             widen = builder.sext if groups.dtype.signed else builder.zext
-            pick = ir.VectorType(_I32, count)(list(range(lane * count, (lane + 1) * count)))
-            own = builder.shuffle_vector(vectors[0], vectors[0], pick)
             start = builder.gep(table.at(widen(group, args[2].type)), [args[3]])
-            pointer = builder.bitcast(start, own.type.as_pointer())
+            pointer = builder.bitcast(start, own.value.type.as_pointer())
             held = Vector(builder, builder.load(pointer, align=8))
-            builder.store(combine(held, Vector(builder, own)).value, pointer, align=8)
+            builder.store(combine(held, own).value, pointer, align=8)
         return context.get_dummy_value()
 
     _register(name, types.none, emit, 5)

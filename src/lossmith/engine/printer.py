@@ -13,10 +13,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from lossmith.engine.graph import ROW_REDUCTIONS, Node, walk
+from lossmith.engine.lanes import LANES
 
 BLOCK = 8192  # rows behind each partial total
 
-_SCATTERED = 8  # totals that go into a table as one vector
 _LITERALS = (0.0, 1.0, -1.0, 2.0, 0.5)
 _WORTH_KEEPING = frozenset({"input", "exp", "expm1", "log", "log1p", "pow", "sqrt", "div"})
 
@@ -217,8 +217,8 @@ class _GroupedPrinter(_Printer):
             "raise_in_groups": self.totals[self.sums :],
         }
         for combine, nodes in kinds.items():
-            for at in range(0, len(nodes), _SCATTERED):
-                some = nodes[at : at + _SCATTERED]
+            for at in range(0, len(nodes), LANES // 2):
+                some = nodes[at : at + LANES // 2]
                 names = [
                     f"op_where({name}, splat(1.0), splat(0.0))" if node.is_mask else name
                     for node, name in zip(some, self.compute(some), strict=True)
@@ -228,4 +228,4 @@ class _GroupedPrinter(_Printer):
                 self.say(f"{combine}(table, groups, row, {start}, ({padded},))")
                 self.places += range(start, start + len(some))
                 start += size
-        self.places.append(start)
+        self.places.append(start + -start % 8)  # whole cache lines

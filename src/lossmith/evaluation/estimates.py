@@ -109,16 +109,16 @@ class Estimates:
     def _sums(self) -> list[Any]:
         """Each cell's moments about the mean of its segment."""
         moments, totals = self.scheme.moments, self.segments.totals
-        # In two steps, since the mean itself may need more digits than a float has.
-        offsets = [
-            moments.offset_and_variance(v, totals.values.__getitem__)[0]
-            for v in range(len(totals.centres))
+        places, cells = self.state.cells.segment, self.state.totals
+        # From the segment's centre, since its mean may need more digits than a float has.
+        own = [
+            c - centre[..., places] for c, centre in zip(cells.centres, totals.centres, strict=True)
         ]
-        places = self.state.cells.segment
-        cells = self.state.totals.take(slice(None)).about(
-            self.scheme, [c[..., places] for c in totals.centres]
-        )
-        return moments.moved(cells.values, [0.0] * len(offsets), [x[..., places] for x in offsets])
+        means = [
+            moments.offset_and_variance(v, totals.values.__getitem__)[0][..., places]
+            for v in range(len(own))
+        ]
+        return moments.moved(cells.values, own, means)
 
     def _error(self, slopes: Mapping[Node, Any], *, skewed: bool) -> Error:
         moments, places, size = self.scheme.moments, self.state.cells.segment, len(self.keys)

@@ -21,7 +21,7 @@ MISSING = _Missing("(missing)")
 """The group of the rows that have no label."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Record(Mapping[str, Any]):
     """Fields that read as attributes or as keys."""
 
@@ -35,7 +35,7 @@ class Record(Mapping[str, Any]):
         return len(fields(self))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Row(Record):
     """One metric of one model. `group` is None for the overall row."""
 
@@ -48,7 +48,7 @@ class Row(Record):
     n: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Difference(Record):
     """A model's value less the baseline's.
 
