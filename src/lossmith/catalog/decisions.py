@@ -1,6 +1,7 @@
 """Metrics of the class that a model picks. Their formulas see classes as positions."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from lossmith.core.labels import check_pos_label, find, listed
 from lossmith.core.links import LOGIT
 from lossmith.core.metric import Metric
 from lossmith.core.objective import RowMean
-from lossmith.core.summaries import Confusion, Outcome
+from lossmith.core.summaries import Confusion, Influence, Outcome, Sample, Share, effective_rows
 from lossmith.errors import InputError
 
 DECISIONS: dict[str, Any] = {
@@ -117,18 +118,70 @@ def _share_of_hits(
         hits[place(truth)] += weight * (place(truth) == place(prediction))
 
     positive = _positive(classes, average, pos_label)
+    counted_as = np.arange(len(classes))
     if positive is not None:
         chosen = np.array([k == find(positive, classes) for k in range(len(classes))])
         classes, (hits, actual, predicted) = [positive], counts[:, chosen].sum(1, keepdims=True)
+        counted_as = np.where(chosen, 0, -1)
     elif average == "micro":
         classes, (hits, actual, predicted) = [None], counts.sum(1, keepdims=True)
+        counted_as = np.zeros_like(counted_as)
     missing = {0.0: "is never predicted", 1.0: "is not in y_true"}.get(mix, "does not occur")
-    values = hits / (mix * actual + (1 - mix) * predicted)
+    sizes = mix * actual + (1 - mix) * predicted
+    values = hits / sizes
     occurs: Array = actual + predicted > 0
     weights = np.ones(1) if len(classes) == 1 else actual if average == "weighted" else occurs
-    return averaged(
-        values, None if average is None else weights, lambda k: f"class {classes[k]!r} {missing}"
+    mean = _MeanShare(
+        confusion, place, counted_as, mix, values, sizes, weights, average == "weighted"
     )
+    # One class's F1 is no proportion, but it rises with one: hits over hits and mistakes.
+    is_jaccard = positive is not None and 0 < mix < 1
+    share = Share("jaccard" if is_jaccard else "proportion", mean.spread, mean.influence)
+    return averaged(
+        values,
+        None if average is None else weights,
+        lambda k: f"class {classes[k]!r} {missing}",
+        share,
+    )
+
+
+@dataclass(frozen=True)
+class _MeanShare:
+    """The delta method for a mean of shares of hits."""
+
+    confusion: Confusion
+    place: Callable[[Hashable], int]
+    counted_as: Array  # for each class, the position of the share that it is part of, or -1
+    mix: float
+    values: Array
+    sizes: Array  # the shares' denominators
+    weights: Array
+    by_support: bool  # the weights are the classes' own, and so vary with the rows
+
+    def spread(self) -> tuple[float, float]:
+        cells = self.confusion.cells
+        pairs = np.array([list(map(self.place, pair)) for pair in cells])
+        weights, norms = np.array([(w, self.confusion.norms[pair]) for pair, w in cells.items()]).T
+        slopes, used = self._of_pairs(*pairs.T)
+        return np.square(slopes * norms).sum(), effective_rows(weights[used], norms[used])
+
+    def influence(self, sample: Sample) -> Influence:
+        places = np.array([self.place(label) for label in sample.labels[0] or ()])
+        return self._of_pairs(*(places[x.astype(np.intp)] for x in sample.arrays))
+
+    def _of_pairs(self, truth: Array, prediction: Array) -> Influence:
+        counts, total = self.weights > 0, self.weights.sum()
+        # The last place is for the classes that are part of no share.
+        values, gains = (
+            np.append(np.where(counts, x, 0), 0)
+            for x in (self.values, self.weights / total / self.sizes)
+        )
+        t, p, mix = self.counted_as[truth], self.counted_as[prediction], self.mix
+        slopes = gains[t] * ((truth == prediction) - mix * values[t])
+        slopes -= gains[p] * (1 - mix) * values[p]
+        if self.by_support:
+            slopes += (values[t] - values[:-1] @ (self.weights / total)) / total
+        return Influence(slopes, mix * (t >= 0) + (1 - mix) * (p >= 0) > 0)
 
 
 def _classes(

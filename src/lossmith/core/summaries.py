@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -34,9 +35,31 @@ class Summary(Protocol):
     def merge(self, other: Self) -> Self: ...
 
 
+class Influence(NamedTuple):
+    """How a value depends on some rows."""
+
+    slopes: Array  # its derivative by each row's weight
+    rests_on: Array  # a mask of the rows whose number limits what is known, such as the positives
+
+
+class Share(NamedTuple):
+    """What the interval of a value between 0 and 1 needs. Nothing is computed until asked for."""
+
+    scale: Literal["proportion", "jaccard", "logit"]
+    spread: Callable[[], tuple[float, float]]  # its variance, and the effective rows it rests on
+    influence: Callable[[Sample], Influence]
+
+
+def effective_rows(weights: Array, norms: Array | None = None) -> float:
+    """Kish's number. For weights that are sums over rows, `norms` are the root sums of squares."""
+    shares = (weights if norms is None else norms) / weights.sum()
+    return float(1 / (shares @ shares)) if len(shares) else 0.0
+
+
 class Outcome(NamedTuple):
     value: Any
     undefined: str = ""  # why it is NaN
+    share: Share | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +74,16 @@ class Recipe:
         return f"{self.finish.__qualname__}{self.options}"
 
 
+class _Run(NamedTuple):
+    values: Array
+    weights: Array
+    # The root sum of squares of each value's weights, which cannot overflow as the sum could.
+    norms: Array | None  # None if the rows have no weights
+
+    def all_norms(self) -> Array:
+        return np.sqrt(self.weights) if self.norms is None else self.norms
+
+
 class Tally:
     """Distinct values in order, and the weight of each.
 
@@ -58,12 +91,12 @@ class Tally:
     many batches takes n log n time.
     """
 
-    def __init__(self, runs: Sequence[tuple[Array, Array]]) -> None:
+    def __init__(self, runs: Sequence[_Run]) -> None:
         self._runs = runs
 
     @classmethod
     def of(cls, values: Array, weights: Array | None) -> Tally:
-        return cls([_distinct(values, weights)])
+        return cls([_distinct(values, weights, weights)])
 
     def merge(self, other: Tally) -> Tally:
         runs = sorted([*self._runs, *other._runs], key=lambda run: -len(run[0]))
@@ -73,17 +106,21 @@ class Tally:
         return Tally(runs)
 
     @cached_property
-    def _whole(self) -> tuple[Array, Array]:
+    def _whole(self) -> _Run:
         self._runs = [_joined(self._runs) if len(self._runs) > 1 else self._runs[0]]
         return self._runs[0]
 
     @property
     def values(self) -> Array:
-        return self._whole[0]
+        return self._whole.values
 
     @property
     def weights(self) -> Array:
-        return self._whole[1]
+        return self._whole.weights
+
+    @property
+    def norms(self) -> Array:
+        return self._whole.all_norms()
 
     def quantile(self, level: float) -> float:
         """What minimises the pinball loss: the midpoint, where a whole interval does."""
@@ -94,25 +131,34 @@ class Tally:
         return float(low / 2 + high / 2 if low != high else low)
 
 
-def _distinct(values: Array, weights: Array | None, kind: Any = None) -> tuple[Array, Array]:
+def _distinct(values: Array, weights: Array | None, norms: Array | None, kind: Any = None) -> _Run:
     if weights is None:
         values, weights = np.sort(values), np.broadcast_to(1.0, len(values))
     else:
-        order = values.argsort(kind=kind)
+        order, is_one_row_each = values.argsort(kind=kind), norms is weights
         values, weights = values[order], weights[order]
+        norms = None if norms is None else weights if is_one_row_each else norms[order]
     is_new = values[1:] != values[:-1]
     if is_new.all():
-        return values, weights
+        return _Run(values, weights, norms)
     starts = np.flatnonzero(np.concatenate([[True], is_new]))
-    return values[starts], np.add.reduceat(weights, starts)
+    norms = None if norms is None else np.hypot.reduceat(norms, starts)
+    return _Run(values[starts], np.add.reduceat(weights, starts), norms)
 
 
-def _joined(runs: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
-    values, weights = map(np.concatenate, zip(*runs, strict=True))
-    return _distinct(values, weights, "stable")  # which merges runs that are sorted already
+def _joined(runs: Sequence[_Run]) -> _Run:
+    values = np.concatenate([run.values for run in runs])
+    weights = np.concatenate([run.weights for run in runs])
+    if all(run.norms is None for run in runs):
+        norms = None
+    elif all(run.norms is run.weights for run in runs):
+        norms = weights
+    else:
+        norms = np.concatenate([run.all_norms() for run in runs])
+    return _distinct(values, weights, norms, "stable")  # which merges runs that are sorted already
 
 
-def _columns(array: Array) -> Array:
+def columns_of(array: Array) -> Array:
     return array.T if array.ndim == 2 else array[None, :]
 
 
@@ -124,18 +170,22 @@ class Values:
 
     @classmethod
     def collect(cls, sample: Sample) -> Self:
-        return cls([Tally.of(column, sample.weights) for column in _columns(sample.arrays[0])])
+        return cls([Tally.of(column, sample.weights) for column in columns_of(sample.arrays[0])])
 
     def merge(self, other: Self) -> Self:
         return type(self)(list(map(Tally.merge, self.tallies, other.tallies)))
 
 
-class Ranks(Values):
+@dataclass(frozen=True)
+class Ranks:
     """For each column of scores, a tally of the negative rows and then one of the positive."""
+
+    tallies: Sequence[Tally]
+    rows: Rows  # kept for several columns, whose errors go together row by row
 
     @classmethod
     def collect(cls, sample: Sample) -> Self:
-        (truths, scores), weights = map(_columns, sample.arrays), sample.weights
+        (truths, scores), weights = map(columns_of, sample.arrays), sample.weights
 
         def tally(part: int) -> Tally:
             rows = truths[part // 2] == part % 2
@@ -143,7 +193,14 @@ class Ranks(Values):
             return Tally.of(scores[part // 2].compress(rows), chosen)
 
         threads = scores.size // _ROWS_WORTH_A_THREAD
-        return cls(run_all(tally, range(2 * len(scores)), threads))
+        rows = Rows(())
+        if len(scores) > 1:
+            rows = Rows.collect(sample._replace(arrays=[truths.T == 1, scores.T]))
+        return cls(run_all(tally, range(2 * len(scores)), threads), rows)
+
+    def merge(self, other: Self) -> Self:
+        tallies = list(map(Tally.merge, self.tallies, other.tallies))
+        return type(self)(tallies, self.rows.merge(other.rows))
 
     @property
     def classes(self) -> list[tuple[Tally, Tally]]:
@@ -156,27 +213,40 @@ class Confusion:
 
     classes: Labels
     cells: dict[tuple[Hashable, Hashable], float]
+    norms: dict[tuple[Hashable, Hashable], float]  # the root sum of squares of its rows' weights
 
     @classmethod
     def collect(cls, sample: Sample) -> Self:
         (truth, predicted), classes = sample.arrays, sample.labels[0] or ()
         size = len(classes)
         codes = truth.astype(np.intp) * size + predicted.astype(np.intp)
-        if size * size <= _DENSE_CELLS:
-            weights = np.bincount(codes, sample.weights)
-            codes = np.flatnonzero(weights)
-            weights = weights[codes]
-        else:
-            codes, weights = _distinct(codes, sample.weights)
-        pairs = ((classes[code // size], classes[code % size]) for code in codes.tolist())
-        return cls(classes, dict(zip(pairs, weights.tolist(), strict=True)))
+        run = _counted(codes, sample.weights, is_dense=size * size <= _DENSE_CELLS)
+        pairs = [(classes[code // size], classes[code % size]) for code in run.values.tolist()]
+        cells, norms = (
+            dict(zip(pairs, x.tolist(), strict=True)) for x in (run.weights, run.all_norms())
+        )
+        return cls(classes, cells, norms)
 
     def merge(self, other: Self) -> Self:
         cells = self.cells | {pair: self.cells.get(pair, 0) + w for pair, w in other.cells.items()}
+        norms = self.norms | {
+            pair: math.hypot(self.norms.get(pair, 0), x) for pair, x in other.norms.items()
+        }
         same = self.classes == other.classes
         return type(self)(
-            self.classes if same else in_order({*self.classes, *other.classes}), cells
+            self.classes if same else in_order({*self.classes, *other.classes}), cells, norms
         )
+
+
+def _counted(codes: Array, weights: Array | None, *, is_dense: bool) -> _Run:
+    if not is_dense:
+        return _distinct(codes, weights, weights)
+    sums = np.bincount(codes, weights)
+    used = np.flatnonzero(sums)
+    if weights is None or not len(used):
+        return _Run(used, sums[used], None)
+    squares = np.bincount(codes, np.square(weights / sums.max()))
+    return _Run(used, sums[used], np.sqrt(squares[used]) * sums.max())
 
 
 @dataclass(frozen=True)
@@ -192,6 +262,19 @@ class Rows:
 
     def merge(self, other: Self) -> Self:
         return type(self)(self.samples + other.samples)
+
+    def weights(self) -> Array:
+        return np.concatenate(
+            [np.ones(len(s.arrays[0])) if s.weights is None else s.weights for s in self.samples]
+        )
+
+    def influence(self, of_sample: Callable[[Sample], Influence]) -> Influence:
+        return Influence(*map(np.concatenate, zip(*map(of_sample, self.samples), strict=True)))
+
+    def joined(self) -> Sample:
+        """As one sample, for arrays of numbers: positions among labels differ between samples."""
+        arrays = [np.concatenate(x) for x in zip(*(s.arrays for s in self.samples), strict=True)]
+        return Sample(arrays, self.weights(), [None] * len(arrays))
 
 
 @dataclass(frozen=True)

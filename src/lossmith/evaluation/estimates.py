@@ -10,8 +10,9 @@ from lossmith.core import influence
 from lossmith.core.columns import Array
 from lossmith.core.moments import Term
 from lossmith.core.state import State
+from lossmith.core.summaries import Rows
 from lossmith.engine.graph import Node
-from lossmith.evaluation import intervals, resampling
+from lossmith.evaluation import intervals, summarised
 from lossmith.evaluation.intervals import Error
 
 
@@ -39,7 +40,7 @@ class Estimates:
         smooth = self.scheme.smooth[target]
         if smooth is None:
             found = [
-                resampling.interval(kept, level, self.time_ordered) if kept else (np.nan, np.nan)
+                summarised.interval(kept, level, self.time_ordered) if kept else (np.nan, np.nan)
                 for kept in self._kept(target)
             ]
             return tuple(np.array(found, float).T)  # type: ignore[return-value]
@@ -72,25 +73,22 @@ class Estimates:
             found: Any = intervals.paired(change, self._error(slopes, skewed=False), level)
         else:
             each = [
-                resampling.difference(a, b, level, self.time_ordered) if a and b else [np.nan] * 3
+                summarised.difference(a, b, level, self.time_ordered) if a and b else [np.nan] * 3
                 for a, b in zip(self._kept(target), self._kept(baseline), strict=True)
             ]
             found = np.array(each, float).T
         return change, *(np.where(np.isfinite(change), x, np.nan) for x in found)
 
-    def _kept(self, target: int) -> list[resampling.Scored | None]:
+    def _kept(self, target: int) -> list[summarised.Scored | None]:
         """For each segment, what the target's value was made from, if that was a summary."""
         outcomes, scheme = self.scores[target].outcomes, self.scheme
         if not outcomes:
             return [None] * len(self.keys)
         node = scheme.recipes[scheme.outcomes[target][0]]
         at = scheme.summaries.index((node.value.kind, node.args))
-        rows_at = (
-            scheme.summaries.index((resampling.Rows, node.args)) if scheme.keeps_rows else None
-        )
+        rows_at = scheme.summaries.index((Rows, node.args)) if scheme.keeps_rows else None
         return [
-            resampling.Scored(
-                scheme.targets[target].metric,
+            summarised.Scored(
                 node.value,
                 self.state.summaries[key][at],
                 outcome,
