@@ -11,12 +11,14 @@ import numpy as np
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Array, Column
 from lossmith.core.labels import in_order
-from lossmith.engine.program import to_host
+from lossmith.engine.graph import source
+from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError, count_of
 
 Key = tuple[Hashable, ...]  # a segment's label in each column; None where that is missing
 
 MOST_SEGMENTS = 1_000_000
+_EXTREMES = Program(maxima=[source("x"), -source("x")])
 
 
 class Cells(NamedTuple):
@@ -97,8 +99,11 @@ def _check_size(keys: Sequence[Key] | dict[Key, int]) -> None:
 def _categories(column: Column) -> tuple[Sequence[Hashable], Array]:
     values = to_host(column.values)
     if column.labels is None and values.dtype.kind in "iu":
-        low, high = int(values.min()), int(values.max())
-        if high - low < min(max(len(values) // 64, 1024), 1 << 16):  # they can be their own codes
+        high, minus_low = map(int, _EXTREMES({"x": values}, len(values)))
+        low = -minus_low
+        if max(high, minus_low) < 1 << 53 and high - low < min(
+            max(len(values) // 64, 1024), 1 << 16
+        ):  # they can be their own codes
             low = 0 if 0 <= low <= high - low else low
             return range(low, high + 1), np.subtract(values, low, dtype=np.int64) if low else values
     column = column.categorised()

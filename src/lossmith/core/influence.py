@@ -77,7 +77,7 @@ def polynomial(
     terms: Polynomial = {}
     for statistic, slope in slopes.items():
         variable = variables.index(statistic.args[0])
-        parts = {((variable, 1),): slope}
+        parts: Polynomial = {((variable, 1),): slope}
         if statistic.op == "variance":
             parts = {((variable, 2),): slope, (): -slope * values.get(statistic, 1)}
         for powers, coefficient in parts.items():

@@ -109,7 +109,7 @@ class Plan:
                 state.headers = next((c.headers for c in reading.columns if c.headers), None)
             if reading.negatives:
                 state.negatives |= {(position, label) for label in reading.negatives}
-        if scheme.summaries and totals.count.any():
+        if scheme.summaries and totals.counted.any():
             state.summaries = self._collect(values, rows, readings, cells, places)
         if seen is not None:
             state.cells, state.totals = cells.take(seen > 0), totals.take(seen > 0)
@@ -119,7 +119,7 @@ class Plan:
         """Bring very large or very small weights into range. True if the pass must be repeated."""
         if (
             values["scale"] != 1
-            or not totals.count.any()
+            or not totals.counted.any()
             or _LIGHTEST < totals.weight.sum() < _HEAVIEST
         ):
             return False

@@ -136,12 +136,12 @@ class Scheme:
 
     def _moments(self) -> Moments:
         """Those that the variances need, and the intervals of the scores and their differences."""
-        needs = [(smooth.varying, (2, 3)) for smooth in self.smooth if smooth]
+        needs = [(smooth.varying, [2, 3]) for smooth in self.smooth if smooth]
         count = len(self.request.metrics)
         for position, smooth in enumerate(self.smooth[count:] if self.request.paired else ()):
             if smooth and (baseline := self.smooth[position % count]):
                 slopes = (dict.fromkeys(s.varying, 1) for s in (smooth, baseline))
-                needs.append((list(difference(*slopes)), (2,)))
+                needs.append((list(difference(*slopes)), [2]))
         spread = (node.args[0] for statistics, _ in needs for node in statistics)
         variables = list(dict.fromkeys([*self._arguments("variance"), *spread]))
         if self.request.units == "clusters":  # a cluster's own sums are all that is needed

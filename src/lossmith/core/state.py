@@ -47,7 +47,7 @@ class State:
         """The state of this one's rows and the other's."""
         scheme = self.scheme
         _check_alike(self, other)
-        scale = min((s.scale for s in (self, other) if s.totals.count.any()), default=1.0)
+        scale = min((s.scale for s in (self, other) if s.totals.counted.any()), default=1.0)
         a, b = (s.totals.rescaled(scheme, scale / s.scale) for s in (self, other))
         cells, places = distinct(joined(self.cells, other.cells))
         summaries = {**self.summaries, **other.summaries}
@@ -75,7 +75,8 @@ class State:
 
     def overall(self) -> State:
         """With all the segments as one."""
-        summaries = {(): reduce(_merged, self.summaries.values())} if self.summaries else {}
+        whole: Key = ()
+        summaries = {whole: reduce(_merged, self.summaries.values())} if self.summaries else {}
         cells = self.cells._replace(keys=[()], segment=0 * self.cells.segment)
         return replace(self._regrouped(cells), summaries=summaries)
 
@@ -100,7 +101,7 @@ class State:
     def scores(self) -> list[Score]:
         """Each target's score, in a state of one cell a segment. The caller silences NumPy."""
         scheme, known = self.scheme, self.known()
-        outcomes = [self._outcomes(node) for node in scheme.recipes]
+        outcomes = [self._outcomes(node) for node in scheme.recipes] if scheme.recipes else []
         for j, each in enumerate(outcomes):
             values = np.broadcast_arrays(*(np.ravel(x.value if x else np.nan) for x in each))
             known[f"outcome{j}"] = np.array(values, float).T
@@ -109,7 +110,9 @@ class State:
         for position, target in enumerate(scheme.targets):
             undefined: list[tuple[Any, str]] = []
             each = outcomes[scheme.outcomes[position][0]] if scheme.outcomes[position] else []
-            for reason in dict.fromkeys(x.undefined for x in each if x and x.undefined):
+            for reason in (
+                dict.fromkeys(x.undefined for x in each if x and x.undefined) if each else ()
+            ):
                 undefined.append(
                     (np.array([bool(x and x.undefined == reason) for x in each]), reason)
                 )

@@ -17,7 +17,7 @@ class Totals(NamedTuple):
     centres: list[Any]  # that the moments are taken about
 
     @property
-    def count(self) -> Array:
+    def counted(self) -> Array:
         """The rows that count: those not omitted, and of some weight."""
         return np.atleast_1d(self.values[0])
 
@@ -35,7 +35,7 @@ class Totals(NamedTuple):
 
     def rescaled(self, scheme: Scheme, ratio: float) -> Totals:
         """As if every weight had been multiplied by the ratio."""
-        if ratio == 1 or not self.count.any():
+        if ratio == 1 or not self.counted.any():
             return self
         sums = zip(self.values, scheme.weight_powers, strict=False)
         scaled = [x * np.float64(ratio) ** power for x, power in sums]

@@ -22,7 +22,7 @@ class Estimates:
     def __init__(self, state: State, *, time_ordered: bool = False) -> None:
         self.state, self.scheme, self.time_ordered = state, state.scheme, time_ordered
         self.segments = state.by_segment()
-        self.keys, self.counts = state.cells.keys, self.segments.totals.count
+        self.keys, self.counts = state.cells.keys, self.segments.totals.counted
         self.scores = self.segments.scores()
 
     def value(self, target: int) -> Array:
@@ -43,7 +43,7 @@ class Estimates:
                 summarised.interval(kept, level, self.time_ordered) if kept else (np.nan, np.nan)
                 for kept in self._kept(target)
             ]
-            return tuple(np.array(found, float).T)  # type: ignore[return-value]
+            return tuple(np.array(found, float).T)
         mean = smooth.single_mean
         if mean is None:
             slopes = smooth.evaluate(self._statistics)[1]

@@ -37,7 +37,8 @@ class Tables:
             ]
             for k, group, n in _segments(estimates):
                 for target, name, column in zip(self.targets, self.names, columns, strict=True):
-                    rows.append(Row(self.models[target.model], group, name, *column[k], n))
+                    value, low, high = column[k]
+                    rows.append(Row(self.models[target.model], group, name, value, low, high, n))
         return Report(rows, list(self._notes()), level=level)
 
     def comparison(self, level: float) -> Comparison:
