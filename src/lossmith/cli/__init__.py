@@ -11,7 +11,7 @@ from lossmith.cli.fit import fit
 from lossmith.cli.loading import UserCodeError
 from lossmith.cli.metrics import metrics
 from lossmith.cli.output import show_error, write
-from lossmith.cli.score import score
+from lossmith.cli.score import compare, score
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError
 
@@ -26,6 +26,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(score)
+app.command()(compare)
 app.command()(fit)
 app.command()(metrics)
 
@@ -50,7 +51,7 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Run the command, and exit with 0, or with 2 after one message if the input is bad."""
+    """Run the command, and exit with 0, with 1 if a requirement fails, or with 2 on bad input."""
     try:
         status = app(arguments, prog_name="lossmith", standalone_mode=False)
     except InputError as error:

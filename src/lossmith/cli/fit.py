@@ -1,13 +1,12 @@
 """``lossmith fit``: a linear model for a file, and how it does on rows that it has not seen."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from lossmith.cli.loading import loaded
-from lossmith.cli.options import Format, NanPolicy, split
+from lossmith.cli.options import Format, NanPolicy, expanded, inputs, split
 from lossmith.errors import InputError
 
 
@@ -55,7 +54,9 @@ def fit(
         Path | None,
         Option(metavar="OUT", readable=False, help="Write the out-of-fold predictions here."),
     ] = None,
-    output: Annotated[Format, Option("--format", help="JSON has every digit.")] = Format.table,
+    output: Annotated[
+        Format, Option("--format", help="JSON and CSV have every digit.")
+    ] = Format.table,
 ) -> None:
     """Fit a linear model to a file, and score it on held-out rows."""
     # These load scikit-learn and Polars, which `--help` should not wait for.
@@ -63,12 +64,11 @@ def fit(
     from lossmith.cli.saving import check_destination, save
     from lossmith.cli.table import read_table
 
-    file, folds = _expanded(file), _parse_cv(cv)
+    file, folds = expanded(file), _parse_cv(cv)
     own = [objective] if objective is not None else []
     if predictions is not None:
-        predictions = _expanded(predictions)
-        code = [text.rpartition(".py:")[0] + ".py" for text in [*own, *(metric or [])]]
-        check_destination(predictions, [file, *(_expanded(Path(name)) for name in code)])
+        predictions = expanded(predictions)
+        check_destination(predictions, inputs([file], [*own, *(metric or [])]))
     names = [name for value in features or () for name in split(value, "--features")]
     with loaded([*own, *(metric or [])]) as named:
         table = read_table(file, target, names, group, weight, omit=nan_policy is NanPolicy.omit)
@@ -76,12 +76,7 @@ def fit(
         report = fitting.validate(model, table, named[len(own) :], folds, pos_label)
     if predictions is not None:
         save(fitting.prediction_columns(report, table), predictions)
-    (fitting.show_json if output is Format.json else fitting.show_tables)(report, table)
-
-
-def _expanded(path: Path) -> Path:
-    # Path.expanduser would raise on a name such as Excel's "~$test.csv".
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+    fitting.show(report, table, output)
 
 
 def _parse_cv(text: str) -> int | float | str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import sys
 import warnings
@@ -17,11 +16,14 @@ from rich.console import Console
 from rich.progress import Progress
 
 from lossmith.catalog import get
-from lossmith.cli.output import literal, number, show, table, write
+from lossmith.cli.options import Format
+from lossmith.cli.output import write, write_notes
 from lossmith.cli.table import Table
 from lossmith.cli.wording import with_flags
 from lossmith.core.metric import Metric
 from lossmith.errors import InputError, LeakWarning, count_of
+from lossmith.report.exports import as_json
+from lossmith.report.text import Block, Grid, as_markdown, as_text, number
 from lossmith.training.linear import LinearClassifier, LinearRegressor
 from lossmith.training.validation import Validation, cross_validate
 
@@ -145,17 +147,27 @@ def _coefficients(report: Validation) -> tuple[list[Any], list[list[float]]]:
     return labels, sets.tolist()
 
 
-def show_json(report: Validation, data: Table) -> None:
-    coefficients = [
+def show(report: Validation, data: Table, output: Format) -> None:
+    if output is Format.json:
+        write(as_json(report.to_dict() | {"coefficients": _records(report, data)}) + "\n")
+    elif output is Format.csv:
+        write(report.to_csv())
+        write_notes(f"Note: {with_flags(note)}" for note in report.notes)
+    elif output is Format.markdown:
+        write(as_markdown(_blocks(report, data)))
+    else:
+        write(as_text(_blocks(report, data)) + "\n")
+
+
+def _records(report: Validation, data: Table) -> list[dict[str, Any]]:
+    return [
         {"feature": name, "class": label, "value": value}
         for label, values in zip(*_coefficients(report), strict=True)
         for name, value in zip(["(intercept)", *data.X.columns], values, strict=True)
     ]
-    result = json.loads(report.to_json()) | {"coefficients": coefficients}
-    write(json.dumps(result, indent=2) + "\n")
 
 
-def show_tables(report: Validation, data: Table) -> None:
+def _blocks(report: Validation, data: Table) -> list[Block]:
     labels, sets = _coefficients(report)
     headers = ["coefficient" if label is None else f"for {label}" for label in labels]
     terms = zip(["(intercept)", *data.X.columns], *sets, strict=True)
@@ -170,11 +182,11 @@ def show_tables(report: Validation, data: Table) -> None:
         lines.append([name, *map(number, line)])
     columns = ["metric", "training", "held-out", "lowest fold", "highest fold"][: len(lines[0])]
     held_out = f"{len(report.indices):,} held out in {count_of(report.folds.max(), 'fold')}"
-    show(
-        table(["feature", *headers], ([n, *map(number, v)] for n, *v in terms), numbers=True),
-        "",
-        table(columns, lines, numbers=True),
-        "",
-        literal(f"Minimised {report.model.objective} on {count_of(len(data.X))}; {held_out}"),
-        *(literal(f"Note: {with_flags(note)}") for note in report.notes),
-    )
+    return [
+        Grid(["feature", *headers], [[name, *map(number, values)] for name, *values in terms]),
+        Grid(columns, lines),
+        [
+            f"Minimised {report.model.objective} on {count_of(len(data.X))}; {held_out}",
+            *(f"Note: {with_flags(note)}" for note in report.notes),
+        ],
+    ]

@@ -19,6 +19,12 @@ class UserCodeError(InputError):
     """A fault in a user's Python file. Its words are Python's, and are not respelled as flags."""
 
 
+def file_of(text: str) -> Path | None:
+    """The Python file that a metric's name refers to, if any."""
+    reference = _REFERENCE.fullmatch(text.strip())
+    return Path(reference["path"]) if reference else None
+
+
 @contextmanager
 def loaded(texts: Sequence[str]) -> Iterator[list[str | Metric]]:
     """The metrics that the texts refer to; a text that names no Python file stays as it is.

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
@@ -10,29 +9,22 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from lossmith.report.text import printable
+
 _UNLIMITED_WIDTH = 1_000_000
-_DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
 def literal(text: str) -> Text:
     """One line with no markup, and with the characters that would steer a terminal spelled out."""
-    return Text("".join(ascii(char)[1:-1] if _steers(char) else char for char in text))
+    return Text(printable(text))
 
 
-def _steers(char: str) -> bool:
-    return (
-        unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp")
-        or unicodedata.bidirectional(char) in _DIRECTION_CONTROLS
-    )
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, numbers: bool = False) -> Table:
-    """A table without rules. With ``numbers``, all columns but the first are right-aligned."""
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """A table without rules."""
     result = Table(box=None, pad_edge=False, show_header=any(headers))
     for position, header in enumerate(headers):
         result.add_column(
             literal(header),
-            justify="right" if numbers and position else "left",
             no_wrap=position < len(headers) - 1,
             overflow="fold",
         )
@@ -53,8 +45,13 @@ def show(*parts: RenderableType, fit: bool = False) -> None:
 
 def show_error(message: str) -> None:
     """Print one message to standard error."""
-    lines = (literal(line).plain for line in message.split("\n"))
+    lines = (printable(line) for line in message.split("\n"))
     write("Error: " + "\n".join(lines) + "\n", sys.stderr)
+
+
+def write_notes(lines: Iterable[str]) -> None:
+    """Print to standard error what has no place in the results."""
+    write("".join(printable(line) + "\n" for line in lines), sys.stderr)
 
 
 def write(text: str, stream: TextIO | None = None) -> None:
@@ -67,8 +64,3 @@ def write(text: str, stream: TextIO | None = None) -> None:
     except BrokenPipeError:
         # Python flushes again at exit, and would then report the same pipe.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def number(value: float) -> str:
-    """Six significant digits, or more where that keeps a large number whole."""
-    return f"{value:.0f}" if 99_999.5 <= abs(value) < 1e15 else f"{value:#.6g}"

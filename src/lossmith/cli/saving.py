@@ -1,26 +1,24 @@
-"""Writing the predictions of ``lossmith fit``."""
+"""Checking where a file is to go, and writing the predictions of ``lossmith fit``."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
 from lossmith.errors import InputError
-
-# What a spreadsheet would run. A plain number, such as the label -1, is safe.
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_NUMBER = r"^[+\-]?[0-9]+(\.[0-9]*)?$"
+from lossmith.report.exports import FORMULA, NUMBER
+from lossmith.report.output import draft_of
 
 
 def check_destination(path: Path, inputs: Iterable[Path]) -> None:
     """Refuse before the work is done. Links and other spellings of an input count as it."""
     try:
         if path.exists():
-            if any(other.exists() and path.samefile(other) for other in inputs):
-                raise InputError(f"{path} is an input. Write the predictions to another file.")
+            places = [path, *path.resolve().parents]  # a folder of Parquet files is an input too
+            if any(other.exists() and any(map(other.samefile, places)) for other in inputs):
+                raise InputError(f"{path} is an input. Write to another file.")
             if not path.is_file():
                 raise InputError(f"Cannot write {path}: it is not a regular file.")
         elif not path.parent.is_dir():
@@ -41,21 +39,14 @@ def save(columns: list[pl.Series], path: Path) -> None:
         while name in named:
             name += "_"
         named[name] = column
-    frame, real = pl.DataFrame(named), path.resolve()
-    try:
-        with TemporaryDirectory(dir=real.parent, prefix=".lossmith-") as folder:
-            draft = Path(folder, "draft")
-            if is_parquet:
-                frame.write_parquet(draft)
-            else:
-                frame.write_csv(draft)
-            if real.exists():
-                draft.chmod(real.stat().st_mode)
-            draft.replace(real)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+    frame = pl.DataFrame(named)
+    with draft_of(path) as draft:
+        if is_parquet:
+            frame.write_parquet(draft)
+        else:
+            frame.write_csv(draft)
 
 
 def _inert(texts: pl.Series) -> pl.Series:
-    is_formula = texts.str.contains(_FORMULA) & ~texts.str.contains(_NUMBER)
+    is_formula = texts.str.contains(FORMULA) & ~texts.str.contains(NUMBER)
     return ("'" + texts).zip_with(is_formula, texts)

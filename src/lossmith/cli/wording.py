@@ -4,12 +4,16 @@ import re
 import shlex
 
 _FLAGS = {
+    "by": "--by",
+    "ci": "--ci",
+    "cluster": "--cluster",
     "groups": "--group",
     "labels": "--labels",
     "nan_policy": "--nan-policy",
     "pos_label": "--pos-label",
     "raw": "--raw",
     "sample_weight": "--weight",
+    "time_ordered": "--time-ordered",
     "y_pred": "--pred",
     "y_true": "--truth",
 }
@@ -37,7 +41,7 @@ def _respell(match: re.Match[str]) -> str:
     name, value = match["name"] or match["bare"], match["value"]
     if name is None:
         return match[0]
-    if name == "raw" or value in (None, "[...]"):
+    if name in ("raw", "time_ordered") or value in (None, "[...]"):
         return _FLAGS[name]
     items = (item[1:-1] if item[0] in "'\"" else item for item in re.findall(_ITEM, value))
     return f"{_FLAGS[name]} {shlex.quote(','.join(items))}"

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+from lossmith.report import grids
 from lossmith.report.report import Report, Table
 from lossmith.report.rows import Difference
+from lossmith.report.text import Block, group_name
 
 Verdict = Literal["better", "worse", "unclear"]
 
 _MOST_LISTED = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Comparison(Table[Difference]):
     """``comparison["mae"]`` is the overall difference; with several models, ``["new", "mae"]``."""
 
@@ -38,6 +40,21 @@ class Comparison(Table[Difference]):
         """A sentence for each overall row, and one for the segments in which it got worse."""
         return [line for row in self.rows if row.group is None for line in self._conclude(row)]
 
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "rows": [{**row, "verdict": self.verdict(row)} for row in self.rows],
+            "conclusions": self.conclusions,
+            "scores": list(map(dict, self.scores.rows)),
+        }
+
+    def _blocks(self) -> list[Block]:
+        return [
+            grids.scores(self.scores.rows, self.level),
+            grids.differences(self.rows, list(map(self.verdict, self.rows)), self.level),
+            self.conclusions,
+            grids.footer(self.rows[0].n, self.notes),
+        ]
+
     def _conclude(self, row: Difference) -> Iterator[str]:
         verdict = self.verdict(row)
         if row.p_holm is None:
@@ -51,7 +68,9 @@ class Comparison(Table[Difference]):
             p = f"p = {row.p_holm:.2g}" if row.p_holm >= 1e-4 else "p < 0.0001"
             yield f"{row.metric}: {row.model} is {verdict} than {row.baseline} ({p})."
         same = (r for r in self.rows if (r.model, r.metric) == (row.model, row.metric))
-        worse = [str(r.group) for r in same if r.group is not None and self.verdict(r) == "worse"]
+        worse = [
+            group_name(r.group) for r in same if r.group is not None and self.verdict(r) == "worse"
+        ]
         if worse:
             more = f" and {len(worse) - _MOST_LISTED:,} more" * (len(worse) > _MOST_LISTED)
             listed = ", ".join(worse[:_MOST_LISTED])

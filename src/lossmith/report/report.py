@@ -1,17 +1,22 @@
 """`Report`: a tidy table of scores, with notes on anything that needs saying."""
 
-import json
-import math
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from lossmith.errors import did_you_mean
+from lossmith.report import exports, grids
+from lossmith.report.details import Details
 from lossmith.report.rows import Difference, Row
+from lossmith.report.text import Block, as_markdown, as_text
 
 R = TypeVar("R", Row, Difference)
 
+_MOST_LINES = 60
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, repr=False)
 class Table(Generic[R]):
     rows: list[R]
     notes: list[str]
@@ -32,27 +37,66 @@ class Table(Generic[R]):
 
     def to_json(self) -> str:
         """Strict JSON, in which a number that is not finite is "inf", "-inf" or "nan"."""
-        rows = [{key: _jsonable(value) for key, value in row.items()} for row in self.rows]
-        return json.dumps({"rows": rows, "notes": self.notes}, indent=2, allow_nan=False)
+        return exports.as_json(self.to_dict())
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `to_json` writes, as Python values."""
+        return {"rows": list(map(dict, self.rows)), "notes": self.notes}
+
+    def to_csv(self) -> str:
+        """The rows, with every digit. Text that a spreadsheet would run gets a leading "'"."""
+        return exports.as_csv(self.rows)
+
+    def to_markdown(self) -> str:
+        return as_markdown(self._blocks())
+
+    def to_html(self: Any, path: str | os.PathLike[str] | None = None) -> str | None:
+        """Write one page that works offline or, without a path, return its text.
+
+        Unless it was scored with ``details=True``, the input is read again for the plots.
+        """
+        from lossmith.report.html import page
+        from lossmith.report.output import write_atomically
+
+        if path is None:
+            return page(self)
+        write_atomically(path, page(self))
+        return None
+
+    def _repr_html_(self: Any) -> str:
+        from lossmith.report.html import fragment
+
+        return fragment(self)
 
     def to_pandas(self) -> Any:
-        import pandas as pd
-
-        return pd.DataFrame(map(dict, self.rows)).astype({"low": float, "high": float})
+        return exports.as_pandas(self.rows)
 
     def to_polars(self) -> Any:
-        import polars as pl
+        return exports.as_polars(self.rows)
 
-        bounds = {"low": pl.Float64, "high": pl.Float64}
-        return pl.DataFrame(list(map(dict, self.rows)), schema_overrides=bounds)
+    def __str__(self) -> str:
+        return as_text(self._blocks())
+
+    def __repr__(self) -> str:
+        lines = str(self).split("\n")
+        if len(lines) > _MOST_LINES:
+            gap = f"... print() shows all {len(lines):,} lines ..."
+            lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = [gap]
+        return "\n".join(lines)
+
+    def _blocks(self) -> list[Block]:
+        raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report(Table[Row]):
     """``report["mae"]`` is an overall value; with several models, ``report["new", "mae"]``."""
 
     level: float | None = field(default=None, kw_only=True)  # of the intervals
+    # What the page plots of single rows, or a way to gather it.
+    details: "Details | Callable[[Report], Details] | None" = field(
+        default=None, kw_only=True, repr=False, compare=False
+    )
 
-
-def _jsonable(value: Any) -> Any:
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    def _blocks(self) -> list[Block]:
+        return [grids.scores(self.rows, self.level), grids.footer(self.rows[0].n, self.notes)]

@@ -27,7 +27,7 @@ from lossmith.training.responses import Fit, method_for, score
 Progress = Callable[[int, int], object]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Validation(Report):
     """A report whose overall rows are the scores of the pooled out-of-fold predictions.
 

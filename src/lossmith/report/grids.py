@@ -1,0 +1,55 @@
+"""How scores and differences are laid out for reading."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from lossmith.errors import count_of
+from lossmith.report.rows import Difference, Row
+from lossmith.report.text import Grid, group_name, number
+
+
+def scores(rows: Sequence[Row], level: float | None) -> Grid:
+    """A line for each group and metric, and a column or two for each model."""
+    has_intervals = level is not None and any(row.low is not None for row in rows)
+    has_groups = any(row.group is not None for row in rows)
+    lines: dict[tuple[Any, str], list[str]] = {}
+    for row in rows:
+        start = [group_name(row.group), row.metric, f"{row.n:,}"] if has_groups else [row.metric]
+        line = lines.setdefault((row.group, row.metric), start)
+        line += [number(row.value), _interval(row)] if has_intervals else [number(row.value)]
+    headers = ["group", "metric", "rows"] if has_groups else ["metric"]
+    for model in dict.fromkeys(row.model for row in rows):
+        headers += [model, _heading(level)] if level and has_intervals else [model]
+    return Grid(headers, list(lines.values()), 1 + has_groups)
+
+
+def differences(rows: Sequence[Difference], verdicts: Sequence[str], level: float) -> Grid:
+    names = {"model": [row.model for row in rows], "metric": [row.metric for row in rows]}
+    numbers = {
+        f"difference from {rows[0].baseline}": [number(row.difference) for row in rows],
+        _heading(level): list(map(_interval, rows)),
+        "p": [_p(row.p_value) for row in rows],
+    }
+    if any(row.p_holm != row.p_value for row in rows):
+        numbers["p (Holm)"] = [_p(row.p_holm) for row in rows]
+    if any(row.group is not None for row in rows):
+        names = {"group": [group_name(row.group) for row in rows]} | names
+    words = ["no test" if r.p_holm is None else v for r, v in zip(rows, verdicts, strict=True)]
+    columns = names | numbers | {"verdict": words}
+    return Grid(list(columns), list(zip(*columns.values(), strict=True)), len(names))
+
+
+def footer(rows: int, notes: Sequence[str]) -> list[str]:
+    return [count_of(rows), *(f"Note: {note}" for note in notes)]
+
+
+def _heading(level: float) -> str:
+    return f"{100 * level:.10g}% interval"
+
+
+def _interval(row: Row | Difference) -> str:
+    return "" if row.low is None or row.high is None else f"{number(row.low)} to {number(row.high)}"
+
+
+def _p(value: float | None) -> str:
+    return "" if value is None else "<0.0001" if value < 1e-4 else f"{value:.4f}"
