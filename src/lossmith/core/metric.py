@@ -17,7 +17,7 @@ from lossmith.core.columns import Column, as_column
 from lossmith.core.definition import DIRECTIONS, REQUIRED, Definition, Task
 from lossmith.core.domains import Domain, Interval
 from lossmith.core.links import Link
-from lossmith.core.plan import fold
+from lossmith.core.plan import Plan, fold, plain_plan
 from lossmith.core.readers import Reader, Shape
 from lossmith.core.scheme import Request
 from lossmith.core.state import infinite_loss
@@ -92,6 +92,12 @@ class Metric:
     ) -> Any:
         """The score as a float, or an array for ``reduction="none"`` or ``"raw_values"``."""
         metric = self.with_params(**params) if params else self
+        # The commonest call, which for a hundred rows would otherwise be mostly bookkeeping.
+        if type(y_true) is type(y_pred) is np.ndarray and sample_weight is None:
+            is_plain = (nan_policy, reduction) == ("raise", "mean") and _are_flat(y_true, y_pred)
+            plan = metric._plain_plan if is_plain else None
+            if plan and (score := plan.plain_score(y_true, y_pred)) is not None:
+                return score
         value, omitted, warning = metric._score(
             metric.batch(y_true, y_pred, sample_weight), nan_policy, reduction
         )
@@ -319,6 +325,10 @@ class Metric:
         return Request((self,))
 
     @cached_property
+    def _plain_plan(self) -> Plan | None:
+        return None if self.has_several_values else plain_plan(self._request)
+
+    @cached_property
     def _hash(self) -> int:
         return hash((self.definition.token, *self._bound))
 
@@ -345,6 +355,11 @@ class Metric:
 
     def __repr__(self) -> str:
         return _spell(self.name, self._bound)
+
+
+def _are_flat(y: Any, p: Any) -> bool:
+    are_numbers = y.dtype.kind in "fiu" and p.dtype.kind in "fiu"
+    return bool(are_numbers and y.ndim == 1 and y.shape == p.shape and len(y))
 
 
 def _reader(task: Task, bound: Mapping[str, Any]) -> Reader:

@@ -18,7 +18,7 @@ from lossmith.core.columns import Array
 from lossmith.core.groups import WHOLE, cells_of
 from lossmith.core.labels import SAMPLE
 from lossmith.core.layout import Inputs, Layout
-from lossmith.core.readers import Reading
+from lossmith.core.readers import Form, Reading, Shape
 from lossmith.core.scheme import Request, scheme_for
 from lossmith.core.state import State
 from lossmith.core.totals import Totals
@@ -114,6 +114,19 @@ class Plan:
         if seen is not None:
             state.cells, state.totals = cells.take(seen > 0), totals.take(seen > 0)
         return state
+
+    @np.errstate(all="ignore")
+    def plain_score(self, y: Array, p: Array) -> float | None:
+        """The one score of two flat arrays, skipping the state. None if anything needs saying."""
+        scheme, (truth, prediction) = self.scheme, self.inputs.names
+        totals = self._program({truth: y, prediction: p}, len(y))
+        at = len(scheme.weight_powers)
+        if totals[at]:
+            return None
+        del totals[at : at + 2]
+        score, *guards = scheme.finish(dict(zip(scheme.total_names, totals, strict=True)))
+        is_sound = math.isfinite(sum(totals[:at]) + score) and not any(guards)
+        return float(score) if is_sound else None
 
     def _rescale(self, values: dict[str, Any], rows: int, totals: Totals) -> bool:
         """Bring very large or very small weights into range. True if the pass must be repeated."""
@@ -211,6 +224,14 @@ class Plan:
 @lru_cache(maxsize=256)
 def _plan_for(request: Request, layout: tuple[Any, ...]) -> Plan:
     return Plan(request, Layout(*layout))
+
+
+def plain_plan(request: Request) -> Plan | None:
+    """The plan for `Plan.plain_score`, if the request is of numbers and needs only plain sums."""
+    if request.metrics[0].task != "regression":
+        return None
+    plan = _plan_for(request, (((Shape(), (Form("plain"),) * 2),), False, False))
+    return None if plan.scheme.moments.variables or plan.scheme.summaries else plan
 
 
 def with_plan(
