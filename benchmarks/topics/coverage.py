@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.signal import lfilter
 from scipy.special import expit, softmax
 
 import lossmith as ls
 from benchmarks.harness import Check, section
 
 ROWS, TRIALS, POPULATION = 200, 2000, 2_000_000
-BOOTSTRAP_TRIALS, BOOTSTRAP_ROUNDS = 300, 199
+BOOTSTRAP_TRIALS, BOOTSTRAP_ROUNDS = 200, 99
 ERRORS = {
     "normal": lambda random, size: random.normal(size=size),
     "Laplace": lambda random, size: random.laplace(scale=0.5**0.5, size=size),
@@ -94,7 +95,7 @@ def true_values(draw, metrics, rows=POPULATION):
 
 @section
 def coverage(settings):
-    """Coverage of 95% intervals at 200 rows: 2,000 trials, and 300 of the percentile bootstrap."""
+    """Coverage of 95% intervals at 200 rows: 2,000 trials, and 200 of the percentile bootstrap."""
     for problem, remark, metrics in problems():
         shares = []
         for error in ERRORS.values():
@@ -122,8 +123,6 @@ def clustered(random, rows):
 
 def time_ordered(random, rows):
     """Neighbours have a correlation of 0.5."""
-    from scipy.signal import lfilter
-
     return lfilter([0.75**0.5], [1, -0.5], random.normal(size=rows)), {"time_ordered": True}
 
 

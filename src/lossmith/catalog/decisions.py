@@ -16,7 +16,15 @@ from lossmith.core.labels import check_pos_label, find, listed
 from lossmith.core.links import LOGIT
 from lossmith.core.metric import Metric
 from lossmith.core.objective import RowMean
-from lossmith.core.summaries import Confusion, Influence, Outcome, Sample, Share, effective_rows
+from lossmith.core.summaries import (
+    Confusion,
+    Influence,
+    Outcome,
+    Rows,
+    Sample,
+    Share,
+    effective_rows,
+)
 from lossmith.errors import InputError
 
 DECISIONS: dict[str, Any] = {
@@ -165,9 +173,12 @@ class _MeanShare:
         slopes, used = self._of_pairs(*pairs.T)
         return np.square(slopes * norms).sum(), effective_rows(weights[used], norms[used])
 
-    def influence(self, sample: Sample) -> Influence:
-        places = np.array([self.place(label) for label in sample.labels[0] or ()])
-        return self._of_pairs(*(places[x.astype(np.intp)] for x in sample.arrays))
+    def influence(self, rows: Rows) -> Influence:
+        def pairs(sample: Sample) -> Array:
+            places = np.array([self.place(label) for label in sample.labels[0] or ()])
+            return places[np.array(sample.arrays, np.intp)]
+
+        return self._of_pairs(*np.hstack([pairs(sample) for sample in rows.samples]))
 
     def _of_pairs(self, truth: Array, prediction: Array) -> Influence:
         counts, total = self.weights > 0, self.weights.sum()

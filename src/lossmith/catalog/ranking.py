@@ -18,7 +18,7 @@ from lossmith.core.summaries import (
     Influence,
     Outcome,
     Ranks,
-    Sample,
+    Rows,
     Share,
     Tally,
     columns_of,
@@ -189,7 +189,7 @@ class _MeanOverClasses:
     def spread(self) -> tuple[float, float]:
         if len(self.values) > 1:
             weights = self.ranks.rows.weights()
-            slopes, rests_on = self.influence(self.ranks.rows.joined())
+            slopes, rests_on = self.influence(self.ranks.rows)
             return np.square(slopes * weights).sum(), effective_rows(weights[rests_on])
         ((negative, positive),) = self.ranks.classes
         sides = self.slopes(negative, positive, self.values[0], negative.values, positive.values)
@@ -198,8 +198,8 @@ class _MeanOverClasses:
         )
         return sum(squares), self._scarcest()[0]
 
-    def influence(self, sample: Sample) -> Influence:
-        truths, scores = map(columns_of, sample.arrays)
+    def influence(self, rows: Rows) -> Influence:
+        truths, scores = map(columns_of, rows.joined().arrays)
         total, shares = np.zeros(scores.shape[1]), self.weights / self.weights.sum()
         mean = np.nansum(self.values * shares)
         for k in np.flatnonzero(shares):

@@ -47,7 +47,7 @@ class Share(NamedTuple):
 
     scale: Literal["proportion", "jaccard", "logit"]
     spread: Callable[[], tuple[float, float]]  # its variance, and the effective rows it rests on
-    influence: Callable[[Sample], Influence]
+    influence: Callable[[Rows], Influence]
 
 
 def effective_rows(weights: Array, norms: Array | None = None) -> float:
@@ -267,9 +267,6 @@ class Rows:
         return np.concatenate(
             [np.ones(len(s.arrays[0])) if s.weights is None else s.weights for s in self.samples]
         )
-
-    def influence(self, of_sample: Callable[[Sample], Influence]) -> Influence:
-        return Influence(*map(np.concatenate, zip(*map(of_sample, self.samples), strict=True)))
 
     def joined(self) -> Sample:
         """As one sample, for arrays of numbers: positions among labels differ between samples."""

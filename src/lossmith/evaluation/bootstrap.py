@@ -110,16 +110,17 @@ def _units(
         return clusters.argsort(), np.arange(count) * len(clusters) // count
     # A sum, so that the draws are the same whichever model is the baseline.
     digests = np.sum([_digests(model) for model in models], axis=0)
+    # Weights only break ties, so that their scale does not change the draws.
+    order = np.lexsort([x for x in (models[0].weights, digests, clusters) if x is not None])
     if clusters is None:
-        return digests.argsort(), np.arange(len(digests))
-    order = np.lexsort([digests, clusters])
+        return order, np.arange(len(order))
     return order, np.unique(clusters[order], return_index=True)[1]
 
 
 def _digests(model: Resampled) -> Array:
     """A number for each row that depends on its contents alone."""
     digests = np.zeros(len(model.arrays[0]), np.uint64)
-    for array in (*model.arrays, *([] if model.weights is None else [model.weights])):
+    for array in model.arrays:
         for column in array.reshape(len(array), -1).T:
             is_numeric = column.dtype.kind in "fiub"
             numbers = (

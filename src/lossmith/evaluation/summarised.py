@@ -74,7 +74,7 @@ def _of_share(scored: Scored, share: Share, level: float, time_ordered: bool) ->
 
     value, (variance, trials), freedom = scored.value, share.spread(), np.inf
     if scored.rows and scored.clusters is not None:
-        error = _error(scored, scored.rows.influence(share.influence), time_ordered)
+        error = _error(scored, share.influence(scored.rows), time_ordered)
         variance, freedom, trials = (
             error.size**2,
             error.freedom,
@@ -128,7 +128,7 @@ def _influence(scored: Scored) -> Influence | None:
     """None if the value is no smooth function of the rows' weights."""
     assert scored.rows
     if scored.outcome.share:
-        return scored.rows.influence(scored.outcome.share.influence)
+        return scored.outcome.share.influence(scored.rows)
     if not isinstance(scored.summary, Values):
         return None
     sample, slopes = scored.rows.joined(), []
