@@ -92,7 +92,7 @@ class Job:
         return metrics, [g._replace(metric=next(names)) if g.metric else g for g in gates]
 
     def _result(self, metrics: Sequence[Metric]) -> Report | Comparison:
-        options = self._reading | {
+        options: dict[str, Any] = self._reading | {
             "data": self.files,
             "sample_weight": self.weight,
             "by": [name for value in self.by or () for name in split(value, "--by")] or None,
