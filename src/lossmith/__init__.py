@@ -68,6 +68,8 @@ if TYPE_CHECKING:
     from lossmith.adapters.sklearn import to_scorer
     from lossmith.adapters.torch import to_torch
     from lossmith.adapters.xgboost import to_xgboost
+    from lossmith.evaluation.shapes import plot_loss
+    from lossmith.report.plots import plot_history
     from lossmith.training.linear import LinearClassifier, LinearRegressor
     from lossmith.training.validation import cross_validate, predicted_r2
 
@@ -87,6 +89,8 @@ _ON_FIRST_USE = {
     "to_torch": "lossmith.adapters.torch",
     "cross_validate": "lossmith.training.validation",
     "predicted_r2": "lossmith.training.validation",
+    "plot_history": "lossmith.report.plots",
+    "plot_loss": "lossmith.evaluation.shapes",
     "to_scorer": "lossmith.adapters.sklearn",
 }
 
@@ -144,6 +148,8 @@ __all__ = [
     "objective",
     "perplexity",
     "pinball",
+    "plot_history",
+    "plot_loss",
     "poisson_deviance",
     "precision",
     "predicted_r2",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from lossmith.errors import InputError
 from lossmith.evaluation.selection import Metrics, preset_for, select
 from lossmith.evaluation.tabulate import Tables
 from lossmith.report import Comparison, Report
+from lossmith.report.details import Details
 
 
 class Accumulator:
@@ -42,6 +44,7 @@ class Accumulator:
         pos_label: Hashable = None,
         labels: Sequence[Hashable] | None = None,
         raw: bool = False,
+        details: bool = False,
     ) -> None:
         if ci is not None and not (isinstance(ci, float | np.floating) and 0 < ci < 1):
             raise InputError(f"ci must be a level between 0 and 1, such as 0.95, or None: {ci!r}.")
@@ -51,6 +54,13 @@ class Accumulator:
         self.metrics = select(metrics, self._options)
         self._models: tuple[str, ...] = ()
         self._state: State | None = None
+        self._details = Details() if details else None
+
+    def emptied(self, *, details: bool = False) -> Self:
+        """An accumulator with the same metrics and options, and no rows."""
+        other = copy(self)
+        other._state, other._details = None, Details() if details else None
+        return other
 
     @property
     def readers(self) -> list[Reader]:
@@ -78,6 +88,9 @@ class Accumulator:
             by=[as_labels(column, "by") for column in _columns_in(by)],
             cluster=None if cluster is None else as_labels(cluster, "cluster"),
         )
+        if self._details and self._state:  # the worst rows are named by their place in the stream
+            seen = self._state.rows
+            batch.locate = lambda row: f"row {seen + row}"
         self.add(batch, tuple(models))
 
     @np.errstate(all="ignore")
@@ -89,7 +102,8 @@ class Accumulator:
                 batch = replace(batch, cluster=None)
             units: Any = self.ci and ("clusters" if batch.cluster else "rows")
             request = Request(metrics, len(models), units=units, paired=self._paired)
-            self._absorb(fold(request, batch, self.nan_policy), models)
+            state = fold(request, batch, self.nan_policy)
+            self._absorb(state, models, self._details and Details.of(batch, metrics))
 
     def merge(self, other: Accumulator) -> Self:
         """Add the rows that another accumulator has seen, and return this one."""
@@ -103,19 +117,25 @@ class Accumulator:
         if (self.ci, self.nan_policy) != (other.ci, other.nan_policy):
             raise InputError("Cannot merge accumulators whose ci or nan_policy differ.")
         if other._state:
-            self._absorb(other._state, other._models)
+            self._absorb(other._state, other._models, other._details)
         return self
 
-    def _absorb(self, state: State, models: tuple[str, ...]) -> None:
+    def _absorb(self, state: State, models: tuple[str, ...], details: Details | None) -> None:
         if self._state and models != self._models:
             raise InputError(f"The models were {list(self._models)}, but are now {list(models)}.")
         self._state = self._state.merge(state) if self._state else state
         self._models, self.metrics = models, self._state.scheme.request.metrics
+        self._details = self._details and details and self._details.merge(details)
 
     @np.errstate(all="ignore")
     def result(self) -> Report:
         """The report for all the rows so far. More can still be added."""
-        return self._tables().report(self.ci)
+        return replace(self._tables().report(self.ci), details=self._details)
+
+    @np.errstate(all="ignore")
+    def values(self) -> Report:
+        """`result`, without the work of the intervals."""
+        return replace(self._tables().report(None), details=self._details)
 
     def _tables(self, *, time_ordered: bool = False) -> Tables:
         if self._state is None:
@@ -138,7 +158,8 @@ class PairedAccumulator(Accumulator):
     @np.errstate(all="ignore")
     def comparison(self) -> Comparison:
         assert self.ci
-        return self._tables(time_ordered=self.time_ordered).comparison(self.ci)
+        found = self._tables(time_ordered=self.time_ordered).comparison(self.ci)
+        return replace(found, scores=replace(found.scores, details=self._details))
 
 
 def _columns_in(by: Any) -> Sequence[Any]:

@@ -1,12 +1,15 @@
 """`compare`: is the new model better, where, and how sure is that?"""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lossmith.core.metric import NanPolicy
 from lossmith.errors import InputError, did_you_mean
 from lossmith.evaluation.accumulator import PairedAccumulator, models_in
 from lossmith.evaluation.evaluate import feed
+from lossmith.evaluation.replay import Replay
 from lossmith.evaluation.selection import Metrics
 from lossmith.report import Comparison
 
@@ -27,6 +30,7 @@ def compare(
     pos_label: Hashable = None,
     labels: Sequence[Hashable] | None = None,
     raw: bool = False,
+    details: bool = False,
 ) -> Comparison:
     """Each model's paired difference from a baseline, with its interval and p-value.
 
@@ -59,8 +63,18 @@ def compare(
     if ci is None:
         raise InputError("A comparison needs a level, such as ci=0.95.")
     running = PairedAccumulator(
-        metrics, ci=ci, nan_policy=nan_policy, pos_label=pos_label, labels=labels, raw=raw
+        metrics,
+        ci=ci,
+        nan_policy=nan_policy,
+        pos_label=pos_label,
+        labels=labels,
+        raw=raw,
+        details=details,
     )
     running.time_ordered = time_ordered
-    feed(running, y_true, models, data, sample_weight=sample_weight, by=by, cluster=cluster)
-    return running.comparison()
+    others = {"sample_weight": sample_weight, "by": by, "cluster": cluster}
+    read = partial(feed, y_true=y_true, y_pred=models, data=data, **others)
+    read(running)
+    found = running.comparison()
+    source = found.scores.details or Replay(running.emptied(), read)
+    return replace(found, scores=replace(found.scores, details=source))

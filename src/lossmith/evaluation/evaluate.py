@@ -1,10 +1,13 @@
 """`evaluate`: many metrics and models in one pass."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lossmith.core.metric import NanPolicy
 from lossmith.evaluation.accumulator import Accumulator, models_in
+from lossmith.evaluation.replay import Replay
 from lossmith.evaluation.selection import Metrics
 from lossmith.report import Report
 
@@ -23,6 +26,7 @@ def evaluate(
     pos_label: Hashable = None,
     labels: Sequence[Hashable] | None = None,
     raw: bool = False,
+    details: bool = False,
 ) -> Report:
     """Score one or more models on the same rows, with all the metrics in one pass.
 
@@ -41,16 +45,26 @@ def evaluate(
         pos_label: The class that one prediction a row is for.
         labels: The class of each column of the predictions.
         raw: Whether the predictions are raw scores, such as logits.
+        details: Gather the plots of `to_html` in this pass. Otherwise, it reads the input again.
 
     >>> report = evaluate([1, 2, 3], [1, 2, 4], ["max_error", "r2"])
     >>> report["max_error"], report["r2"]
     (1.0, 0.5)
     """
     running = Accumulator(
-        metrics, ci=ci, nan_policy=nan_policy, pos_label=pos_label, labels=labels, raw=raw
+        metrics,
+        ci=ci,
+        nan_policy=nan_policy,
+        pos_label=pos_label,
+        labels=labels,
+        raw=raw,
+        details=details,
     )
-    feed(running, y_true, y_pred, data, sample_weight=sample_weight, by=by, cluster=cluster)
-    return running.result()
+    others = {"sample_weight": sample_weight, "by": by, "cluster": cluster}
+    read = partial(feed, y_true=y_true, y_pred=y_pred, data=data, **others)
+    read(running)
+    report = running.result()
+    return report if details else replace(report, details=Replay(running.emptied(), read))
 
 
 def feed(running: Accumulator, y_true: Any, y_pred: Any, data: Any, **others: Any) -> None:

@@ -1,0 +1,122 @@
+"""The sketches behind the page's plots, and the second pass that gathers them."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import auc, confusion_matrix, roc_auc_score
+
+import lossmith as ls
+from lossmith.core.decisions import Rest
+from lossmith.report.sketches import MOST_CELLS
+
+
+def sketches(*args, **options):
+    return ls.evaluate(*args, ci=None, details=True, **options).details.models[0]
+
+
+def area(histogram):
+    counts = np.pad(histogram.weights[:, ::-1].cumsum(axis=1), [(0, 0), (1, 0)])
+    return auc(*(counts / counts[:, -1:]))
+
+
+def test_batches_merge_to_the_same_bounded_sketch():
+    y, p = np.random.default_rng(0).normal(size=(2, 30_000))
+    p[20_001] = 1e9
+    first, second = (ls.Accumulator(["mae"], ci=None, details=True) for _ in range(2))
+    first.update(y[:9], p[:9])
+    first.update(y[9:25_000], p[9:25_000])
+    second.update(y[25_000:], p[25_000:])
+    merged = first.merge(pickle.loads(pickle.dumps(second))).result().details.models[0]
+    whole = sketches(y, p, ["mae"])
+    for name in ("scatter", "residuals"):
+        assert MOST_CELLS / 4 < len(merged[name].cells) <= MOST_CELLS
+        assert merged[name].weights.sum() == 30_000
+        np.testing.assert_array_equal(merged[name].centres, whole[name].centres)
+        np.testing.assert_array_equal(merged[name].weights, whole[name].weights)
+    assert merged["scatter"].width <= 0.25, "the outlier must not blur the rest"
+    assert merged["worst"].rows[0].place == "row 20001"
+
+
+def test_omitted_and_weightless_rows_are_left_out_for_every_model():
+    models = {"a": [90, 80, 5, 3], "b": [np.nan, 0, 0, 0]}
+    found = sketches([1, 2, 3, 4], models, ["mae"], sample_weight=[1, 0, 2, 3], nan_policy="omit")
+    assert [row.place for row in found["worst"].rows] == ["row 2", "row 3"]
+    assert found["residuals"].centres.tolist() == [-2, 1]
+    assert found["residuals"].weights.tolist() == [[2, 3]]
+
+
+def test_raw_regression_scores_are_drawn_as_predictions():
+    (row,) = sketches([5], [np.log(2)], ["poisson_deviance"], raw=True)["worst"].rows
+    assert row.cells["Predicted"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_binary_sketches_match_scikit_learn(raw):
+    rng = np.random.default_rng(1)
+    z, w = 2 * rng.normal(size=9000), rng.integers(0, 4, 9000)
+    p = 1 / (1 + np.exp(-z))
+    y = rng.random(9000) < p
+    options = {"pos_label": "a", "raw": raw, "sample_weight": w}
+    found = sketches(np.where(y, "a", "b"), z if raw else p, ["brier"], **options)
+    assert area(found["roc a"]) == pytest.approx(roc_auc_score(y, p, sample_weight=w), abs=1e-4)
+    weights, forecasts, outcomes = found["calibration"].sums
+    expected = calibration_curve(y.repeat(w), p.repeat(w), n_bins=10)
+    np.testing.assert_allclose([outcomes / weights, forecasts / weights], expected)
+    classes = Rest.NEGATIVE, "a"
+    matrix = [[found["confusion"].weights[a, b] for b in classes] for a in classes]
+    np.testing.assert_array_equal(matrix, confusion_matrix(y, p > 0.5, sample_weight=w))
+    assert found["worst"].rows[0].place == f"row {np.argmax(abs(y - p) * (w > 0))}"
+
+
+def test_columns_follow_labels():
+    rng = np.random.default_rng(2)
+    labels, p = np.array(["z", "a", "m"]), rng.dirichlet([1, 1, 1], 200)
+    y = rng.choice(labels, 200)
+    found = sketches(y, p, ["log_loss"], labels=list(labels))
+    matrix = [[found["confusion"].weights[a, b] for b in labels] for a in labels]
+    np.testing.assert_array_equal(matrix, confusion_matrix(y, labels[p.argmax(1)], labels=labels))
+    assert area(found["roc z"]) == pytest.approx(roc_auc_score(y == "z", p[:, 0]))
+
+
+def test_the_confusion_matrix_follows_the_threshold():
+    found = sketches([1, 1], [0.6, 0.9], ["accuracy(threshold=0.7)"])
+    assert found["confusion"].weights == {(1, Rest.NEGATIVE): 1, (1, 1): 1}
+
+
+def test_a_second_pass_gives_the_same_page_unless_the_input_has_changed():
+    y, p = np.arange(9.0), np.arange(9.0) ** 2
+    report = ls.evaluate(y, p, ["mae"])
+    assert report.to_html() == ls.evaluate(y, p, ["mae"], details=True).to_html()
+    p[3] = 0
+    with pytest.raises(ls.InputError, match="has changed since"):
+        report.to_html()
+
+
+def test_a_file_is_read_again_and_a_failure_keeps_the_old_page(tmp_path):
+    data, page = tmp_path / "rows.csv", tmp_path / "page.html"
+    data.write_text("y,a,b\n1,1,2\n2,9,2\n")
+    comparison = ls.compare("y", {"a": "a", "b": "b"}, ["mae"], data=data)
+    comparison.to_html(page)
+    data.unlink()
+    with pytest.raises(ls.InputError, match="cannot be read again"):
+        comparison.to_html(page)
+    assert ">line 3<" in page.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("details", [False, True])
+def test_a_pickled_report_carries_no_rows(details):
+    report = ls.evaluate(np.arange(50_000.0), np.zeros(50_000), ["mae"], details=details)
+    packed = pickle.dumps(report)
+    assert len(packed) < 200_000
+    assert pickle.loads(packed) == report
+    page = pickle.loads(packed).to_html()
+    assert ("Worst rows" in page, "details=True" in page) == (details, not details)
+
+
+def test_rows_merged_in_without_details_leave_no_partial_plots():
+    first, second = ls.Accumulator(["mae"], details=True), ls.Accumulator(["mae"])
+    first.update([1], [2])
+    second.update([1], [9])
+    assert "does not hold its rows" in first.merge(second).result().to_html()

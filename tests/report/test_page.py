@@ -1,0 +1,145 @@
+"""The page as a browser shows it, and the Matplotlib figures."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import lossmith as ls
+
+NAMES = ["<script>alert(1)</script>", '"><img src=x>', "[bold]$x$|", "=1+1", "\x1b[31m", "w" * 99]
+FLAGS = (
+    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync --dump-dom"
+)
+PROBE = """<script>onload = () => {
+  document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
+    const page = frame.contentDocument, all = query => [...page.querySelectorAll(query)];
+    return {
+      text: page.body.textContent,
+      foreign: all("script, img, link, [src], [href]").length,
+      overflow: page.documentElement.scrollWidth - frame.clientWidth,
+      plots: all("figure svg").map(svg => svg.getBoundingClientRect().width),
+    };
+  }));
+}</script>"""
+
+
+def titles(page):
+    return re.findall("<h4>(.*?)</h4>", page)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_in_a_browser_names_stay_text_and_the_page_fits(tmp_path):
+    rng = np.random.default_rng(0)
+    models = {name: rng.dirichlet(np.ones(6), 120) for name in NAMES[:2]}
+    y, by = rng.choice(NAMES, (2, 120))
+    page = html.escape(ls.compare(y, models, ["log_loss"], labels=NAMES, by=by).to_html())
+    frames = "".join(f'<iframe width={width} srcdoc="{page}"></iframe>' for width in (360, 1200))
+    probe = tmp_path / "probe.html"
+    probe.write_text(f"<meta charset=utf-8>{frames}{PROBE}", encoding="utf-8")
+    as_root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = ["chromium", *FLAGS.split(), *as_root, f"--user-data-dir={tmp_path / 'profile'}"]
+    shown = subprocess.check_output([*command, probe.as_uri()], encoding="utf-8", timeout=120)
+    phone, desktop = json.loads(html.unescape(re.search("<body>(.*)</body>", shown)[1]))
+    for seen in (phone, desktop):
+        assert seen["foreign"] == 0
+        assert seen["overflow"] <= 0
+        assert len(seen["plots"]) == 4
+        assert all(280 < width < 560 for width in seen["plots"])
+        assert all(name.replace("\x1b", r"\x1b") in seen["text"] for name in NAMES)
+
+
+NUMBERS = ["Predicted against actual", "Residuals", "Worst rows"]
+SCORES = ["Calibration", "ROC curve", "Confusion matrix", "Worst rows"]
+
+
+@pytest.mark.parametrize(
+    ("y", "p", "metric", "expected"),
+    [
+        ([3], [3], "mae", NUMBERS),
+        ([0, 0], [0, 0], "mae", NUMBERS),
+        ([1e12, 1e12 + 1], [1e12, 1e12], "mae", NUMBERS),
+        ([1e-30, 3e-30], [2e-30, 0], "mae", NUMBERS),
+        ([1e200, 0], [1, 2], "mae", NUMBERS),
+        ([[1, 2], [3, 4]], [[1, 5], [2, 4]], "mae", NUMBERS),
+        ([1, 1], [0.0, 0.5], "log_loss", SCORES),
+        ([0.3, 1], [0.2, 1.0], "log_loss", SCORES),
+        ([-1, 1], [-3.5, 0.2], "hinge", SCORES[1:]),
+        ([0, 1], [-3.5, 7.2], "roc_auc", ["ROC curve", "Worst rows"]),
+        (list("abcdefghijkl"), list("abcdefghijka"), "accuracy", SCORES[2:]),
+        ([[0.5, 0.5]], [[0.4, 0.6]], "kl_divergence", []),
+    ],
+)
+def test_each_kind_of_input_gets_its_plots(y, p, metric, expected):
+    page = ls.evaluate(y, p, [metric]).to_html()
+    assert titles(page) == expected
+    assert not re.search(r'="[^"]*\b(nan|inf)', page)
+
+
+def test_many_rows_and_segments_make_a_small_page():
+    y, a, b = np.random.default_rng(0).normal(size=(3, 300_000))
+    by = np.arange(len(y)) % 1000
+    b[by == 777] += 9
+    page = ls.compare(y, {"a": a, "b": b}, ["mae"], by=by).to_html()
+    assert len(page.encode()) < 300_000
+    assert "40 of 1,000 segments" in page
+    assert ">777</th>" in page
+
+
+def test_a_notebook_shows_a_report_without_reading_its_input():
+    p = np.array([1.0, 4.5])
+    report = ls.evaluate([1, 2], p, ["mae"])
+    p[:] = 0
+    assert "<td>1.250</td>" in report._repr_html_()
+    assert titles(ls.evaluate([1, 2], p, ["mae"], details=True)._repr_html_()) == NUMBERS
+
+
+def test_a_cross_validation_page_has_its_folds_and_says_why_it_has_no_plots():
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    page = ls.cross_validate(ls.LinearRegressor(), X, X[:, 0] ** 2, ["mae"], cv=3).to_html()
+    assert ">fold 3</th>" in page
+    assert "does not hold its rows" in page
+
+
+@pytest.fixture
+def pyplot():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    yield pyplot
+    pyplot.close("all")
+
+
+def test_plot_loss_draws_values_and_gradients(pyplot):
+    losses, gradients = ls.plot_loss("mse", ls.log_loss, "poisson_deviance", "hinge").axes
+    z = losses.lines[0].get_xdata()
+    np.testing.assert_allclose(losses.lines[0].get_ydata(), (z - 1) ** 2)
+    z = gradients.lines[1].get_xdata()
+    np.testing.assert_allclose(gradients.lines[1].get_ydata(), -1 / (1 + np.exp(z)))
+    with pytest.raises(ls.NotAnObjectiveError):
+        ls.plot_loss("roc_auc")
+
+
+def test_plot_history_pairs_training_with_validation(pyplot):
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    y = X[:, 0] + X[:, 1] ** 2
+    model = ls.LinearRegressor(objective="log_cosh", metrics=["mae"])
+    with pytest.raises(ls.InputError, match="no history_"):
+        ls.plot_history(model)
+    figure = ls.plot_history(model.fit(X[:40], y[:40], X_val=X[40:], y_val=y[40:]))
+    figure.canvas.draw()
+    assert [axes.get_title() for axes in figure.axes] == ["objective", "mae"]
+    held_out = figure.axes[1].lines[1].get_ydata()[-1]
+    assert held_out == pytest.approx(abs(y[40:] - model.predict(X[40:])).mean())
+
+
+def test_without_matplotlib_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    with pytest.raises(ImportError, match=r"lossmith\[report\]"):
+        ls.plot_loss("mse")
