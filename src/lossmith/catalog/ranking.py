@@ -215,8 +215,8 @@ class _MeanOverClasses:
                 total[positives] += (self.values[k] - mean) / self.weights.sum()
         if self.by_support:  # a rare class then counts for little
             return Influence(total, np.ones(len(total), bool))
-        k, side = divmod(self._scarcest()[1], 2)
-        return Influence(total, truths[k] == side)
+        column, side = divmod(self._scarcest()[1], 2)
+        return Influence(total, truths[column] == side)
 
     def _scarcest(self) -> tuple[float, int]:
         """The effective rows of the tally that has fewest, and its position."""

@@ -44,7 +44,7 @@ class Scored(NamedTuple):
         return np.concatenate(found) if found else None
 
 
-def interval(scored: Scored, level: float, time_ordered: bool) -> tuple[float, float]:
+def interval(scored: Scored, level: float, time_ordered: bool) -> tuple[Any, Any]:
     if scored.outcome.share:
         return _of_share(scored, scored.outcome.share, level, time_ordered)
     if isinstance(scored.summary, Values):
@@ -69,7 +69,7 @@ def difference(
     return (*found.interval(level), found.p_value()) if found else (*_NONE, np.nan)
 
 
-def _of_share(scored: Scored, share: Share, level: float, time_ordered: bool) -> Any:
+def _of_share(scored: Scored, share: Share, level: float, time_ordered: bool) -> tuple[Any, Any]:
     from scipy.special import expit, logit
 
     value, (variance, trials), freedom = scored.value, share.spread(), np.inf
@@ -94,10 +94,11 @@ def _of_share(scored: Scored, share: Share, level: float, time_ordered: bool) ->
         ends = expit(logit(value) - half), expit(logit(value) + half)
     else:
         ends = intervals.wilson(value, value * (1 - value) / variance, level, freedom)
-    return tuple(2 * x / (1 + x) for x in ends) if share.scale == "jaccard" else ends
+    low, high = (2 * x / (1 + x) if share.scale == "jaccard" else x for x in ends)
+    return low, high
 
 
-def _of_median(scored: Scored, level: float, time_ordered: bool) -> Any:
+def _of_median(scored: Scored, level: float, time_ordered: bool) -> tuple[Any, Any]:
     """Order statistics, as many ranks from the middle as a sign test allows (Woodruff, 1952).
 
     The ends are averaged over the outputs, as if their errors moved together.
@@ -115,7 +116,8 @@ def _of_median(scored: Scored, level: float, time_ordered: bool) -> Any:
             return _NONE
         tail = (rank - 0.5) / rows
         ends.append((tally.quantile(tail), tally.quantile(1 - tail)))
-    return tuple(np.mean(ends, axis=0))
+    low, high = np.mean(ends, axis=0)
+    return low, high
 
 
 def _sides(sample: Sample, column: int, tally: Tally) -> Array:
