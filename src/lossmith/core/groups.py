@@ -10,7 +10,7 @@ import numpy as np
 
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Array, Column
-from lossmith.core.labels import in_order
+from lossmith.core.labels import in_reading_order
 from lossmith.engine.graph import source
 from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError, count_of
@@ -83,7 +83,7 @@ def joined(a: Cells, b: Cells) -> Cells:
 def key_order(keys: Sequence[Key]) -> list[int]:
     """Positions that sort the keys, with missing labels last."""
     ranks = [
-        {label: rank for rank, label in enumerate([*in_order(set(labels) - {None}), None])}
+        {label: rank for rank, label in enumerate([*in_reading_order(set(labels) - {None}), None])}
         for labels in zip(*keys, strict=True)
     ]
     return sorted(

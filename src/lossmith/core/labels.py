@@ -49,6 +49,15 @@ def in_order(labels: Iterable[Hashable]) -> Labels:
     return tuple(sorted(labels, key=lambda x: (0, x) if is_number(x) else (1, str(x))))
 
 
+def in_reading_order(labels: Iterable[Hashable]) -> Labels:
+    """The same, but text that spells a number stands where that number would."""
+    numbered = [(_spelt(label), label) for label in in_order(labels)]
+    numbered.sort(
+        key=lambda pair: (0, pair[0]) if is_number(pair[0]) and pair[0] == pair[0] else (1, 0)
+    )
+    return tuple(label for _, label in numbered)
+
+
 def binary_truth(
     batch: Batch, pos_label: Hashable, classes: Labels | None
 ) -> tuple[Column, Coding, Labels]:

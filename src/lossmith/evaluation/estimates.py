@@ -15,6 +15,8 @@ from lossmith.engine.graph import Node
 from lossmith.evaluation import intervals, summarised
 from lossmith.evaluation.intervals import Error
 
+_ROUNDING = 1e-14
+
 
 class Estimates:
     """Results are arrays with a place for each of `keys`, and NaN where there is none."""
@@ -70,7 +72,7 @@ class Estimates:
             slopes = influence.difference(
                 *(s.evaluate(self._statistics)[1] for s in (mine, theirs))
             )
-            found: Any = intervals.paired(change, self._error(slopes, skewed=False), level)
+            found: Any = self._paired(target, change, self._error(slopes, skewed=False), level)
         else:
             each = [
                 summarised.difference(a, b, level, self.time_ordered) if a and b else [np.nan] * 3
@@ -78,6 +80,12 @@ class Estimates:
             ]
             found = np.array(each, float).T
         return change, *(np.where(np.isfinite(change), x, np.nan) for x in found)
+
+    def _paired(self, target: int, change: Array, error: Error, level: float) -> Any:
+        """Rounding must not tell two models apart, so it is the least that the error can be."""
+        size = np.abs(self.value(target)) + self.scheme.targets[target].metric.greater_is_better
+        floor = np.where(change == 0, 0, _ROUNDING * size)
+        return intervals.paired(change, error._replace(size=np.maximum(error.size, floor)), level)
 
     def _kept(self, target: int) -> list[summarised.Scored | None]:
         """For each segment, what the target's value was made from, if that was a summary."""

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from lossmith.report import grids
 from lossmith.report.report import Report, Table
-from lossmith.report.rows import Difference
+from lossmith.report.rows import Difference, Row
 from lossmith.report.text import Block, group_name
 
 Verdict = Literal["better", "worse", "unclear"]
@@ -22,17 +23,20 @@ class Comparison(Table[Difference]):
     best: Mapping[str, str]  # for each metric: "lower", "higher" or "zero"
     level: float
 
+    @cached_property
+    def _own(self) -> dict[tuple[Any, ...], Row]:
+        return {(row.model, row.group, row.metric): row for row in self.scores.rows}
+
     def verdict(self, row: Difference) -> Verdict:
         """Whether the model is significantly better or worse, by the Holm-adjusted p-value."""
         if row.p_holm is None or not row.p_holm < 1 - self.level:
             return "unclear"
         best = self.best[row.metric]
         if best == "zero":  # the difference is one in distance from 0 only on one side of it
-            key = row.group, row.metric
-            values = {r.model: r.value for r in self.scores.rows if (r.group, r.metric) == key}
-            if values[row.model] * values[row.baseline] < 0:
-                return "unclear"
-            best = "lower" if values[row.model] + values[row.baseline] > 0 else "higher"
+            mine, theirs = (self._own[m, row.group, row.metric] for m in (row.model, row.baseline))
+            if mine.value * theirs.value < 0:
+                return _by_distance(mine, theirs)
+            best = "lower" if mine.value + theirs.value > 0 else "higher"
         return "better" if (row.difference < 0) == (best == "lower") else "worse"
 
     @property
@@ -75,3 +79,13 @@ class Comparison(Table[Difference]):
             more = f" and {len(worse) - _MOST_LISTED:,} more" * (len(worse) > _MOST_LISTED)
             listed = ", ".join(worse[:_MOST_LISTED])
             yield f"{row.metric}: {row.model} got worse in: {listed}{more}."
+
+
+def _by_distance(model: Row, baseline: Row) -> Verdict:
+    """On opposite sides of 0, one interval must lie wholly farther from it than the other."""
+    for verdict, far, near in (("worse", model, baseline), ("better", baseline, model)):
+        outer = [x for x in (far.low, far.high, far.value) if x is not None]
+        inner = [x for x in (near.low, near.high, near.value) if x is not None]
+        if max(min(outer), -max(outer)) > max(map(abs, inner)):
+            return verdict  # type: ignore[return-value]
+    return "unclear"

@@ -16,7 +16,7 @@ _LABELS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Coefficient(Record):
     """`label` is the class, if each has its own coefficients. `low` to `high` is a 95% interval."""
 
