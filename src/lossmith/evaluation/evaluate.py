@@ -1,6 +1,6 @@
 """`evaluate`: many metrics and models in one pass."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -61,7 +61,9 @@ def evaluate(
         details=details,
     )
     others = {"sample_weight": sample_weight, "by": by, "cluster": cluster}
-    read = partial(feed, y_true=y_true, y_pred=y_pred, data=data, **others)
+    read: Callable[[Accumulator], None] = partial(
+        feed, y_true=y_true, y_pred=y_pred, data=data, **others
+    )
     read(running)
     report = running.result()
     return report if details else replace(report, details=Replay(running.emptied(), read))

@@ -18,7 +18,8 @@ def draw_losses(objectives: Mapping[str, Objective], y_true: float, span: Any) -
         is_number = loss.task == "regression"
         centre = float(loss.link(y_true)) if is_number else 0.0
         centre = centre if np.isfinite(centre) else 0.0
-        raw = np.linspace(*(span or (centre - 3, centre + 3)), _POINTS)
+        low, high = span or (centre - 3, centre + 3)
+        raw = np.linspace(low, high, _POINTS)
         y = np.full(_POINTS, y_true)
         left.plot(raw, loss(y, raw, raw=True, reduction="none"), label=name)
         right.plot(raw, loss.gradient_hessian(y, raw)[0])

@@ -22,7 +22,7 @@ class Axis(NamedTuple):
     high: float = 1.0
 
     def share(self, x: Array | float) -> Array:
-        return (np.asarray(x) - self.low) / (self.high - self.low)
+        return np.asarray((x - self.low) / (self.high - self.low))
 
     def ticks(self) -> list[tuple[float, str]]:
         power = 10.0 ** math.floor(math.log10((self.high - self.low) / 5))
