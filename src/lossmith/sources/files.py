@@ -8,7 +8,7 @@ from lossmith.errors import InputError
 from lossmith.sources.chunk import Chunk, Role
 from lossmith.sources.delimited import read_csv
 from lossmith.sources.kinds import Kinds
-from lossmith.sources.lazy import read_parquet
+from lossmith.sources.parquet import read_parquet
 from lossmith.sources.text import SAMPLE_BYTES
 
 
