@@ -19,7 +19,7 @@ SECTIONS = {}
 
 def section(function):
     """Register a generator of results. Its name selects it, and its docstring is its heading."""
-    SECTIONS[function.__name__] = function
+    assert SECTIONS.setdefault(function.__name__, function) is function, "the name is taken"
     return function
 
 

@@ -53,7 +53,7 @@ def custom(settings):
 
 
 @section
-def logistic(settings):
+def logistic_gradient(settings):
     """Logistic gradient and Hessian into buffers, {rows} float64 rows."""
     y, p = binary_data(settings.rows)
     raw, threads = np.log(p / (1 - p)), thread_count()
