@@ -129,3 +129,14 @@ def test_a_segment_with_no_test_harms_no_other():
     *others, last = ls.compare(Y, {m: MODELS[m] for m in ("old", "new")}, "mae", by=by).rows
     assert (last.group, last.low, last.p_value, last.p_holm) == (9, None, None, None)
     assert all(row.p_holm >= row.p_value for row in others)
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "recall"])
+def test_rows_that_all_differ_alike_get_the_sign_test(metric):
+    (row,) = ls.compare([1] * 6, {"a": [1] * 6, "b": [0] * 6}, [metric]).rows
+    assert row.p_value == pytest.approx(2 * 0.5**6)
+
+
+def test_a_difference_stays_in_its_range():
+    models = {"a": [1, 0] * 3, "b": [0, 1, 0, 1, 0, 0]}
+    assert ls.compare([1, 0] * 3, models, ["accuracy"]).rows[0].low == -1

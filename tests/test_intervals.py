@@ -256,3 +256,14 @@ def test_equally_good_models_are_rarely_told_apart(noise):
     ]
     assert 0.03 <= np.mean(shares) <= 0.07
     assert max(shares) < 0.1
+
+
+@pytest.mark.parametrize("spread", [1.0, 1.5])
+def test_coverage_under_uneven_weights(spread):
+    rng, size = np.random.default_rng(0), 200 * 2000
+    weights, trial = rng.lognormal(0, spread, size), np.arange(size) // 200
+    report = ls.evaluate(
+        np.zeros(size), rng.normal(size=size), ["mse"], sample_weight=weights, by=trial
+    )
+    covered = [row.low <= 1 <= row.high for row in report.rows[1:] if row.low is not None]
+    assert 0.92 <= np.mean(covered) <= 0.975

@@ -102,3 +102,8 @@ def test_a_group_with_one_class_or_an_infinite_loss_harms_no_other():
     wanted = [-np.log(0.8 * 0.6) / 2, 1, np.inf, np.nan]
     np.testing.assert_allclose([row.value for row in report.rows[2:]], wanted)
     assert any("roc_auc is undefined in 1 group" in note for note in report.notes)
+
+
+def test_large_identifiers_stay_apart_beside_a_missing_one():
+    rows = ls.evaluate([1, 2, 3], [1, 1, 1], ["mae"], by=[2**60, 2**60 + 1, None]).rows
+    assert [row.group for row in rows] == [None, 2**60, 2**60 + 1, ls.MISSING]

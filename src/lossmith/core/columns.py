@@ -16,6 +16,7 @@ from lossmith.errors import InputError
 
 Array = NDArray[Any]
 
+_LISTERS = ("to_pylist", "to_list", "tolist")
 _SLICE = 1 << 16
 
 
@@ -105,6 +106,10 @@ def as_labels(data: Any, name: str) -> Column:
     column = as_column(data, name)
     if column.width:
         raise InputError(f"{name} must have one label a row, not shape {column.values.shape}.")
+    if "float" in str(column.values.dtype) and (abs(column.values) >= 2.0**53).any():
+        # A missing value turns 64-bit identifiers into floats, in which neighbours are equal.
+        listed = next((getattr(data, m)() for m in _LISTERS if hasattr(data, m)), data)
+        column.values, column.labels = _factorise_objects(np.array(listed, object))
     return column
 
 

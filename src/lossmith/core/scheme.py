@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from lossmith.core.formulas import GUARDS, STATISTICS
 from lossmith.core.influence import Smooth, difference, terms_for
-from lossmith.core.moments import COUNT, WEIGHT, Moments
+from lossmith.core.moments import COUNT, WEIGHT, Moments, Term
 from lossmith.core.readers import Reader, Shape
 from lossmith.core.summaries import Rows
 from lossmith.engine.algebra import simplify
@@ -146,9 +146,8 @@ class Scheme:
         variables = list(dict.fromkeys([*self._arguments("variance"), *spread]))
         if self.request.units == "clusters":  # a cluster's own sums are all that is needed
             return Moments(variables)
-        return Moments(
-            variables, (t for s, powers in needs for t in terms_for(s, variables, powers))
-        )
+        terms = [t for s, powers in needs for t in terms_for(s, variables, powers)]
+        return Moments(variables, [*terms, Term(4)] if terms else [])
 
     def statistic_values(self, known: Mapping[str, Any]) -> dict[Node, Any]:
         """The means, variances and count, from a state's totals."""

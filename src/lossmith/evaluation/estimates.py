@@ -59,7 +59,9 @@ class Estimates:
 
     def _wilson(self, share: Array, error: Error, level: float) -> tuple[Any, Any]:
         if self.state.cells.cluster is None:
-            return intervals.wilson(share, error.freedom + 1, level)
+            totals = self.segments.totals
+            effective = totals.weight**2 / totals.values[self.scheme.moments.slots[Term(2)]]
+            return intervals.wilson(share, np.where(error.freedom > 0, effective, np.nan), level)
         # Clusters count as the number of independent rows that would give the same variance.
         worth = np.where(error.size > 0, share * (1 - share) / error.size**2, error.freedom + 1)
         return intervals.wilson(share, np.minimum(worth, self.counts), level, error.freedom)
@@ -79,7 +81,10 @@ class Estimates:
                 for a, b in zip(self._kept(target), self._kept(baseline), strict=True)
             ]
             found = np.array(each, float).T
-        return change, *(np.where(np.isfinite(change), x, np.nan) for x in found)
+        low, high, p = (np.where(np.isfinite(change), x, np.nan) for x in found)
+        allowed = self.scheme.targets[target].metric.range
+        widest = allowed.high - allowed.low
+        return change, low.clip(-widest, widest), high.clip(-widest, widest), p
 
     def _paired(self, target: int, change: Array, error: Error, level: float) -> Any:
         """Rounding must not tell two models apart, so it is the least that the error can be."""
@@ -138,8 +143,11 @@ class Estimates:
             return sum(c * self._sums[moments.slots[Term(power, powers)]] for powers, c in terms)
 
         if self.state.cells.cluster is None:
-            effective = weight[places] ** 2 / self._sums[moments.slots[Term(2)]]
-            error = Error.of(total(2), total(3) if skewed else 0, effective)
+            squares, fourths = (self._sums[moments.slots[Term(power)]] for power in (2, 4))
+            error = Error.of(total(2), total(3) if skewed else 0, weight[places] ** 2 / squares)
+            # The variance rests on the heaviest rows even more than the mean does (Satterthwaite).
+            steady = np.maximum(squares * squares / fourths - 1, 2)
+            error = error._replace(freedom=np.minimum(error.freedom, steady))
             back = np.argsort(places)
             sizes, skews = np.atleast_2d(error.size)[:, back], np.atleast_2d(error.skew)[:, back]
             # Moments across outputs are not kept, so their errors are taken to move together.

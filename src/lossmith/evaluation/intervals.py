@@ -71,7 +71,12 @@ def paired(difference: Any, error: Error, level: float) -> tuple[Any, Any, Any]:
 
     half = critical(level, error.freedom) * error.size
     t = np.where((difference == 0) & (error.size == 0), 0, np.abs(difference) / error.size)
-    return difference - half, difference + half, 2 * stdtr(error.freedom, -t)
+    p = 2 * stdtr(error.freedom, -t)
+    # Rows that all differ alike give no spread to go by, only the chance that their signs agree.
+    is_alike = t > 1e6
+    p = np.where(is_alike, np.maximum(p, 2.0**-error.freedom), p)
+    half = np.where(is_alike & (p > 1 - level), np.nan, half)
+    return difference - half, difference + half, p
 
 
 def holm(p_values: Array) -> Array:

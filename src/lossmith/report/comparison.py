@@ -63,6 +63,11 @@ class Comparison(Table[Difference]):
         verdict = self.verdict(row)
         if row.p_holm is None:
             yield f"{row.metric}: there is no valid test of {row.model} against {row.baseline}."
+        elif verdict == "unclear" and row.p_holm < 1 - self.level:
+            yield (
+                f"{row.metric}: {row.model} and {row.baseline} lie on opposite sides of 0, and the "
+                "data cannot tell which is nearer."
+            )
         elif verdict == "unclear":
             yield (
                 f"{row.metric}: the data cannot tell whether {row.model} is better or worse than "
