@@ -1,14 +1,14 @@
 """CSV files, a block of lines at a time.
 
-Polars parses quickly, but it pads short rows, overlooks long ones and knows no line numbers. So it
-gets only blocks that are proven to be plain grids. The ``csv`` module splits the others row by row.
+In a large file, a compiled scan reads the plain numbers. Polars parses the rest, but it pads short
+rows, overlooks long ones and knows no line numbers. So it gets only blocks that are proven to be
+plain grids. The ``csv`` module splits the others row by row.
 """
 
 import io
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
@@ -16,18 +16,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lossmith.sources.blocks import Blocks, Marks, Numbers
 from lossmith.sources.chunk import Chunk
 from lossmith.sources.footer import Footer
 from lossmith.sources.grid import row_starts
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.numbers import NumberReader
+from lossmith.sources.options import Files
 from lossmith.sources.text import Layout, as_utf8, is_blank, read_header, records
 
 Lines = Sequence[int] | NDArray[np.intp]
-
-# The first block is read as text, to see what its columns hold, so it is the smaller.
-FIRST_BLOCK_BYTES = 1 << 19
-BLOCK_BYTES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -38,16 +36,27 @@ class _Grid:
     lines: Lines
 
 
-def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds) -> Iterator[Chunk]:
+def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds, files: Files) -> Iterator[Chunk]:
     """The wanted columns of a CSV file, parsed."""
-    text = as_utf8(stream)
-    layout, body, line = read_header(text, path, kinds.roles)
+    text = as_utf8(stream, files.encoding)
+    layout, body, line = read_header(text, path, kinds.roles, files.separator)
     numbers = NumberReader(doubt_points=layout.separator == ";")
+    numbers.assume(files.decimal, kinds.roles)
     footer = Footer()
-    with text, closing(_one_ahead(_blocks(text, layout, body, line, footer))) as blocks:
-        for block in blocks:
-            if isinstance(block, _Grid):
-                block = _parse_grid(block, layout, kinds.numeric, numbers)
+
+    def marks() -> Marks:
+        return {name: numbers.marks.get(name) for name in kinds.numeric}
+
+    with text, closing(Blocks(text, body, layout, marks)) as blocks:
+        for data, scanned in blocks:
+            footer.see_text(data)
+            if scanned:
+                block, line = _add_text(scanned, data, layout, line)
+            elif (starts := row_starts(data, layout.separator, len(layout.header))) is not None:
+                block = _parse_grid(_Grid(data, starts[:-1] + line), layout, marks())
+                line += int(starts[-1])
+            else:
+                block, line = _split_rows(data, blocks.lines(), layout, line)
             if len(next(iter(block.columns.values()))):
                 chunk = kinds.parse(block, numbers)
                 footer.see_values(chunk)
@@ -55,36 +64,18 @@ def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds) -> Iterator[Ch
     footer.check()
 
 
-def _one_ahead(blocks: Iterator[_Grid | Chunk]) -> Generator[_Grid | Chunk, None, None]:
-    """Read and check the next block while this one is parsed and scored."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
-            coming = pool.submit(next, blocks, None)
-            yield block
+def _add_text(numbers: Numbers, data: bytes, layout: Layout, first: int) -> tuple[Chunk, int]:
+    """A block whose numbers are read already, with its other columns, and the next line."""
+    lines = range(first, first + len(next(iter(numbers.values()))))
+    others = {name: at for name, at in layout.positions.items() if name not in numbers}
+    if others:
+        texts = _scan(_Grid(data, lines), replace(layout, positions=others), {})
+        numbers = numbers | texts.to_dict()
+    return _chunk({name: numbers[name] for name in layout.positions}, lines, layout), lines.stop
 
 
-def _blocks(
-    text: io.BufferedReader, layout: Layout, start: bytes, line: int, footer: Footer
-) -> Iterator[_Grid | Chunk]:
-    data = start + text.read(FIRST_BLOCK_BYTES)
-    while data := data + text.readline():
-        if not data.endswith(b"\n"):
-            data += b"\n"
-        footer.see_text(data)
-        starts = row_starts(data, layout.separator, len(layout.header))
-        if starts is None:
-            chunk, line = _split_rows(data, text, layout, line)
-            yield chunk
-        else:
-            yield _Grid(data, starts[:-1] + line)
-            line += int(starts[-1])
-        data = text.read(BLOCK_BYTES)
-
-
-def _parse_grid(grid: _Grid, layout: Layout, numeric: list[str], numbers: NumberReader) -> Chunk:
+def _parse_grid(grid: _Grid, layout: Layout, marks: Marks) -> Chunk:
     # Until a column has shown its decimal mark, only integers are safe to parse unseen.
-    marks = {name: numbers.marks.get(name) for name in numeric}
     dtypes = {name: pl.Float64 if mark else pl.Int64 for name, mark in marks.items() if mark != ","}
     try:
         frame = _scan(grid, layout, dtypes)
