@@ -78,7 +78,7 @@ def test_ties_and_extremes(read, cell):
     ],
 )
 def test_a_bad_row_is_refused_with_its_line(read, scans, row):
-    good = '1.5,"a, ""b""",2\n' * 1000
+    good = '1.5,"a, ""b""",2.5\n' * 1000
     with pytest.raises(InputError, match="line 1002 of"):
         read(f"y,note,p\n{good}{row}\n" + "1.5,a,2\n" * 1000)
     assert any(scans)
