@@ -57,6 +57,7 @@ from lossmith.errors import (
 )
 from lossmith.evaluation import Accumulator, compare, evaluate
 from lossmith.report import MISSING, Comparison, Report
+from lossmith.sources import Files
 
 if TYPE_CHECKING:
     from sklearn.exceptions import ConvergenceWarning
@@ -102,6 +103,7 @@ __all__ = [
     "CollinearityWarning",
     "Comparison",
     "ConvergenceWarning",
+    "Files",
     "FormulaError",
     "InfiniteLossWarning",
     "InputError",

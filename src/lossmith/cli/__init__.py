@@ -12,6 +12,7 @@ from lossmith.cli.loading import UserCodeError
 from lossmith.cli.metrics import metrics
 from lossmith.cli.output import show_error, write
 from lossmith.cli.score import compare, score
+from lossmith.cli.terminal import INTERRUPTED, stop_promptly
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError
 
@@ -52,6 +53,8 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the command, and exit with 0, with 1 if a requirement fails, or with 2 on bad input."""
+    if arguments is None:  # the process is ours, and not that of a program that calls us
+        stop_promptly()
     try:
         status = app(arguments, prog_name="lossmith", standalone_mode=False)
     except InputError as error:
@@ -60,4 +63,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except typer.TyperException as error:
         show_error(f"{error.format_message()} (Use --help to list the options.)")
         status = BAD_INPUT
+    except KeyboardInterrupt:
+        status = INTERRUPTED
     sys.exit(status or 0)

@@ -1,17 +1,31 @@
 """``lossmith fit``: a linear model for a file, and how it does on rows that it has not seen."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from lossmith.cli.loading import loaded
-from lossmith.cli.options import Format, NanPolicy, expanded, inputs, split
+from lossmith.cli.options import (
+    Decimal,
+    Encoding,
+    Format,
+    NanPolicy,
+    Paths,
+    Separator,
+    Sheet,
+    expanded,
+    files_of,
+    inputs,
+    split,
+)
+from lossmith.cli.terminal import reading_bar
 from lossmith.errors import InputError
 
 
 def fit(
-    file: Annotated[Path, Argument(metavar="FILE", readable=False, help="CSV or Parquet.")],
+    files: Paths,
     target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
     features: Annotated[
         list[str] | None,
@@ -50,6 +64,10 @@ def fit(
     nan_policy: Annotated[
         NanPolicy, Option(help="Stop at a missing value, or omit its row and count it.")
     ] = NanPolicy.raise_,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     predictions: Annotated[
         Path | None,
         Option(metavar="OUT", readable=False, help="Write the out-of-fold predictions here."),
@@ -64,14 +82,17 @@ def fit(
     from lossmith.cli.saving import check_destination, save
     from lossmith.cli.table import read_table
 
-    file, folds = expanded(file), _parse_cv(cv)
+    data, folds = files_of(files, separator, decimal, encoding, sheet), _parse_cv(cv)
     own = [objective] if objective is not None else []
     if predictions is not None:
         predictions = expanded(predictions)
-        check_destination(predictions, inputs([file], [*own, *(metric or [])]))
+        check_destination(predictions, inputs(files, [*own, *(metric or [])]))
     names = [name for value in features or () for name in split(value, "--features")]
     with loaded([*own, *(metric or [])]) as named:
-        table = read_table(file, target, names, group, weight, omit=nan_policy is NanPolicy.omit)
+        with reading_bar() as advance:
+            data = replace(data, progress=advance)
+            omit = nan_policy is NanPolicy.omit
+            table = read_table(data, target, names, group, weight, omit=omit)
         model = fitting.model_for(table, named[0] if own else None, l1, l2)
         report = fitting.validate(model, table, named[len(own) :], folds, pos_label)
     if predictions is not None:

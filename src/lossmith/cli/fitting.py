@@ -12,13 +12,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from rich.console import Console
-from rich.progress import Progress
 
 from lossmith.catalog import get
 from lossmith.cli.options import Format
 from lossmith.cli.output import write, write_notes
 from lossmith.cli.table import Table
+from lossmith.cli.terminal import progress_bar
 from lossmith.cli.wording import with_flags
 from lossmith.core.metric import Metric
 from lossmith.errors import InputError, LeakWarning, count_of
@@ -110,10 +109,7 @@ def _in_terms_of(data: Table) -> Iterator[None]:
 @contextmanager
 def _progress() -> Iterator[Callable[[int, int], None]]:
     """A bar in a terminal, and a few lines in a log."""
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
-    ) as bar:
+    with progress_bar() as bar:
         task = bar.add_task("Fitting", total=None)
 
         def advance(done: int, total: int) -> None:

@@ -5,9 +5,14 @@ import os
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
 
 from lossmith.cli.loading import file_of
 from lossmith.errors import InputError
+from lossmith.sources import Files
+from lossmith.sources.paths import STANDARD_INPUT, expand
 
 
 class Format(StrEnum):
@@ -20,6 +25,35 @@ class Format(StrEnum):
 class NanPolicy(StrEnum):
     raise_ = "raise"
     omit = "omit"
+
+
+Paths = Annotated[
+    list[str],
+    Argument(
+        metavar="FILE",
+        help="CSV, TSV, Parquet, Arrow, JSON Lines or xlsx, read as one table. Also a folder, a "
+        "glob, or - for standard input.",
+    ),
+]
+Separator = Annotated[
+    str | None, Option(metavar="CHAR", help="What is between the cells of CSV, such as ';' or tab.")
+]
+Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark of CSV.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The encoding of text files, such as cp1251.")
+]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read in a workbook.")]
+
+
+def files_of(
+    paths: list[str],
+    separator: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    sheet: str | None,
+) -> Files:
+    separator = "\t" if separator in ("tab", r"\t") else separator
+    return Files(paths, separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
 
 
 def split(value: str, flag: str) -> list[str]:
@@ -38,9 +72,13 @@ def expanded(path: Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def inputs(files: Iterable[Path], metrics: Iterable[str]) -> list[Path]:
+def inputs(files: list[str], metrics: Iterable[str]) -> list[Path]:
     """Every file that a command reads, with the Python files that its metrics come from."""
-    return [expanded(path) for path in (*files, *filter(None, map(file_of, metrics)))]
+    code = map(expanded, filter(None, map(file_of, metrics)))
+    # Standard input may be a file that the shell has opened.
+    return [Path("/dev/stdin") if path == STANDARD_INPUT else path for path in expand(files)] + [
+        *code
+    ]
 
 
 def columns(value: str, flag: str) -> str | list[str]:

@@ -3,14 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from lossmith.cli.options import Format, NanPolicy
+from lossmith.cli.options import Decimal, Encoding, Format, NanPolicy, Paths, Separator, Sheet
 
-Files = Annotated[
-    list[Path],
-    Argument(metavar="FILE", readable=False, help="CSV or Parquet, scored as one table."),
-]
 Truth = Annotated[
     list[str], Option(metavar="COL", help="The column of true values; a,b for several outputs.")
 ]
@@ -21,6 +17,11 @@ Pred = Annotated[
         help="A model's column, or a,b,c for its classes or outputs. Repeat for more models.",
     ),
 ]
+PredFiles = Annotated[
+    list[str] | None,
+    Option(metavar="FILE", help="Take the --pred columns from this file, matched by --on."),
+]
+On = Annotated[str | None, Option(metavar="ID", help="The column of ids that both files have.")]
 Metrics = Annotated[
     list[str] | None,
     Option(
@@ -56,7 +57,7 @@ Output = Annotated[Format, Option("--format", help="JSON and CSV have every digi
 
 
 def score(
-    files: Files,
+    files: Paths,
     truth: Truth,
     pred: Pred,
     metric: Metrics = None,
@@ -74,10 +75,16 @@ def score(
     labels: Labels = None,
     raw: Raw = False,
     nan_policy: Missing = NanPolicy.raise_,
+    pred_file: PredFiles = None,
+    on: On = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     html: Html = None,
     output: Output = Format.table,
 ) -> int:
-    """Score the predictions in CSV or Parquet files."""
+    """Score the predictions in files."""
     options = dict(locals())
     from lossmith.cli.scoring import Job  # loads Polars, which `--help` should not wait for
 
@@ -85,7 +92,7 @@ def score(
 
 
 def compare(
-    files: Files,
+    files: Paths,
     truth: Truth,
     pred: Pred,
     metric: Metrics = None,
@@ -111,6 +118,12 @@ def compare(
     labels: Labels = None,
     raw: Raw = False,
     nan_policy: Missing = NanPolicy.raise_,
+    pred_file: PredFiles = None,
+    on: On = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     html: Html = None,
     output: Output = Format.table,
 ) -> int:

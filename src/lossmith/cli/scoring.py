@@ -11,9 +11,10 @@ from typing import Any
 from lossmith.catalog import get
 from lossmith.cli.gates import Gate
 from lossmith.cli.loading import loaded
-from lossmith.cli.options import Format, NanPolicy, columns, expanded, inputs, split
+from lossmith.cli.options import Format, NanPolicy, columns, expanded, files_of, inputs, split
 from lossmith.cli.output import write, write_notes
 from lossmith.cli.saving import check_destination
+from lossmith.cli.terminal import reading_bar
 from lossmith.cli.wording import with_flags
 from lossmith.core.metric import Metric
 from lossmith.errors import (
@@ -27,6 +28,7 @@ from lossmith.evaluation.evaluate import evaluate
 from lossmith.evaluation.selection import names_of, select
 from lossmith.report import Comparison, Report
 from lossmith.report.exports import as_json
+from lossmith.sources import Files
 
 REQUIREMENT_FAILED = 1
 
@@ -37,7 +39,7 @@ _ADVICE_TO_OMIT = re.compile(r"[A-Z][^.]*nan_policy=.omit.[^.]*\.")
 class Job:
     """A command's options, as they were typed."""
 
-    files: list[Path]
+    files: list[str]
     truth: list[str]
     pred: list[str]
     metric: list[str] | None
@@ -50,6 +52,12 @@ class Job:
     labels: str | None
     raw: bool
     nan_policy: NanPolicy
+    pred_file: list[str] | None
+    on: str | None
+    separator: str | None
+    decimal: str | None
+    encoding: str | None
+    sheet: str | None
     html: Path | None
     output: Format
     time_ordered: bool = False
@@ -64,11 +72,14 @@ class Job:
         gates = [Gate.parse(text, comparing=self.comparing) for text in self.require or ()]
         asked = self.metric or []
         texts = [*asked, *(gate.metric for gate in gates if gate.metric)]
+        data = files_of(self.files, self.separator, self.decimal, self.encoding, self.sheet)
+        data = replace(data, predictions=self.pred_file or None, on=self.on)
         if self.html:
-            check_destination(expanded(self.html), inputs(self.files, texts))
-        with _quiet(), loaded(texts) as named:
+            read = inputs([*self.files, *(self.pred_file or ())], texts)
+            check_destination(expanded(self.html), read)
+        with _quiet(), reading_bar() as advance, loaded(texts) as named:
             metrics, gates = self._with_required(named[: len(asked)], named[len(asked) :], gates)
-            result = self._result(metrics)
+            result = self._result(metrics, replace(data, progress=advance))
         if self.html:
             result.to_html(expanded(self.html))
         outcomes = {gate.text: gate.failures(result) for gate in gates}
@@ -91,9 +102,9 @@ class Job:
         names = map(dict(zip(metrics, names_of(metrics), strict=True)).get, required)
         return metrics, [g._replace(metric=next(names)) if g.metric else g for g in gates]
 
-    def _result(self, metrics: Sequence[Metric]) -> Report | Comparison:
+    def _result(self, metrics: Sequence[Metric], data: Files) -> Report | Comparison:
         options: dict[str, Any] = self._reading | {
-            "data": self.files,
+            "data": data,
             "sample_weight": self.weight,
             "by": [name for value in self.by or () for name in split(value, "--by")] or None,
             "cluster": self.cluster,

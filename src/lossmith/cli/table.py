@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
 from lossmith.errors import InputError, count_of
-from lossmith.sources import Chunk, Role, read_chunks
-from lossmith.sources.header import read_names
+from lossmith.sources import Chunk, Files, Role
+from lossmith.sources.files import described, read_files
+from lossmith.sources.header import copy_pipes, read_names
 from lossmith.sources.names import find_columns, fold, quote
+from lossmith.sources.paths import expand
 
 _MOST_LEVELS = 1000
 _AMOUNT = r"^-?\p{Sc} ?-?\d[\d., ]*$|^-?\d[\d., ]*[\p{Sc}%]$|^-?\d+[.,]\d+ \p{L}+$"
@@ -32,7 +34,7 @@ class Table:
 
 
 def read_table(
-    path: Path,
+    files: Files,
     target: str,
     features: list[str] | None,
     group: str | None,
@@ -43,18 +45,28 @@ def read_table(
     """With no `features` named, they are all the columns that have no other use."""
     special = [name for name in (target, group, weight) if name is not None]
     asked = [*special, *(features or ())]
-    header = read_names(path, asked)
-    spelt = {name: header[at] for name, at in find_columns(asked, header, str(path)).items()}
-    used = [spelt[name] for name in special]
-    if spelt[target] in (spelt[name] for name in asked[1:]):
-        raise InputError(f"{target!r} is the target, so it cannot have another use in the fit.")
-    names = [spelt[name] for name in features or ()] or [n for n in header if n and n not in used]
-    names = list(dict.fromkeys(names))
+    paths = expand(files.paths)
+    path = described(paths)
+    with ExitStack() as cleanup:
+        copies = copy_pipes(paths, cleanup)
+        headers = [read_names(file, copies.get(file, file), asked, files) for file in paths]
+        # With every file's names, one that lacks a column is refused wherever it comes.
+        first = set(map(fold, headers[0]))
+        later = {fold(name): name for header in headers for name in header if name}
+        header = [*headers[0], *(name for key, name in later.items() if key not in first)]
+        spelt = {name: header[at] for name, at in find_columns(asked, header, path).items()}
+        used = [spelt[name] for name in special]
+        if spelt[target] in (spelt[name] for name in asked[1:]):
+            raise InputError(f"{target!r} is the target, so it cannot have another use in the fit.")
+        names = [spelt[name] for name in features or ()] or [
+            n for n in header if n and n not in used
+        ]
+        names = list(dict.fromkeys(names))
 
-    roles: dict[str, Role] = {} if group is None else {spelt[group]: "label"}
-    roles |= dict.fromkeys([spelt[target], *names], "either")
-    roles |= {} if weight is None else {spelt[weight]: "number"}
-    chunks = list(read_chunks(path, roles))
+        roles: dict[str, Role] = {} if group is None else {spelt[group]: "label"}
+        roles |= dict.fromkeys([spelt[target], *names], "either")
+        roles |= {} if weight is None else {spelt[weight]: "number"}
+        chunks = list(read_files(files, roles, copies))
     frame, complete = _complete_rows(chunks, omit)
     if frame.is_empty():
         raise InputError(f"Every row of {path} has a missing value.")

@@ -36,7 +36,8 @@ def evaluate(
             column's name, or a list of names for the model's classes or outputs.
         metrics: Metrics, their names, or the presets ``"regression"`` and ``"classification"``.
             By default, the preset that suits the type of the truth.
-        data: A path, a list of paths, or a pandas, Polars or Arrow frame.
+        data: A path, folder or glob, a list of them, `Files`,
+            or a pandas, Polars, Arrow, Dask or PySpark frame.
         sample_weight: A weight for each row, or a column's name.
         by: Labels, or several columns of them, that each get their own rows in the report.
         cluster: Labels, such as customers or days, within which rows may be correlated.
@@ -75,9 +76,13 @@ def feed(running: Accumulator, y_true: Any, y_pred: Any, data: Any, **others: An
         running.update(y_true, y_pred, **others)
         return
 
+    from lossmith.evaluation.clusters import engine_for, feed_partitions
     from lossmith.evaluation.tables import Selection, column_names
 
     name = "" if isinstance(y_pred, Mapping) else ",".join(column_names(y_pred, "y_pred"))
     selection = Selection(y_true, models_in(y_pred, name), running.readers, **others)
+    if engine := engine_for(data):
+        feed_partitions(running, selection, data, engine)
+        return
     for batch in selection.batches(data):
         running.add(batch, selection.models)

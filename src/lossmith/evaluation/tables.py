@@ -1,6 +1,7 @@
 """Read batches from named columns of a frame or of files."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import starmap
 from typing import Any
 
 from lossmith.core.batch import Batch
@@ -8,7 +9,7 @@ from lossmith.core.columns import Column, Stack, as_column, as_labels
 from lossmith.core.labels import is_text
 from lossmith.core.readers import Reader
 from lossmith.errors import InputError
-from lossmith.sources import Chunk, Role, read_chunks
+from lossmith.sources import Chunk, Files, Role, read_chunks
 
 
 def column_names(names: Any, argument: str) -> list[str]:
@@ -50,6 +51,8 @@ class Selection:
         self.roles |= dict.fromkeys(
             self.truths, _truth_role(self.truths, self.predictions[0], readers)
         )
+        # Joined files may give the truth and a prediction the same name, so each has its own roles.
+        self.given = self.roles | dict.fromkeys(self.weights, "number")
         may_be_labels = all(reader.kind in ("decisions", "any") for reader in readers)
         for names in self.predictions:
             is_label = may_be_labels and len(names) == 1
@@ -57,16 +60,21 @@ class Selection:
         self.roles |= dict.fromkeys(self.weights, "number")
 
     def batches(self, data: Any) -> Iterator[Batch]:
+        if isinstance(data, Files) and data.predictions is not None:
+            from lossmith.sources.join import read_joined
+
+            predicted = {name: self.roles[name] for names in self.predictions for name in names}
+            return starmap(self.batch, read_joined(data, self.given, predicted))
         return map(self.batch, read_chunks(data, self.roles))
 
-    def batch(self, chunk: Chunk) -> Batch:
+    def batch(self, chunk: Chunk, predicted: Chunk | None = None) -> Batch:
         by, clusters = (
             [as_labels(chunk.columns[name], f"Column {name!r}") for name in names]
             for names in (self.by, self.clusters)
         )
         return Batch(
             _column(chunk, self.truths),
-            [_column(chunk, names) for names in self.predictions],
+            [_column(predicted or chunk, names) for names in self.predictions],
             _column(chunk, self.weights) if self.weights else None,
             chunk.locate,
             by,

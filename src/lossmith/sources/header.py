@@ -1,27 +1,37 @@
-"""The names of all the columns of a file."""
+"""The names of all the columns of a file, for a reader that then wants them all."""
 
-import io
 from collections.abc import Collection
+from contextlib import ExitStack
 from pathlib import Path
 
-import polars as pl
+from lossmith.sources.arrow import scanned
+from lossmith.sources.jsonl import json_names
+from lossmith.sources.opening import copy_of, is_pipe, name_of, opened
+from lossmith.sources.options import Files
+from lossmith.sources.text import as_utf8, read_header
+from lossmith.sources.workbook import find_sheet
 
-from lossmith.errors import InputError
-from lossmith.sources.text import SAMPLE_BYTES, as_utf8, read_header
+
+def copy_pipes(paths: list[Path], cleanup: ExitStack) -> dict[Path, Path]:
+    """A temporary copy of each input that can be read only once."""
+    copies = {}
+    for path in filter(is_pipe, paths):
+        with opened(path) as file:
+            copies[path] = copy_of(file.stream, cleanup)
+    return copies
 
 
-def read_names(path: Path, known: Collection[str]) -> list[str]:
+def read_names(path: Path, stored: Path, known: Collection[str], files: Files) -> list[str]:
     """In order, with "" for a column without one. `known` names tell the header from a title."""
-    try:
-        if path.exists() and not (path.is_file() or path.is_dir()):
-            raise InputError(f"{path} can be read only once. Save it as a file.")
-        stream: io.BufferedReader = io.BufferedReader(io.FileIO(path), SAMPLE_BYTES)
-        with stream:
-            if stream.peek().startswith(b"PAR1") or path.suffix.lower() == ".parquet":
-                return pl.scan_parquet(path.absolute(), glob=False).collect_schema().names()
-            return [name.strip() for name in read_header(as_utf8(stream), path, known)[0].header]
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except pl.exceptions.PolarsError as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{path} is truncated, damaged or not Parquet: {cause}") from None
+    with opened(stored, name_of(path)) as file:
+        if file.format == "jsonl":
+            return json_names(as_utf8(file.stream, files.encoding), file.name)
+        if file.format == "xlsx":
+            header = find_sheet(file.on_disk(), file.name, known, files.sheet).header
+        elif file.format == "csv":
+            text = as_utf8(file.stream, files.encoding)
+            header = read_header(text, file.name, known, files.separator)[0].header
+        else:
+            with scanned(file) as frame:
+                return frame.collect_schema().names()
+        return [name.strip() for name in header]

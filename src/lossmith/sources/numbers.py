@@ -58,6 +58,13 @@ class NumberReader:
     def __init__(self, *, doubt_points: bool = False) -> None:
         self.doubt_points = doubt_points
         self.marks: dict[str, Mark] = {}
+        self.is_told = False
+
+    def assume(self, decimal: str | None, names: Iterable[str]) -> None:
+        """Take the user's word for the mark of these columns, if there is one."""
+        if decimal is not None:
+            self.marks |= dict.fromkeys(names, "," if decimal == "," else ".")
+            self.is_told = True
 
     def convert(self, chunk: Chunk, names: Iterable[str]) -> Chunk:
         """The chunk with the named columns as float64, where they are still text."""
@@ -85,7 +92,8 @@ class NumberReader:
             return
         # The majority, so that a message blames the odd cell and not all the others.
         mark = self.marks.setdefault(name, "." if point.sum() >= comma.sum() else ",")
-        cause = f"but other numbers there have a {_MARK_NAMES[mark]}."
+        others = "the numbers were said to" if self.is_told else "other numbers there"
+        cause = f"but {others} have a {_MARK_NAMES[mark]}."
         refuse_cell(chunk, name, ~(point if mark == "." else comma), cause)
 
     def _borrow_mark(self, chunk: Chunk, name: str, cells: pl.Series, shown: set[Mark]) -> Mark:
@@ -95,8 +103,8 @@ class NumberReader:
             chunk,
             name,
             cells.str.contains("[.,]" if self.doubt_points or shown else ","),
-            "which could have decimals or a thousands separator. Save the file with commas "
-            "between columns, decimal points and no thousands separators.",
+            "which could have decimals or a thousands separator. Save the file with no thousands "
+            "separators, or for CSV name the decimal mark: decimal='.' or decimal=','.",
         )
         return "."
 

@@ -1,5 +1,6 @@
 """From the bytes of a CSV file to its records: the encoding, the separator and the header."""
 
+import codecs
 import csv
 import io
 from collections.abc import Collection, Iterable, Iterator
@@ -12,7 +13,7 @@ from lossmith.errors import InputError, count_of
 from lossmith.sources.names import find_columns, fold
 
 SAMPLE_BYTES = 1 << 20
-_HEADER_RECORDS = 200
+HEADER_RECORDS = 200
 _DIALECT_LINES = 100
 _DIALECT_BYTES = 1 << 15
 _LONGEST_CELL = 1 << 26
@@ -48,15 +49,18 @@ class Layout:
         )
 
 
-def as_utf8(stream: io.BufferedReader) -> io.BufferedReader:
+def as_utf8(stream: io.BufferedReader, encoding: str | None = None) -> io.BufferedReader:
     """The file as UTF-8 with plain newlines, which is all that Polars streams."""
     import chardet
 
     sample = stream.peek()
-    found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)
-    encoding = found["encoding"] or "utf-8"
-    # Only the start of the file was seen, and ASCII there most often goes on as UTF-8.
-    encoding = "utf-8" if encoding == "ascii" else encoding
+    if encoding is None:
+        found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)
+        encoding = found["encoding"] or "utf-8"
+        # Only the start of the file was seen, and ASCII there most often goes on as UTF-8.
+        encoding = "utf-8" if encoding == "ascii" else encoding
+    elif codecs.lookup(encoding).name == "utf-8":
+        encoding = "utf-8-sig"
     if encoding == "utf-8" and b"\r" not in sample:
         return stream
     # A byte that cannot be read is reported later, with its line, if its column is needed.
@@ -110,7 +114,7 @@ def is_blank(cells: list[str]) -> bool:
 
 
 def read_header(
-    text: io.BufferedReader, path: Path, wanted: Collection[str]
+    text: io.BufferedReader, path: Path, wanted: Collection[str], separator: str | None = None
 ) -> tuple[Layout, bytes, int]:
     """The layout, the text read past the header, and the line on which that text starts."""
     import clevercsv
@@ -118,13 +122,14 @@ def read_header(
     taken = list(islice(text, _DIALECT_LINES))
     sample = b"".join(taken)[:_DIALECT_BYTES].decode(errors="replace")
     if "\0" in sample.partition("\n")[0]:
-        raise InputError(f"{path} is neither CSV text nor Parquet.")
+        raise InputError(f"{path} is neither CSV text nor Parquet, Arrow or xlsx.")
     if not sample.strip():
         raise InputError(f"{path} is empty.")
-    dialect = clevercsv.Detector().detect(
-        sample.replace("\0", ""), delimiters=[",", ";", "\t", "|"]
-    )
-    separator = (dialect and dialect.delimiter) or ","
+    if separator is None:
+        dialect = clevercsv.Detector().detect(
+            sample.replace("\0", ""), delimiters=[",", ";", "\t", "|"]
+        )
+        separator = (dialect and dialect.delimiter) or ","
 
     def more() -> Iterator[bytes]:
         for line in text:
@@ -133,7 +138,7 @@ def read_header(
 
     # A title may use quotes as it likes. The rows below the header are read again, strictly.
     rows = records(chain(taken.copy(), more()), separator, 1, path, strict=False)
-    header = _find_header(islice(rows, _HEADER_RECORDS), wanted)
+    header = find_header(islice(rows, HEADER_RECORDS), wanted)
     positions = find_columns(wanted, header, str(path))
     line, first_row = next((row for row in rows if not is_blank(row[1])), (0, header))
 
@@ -146,7 +151,7 @@ def read_header(
     return Layout(path, separator, header, positions, widths), body, line
 
 
-def _find_header(rows: Iterable[Record], wanted: Collection[str]) -> list[str]:
+def find_header(rows: Iterable[Record], wanted: Collection[str]) -> list[str]:
     """The first row that holds the wanted names, or else the likeliest, to word the error."""
     names = {fold(name) for name in wanted}
     best: list[str] = []

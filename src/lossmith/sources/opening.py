@@ -1,0 +1,134 @@
+"""A file or a pipe, unpacked, and the format that its first bytes show."""
+
+import gzip
+import io
+import shutil
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from lossmith.errors import InputError
+from lossmith.sources.paths import STANDARD_INPUT
+from lossmith.sources.text import SAMPLE_BYTES
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+Format = Literal["csv", "jsonl", "parquet", "arrow", "arrow stream", "xlsx"]
+
+LONGEST_LINE = 1 << 26
+
+_SIGNATURES: dict[bytes, Format] = {
+    b"PAR1": "parquet",
+    b"ARROW1\0\0": "arrow",
+    b"\xff\xff\xff\xff": "arrow stream",
+    b"PK\3\4": "xlsx",
+    b'{"': "jsonl",
+}
+_SUFFIXES: dict[str, Format] = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+
+
+@dataclass
+class Opened:
+    name: Path  # for messages
+    format: Format
+    stream: io.BufferedReader
+    raw: Any
+    """The bytes as they are stored, whose position tells the progress."""
+    stored: Path | None
+    """Where the same bytes as the stream's are on disk, if they are."""
+    cleanup: ExitStack
+
+    def on_disk(self) -> Path:
+        """A path for readers that seek, which for a pipe or a packed file is a temporary copy."""
+        if self.stored is None:
+            self.stored = copy_of(self.stream, self.cleanup)
+        return self.stored
+
+
+def name_of(path: Path) -> Path:
+    return Path("standard input") if path == STANDARD_INPUT else path
+
+
+def is_pipe(path: Path) -> bool:
+    return path == STANDARD_INPUT or not path.is_file()
+
+
+def copy_of(stream: io.BufferedReader, cleanup: ExitStack) -> Path:
+    copy = Path(cleanup.enter_context(TemporaryDirectory(prefix="lossmith-")), "input")
+    with copy.open("wb") as file:
+        shutil.copyfileobj(stream, file)
+    return copy
+
+
+@contextmanager
+def opened(path: Path, name: Path | None = None) -> Iterator[Opened]:
+    """Within the block, a failure to read or unpack the file is an `InputError`."""
+    name = name or name_of(path)
+    try:
+        with ExitStack() as cleanup:
+            raw = _stdin() if path == STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
+            source = _Source(raw, name)
+            stream = io.BufferedReader(source, SAMPLE_BYTES)
+            stored = None if is_pipe(path) else path
+            suffix = name.suffix
+            if stream.peek().startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
+                unpack: Any = gzip.open if stream.peek()[0] == 0x1F else zstd.open
+                source.is_text = False
+                source = _Source(cleanup.enter_context(unpack(stream)), name)
+                stream, stored = io.BufferedReader(source, SAMPLE_BYTES), None
+                suffix = Path(name.stem).suffix
+            start = stream.peek()
+            if start.startswith(b"\xd0\xcf\x11\xe0"):
+                raise InputError(f"{name} is an old or a locked workbook. Save it as plain xlsx.")
+            shown = (kind for mark, kind in _SIGNATURES.items() if start.startswith(mark))
+            kind = next(shown, _SUFFIXES.get(suffix.lower(), "csv"))
+            source.is_text = kind in ("csv", "jsonl")
+            yield Opened(name, kind, stream, raw, stored, cleanup)
+    except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
+        raise InputError(f"{name} is truncated or damaged: {error}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
+    except UnicodeError as error:
+        raise InputError(f"{name} is not in the encoding given: {error}.") from None
+
+
+def _stdin() -> Any:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError("'-' stands for standard input, but nothing is piped in.")
+    return sys.stdin.buffer
+
+
+class _Source(io.RawIOBase):
+    """Full reads, even from a pipe, and an end to a line that would otherwise fill the memory."""
+
+    def __init__(self, stream: Any, name: Path) -> None:
+        self.stream, self.name = stream, name
+        self.is_text = True
+        self.line_bytes = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        view = memoryview(buffer)[: LONGEST_LINE // 4]
+        size: int = self.stream.readinto(view)
+        end = size
+        while self.is_text and end:
+            start = max(end - 4096, 0)
+            tail = bytes(view[start:end])
+            if (last := max(tail.rfind(b"\n"), tail.rfind(b"\r"))) >= 0:
+                self.line_bytes = size - (start + last + 1)
+                return size
+            end = start
+        self.line_bytes += size
+        if self.is_text and self.line_bytes > LONGEST_LINE:
+            raise InputError(f"{self.name} has a line of more than {LONGEST_LINE >> 20} MB.")
+        return size
