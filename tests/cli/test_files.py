@@ -140,7 +140,7 @@ def test_options_override_detection(score, run):
     [
         (book(s=[[], ["y", "p"], [1, 2], [], [2, "oops"]]), "'oops' on row 5 of sheet 's'"),
         (book(s=[["y", "p"], [1, 2.5], [2, "1,234"]]), "stored as text"),
-        (book(s=[["y", "p"], [1, 2], ["=1/0", "=1/0"], [1, "=NA()"], [1, None]]), "missing"),
+        (book(s=[["y", "p"], ["1,5", 1.234], ["2,5", 2.345]]), "two readings"),
         (book(s=[["", "y", "p"], ["a", 1, 2], ["b", 2, 4], ["Total", 3, 6]]), "total of the rows"),
         (book(s=[]), "no column 'y'"),
         ('{"y":1,"p":2}\n\n{"y":1,"p":"oops"}\n', "'oops' on line 3"),
@@ -153,6 +153,21 @@ def test_options_override_detection(score, run):
 )
 def test_bad_cells_are_located(data, message):
     assert message in refusal(save("a", data))
+
+
+def test_a_row_of_errors_in_a_sheet_is_not_blank():
+    with xlsxwriter.Workbook("a.xlsx") as file:
+        sheet = file.add_worksheet()
+        sheet.write_column("B3", ["y", 1])
+        sheet.write_column("C3", ["p", 2])
+        sheet.write_formula("B6", "=NA()", None, "#N/A")
+    assert "the first is row 6 of" in refusal("a.xlsx")
+
+
+def test_text_cells_and_accents():
+    save("a.xlsx", book(s=[["y", "g"], ["2092,4", "\u00e9"], ["0,125", "e\u0301"]]))
+    (chunk,) = read_chunks("a.xlsx", {"y": "number", "g": "label"})
+    assert pl.DataFrame(chunk.columns).rows() == [(2092.4, "\u00e9"), (0.125, "\u00e9")]
 
 
 def test_limits(monkeypatch):

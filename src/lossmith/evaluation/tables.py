@@ -52,7 +52,8 @@ class Selection:
             self.truths, _truth_role(self.truths, self.predictions[0], readers)
         )
         # Joined files may give the truth and a prediction the same name, so each has its own roles.
-        self.given = self.roles | dict.fromkeys(self.weights, "number")
+        self.given = self.roles.copy()
+        self.given |= dict.fromkeys(self.weights, "number")
         may_be_labels = all(reader.kind in ("decisions", "any") for reader in readers)
         for names in self.predictions:
             is_label = may_be_labels and len(names) == 1

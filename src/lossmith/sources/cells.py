@@ -14,9 +14,12 @@ def parse_cells(
 ) -> Chunk:
     """Parse cells, in which each true number is written with a decimal point."""
     chunk = Chunk(columns, lambda row: f"{unit} {places[row]} of {source}")
-    parsed = kinds.parse(chunk, NumberReader())
+    numbers = NumberReader()
+    parsed = kinds.parse(chunk, numbers)
     for name in kinds.numeric:
-        # The points of the true numbers beside it say nothing about what its comma means.
-        commas = columns[name].str.contains(",", literal=True)
-        refuse_cell(chunk, name, commas, "which is stored as text. Store it as a number.")
+        # True numbers and text follow different rules, so neither shows the other's decimal mark.
+        marks = "[.,]" if numbers.marks.get(name) == "," else ","
+        unsure = columns[name].str.contains(rf"^\D*[1-9]\d{{0,2}}{marks}\d{{3}}(\s*$|[eE])")
+        cause = "which has two readings where numbers are stored as text. Store them as numbers."
+        refuse_cell(chunk, name, unsure, cause)
     return parsed

@@ -65,6 +65,9 @@ class Kinds:
         for name, kind in self.known.items():
             values = columns[name]
             held = _kind_of_type(values)
+            if held == "text" and values.str.len_bytes().sum() != values.str.len_chars().sum():
+                # An accent is one character or two, depending on the system that saved it.
+                columns[name] = values.str.normalize("NFC")
             if held == kind or (self.roles[name] == "number" and held == "booleans"):
                 continue
             filled = (present(values) if held == "text" else values).is_not_null()

@@ -76,7 +76,7 @@ def opened(path: Path, name: Path | None = None) -> Iterator[Opened]:
         with ExitStack() as cleanup:
             raw = _stdin() if path == STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
             source = _Source(raw, name)
-            stream = io.BufferedReader(source, SAMPLE_BYTES)
+            stream: io.BufferedReader = io.BufferedReader(source, SAMPLE_BYTES)
             stored = None if is_pipe(path) else path
             suffix = name.suffix
             if stream.peek().startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):

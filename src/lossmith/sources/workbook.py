@@ -36,6 +36,7 @@ def find_sheet(stored: Path, path: Path, wanted: Collection[str], name: str | No
     """The sheet of that name, or else the only one that holds the wanted columns."""
     try:
         import fastexcel
+        import pyarrow  # noqa: F401
     except ImportError:
         raise InputError(f"To read {path}, run: pip install 'lossmith[excel]'") from None
 
@@ -69,11 +70,14 @@ def read_sheet(sheet: Sheet, path: Path, kinds: Kinds) -> Iterator[Chunk]:
     source = f"sheet {quote(sheet.name)} of {path}"
     positions = find_columns(kinds.roles, sheet.header, source)
     filled = pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")
-    rows = sheet.texts.select(filled).to_series().arg_true()
+    # A row of errors such as #N/A comes as empty cells, but it holds missing values.
+    errors = _load(sheet.book, sheet.name, "string").to_arrow_with_errors()[1]
+    failed = pl.Series([e.position[0] for e in errors.errors] if errors else [], dtype=pl.UInt32)
+    rows = sheet.texts.select(filled).to_series().scatter(failed.unique().sort(), True).arg_true()
     rows = rows.filter(rows >= sheet.start)
     if rows.is_empty():
         return
-    numbers = _load(sheet.book, sheet.name, "float")
+    numbers = _load(sheet.book, sheet.name, "float").to_polars()
     columns = {}
     for name, at in positions.items():
         texts, exact = sheet.texts[rows, at], numbers[rows, at]
@@ -88,15 +92,12 @@ def read_sheet(sheet: Sheet, path: Path, kinds: Kinds) -> Iterator[Chunk]:
     yield chunk
 
 
-def _load(book: Any, name: str, dtype: str) -> pl.DataFrame:
-    frame: pl.DataFrame = book.load_sheet(
-        name, header_row=None, skip_rows=0, dtypes=dtype
-    ).to_polars()
-    return frame
+def _load(book: Any, name: str, dtype: str) -> Any:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
 
 def _sheet(book: Any, name: str, wanted: Collection[str]) -> Sheet:
-    texts = _load(book, name, "string")
+    texts = _load(book, name, "string").to_polars()
     top = [[cell or "" for cell in row] for row in texts.head(HEADER_RECORDS).iter_rows()]
     header = find_header(enumerate(top), wanted)
     return Sheet(book, name, texts, header, top.index(header) + 1 if header else 0)
