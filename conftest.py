@@ -22,11 +22,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-FRAMEWORKS = ("catboost", "jax", "lightgbm", "torch", "xgboost")
+FRAMEWORKS = ("catboost", "dask", "jax", "lightgbm", "torch", "xgboost")
 
-# Looking for examples in a module imports it, and these import torch.
-TORCH_MODULES = ["src/lossmith/adapters/torch_module.py", "src/lossmith/engine/tensors.py"]
-collect_ignore = [] if find_spec("torch") else TORCH_MODULES
+# Looking for examples in a module imports it, and these import a framework.
+IMPORTERS = {
+    "torch": ["src/lossmith/adapters/torch_module.py", "src/lossmith/engine/tensors.py"],
+    "dask": ["src/lossmith/evaluation/clusters/dask.py"],
+    "pyspark": ["src/lossmith/evaluation/clusters/spark.py"],
+}
+collect_ignore = [path for name in IMPORTERS if not find_spec(name) for path in IMPORTERS[name]]
 
 
 def pytest_addoption(parser):

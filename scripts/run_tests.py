@@ -6,4 +6,4 @@ from environment import install, run
 
 if __name__ == "__main__":
     install("test")
-    sys.exit(run("pytest", "--quiet", "--numprocesses=2", *sys.argv[1:]))
+    sys.exit(run("pytest", "--quiet", "--numprocesses=2", "--dist=loadgroup", *sys.argv[1:]))

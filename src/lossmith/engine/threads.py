@@ -5,8 +5,9 @@ Numba's own ``parallel=True`` aborts when called from several threads or after a
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from queue import SimpleQueue
 from typing import TypeVar
@@ -15,6 +16,18 @@ from lossmith.errors import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_LIMITS: ContextVar[tuple[int, ...]] = ContextVar("limits", default=())
+
+
+@contextmanager
+def at_most(threads: int) -> Iterator[None]:
+    """Limit the work that this thread starts, as when it is one of a cluster's many tasks."""
+    token = _LIMITS.set((*_LIMITS.get(), threads))
+    try:
+        yield
+    finally:
+        _LIMITS.reset(token)
 
 
 def thread_count() -> int:
@@ -26,7 +39,7 @@ def thread_count() -> int:
             limits.append(int(text))
         elif text and variable == "LOSSMITH_NUM_THREADS":
             raise InputError(f"{variable} must be a whole number of 1 or more, not {text!r}.")
-    return min(limits)
+    return min([*limits, *_LIMITS.get()])
 
 
 def run_shared(work: Callable[[], object], threads: int) -> None:
