@@ -13,7 +13,7 @@ import lossmith as ls
 
 lightgbm = pytest.importorskip("lightgbm")
 xgboost = pytest.importorskip("xgboost")
-pytest.importorskip("catboost")
+catboost = pytest.importorskip("catboost")
 
 from benchmarks.topics import boosting  # noqa: E402
 from benchmarks.topics.boosting import CATBOOST, LIGHTGBM, XGBOOST  # noqa: E402
@@ -158,10 +158,54 @@ def test_the_boosters_own_patience_follows_the_first_metric(name):
     assert model.best_iteration_ == history.argmax() == len(history) - 6
 
 
-@each_booster
-def test_class_weights_act_as_row_weights(name):
-    ours = ls.BoostedClassifier(classifier(name, scale_pos_weight=4)).fit(X, ANSWERS)
-    by_row = ls.BoostedClassifier(classifier(name)).fit(
+@pytest.mark.parametrize("w", [None, WEIGHTS], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    ("name", "y", "settings"),
+    [
+        (LIGHTGBM, GRADES // 2, {"scale_pos_weight": 4}),
+        # A ratio of 4 is exact in float32, where a rounded one can tip a near tie between splits.
+        (LIGHTGBM, np.sign(GRADES), {"is_unbalance": True}),
+        (LIGHTGBM, GRADES // 2, {"class_weight": "balanced"}),
+        (LIGHTGBM, GRADES // 2, {"boost_from_average": False}),
+        (LIGHTGBM, GRADES, {"boost_from_average": False}),
+        (LIGHTGBM, Y, {"boost_from_average": False}),
+        (XGBOOST, GRADES // 2, {"scale_pos_weight": 4}),
+        (XGBOOST, GRADES // 2, {"base_score": 0.8}),
+        (XGBOOST, GRADES, {"base_score": 0.5}),
+        (XGBOOST, Y, {"base_score": 0}),
+        (CATBOOST, Y, {"boost_from_average": False, **NEWTON}),
+        (CATBOOST, Y, {"boost_from_average": True, **NEWTON}),
+    ],
+)
+def test_the_start_is_the_built_in_models(name, y, settings, w):
+    make, wrap = (regressor, ls.BoostedRegressor) if y is Y else (classifier, ls.BoostedClassifier)
+    method, theirs = "predict" if y is Y else "predict_proba", make(name, 5, **settings)
+    found = getattr(wrap(theirs).fit(X, y, w), method)(X)
+    expected = getattr(theirs.fit(X, y, sample_weight=w), method)(X)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("y", "settings", "is_held"),
+    [
+        (Y, {"iterations": 20}, False),
+        (Y, {"n_estimators": 60}, True),
+        (Y, {"iterations": 5, "l2_leaf_reg": 1}, False),
+        (ANSWERS, {"iterations": 30}, False),
+    ],
+)
+def test_catboost_picks_its_own_rate(y, settings, is_held):
+    make = catboost.CatBoostRegressor if y is Y else catboost.CatBoostClassifier
+    wrap = ls.BoostedRegressor if y is Y else ls.BoostedClassifier
+    theirs = make(**settings, depth=2, verbose=0, thread_count=1, allow_writing_files=False)
+    ours = wrap(theirs).fit(X, y, **({"X_val": X, "y_val": y} if is_held else {}))
+    theirs.fit(X, y, eval_set=(X, y) if is_held else None)
+    assert ours.estimator_.learning_rate_ == pytest.approx(theirs.learning_rate_)
+
+
+def test_class_weights_act_as_row_weights():
+    ours = ls.BoostedClassifier(classifier(CATBOOST, scale_pos_weight=4)).fit(X, ANSWERS)
+    by_row = ls.BoostedClassifier(classifier(CATBOOST)).fit(
         X, ANSWERS, np.where(ANSWERS == "yes", 4, 1)
     )
     np.testing.assert_allclose(ours.predict_proba(X), by_row.predict_proba(X))
@@ -197,6 +241,18 @@ def test_native_xgboost_stops_on_a_tiny_loss():
         (ls.BoostedRegressor(regressor(LIGHTGBM), "poisson_deviance"), -Y, "y has"),
         (ls.BoostedRegressor(regressor(LIGHTGBM), early_stopping=True), Y, "X_val="),
         (ls.BoostedClassifier(classifier(XGBOOST)), Y, "use BoostedRegressor"),
+        (ls.BoostedRegressor(regressor(LIGHTGBM, boosting_type="dart")), Y, "DART"),
+        (ls.BoostedRegressor(regressor(LIGHTGBM, boosting="dart")), Y, "DART"),
+        (ls.BoostedRegressor(regressor(XGBOOST).set_params(booster="dart")), Y, "DART"),
+        (
+            ls.BoostedRegressor(xgboost.XGBRegressor(booster="gblinear"), early_stopping=True),
+            Y,
+            "gblinear",
+        ),
+        (ls.BoostedRegressor(regressor(LIGHTGBM, objective="quantile")), Y, "='quantile'"),
+        (ls.BoostedRegressor(regressor(XGBOOST, objective="reg:gamma")), Y, "='reg:gamma'"),
+        (ls.BoostedRegressor(regressor(CATBOOST, loss_function="MAE")), Y, "='MAE'"),
+        (ls.BoostedClassifier(classifier(XGBOOST, base_score=2)), ANSWERS, "base_score=2"),
     ],
 )
 def test_bad_input_is_refused(model, y, message):

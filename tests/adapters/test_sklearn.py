@@ -86,6 +86,11 @@ def test_a_threshold_applies_to_the_probabilities():
     assert ls.to_scorer("recall(threshold=0.9)")(model, X, TWO) == close(expected)
 
 
+def test_a_threshold_needs_two_classes():
+    with refuses("two classes"):
+        ls.to_scorer("accuracy(threshold=0.9)")(GaussianNB().fit(X, THREE), X, THREE)
+
+
 def test_rows_that_lack_a_class_keep_the_models_columns():
     y = np.array([*"cab"])[THREE]
     model, rows = LogisticRegression().fit(X, y), y != "a"

@@ -31,6 +31,11 @@ from lossmith.evaluation.selection import Metrics, names_of, select
 _READING = {"raw": False, "pos_label": None, "labels": None}
 _CLASS_WEIGHTS = ("class_weight", "class_weights")
 _BALANCERS = ("is_unbalance", "auto_class_weights")
+_OBJECTIVES = ("objective", "objective_type", "app", "application", "loss", "loss_function")
+# An estimator can hold one of these without its user having chosen it.
+_DEFAULT_OBJECTIVES = (None, "reg:squarederror", "binary:logistic", "multi:softprob", "RMSE")
+_METHODS = ("boosting_type", "boosting", "boost", "booster")
+_STARTS = ("base_score", "boost_from_average")
 
 
 class BoostedModel(BaseEstimator):  # type: ignore[misc]
@@ -71,15 +76,19 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
         for name in options.keys() & {"init_score", "base_margin", "baseline"}:
             raise InputError(f"{name}= is not taken: the start is the objective's best constant.")
         taken_over = {*booster.PATIENCE, *_CLASS_WEIGHTS, *_BALANCERS, "scale_pos_weight"}
+        taken_over |= {*_OBJECTIVES, *_STARTS}
         given = clone(self.estimator).get_params(deep=False)
+        self._check_settings(given)
         estimator = type(self.estimator)(**{k: v for k, v in given.items() if k not in taken_over})
         validate_data(self, X, skip_check_array=True)
         training = read_targets(self, X, y, sample_weight)
         self.objective_ = self._adopt(get_objective(self.objective), training)
+        row_weights = self._reweighted(given, training, booster.NOT_IN_START).weights
         training = self._encoded(self._reweighted(given, training))
-        with target_called("y"):
-            self.start_ = Callbacks(self.objective_).start(training.y, training.weights)
+        self.start_ = self._start(given, booster, training._replace(weights=row_weights))
         monitor, patience = self._stopping(given, booster)
+        if patience and given.get("booster") == "gblinear":
+            raise InputError("gblinear cannot go back to its best round. Leave out early stopping.")
         validation = None
         if X_val is not None:
             validate_data(self, X_val, reset=False, skip_check_array=True)
@@ -92,7 +101,10 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
         if monitor.params.get("n_features", 0) is None:
             monitor = monitor.with_params(n_features=self.n_features_in_)
         classes = len(self._labels())
-        job = Job(self.objective_, monitor, self.start_, classes, training, validation, options)
+        positive = (given.get("scale_pos_weight") if classes == 2 else None) or 1
+        job = Job(
+            self.objective_, monitor, self.start_, classes, training, validation, options, positive
+        )
         booster.fit(estimator, job)
         history = validation.history if validation else {}
         self.history_ = {name: np.array(values) for name, values in history.items()}
@@ -116,6 +128,30 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
             f"{type(self).__name__} wraps an LGBM{self._kind}(), XGB{self._kind}() or "
             f"CatBoost{self._kind}(), not {type(estimator).__name__}."
         )
+
+    def _check_settings(self, given: dict[str, Any]) -> None:
+        for name in _OBJECTIVES:
+            if given.get(name) not in _DEFAULT_OBJECTIVES:
+                raise InputError(
+                    f"The estimator has {name}={given[name]!r}, but it would be trained on "
+                    f"{get_objective(self.objective)}. Leave that setting out, and give the loss "
+                    f"as {type(self).__name__}(estimator, objective=...)."
+                )
+        if any(str(given.get(name)).lower() == "dart" for name in _METHODS):
+            raise InputError(
+                "DART is not supported: it drops and rescales earlier trees, so the scores that an "
+                "objective or metric sees are not the final model's. Use the default booster."
+            )
+
+    def _start(self, given: dict[str, Any], booster: ModuleType, rows: Samples) -> Any:
+        """The raw score to boost from. The estimator's own choice comes first."""
+        with target_called("y"):
+            start = Callbacks(self.objective_).start(rows.y, rows.weights)
+        if given.get("boost_from_average") in (False, "false", "False"):
+            start = np.zeros_like(start)
+        if hasattr(booster, "own_start"):
+            start = booster.own_start(given, self.objective_, rows, start)
+        return start if np.ndim(start) else float(start)
 
     def _stopping(self, given: dict[str, Any], booster: ModuleType) -> tuple[Metric, int | None]:
         """The metric to stop by and the rounds to wait. The booster's own setting counts too."""
@@ -168,7 +204,9 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
     def _encoded(self, samples: Samples) -> Samples:
         raise NotImplementedError
 
-    def _reweighted(self, given: dict[str, Any], training: Samples) -> Samples:
+    def _reweighted(
+        self, given: dict[str, Any], training: Samples, skip: tuple[str, ...] = ()
+    ) -> Samples:
         return training
 
     def _labels(self) -> list[Any]:
@@ -180,7 +218,7 @@ class BoostedRegressor(RegressorMixin, BoostedModel):  # type: ignore[misc]
 
     Args:
         estimator: An ``LGBMRegressor``, ``XGBRegressor`` or ``CatBoostRegressor``. It is cloned,
-            and its own objective and metric are replaced.
+            and its own metric is replaced. It must not have an objective of its own.
         objective: A regression objective, or its name.
         metrics: What to record in `history_` beside the objective, on the validation set.
         early_stopping: A metric to follow on the validation set, or True for the objective.
@@ -248,9 +286,12 @@ class BoostedClassifier(ClassifierMixin, BoostedModel):  # type: ignore[misc]
     def _encoded(self, samples: Samples) -> Samples:
         return samples._replace(y=class_positions(samples, self.classes_).astype(int))
 
-    def _reweighted(self, given: dict[str, Any], training: Samples) -> Samples:
+    def _reweighted(
+        self, given: dict[str, Any], training: Samples, skip: tuple[str, ...] = ()
+    ) -> Samples:
         """Boosters ignore some class weights under a custom objective, so rows carry them all."""
         labels, y = self._labels(), training.y
+        given = {name: value for name, value in given.items() if name not in skip}
         factors = {}
         for name in _CLASS_WEIGHTS:
             if (weights := given.get(name)) is not None:

@@ -129,3 +129,4 @@ class Job(NamedTuple):
     training: "Samples"
     validation: Validation | None
     options: dict[str, Any]  # for the estimator's own fit
+    positive_weight: float  # scale_pos_weight, which the training weights include

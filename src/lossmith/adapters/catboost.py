@@ -13,6 +13,11 @@ from lossmith.core.metric import Metric
 from lossmith.errors import InputError
 
 PATIENCE = ("early_stopping_rounds", "od_wait")
+NOT_IN_START = ()
+_RATE_SETTINGS = (
+    *("iterations", "n_estimators", "num_boost_round", "num_trees", "use_best_model"),
+    *("l2_leaf_reg", "reg_lambda", "leaf_estimation_method", "leaf_estimation_iterations"),
+)
 _SHRINKAGE = 0.1  # the floor is set once, so it must suit the smaller misses of later rounds
 
 
@@ -109,6 +114,26 @@ def to_catboost(objective: str | Metric, metric: str | Metric | None = None) -> 
     return CatBoostCallbacks(objective, metric)
 
 
+class _OneRound:
+    def after_iteration(self, info: Any) -> bool:
+        return False
+
+
+def _automatic_rate(given: dict[str, Any], job: Job) -> float:
+    """CatBoost suits its rate to the rows and rounds, but only for its own objectives.
+
+    So it is asked, with one round on a stand-in that has as many rows and classes.
+    """
+    catboost = require("catboost", "catboost")
+    make = catboost.CatBoostClassifier if job.classes else catboost.CatBoostRegressor
+    settings = {name: given[name] for name in _RATE_SETTINGS if name in given}
+    y = np.arange(len(job.training.y)) % (job.classes or 2)
+    pool = catboost.Pool(y[:, None].astype(np.float32), y)
+    probe = make(**settings, depth=1, thread_count=1, silent=True, allow_writing_files=False)
+    probe.fit(pool, eval_set=pool if job.validation else None, callbacks=[_OneRound()])
+    return float(probe.learning_rate_)
+
+
 def fit(estimator: Any, job: Job) -> None:
     callbacks = CatBoostCallbacks(job.objective, job.monitor, job.start)
     X, y, weights = job.training
@@ -117,6 +142,8 @@ def fit(estimator: Any, job: Job) -> None:
     settings = {"allow_writing_files": False, **callbacks.params}
     settings = {name: given.get(name, value) for name, value in settings.items()}
     settings |= {"loss_function": callbacks.objective, "eval_metric": callbacks.metric}
+    if given.get("learning_rate") is None and given.get("eta") is None:
+        settings["learning_rate"] = _automatic_rate(given, job)
     if job.classes:
         settings["class_names"] = list(range(job.classes))
     estimator.set_params(**settings)

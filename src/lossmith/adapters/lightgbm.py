@@ -8,6 +8,7 @@ from lossmith.core.columns import Array
 from lossmith.core.metric import Metric
 
 PATIENCE = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
+NOT_IN_START = ("scale_pos_weight", "is_unbalance")  # LightGBM averages the labels without them
 
 
 class LightGBMCallbacks(Callbacks):

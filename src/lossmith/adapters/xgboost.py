@@ -11,14 +11,19 @@ import numpy as np
 from lossmith.adapters import require
 from lossmith.adapters.callbacks import POISSON_STEP, Callbacks, Job
 from lossmith.adapters.curvature import curvature_of
+from lossmith.catalog import get
 from lossmith.core.columns import Array
 from lossmith.core.metric import Metric
+from lossmith.errors import InputError
 
 PATIENCE = ("early_stopping_rounds",)
+NOT_IN_START = ()
 _PENALTIES = {"reg_lambda": 1.0, "reg_alpha": 0.0, "gamma": 0.0, "min_child_weight": 1.0}
 
 
 class XGBoostCallbacks(Callbacks):
+    positive_weight = 1.0
+
     @property
     def params(self) -> dict[str, Any]:
         """XGBoost's own metric off, as it would misread raw scores, and its guard for counts."""
@@ -54,6 +59,9 @@ class XGBoostCallbacks(Callbacks):
     def from_arrays(
         self, y: Array, raw: Array, sample_weight: Array | None = None
     ) -> tuple[Array, Array]:
+        if self.positive_weight != 1:
+            factors = np.where(y == 1, self.positive_weight, 1.0)
+            sample_weight = factors if sample_weight is None else factors * sample_weight
         return self.slopes(y, raw, sample_weight, 2.0)
 
     @cached_property
@@ -97,6 +105,23 @@ def _magnification(job: Job) -> float:
     return min(1 / variance, 1e24) if 0 < variance < 1e-3 else 1.0
 
 
+def own_start(given: dict[str, Any], objective: Metric, rows: Any, best: Any) -> Any:
+    """Where XGBoost itself would start, if its settings rule out the `best` constant."""
+    if (base := given.get("base_score")) is not None:
+        if np.size(base) not in (1, np.size(best)):
+            raise InputError(f"base_score={base!r} must be one number, or one for each class.")
+        values = np.resize(np.asarray(base, float), np.shape(best))
+        with np.errstate(all="ignore"):  # of several classes, XGBoost takes raw scores
+            start = values if np.ndim(best) else objective.link(values)
+        if not np.isfinite(start).all():
+            raise InputError(f"base_score={base!r} is not a prediction that {objective} allows.")
+        return start
+    is_logistic = objective == get("log_loss") and not np.ndim(best)
+    if is_logistic and given.get("scale_pos_weight") not in (None, 1):
+        return 4 * (np.average(rows.y, weights=rows.weights) - 0.5)  # one Newton step from 0
+    return best
+
+
 def fit(estimator: Any, job: Job) -> None:
     callbacks = XGBoostCallbacks(job.objective, offset=job.start)
     step = estimator.get_params().get("max_delta_step")
@@ -117,6 +142,10 @@ def fit(estimator: Any, job: Job) -> None:
         estimator.set_params(eval_metric=cost, callbacks=[*(own or ()), stop])
         options["eval_set"] = [(validation.rows.X, validation.rows.y)]
     X, y, weights = job.training
+    if weights is not None and job.positive_weight != 1:
+        # Row weights move XGBoost's bins, and its own scale_pos_weight does not.
+        callbacks.positive_weight = job.positive_weight
+        weights = weights / np.where(y == 1, job.positive_weight, 1.0)
     if (factor := _magnification(job)) > 1:
         weights = factor * (np.ones(len(y)) if weights is None else weights)
         given = estimator.get_params()

@@ -1,7 +1,9 @@
 """Match objectives and metrics to a model. A `family` is the start of its estimators' names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import Any, TypeVar
+
+import numpy as np
 
 from lossmith.core.columns import Array
 from lossmith.core.labels import check_pos_label, find, listed
@@ -74,3 +76,59 @@ def for_classes(objective: Objective, labels: Sequence[Any]) -> Objective:
             f"For pos_label={positive!r}, fit to y == {positive!r}."
         )
     return without_reading_options(objective)
+
+
+def response_method(metric: Metric, model: Any, classes: Sized | None) -> str:
+    """The name of the scikit-learn model's method that gives what the metric scores."""
+    check_scores_models(metric)
+    methods = ["predict"]
+    if _has_own_threshold(metric) and (classes is not None or hasattr(model, "predict_proba")):
+        if classes is None or len(classes) != 2:
+            raise InputError(f"{metric} needs a target with two classes. Leave out threshold=.")
+        methods = ["predict_proba"]
+    elif classes is not None:
+        # Probabilities round to 0 and 1, but only they rank one of many classes against the rest.
+        ranks = ["decision_function", "predict_proba"][:: 1 if len(classes) == 2 else -1]
+        by_task = {"classification": ["predict_proba"], "margin": ["decision_function"]}
+        methods = {**by_task, "ranking": ranks}.get(metric.task, methods)
+    if metric.option("raw"):
+        methods = ["decision_function"]
+    for method in methods:
+        if hasattr(model, method):
+            return method
+    raise InputError(
+        f"{metric} needs a model with {' or '.join(methods)}, which this "
+        f"{type(model).__name__} does not have. Choose another metric."
+    )
+
+
+def check_scores_models(metric: Metric) -> None:
+    if metric.task == "distribution":
+        raise InputError(f"{metric} compares distributions. To score a classifier, use log_loss.")
+
+
+def _has_own_threshold(metric: Metric) -> bool:
+    default = metric.definition.defaults.get("threshold")
+    return metric.task == "decision" and metric.option("threshold") != default
+
+
+def read_response(
+    metric: Metric, method: str, values: Array, classes: Sequence[Any]
+) -> tuple[Metric, Array]:
+    """The metric told of the classes, and for two of them, the positive one's score alone."""
+    metric = metric.with_params(labels=tuple(classes))
+    if len(classes) != 2:
+        return metric, values
+    positive = metric.option("pos_label")
+    check_pos_label(positive, tuple(classes))
+    is_first = positive is not None and find(positive, classes) == 0
+    # Which class is called positive is all that these are about, so it is not assumed.
+    if positive is None and metric.name not in ("average_precision", "precision", "recall", "f1"):
+        metric = metric.with_params(pos_label=classes[1])
+    if method != "predict_proba":
+        return metric, -values if is_first else values
+    values = values[:, 0 if is_first else 1]
+    if metric.task == "decision":
+        # As labels, since a tree's probabilities of 0 and 1 would be mistaken for them.
+        values = np.where((values > metric.option("threshold")) == is_first, *classes)
+    return metric, values

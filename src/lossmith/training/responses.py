@@ -6,22 +6,15 @@ from typing import Any
 
 import numpy as np
 from sklearn import clone, get_config
-from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from lossmith.core.columns import Array
-from lossmith.core.labels import check_pos_label, find
 from lossmith.core.metric import Metric
 from lossmith.errors import InputError
+from lossmith.evaluation.models import read_response, response_method
 from lossmith.training.dataset import Dataset
-
-_METHODS = {
-    "classification": ("predict_proba",),
-    "margin": ("decision_function",),
-    "ranking": ("predict_proba", "decision_function"),
-}
 
 
 class Fit:
@@ -75,26 +68,7 @@ def _weight_keyword(model: Any) -> str:
 
 def method_for(metric: Metric, model: Any, data: Dataset) -> str:
     """The name of the model's method that gives what the metric scores."""
-    if metric.task == "distribution":
-        raise InputError(f"{metric} compares distributions. To score a classifier, use log_loss.")
-    methods = () if data.classes is None else _METHODS.get(metric.task, ())
-    if _has_own_threshold(metric) and is_classifier(model):
-        if data.classes is None or len(data.classes) != 2:
-            raise InputError(f"{metric} needs a target with two classes. Leave out threshold=.")
-        methods = ("predict_proba",)
-    methods = ("decision_function",) if metric.option("raw") else methods or ("predict",)
-    for method in methods:
-        if hasattr(model, method):
-            return method
-    raise InputError(
-        f"{metric} needs a model with {' or '.join(methods)}, which this "
-        f"{type(model).__name__} does not have. Choose another metric."
-    )
-
-
-def _has_own_threshold(metric: Metric) -> bool:
-    default = metric.definition.defaults.get("threshold")
-    return metric.task == "decision" and metric.option("threshold") != default
+    return response_method(metric, model, data.classes)
 
 
 def score(
@@ -102,27 +76,7 @@ def score(
 ) -> tuple[float, Warning | None]:
     """The metric for a response in some rows, and anything that there is to say about it."""
     if data.classes is not None and method != "predict":
-        metric, values = _for_classes(metric, method, values, data.classes.tolist())
+        metric, values = read_response(metric, method, values, data.classes.tolist())
     batch = metric.batch(data.y if rows is None else data.y[rows], values, data.weights_of(rows))
     value, _, warning = metric._score(batch, "raise", "mean")
     return value, warning
-
-
-def _for_classes(
-    metric: Metric, method: str, values: Array, classes: list[Any]
-) -> tuple[Metric, Array]:
-    if len(classes) != 2:
-        return metric.with_params(labels=tuple(classes)), values
-    positive = metric.option("pos_label")
-    check_pos_label(positive, tuple(classes))
-    is_first = positive is not None and find(positive, classes) == 0
-    if metric.task == "decision" and method == "predict_proba":
-        # As labels, since a tree's probabilities of 0 and 1 would be mistaken for them.
-        passes = values[:, 0 if is_first else 1] > metric.option("threshold")
-        return metric, np.where(passes == is_first, *classes)
-    # Which class is called positive is all that average precision is about, so it is not assumed.
-    if positive is None and metric.name != "average_precision":
-        metric = metric.with_params(pos_label=classes[1])
-    if method == "predict_proba":
-        return metric, values[:, 0 if is_first else 1]
-    return metric, -values if is_first else values
