@@ -49,7 +49,9 @@ class State:
         _check_alike(self, other)
         scale = min((s.scale for s in (self, other) if s.totals.counted.any()), default=1.0)
         a, b = (s.totals.rescaled(scheme, scale / s.scale) for s in (self, other))
-        cells, places = distinct(joined(self.cells, other.cells))
+        is_whole = self.cells is other.cells is WHOLE
+        both = None if is_whole else joined(self.cells, other.cells)
+        cells, places = (WHOLE, np.zeros(2, np.intp)) if both is None else distinct(both)
         summaries = {**self.summaries, **other.summaries}
         for key in self.summaries.keys() & other.summaries.keys():
             summaries[key] = _merged(self.summaries[key], other.summaries[key])

@@ -62,6 +62,8 @@ class Totals(NamedTuple):
 
 
 def _side_by_side(a: Any, b: Any) -> Array:
+    if max(a.ndim, b.ndim) < 2:
+        return np.concatenate((a, b), axis=None)
     a, b = np.atleast_1d(a, b)
     rows = max(a.shape[:-1], b.shape[:-1])  # one may have come out the same in all columns
     return np.concatenate([np.broadcast_to(x, (*rows, x.shape[-1])) for x in (a, b)], axis=-1)
@@ -69,12 +71,14 @@ def _side_by_side(a: Any, b: Any) -> Array:
 
 def _sum(x: Array, places: Array, size: int) -> Array:
     if size == 1:
-        return x.sum(axis=-1, keepdims=True)  # type: ignore[no-any-return]
+        return np.add.reduce(x, -1, keepdims=True)  # type: ignore[no-any-return]
     sums = [np.bincount(places, row, size) for row in np.atleast_2d(x)]
     return np.reshape(sums, (*x.shape[:-1], size))
 
 
 def _largest(x: Array, places: Array, size: int) -> Array:
+    if size == 1:
+        return np.maximum.reduce(x, -1, keepdims=True)  # type: ignore[no-any-return]
     largest = np.full((*x.shape[:-1], size), -np.inf)
     for into, row in zip(np.atleast_2d(largest), np.atleast_2d(x), strict=True):
         np.maximum.at(into, places, row)
