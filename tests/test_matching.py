@@ -81,3 +81,10 @@ def test_a_null_list_is_a_missing_row():
 def test_max_error_is_the_worst_of_all_outputs():
     assert ls.max_error([[0, 0]], [[1, 9]]) == 9
     assert ls.max_error([[0, 0]], [[1, 9]], multioutput="uniform_average") == 5
+
+
+def test_a_batch_with_no_labels_at_all_merges_with_the_rest():
+    running = ls.Accumulator(["log_loss"], nan_policy="omit")
+    for truth in (None, "b"):
+        running.update(pl.Series([truth], dtype=pl.String), pl.DataFrame({"a": [0.2], "b": [0.8]}))
+    assert running.result()["log_loss"] == pytest.approx(-math.log(0.8))

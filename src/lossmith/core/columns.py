@@ -40,7 +40,7 @@ class Column:
 
     @property
     def is_categorical(self) -> bool:
-        return self.labels is not None or str(self.values.dtype).endswith("bool")
+        return bool(self.labels) or str(self.values.dtype).endswith("bool")
 
     def categorised(self) -> Column:
         """The same data as positions in a tuple of labels."""
@@ -86,7 +86,9 @@ def _tidy(column: Column, data: Any) -> Column:
         return column
     if values.dtype.kind in "OUST":
         column.values, column.labels = _factorise(values)
-        if all(is_number(label) and not isinstance(label, bool) for label in column.labels):
+        if column.labels and all(
+            is_number(label) and not isinstance(label, bool) for label in column.labels
+        ):
             return column.recoded([float(label) for label in column.labels])  # type: ignore[arg-type]
     elif values.dtype.kind not in "fiub":
         raise InputError(f"{name} must hold real numbers or labels, not {values.dtype}.")

@@ -131,7 +131,9 @@ def column_classes(batch: Batch, prediction: Column, labels: Labels | None) -> L
         return labels
     if headers and len(set(headers)) == width:
         spelt = tuple(map(_spelt, headers))
-        if any(isinstance(label, str) for label in truth.labels or ()):
+        # A batch whose labels are all missing must agree with the batches that have text.
+        is_blank = truth.labels == () and all(map(is_text, headers))
+        if is_blank or any(isinstance(label, str) for label in truth.labels or ()):
             return headers
         if not all(isinstance(header, str) for header in spelt):
             return spelt
