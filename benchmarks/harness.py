@@ -86,7 +86,7 @@ def race(contenders, rounds, *, unlike=()):
     best = dict.fromkeys(contenders, np.inf)
     for _ in range(rounds):
         for name, call in contenders.items():
-            _let_threads_sleep()
+            let_threads_sleep()
             best[name] = min(best[name], *_turn(call))
     return best
 
@@ -99,7 +99,7 @@ def _turn(call, seconds=0.1):
         yield time.perf_counter() - start
 
 
-def _let_threads_sleep(step=0.02, patience=1.0):
+def let_threads_sleep(step=0.02, patience=1.0):
     """BLAS and OpenMP threads spin after a call, which would slow whoever runs next."""
     for _ in range(round(patience / step)):
         used = time.process_time()

@@ -24,7 +24,8 @@ def in_kernel(op, *arrays):
     out = np.empty(len(arrays[0]) + -len(arrays[0]) % 16)  # whole vectors, so NumPy gets no row
     values = {f"x{j}": np.resize(array, len(out)) for j, array in enumerate(arrays)}
     with running_on("kernels"):
-        Program(stores=[apply(op, *map(source, values))])(values, len(out), [out])
+        node = apply(op, *map(source, values))
+        Program(stores=[apply("native", np.nan, node)])(values, len(out), [out])
     return out[: len(arrays[0])]
 
 
@@ -48,3 +49,14 @@ def test_power_matches_numpy():
     with np.errstate(all="ignore"):
         expected = np.power(x, y).ravel()
     np.testing.assert_allclose(in_kernel("pow", x.ravel(), y.ravel()), expected, rtol=1e-14)
+
+
+def test_relative_entropy_keeps_its_digits_near_and_far():
+    q = 10.0 ** rng.uniform(-250, 250, 4000)
+    p = q * np.exp(rng.normal(size=4000) * 10.0 ** rng.uniform(-12, 1, 4000))
+    with mp.workdps(60):
+        pairs = [(mpf(a), mpf(b)) for a, b in zip(p.tolist(), q.tolist(), strict=True)]
+        exact = [float(a * mp.log(a / b) - a + b) for a, b in pairs]
+    np.testing.assert_allclose(in_kernel("relative_entropy", p, q), exact, rtol=1e-14)
+    edges = in_kernel("relative_entropy", [0, 0, 1, 5e-324], [0, 2, 0, 1])
+    assert edges.tolist() == [0, 2, np.inf, 1]

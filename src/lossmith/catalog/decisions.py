@@ -128,7 +128,7 @@ def _share_of_hits(
     positive = _positive(classes, average, pos_label)
     counted_as = np.arange(len(classes))
     if positive is not None:
-        chosen = np.array([k == find(positive, classes) for k in range(len(classes))])
+        chosen = np.arange(len(classes)) == find(positive, classes)
         classes, (hits, actual, predicted) = [positive], counts[:, chosen].sum(1, keepdims=True)
         counted_as = np.where(chosen, 0, -1)
     elif average == "micro":

@@ -3,13 +3,17 @@
 import numpy as np
 
 from lossmith.core.formulas import Value, refined
+from lossmith.engine.graph import apply
+from lossmith.engine.tracing import Tracer, number
 
 
 def relative_entropy(p: Value, q: Value) -> Value:
     """``p ln(p / q) - p + q``, which is never negative, to full precision when p is near q."""
     plain = np.where(p > 0, p * (np.log(p) - np.log(q)), 0) - p + q
     is_near, value = near_relative_entropy(p, q)
-    return refined(plain, np.where(is_near, value, plain))
+    accurate = np.where(is_near, value, plain)
+    quick = apply("native", number(accurate), apply("relative_entropy", number(p), number(q)))
+    return refined(refined(plain, accurate), Tracer(quick), unless_raw=True)
 
 
 def near_relative_entropy(p: Value, q: Value) -> tuple[Value, Value]:

@@ -109,7 +109,8 @@ def gamma_deviance(y: Value, p: Value) -> Value:
     """
     plain = np.log(p) - np.log(y) + y / p - 1
     is_near, value = near_relative_entropy(p, y)
-    return 2 * refined(plain, np.where(is_near, value / p, plain))
+    for_raw = refined(plain, np.where(is_near, value / p, plain))
+    return 2 * refined(for_raw, relative_entropy(p, y) / p, unless_raw=True)
 
 
 def _tweedie_power(power: object) -> None:
@@ -147,7 +148,11 @@ def tweedie_deviance(y: Value, p: Value, *, power: float = 1.5) -> Value:
     # The plain terms grow without bound and cancel as the power nears 1 or 2. These do not.
     t = np.log(y / p)
     accurate = p**a * (y / p * np.expm1(b * t) / b - np.expm1(a * t) / a)
-    return 2 * refined(plain, np.where(np.abs(t) < 200 / (1 + abs(b)), accurate, plain))
+    general = 2 * refined(plain, np.where(np.abs(t) < 200 / (1 + abs(b)), accurate, plain))
+    if power != 1.5:
+        return general
+    gap = (y - p) / (np.sqrt(y) + np.sqrt(p))  # √y - √p; the usual power needs no logarithm
+    return refined(general, 4 * gap**2 / np.sqrt(p), unless_raw=True)
 
 
 alias("mean_tweedie_deviance", tweedie_deviance.with_params(power=0))  # scikit-learn's default

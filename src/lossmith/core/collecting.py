@@ -1,6 +1,7 @@
 """Hand the rows of a checked batch to the summaries that need them, segment by segment."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,15 +13,17 @@ from lossmith.core.labels import Labels
 from lossmith.core.layout import Inputs
 from lossmith.core.readers import Reading
 from lossmith.core.scheme import Scheme, input_position
-from lossmith.core.summaries import Sample
+from lossmith.core.summaries import Confusion, Sample
 from lossmith.engine.algebra import simplify
-from lossmith.engine.graph import TRUE, Node, walk
+from lossmith.engine.graph import TRUE, Node, equal, walk, where
 from lossmith.engine.program import Program, to_host
 
 
 class Collector:
     def __init__(self, scheme: Scheme, inputs: Inputs) -> None:
         self.summaries, self.counts = scheme.summaries, inputs.counts
+        self.inputs = inputs
+        self._cell_sums: dict[tuple[Node, ...], Program] = {}
         self.sources: dict[Node, str | Program] = {}
         for x in (x for _, args in self.summaries for x in args):
             (node,) = simplify([inputs.concrete(x)])
@@ -38,6 +41,10 @@ class Collector:
         cells: Cells,
         places: Array | None,
     ) -> dict[Key, list[Any]]:
+        if places is None and all(self._is_two_by_two(*each, readings) for each in self.summaries):
+            return {
+                (): [self._confusion(args, values, rows, readings) for _, args in self.summaries]
+            }
         arrays = {x: self._array(x, values, rows) for x in self.sources}
         weights = np.asarray(to_host(values["w"]), float) if "w" in values else None
         clusters = None if cells.cluster is None else cells.cluster[places]
@@ -64,6 +71,26 @@ class Collector:
         return {
             key: collect(part) for key, part in zip(cells.keys, parts, strict=False) if len(part)
         }
+
+    @staticmethod
+    def _is_two_by_two(kind: type, args: Sequence[Node], readings: Sequence[Reading]) -> bool:
+        return kind is Confusion and len(_labels(args[0], readings) or ()) == 2
+
+    def _confusion(
+        self, args: tuple[Node, ...], values: dict[str, Any], rows: int, readings: Sequence[Reading]
+    ) -> Confusion:
+        """Four cells need only sums, and no array of classes."""
+        if args not in self._cell_sums:
+            masks = [equal(args[0], i) & equal(args[1], j) for i in (0, 1) for j in (0, 1)]
+            terms = [self.inputs.weighted(where(m, 1, 0), power) for power in (1, 2) for m in masks]
+            self._cell_sums[args] = Program(terms)
+        sums, scale = self._cell_sums[args](values, rows), values["scale"]
+        classes = _labels(args[0], readings) or ()
+        used = {pair: k for k, pair in enumerate(product(classes, repeat=2)) if sums[k]}
+        cells = {pair: float(sums[k] / scale) for pair, k in used.items()}
+        return Confusion(
+            classes, cells, {pair: float(sums[4 + k] ** 0.5 / scale) for pair, k in used.items()}
+        )
 
     def _array(self, x: Node, values: dict[str, Any], rows: int) -> Array:
         source = self.sources[x]

@@ -33,7 +33,7 @@ from lossmith.engine.graph import (
     transform,
     unroll,
 )
-from lossmith.engine.tracing import Tracer, number
+from lossmith.engine.tracing import Tracer, check_size, number
 from lossmith.errors import (
     FormulaError,
     InputError,
@@ -93,11 +93,13 @@ class Metric:
         """The score as a float, or an array for ``reduction="none"`` or ``"raw_values"``."""
         metric = self.with_params(**params) if params else self
         # The commonest call, which for a hundred rows would otherwise be mostly bookkeeping.
-        if type(y_true) is type(y_pred) is np.ndarray and sample_weight is None:
-            is_plain = (nan_policy, reduction) == ("raise", "mean") and _are_flat(y_true, y_pred)
-            plan = metric._plain_plan if is_plain else None
-            if plan and (score := plan.plain_score(y_true, y_pred)) is not None:
-                return score
+        if nan_policy == "raise" and reduction == "mean" and _are_flat(y_true, y_pred):
+            is_weighted = sample_weight is not None
+            plan = metric._plain_plans[is_weighted]
+            if plan and (not is_weighted or _are_flat(y_true, sample_weight)):
+                score = plan.plain_score(y_true, y_pred, sample_weight)
+                if score is not None:
+                    return score
         value, omitted, warning = metric._score(
             metric.batch(y_true, y_pred, sample_weight), nan_policy, reduction
         )
@@ -250,7 +252,7 @@ class Metric:
         if self.task == "distribution":
             if not y.width:
                 raise InputError(f"{self.name} needs a column for each outcome.")
-            graph = self._call(y / row_sum(y), p / row_sum(p))
+            graph = self._call(y * (1 / row_sum(y)), p * (1 / row_sum(p)))
         elif self.task == "regression":
             inputs = {source("y"): y, source("p"): p}  # traced narrow, so that outputs cannot mix
             (graph,) = substitute([self._call(source("y"), source("p"))], inputs)
@@ -275,6 +277,7 @@ class Metric:
         context = {"_classes": shape.classes, "_pos_label": self.reader.pos_label}
         wanted = {name: context[name] for name in self.definition.context}
         graph = number(self.definition.formula(*arrays, **self.params, **wanted))
+        check_size(graph)
         if graph.width and self.definition.columns == "always":
             raise FormulaError(f"{self.name} must give one number a row: use np.sum(..., axis=-1).")
         return graph
@@ -325,8 +328,11 @@ class Metric:
         return Request((self,))
 
     @cached_property
-    def _plain_plan(self) -> Plan | None:
-        return None if self.has_several_values else plain_plan(self._request)
+    def _plain_plans(self) -> list[Plan | None]:
+        """Without weights and with them."""
+        return [
+            None if self.has_several_values else plain_plan(self._request, w) for w in (False, True)
+        ]
 
     @cached_property
     def _hash(self) -> int:
@@ -358,6 +364,8 @@ class Metric:
 
 
 def _are_flat(y: Any, p: Any) -> bool:
+    if not type(y) is type(p) is np.ndarray:
+        return False
     are_numbers = y.dtype.kind in "fiu" and p.dtype.kind in "fiu"
     return bool(are_numbers and y.ndim == 1 and y.shape == p.shape and len(y))
 

@@ -116,12 +116,12 @@ class Plan:
         return state
 
     @np.errstate(all="ignore")
-    def plain_score(self, y: Array, p: Array) -> float | None:
+    def plain_score(self, y: Array, p: Array, w: Array | None) -> float | None:
         """The one score of two flat arrays, skipping the state. None if anything needs saying."""
-        scheme, (truth, prediction) = self.scheme, self.inputs.names
-        totals = self._program({truth: y, prediction: p}, len(y))
+        scheme, values = self.scheme, dict(zip(self.inputs.names, (y, p, w), strict=False))
+        totals = self._program({**values, "scale": 1.0}, len(y))
         at = len(scheme.weight_powers)
-        if totals[at]:
+        if totals[at] or not _LIGHTEST < totals[1] < _HEAVIEST:
             return None
         del totals[at : at + 2]
         score, *guards = scheme.finish(dict(zip(scheme.total_names, totals, strict=True)))
@@ -226,11 +226,11 @@ def _plan_for(request: Request, layout: tuple[Any, ...]) -> Plan:
     return Plan(request, Layout(*layout))
 
 
-def plain_plan(request: Request) -> Plan | None:
+def plain_plan(request: Request, weighted: bool) -> Plan | None:
     """The plan for `Plan.plain_score`, if the request is of numbers and needs only plain sums."""
     if request.metrics[0].task != "regression":
         return None
-    plan = _plan_for(request, (((Shape(), (Form("plain"),) * 2),), False, False))
+    plan = _plan_for(request, (((Shape(), (Form("plain"),) * 2),), weighted, False))
     return None if plan.scheme.moments.variables or plan.scheme.summaries else plan
 
 

@@ -47,6 +47,8 @@ def _fold(node: Node) -> Node | None:
     """Work out what does not depend on the data."""
     if node.op in ROW_REDUCTIONS and not node.args[0].width:
         return node.args[0] * node.value if node.op == "row_sum" else node.args[0]
+    if node.op == "relative_entropy":  # which only kernels have
+        return None
     if not node.args or node.value is not None or any(arg.op != "const" for arg in node.args):
         return None
     with np.errstate(all="ignore"):
@@ -113,6 +115,12 @@ def _mask(node: Node) -> Node | None:
             ZERO in (a, b)
         ):
             return where(m, *(ZERO if side is ZERO else apply(node.op, side, x) for side in (a, b)))
+        case "where", (
+            m,
+            Node("times", (a, Node("log") as x)),
+            Node("times", (b, Node("log1p") as y)),
+        ):
+            return times(where(m, a, b), where(m, x, y))  # which then takes one logarithm
         case "div", (Node("where", (m, a, b)), x) if ZERO in (a, b):
             return where(m, *(ZERO if side is ZERO else side / x for side in (a, b)))
         case "add", (Node("where", (m, a, b)), Node("where", (n, c, d))) if m is n:

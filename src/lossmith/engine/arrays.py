@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.engine.graph import Node, walk
+from lossmith.engine.lowering import without_natives
 
 ArrayFunction = Callable[[Mapping[str, Any]], tuple[Any, ...]]
 
@@ -60,6 +61,7 @@ def compile_graph(
 
     A library other than NumPy needs ``values["number"]``, a function that makes its constants.
     """
+    outputs = without_natives(outputs, by_kernel=False)
     nodes = walk(outputs)
     last_reader = {arg: node for node in nodes for arg in node.args}
     scope: dict[str, Any] = {f"_{op}": function for op, function in library.items()}

@@ -15,6 +15,11 @@ def lower(roots: Iterable[Node]) -> list[Node]:
     return transform(roots, _lower)
 
 
+def without_natives(roots: Iterable[Node], *, by_kernel: bool) -> list[Node]:
+    """A "native" node has a form for arrays, and one operation that kernels do faster."""
+    return transform(roots, lambda node: node.args[by_kernel] if node.op == "native" else None)
+
+
 def _lower(node: Node) -> Node | None:
     match node.op, node.args:
         case "refined", (_, accurate):

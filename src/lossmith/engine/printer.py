@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from lossmith.engine.graph import ROW_REDUCTIONS, Node, walk
 from lossmith.engine.lanes import LANES
+from lossmith.engine.lowering import without_natives
 
 BLOCK = 8192  # rows behind each partial total
 
@@ -47,7 +48,8 @@ def print_grouped_kernel(sums: Sequence[Node], maxima: Sequence[Node]) -> tuple[
 
 class _Printer:
     def __init__(self, sums: Sequence[Node], maxima: Sequence[Node], stores: Sequence[Node]):
-        self.sums, self.totals, self.stores = len(sums), [*sums, *maxima], stores
+        self.sums, self.totals = len(sums), without_natives([*sums, *maxima], by_kernel=True)
+        self.stores = stores = without_natives(stores, by_kernel=True)
         self.nodes = walk([*self.totals, *stores])
         self.names = {node: f"v{index}" for index, node in enumerate(self.nodes)}
         self.level: dict[Node, int] = {}  # how many loops over the columns must come before

@@ -28,6 +28,17 @@ ATANH_TAIL = [
     0.15331721600556042,
     0.14616449685043406,
 ]
+# The same for |s| up to 0.2012.
+WIDER_ATANH_TAIL = [
+    0.6666666666666666,
+    0.40000000000008523,
+    0.2857142856701462,
+    0.2222222309164114,
+    0.18181734246400322,
+    0.1538900212516573,
+    0.13207080082069364,
+    0.13629110721861268,
+]
 # (e^r - 1 - r) / r², for |r| up to ln(2) / 2.
 EXP_TAIL = [
     0.5,
@@ -144,8 +155,31 @@ def log_sum(a: Vector, x: Vector) -> Vector:
         edge = total.compare("==", 0.0).select(-math.inf, (total > 0.0).select(total, math.nan))
         return ((total > 0.0) & (total < math.inf)).select(result, edge)
 
-    is_ordinary = total.bits() - (ONE_BITS - (ORDINARY << 52)) < 2 * ORDINARY << 52
-    return _usually(is_ordinary, lambda: _quick_log(a, x), careful)
+    return _usually(_is_ordinary(total), lambda: _quick_log(a, x), careful)
+
+
+def _is_ordinary(x: Vector) -> Vector:
+    """Positive, and far from both ends of the range of floats."""
+    return x.bits() - (ONE_BITS - (ORDINARY << 52)) < 2 * ORDINARY << 52
+
+
+@operation(NUMBERS, "op_relative_entropy")
+def relative_entropy(p: Vector, q: Vector) -> Vector:
+    """``p ln(p / q) - p + q``, with one division. Near p = q, its first terms cancel on paper."""
+    is_zero = p.compare("==", 0.0)
+    a = is_zero.select(q, p)
+
+    def quick() -> Vector:
+        exponent = (a.bits() - q.bits() + (1 << 51)) & -(1 << 52)
+        b = (q.bits() + exponent).from_bits()  # q · 2^k, which is within a factor 1.5 of a
+        k, s = a.emit("sitofp", exponent >> 52, FLOATS), (a - b) / (a + b)
+        tail = s * (s * s) * _polynomial(s * s, WIDER_ATANH_TAIL)
+        return a.fma(k.fma(math.log(2), tail), s.fma(a - b, q - b))
+
+    def careful() -> Vector:
+        return a * (log_sum(a.like(0.0), a) - log_sum(a.like(0.0), q)) - (a - q)
+
+    return is_zero.select(q, _usually(_is_ordinary(a) & _is_ordinary(q), quick, careful))
 
 
 @operation(NUMBERS, "op_pow")

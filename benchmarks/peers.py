@@ -1,0 +1,176 @@
+"""Each catalogue function as other libraries have it."""
+
+from functools import partial
+
+import jax.numpy as jnp
+import polars as pl
+import polars_ds as pds
+import torch
+from jax.scipy.special import xlogy
+from rapidstats import metrics as rapid
+from sklearn import metrics as sk
+from torch.nn import functional as nn
+from torchmetrics import functional as tm
+from torchmetrics.functional import classification as tmc
+
+from benchmarks.topics.scoring import JAX, SKLEARN, TORCHMETRICS, jitted
+
+
+def _above_half(function):
+    return lambda y, p, **weights: function(y, p > 0.5, **weights)
+
+
+SKLEARN_HAS = {
+    "mae": sk.mean_absolute_error,
+    "mse": sk.mean_squared_error,
+    "rmse": sk.root_mean_squared_error,
+    "pinball": sk.mean_pinball_loss,
+    "msle": sk.mean_squared_log_error,
+    "rmsle": sk.root_mean_squared_log_error,
+    "mape": sk.mean_absolute_percentage_error,
+    "poisson_deviance": sk.mean_poisson_deviance,
+    "gamma_deviance": sk.mean_gamma_deviance,
+    "tweedie_deviance": partial(sk.mean_tweedie_deviance, power=1.5),
+    "max_error": lambda y, p, **weights: sk.max_error(y, p),
+    "r2": sk.r2_score,
+    "explained_variance": sk.explained_variance_score,
+    "median_absolute_error": sk.median_absolute_error,
+    "log_loss": sk.log_loss,
+    "brier": sk.brier_score_loss,
+    "hinge": sk.hinge_loss,
+    "accuracy": _above_half(sk.accuracy_score),
+    "precision": _above_half(sk.precision_score),
+    "recall": _above_half(sk.recall_score),
+    "f1": _above_half(sk.f1_score),
+    "roc_auc": sk.roc_auc_score,
+    "average_precision": sk.average_precision_score,
+}
+
+# These take the prediction first, and no weights.
+TORCHMETRICS_HAS = {
+    "mae": tm.mean_absolute_error,
+    "mse": tm.mean_squared_error,
+    "rmse": partial(tm.mean_squared_error, squared=False),
+    "log_cosh": tm.log_cosh_error,
+    "msle": tm.mean_squared_log_error,
+    "mape": tm.mean_absolute_percentage_error,
+    "smape": tm.symmetric_mean_absolute_percentage_error,
+    "wape": tm.weighted_mean_absolute_percentage_error,
+    "poisson_deviance": partial(tm.tweedie_deviance_score, power=1),
+    "gamma_deviance": partial(tm.tweedie_deviance_score, power=2),
+    "tweedie_deviance": partial(tm.tweedie_deviance_score, power=1.5),
+    "r2": tm.r2_score,
+    "adjusted_r2": partial(tm.r2_score, adjusted=3),
+    "explained_variance": tm.explained_variance,
+    "accuracy": partial(tmc.binary_accuracy, validate_args=False),
+    "precision": partial(tmc.binary_precision, validate_args=False),
+    "recall": partial(tmc.binary_recall, validate_args=False),
+    "f1": partial(tmc.binary_f1_score, validate_args=False),
+    "kl_divergence": lambda q, p: tm.kl_divergence(p, q),
+}
+TORCH_HAS = {
+    "mae": nn.l1_loss,
+    "mse": nn.mse_loss,
+    "huber": nn.huber_loss,
+    "log_loss": nn.binary_cross_entropy,
+}
+POLARS_DS_HAS = {
+    "mae": pds.query_l1,
+    "mse": pds.query_l2,
+    "max_error": pds.query_l_inf,
+    "r2": pds.query_r2,
+    "log_loss": pds.query_log_loss,
+    "roc_auc": pds.query_roc_auc,
+}
+RAPIDSTATS_HAS = {
+    "mse": rapid.mean_squared_error,
+    "rmse": rapid.root_mean_squared_error,
+    "r2": rapid.r2,
+    "brier": rapid.brier_loss,
+    "roc_auc": rapid.roc_auc,
+    "average_precision": rapid.average_precision,
+}
+
+
+def _log_loss(y, p):
+    return -(y * jnp.log(p) + (1 - y) * jnp.log1p(-p))
+
+
+def _kl(p, q):
+    return xlogy(p, p / q).sum(-1)
+
+
+def _share(y, p, mean, mix):
+    return mean(y * (p > 0.5)) / mean(mix * y + (1 - mix) * (p > 0.5))
+
+
+def _variance(x, mean):
+    return mean((x - mean(x)) ** 2)
+
+
+# JAX has no metrics, so it gets bare formulas, with no checks. `m` is the weighted mean.
+JAX_HAS = {
+    "mae": lambda y, p, m: m(abs(y - p)),
+    "mse": lambda y, p, m: m((y - p) ** 2),
+    "rmse": lambda y, p, m: m((y - p) ** 2) ** 0.5,
+    "huber": lambda y, p, m: m(jnp.where(abs(y - p) < 1, (y - p) ** 2 / 2, abs(y - p) - 0.5)),
+    "pseudo_huber": lambda y, p, m: m(jnp.sqrt(1 + (y - p) ** 2) - 1),
+    "log_cosh": lambda y, p, m: m(jnp.logaddexp(y - p, p - y) - jnp.log(2)),
+    "pinball": lambda y, p, m: m(jnp.maximum(0.5 * (y - p), 0.5 * (p - y))),
+    "expectile": lambda y, p, m: m(jnp.where(y > p, 0.5, 0.5) * (y - p) ** 2),
+    "epsilon_insensitive": lambda y, p, m: m(jnp.maximum(abs(y - p) - 0.1, 0)),
+    "msle": lambda y, p, m: m((jnp.log1p(y) - jnp.log1p(p)) ** 2),
+    "rmsle": lambda y, p, m: m((jnp.log1p(y) - jnp.log1p(p)) ** 2) ** 0.5,
+    "mape": lambda y, p, m: m(abs((y - p) / y)),
+    "poisson_deviance": lambda y, p, m: 2 * m(y * jnp.log(y / p) - y + p),
+    "gamma_deviance": lambda y, p, m: 2 * m(jnp.log(p / y) + y / p - 1),
+    "tweedie_deviance": lambda y, p, m: 4 * m((jnp.sqrt(y) - jnp.sqrt(p)) ** 2 / jnp.sqrt(p)),
+    "max_error": lambda y, p, m: abs(y - p).max(),
+    "r2": lambda y, p, m: 1 - m((y - p) ** 2) / _variance(y, m),
+    "adjusted_r2": lambda y, p, m: (
+        1 - m((y - p) ** 2) / _variance(y, m) * (len(y) - 1) / (len(y) - 4)
+    ),
+    "explained_variance": lambda y, p, m: 1 - _variance(y - p, m) / _variance(y, m),
+    "bias": lambda y, p, m: m(p - y),
+    "smape": lambda y, p, m: m(2 * abs(y - p) / (abs(y) + abs(p))),
+    "wape": lambda y, p, m: m(abs(y - p)) / m(abs(y)),
+    "log_loss": lambda y, p, m: m(_log_loss(y, p)),
+    "perplexity": lambda y, p, m: jnp.exp(m(_log_loss(y, p))),
+    "focal": lambda y, p, m: m((y - p) ** 2 * _log_loss(y, p)),
+    "brier": lambda y, p, m: m((y - p) ** 2),
+    "hinge": lambda y, p, m: m(jnp.maximum(0, 1 - (2 * y - 1) * p)),
+    "squared_hinge": lambda y, p, m: m(jnp.maximum(0, 1 - (2 * y - 1) * p) ** 2),
+    "accuracy": lambda y, p, m: m(((p > 0.5) == y).astype(p.dtype)),
+    "precision": partial(_share, mix=0),
+    "recall": partial(_share, mix=1),
+    "f1": partial(_share, mix=0.5),
+    "entropy": lambda y, p, m: -m(xlogy(y, y).sum(-1)),
+    "cross_entropy": lambda y, p, m: -m(xlogy(y, p).sum(-1)),
+    "kl_divergence": lambda y, p, m: m(_kl(y, p)),
+    "js_divergence": lambda y, p, m: m(_kl(y, (y + p) / 2) + _kl(p, (y + p) / 2)) / 2,
+}
+
+
+def peers(name, y, p, w):
+    """A call for each library that has the function, on data already in its own form."""
+    calls, weights = {}, {} if w is None else {"sample_weight": w}
+    if function := SKLEARN_HAS.get(name):
+        calls[SKLEARN] = partial(function, y, p, **weights)
+    if formula := JAX_HAS.get(name):
+
+        def weighted(y, rest):
+            return formula(y, rest[0], partial(jnp.average, weights=rest[1]))
+
+        calls[JAX] = jitted(weighted, y, (p, w))
+    if w is None:
+        for library, table in ((TORCHMETRICS, TORCHMETRICS_HAS), ("torch", TORCH_HAS)):
+            if name in table:
+                calls[library] = partial(table[name], torch.from_numpy(p), torch.from_numpy(y))
+        if name in POLARS_DS_HAS:
+            frame = pl.DataFrame({"y": y, "p": p})
+            calls["polars-ds"] = lambda: frame.select(POLARS_DS_HAS[name]("y", "p")).item()
+    is_ranking = name in ("roc_auc", "average_precision")
+    if name in RAPIDSTATS_HAS and (w is None or is_ranking):
+        truth = pl.Series(y > 0 if is_ranking or name == "brier" else y)
+        calls["rapidstats"] = partial(RAPIDSTATS_HAS[name], truth, pl.Series(p), **weights)
+    return calls
