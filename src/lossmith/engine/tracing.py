@@ -21,10 +21,15 @@ from lossmith.engine.graph import (
     row_max,
     row_sum,
     times,
+    walk,
     where,
 )
 from lossmith.errors import FormulaError
 
+MOST_OPERATIONS = 2000
+DEEPEST = 500
+
+_TOO_LARGE = "For a function that only evaluates, use @ls.metric, which has no limit."
 _ONE_ROW = (
     "A formula gives the loss of one row, and lossmith takes the mean: write `(y - p) ** 2`, not "
     "`np.mean((y - p) ** 2)`. For a function of whole arrays, use @ls.metric."
@@ -41,6 +46,18 @@ def mask(value: Any) -> Node:
     """The node for a condition. A number holds unless it is 0."""
     node = _node(value)
     return node if node.is_mask else apply("ne", node, 0)
+
+
+def check_size(formula: Node) -> None:
+    if sum(bool(node.args) for node in walk([formula])) > MOST_OPERATIONS:
+        raise FormulaError(f"A formula can have up to {MOST_OPERATIONS:,} operations. {_TOO_LARGE}")
+
+
+def _shallow(node: Node) -> Node:
+    """Checked at each step, so that a loop that never ends is stopped too."""
+    if node.depth > DEEPEST:
+        raise FormulaError(f"A formula can be up to {DEEPEST} operations deep. {_TOO_LARGE}")
+    return node
 
 
 def _node(value: Any) -> Node:
@@ -187,7 +204,7 @@ class Tracer(NDArrayOperatorsMixin):
     """One row's value while a formula is being traced."""
 
     def __init__(self, node: Node) -> None:
-        self.node = node
+        self.node = _shallow(node)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Tracer:
         name: str = ufunc.__name__
@@ -209,7 +226,7 @@ class Tracer(NDArrayOperatorsMixin):
         else:
             _unsupported(name)
         if isinstance(target, Tracer):  # `x += 1` changes x under all its names, as in NumPy
-            target.node = node
+            target.node = _shallow(node)
             return target
         return Tracer(node)
 
