@@ -85,7 +85,7 @@ def parse_call(text: str) -> tuple[str, dict[str, Any]]:
                     params = {k.arg: _literal(k.value) for k in keywords if k.arg}
                     if len(params) == len(keywords):
                         return name.strip(), params
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+    except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
         pass
     raise InputError(
         f"Cannot read {text[:80]!r}. Give each parameter by name, as in 'msle(offset=0)'."

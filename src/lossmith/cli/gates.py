@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from lossmith.report import Comparison, Report
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_LIMIT = re.compile(r"([^<>]+?)\s*([<>]=?)\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)")
-_NOT_WORSE = re.compile(r"(?:(.+?)\s+)?not[ -]worse")
+_LIMIT = re.compile(r"([^<>]+)([<>]=?)\s*([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)")
+_NOT_WORSE = re.compile(r"(?:(.*\S)\s+)?not[ -]worse")
 
 
 class Gate(NamedTuple):
@@ -28,15 +28,15 @@ class Gate(NamedTuple):
     def parse(cls, text: str, *, comparing: bool) -> "Gate":
         text = text.strip()
         if (found := _LIMIT.fullmatch(text)) and math.isfinite(float(found[3])):
-            return cls(text, found[1], found[2], float(found[3]))
+            return cls(text, found[1].rstrip(), found[2], float(found[3]))
         if found := _NOT_WORSE.fullmatch(text):
             if not comparing:
                 raise InputError(f"--require {text!r} needs a baseline. Use 'lossmith compare'.")
             return cls(text, found[1])
         other = ", or 'rmse not worse'" * comparing
         raise InputError(
-            f"Cannot read --require {text!r}. Write a metric, one of < <= > >= and a number, in "
-            f"quotes, as in 'rmse<5'{other}. Repeat the option for each requirement."
+            f"Cannot read --require {text[:80]!r}. Write a metric, one of < <= > >= and a number, "
+            f"in quotes, as in 'rmse<5'{other}. Repeat the option for each requirement."
         )
 
     def failures(self, result: "Report | Comparison") -> list[str]:

@@ -9,6 +9,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from lossmith.errors import InputError
 from lossmith.report.text import printable
 
 _UNLIMITED_WIDTH = 1_000_000
@@ -61,6 +62,8 @@ def write(text: str, stream: TextIO | None = None) -> None:
     try:
         stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
         stream.flush()
-    except BrokenPipeError:
-        # Python flushes again at exit, and would then report the same pipe.
+    except OSError as error:
+        # Python flushes again at exit, and would then report the same fault.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if stream is not sys.stderr and not isinstance(error, BrokenPipeError):
+            raise InputError(f"Cannot write the output: {error.strerror}.") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from io import BytesIO
 from pathlib import Path
 
 import polars as pl
@@ -42,7 +43,9 @@ def save(columns: list[pl.Series], path: Path) -> None:
     frame = pl.DataFrame(named)
     with draft_of(path) as draft:
         if is_parquet:
-            frame.write_parquet(draft)
+            packed = BytesIO()  # Polars would report a full disk as a malformed file
+            frame.write_parquet(packed)
+            draft.write_bytes(packed.getbuffer())
         else:
             frame.write_csv(draft)
 

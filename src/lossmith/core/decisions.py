@@ -8,7 +8,16 @@ from enum import Enum
 
 from lossmith.core.batch import Batch
 from lossmith.core.columns import Column
-from lossmith.core.labels import SAMPLE, Labels, class_indices, find, in_order, listed
+from lossmith.core.labels import (
+    SAMPLE,
+    Labels,
+    check_class_count,
+    class_indices,
+    find,
+    find_each,
+    in_order,
+    listed,
+)
 from lossmith.errors import InputError
 
 
@@ -36,7 +45,10 @@ def predicted_labels(
     predicted = tuple({label for column in predictions for label in column.labels or ()})
     if any(isinstance(label, float) for label in predicted):
         return None
-    is_new = [label for label in predicted if find(label, true_labels) is None]
+    check_class_count(max(len(true_labels), len(predicted), len(labels or ())))
+    places = find_each(predicted, true_labels)
+    is_new = [label for label, place in zip(predicted, places, strict=True) if place is None]
+    check_class_count(len(true_labels) + len(is_new))
     is_binary = len(true_labels) <= 2 and (pos_label is not None or set(true_labels) <= {-1, 1})
     if is_new and is_binary and set(predicted) <= {0, 1} and labels is None:
         return None

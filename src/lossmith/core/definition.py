@@ -3,6 +3,7 @@
 import inspect
 import math
 import pickle
+import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Set
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -162,6 +163,8 @@ def _frozen(value: Any) -> Any:
     """NumPy scalars as Python's, and sequences as tuples, so that parameters hash and print."""
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise InputError("A parameter is too large for float64.")
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set):
         items = value.tolist() if hasattr(value, "tolist") else value
         return tuple(map(_frozen, items)) if isinstance(items, Iterable) else items

@@ -24,6 +24,7 @@ Coding = Literal[
     "top",  # a row of scores that picks the class of the highest
 ]
 
+MOST_CLASSES = 1_000_000
 SAMPLE = 256  # rows to look at before a pass
 NAME_THE_CLASSES = "Give the class of each column of predictions, in order, with labels=[...]."
 _BOOLEANS = {"true": 1, "false": 0}
@@ -31,12 +32,29 @@ _BOOLEANS = {"true": 1, "false": 0}
 
 def find(label: Hashable, among: Sequence[Hashable]) -> int | None:
     """A label's position. Text, as in a header, matches the number or boolean that it spells."""
-    if label in among:
-        return among.index(label)
-    for position, other in enumerate(among):
-        if isinstance(label, str) != isinstance(other, str) and _spelt(label) == _spelt(other):
-            return position
-    return None
+    return among.index(label) if label in among else find_each([label], among)[0]
+
+
+def find_each(labels: Iterable[Hashable], among: Sequence[Hashable]) -> list[int | None]:
+    """`find` for many labels, in time that does not grow with the square of their number."""
+    backwards = list(enumerate(among))[::-1]  # so that the first of two alike wins
+    exact = {label: position for position, label in backwards}
+    positions = [(label, exact.get(label)) for label in labels]
+    if all(position is not None for _, position in positions):
+        return [position for _, position in positions]
+    spelt = {(isinstance(label, str), _spelt(label)): position for position, label in backwards}
+    return [
+        spelt.get((not isinstance(label, str), _spelt(label))) if position is None else position
+        for label, position in positions
+    ]
+
+
+def check_class_count(count: int) -> None:
+    if count > MOST_CLASSES:
+        raise InputError(
+            f"There are {count:,} classes, and the limit is {MOST_CLASSES:,}. For amounts, use a "
+            "regression metric such as mae."
+        )
 
 
 def listed(labels: Iterable[Hashable]) -> str:
@@ -121,6 +139,7 @@ def check_negatives(negatives: Collection[Hashable], pos_label: Hashable, name: 
 def column_classes(batch: Batch, prediction: Column, labels: Labels | None) -> Labels:
     """The class of each of a prediction's columns."""
     truth, headers, width = batch.truth, prediction.headers, prediction.width
+    check_class_count(width)
     if labels is not None:
         if len(labels) != width or len(set(labels)) != width:
             raise InputError(
@@ -172,7 +191,7 @@ def class_indices(batch: Batch, classes: Labels) -> Column:
     if batch.truth.labels is None and classes == tuple(range(len(classes))):
         return batch.truth  # checked with the rest, in the pass over the rows
     truth = batch.truth.categorised()
-    positions = [find(label, classes) for label in truth.labels or ()]
+    positions = find_each(truth.labels or (), classes)
     if None in positions:
         is_bad = [position is None for position in positions]
         problem = f"with a label that is not among the classes {listed(classes)}"
@@ -184,7 +203,7 @@ def in_class_order(prediction: Column, own: Labels, classes: Labels) -> Column:
     """A model's columns in the order of another's."""
     if own == classes:
         return prediction
-    order = [find(label, own) for label in classes]
+    order = find_each(classes, own)
     if None in order or len(own) != len(classes):
         raise InputError(
             f"The models must have the same classes, but {prediction.name} has {listed(own)} and "

@@ -276,7 +276,10 @@ class Metric:
         arrays = [Tracer(y), Tracer(p)][: self.definition.arity]
         context = {"_classes": shape.classes, "_pos_label": self.reader.pos_label}
         wanted = {name: context[name] for name in self.definition.context}
-        graph = number(self.definition.formula(*arrays, **self.params, **wanted))
+        try:
+            graph = number(self.definition.formula(*arrays, **self.params, **wanted))
+        except OverflowError as error:
+            raise InputError(f"A constant in {self} is too large for float64.") from error
         check_size(graph)
         if graph.width and self.definition.columns == "always":
             raise FormulaError(f"{self.name} must give one number a row: use np.sum(..., axis=-1).")

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 import numpy as np
 
 from lossmith.core.columns import Array
-from lossmith.core.labels import Labels, in_order
+from lossmith.core.labels import Labels, check_class_count, in_order
 from lossmith.engine.threads import run_all
 from lossmith.errors import InputError
 
@@ -233,9 +233,9 @@ class Confusion:
             pair: math.hypot(self.norms.get(pair, 0), x) for pair, x in other.norms.items()
         }
         same = self.classes == other.classes
-        return type(self)(
-            self.classes if same else in_order({*self.classes, *other.classes}), cells, norms
-        )
+        classes = self.classes if same else in_order({*self.classes, *other.classes})
+        check_class_count(len(classes))
+        return type(self)(classes, cells, norms)
 
 
 def _counted(codes: Array, weights: Array | None, *, is_dense: bool) -> _Run:

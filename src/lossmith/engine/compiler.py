@@ -24,6 +24,7 @@ import numpy as np
 import platformdirs
 
 from lossmith.engine import lanes, vectormath
+from lossmith.engine.threads import thread_count
 
 Kernel = Callable[..., None]
 ArrayType = tuple[str, int, str]  # an array's dtype, number of axes and layout
@@ -46,6 +47,7 @@ def cache_folder() -> Path:
 def load_kernel(source: str, arrays: tuple[ArrayType, ...]) -> Kernel:
     """The compiled ``kernel(*arrays, rows)`` that the source defines."""
     name = "kernel_" + _digest(repr((source, arrays, _toolchain())).encode())
+    thread_count()  # a fork that waited for the lock must not land in the import that this makes
     with _lock:
         try:
             return _load_or_build(cache_folder() / name, source, arrays)

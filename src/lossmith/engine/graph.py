@@ -20,7 +20,7 @@ ROW_REDUCTIONS = frozenset({"row_sum", "row_max"})
 class Node:
     """An immutable operation on other nodes. Build one with `apply` or an operator."""
 
-    __slots__ = ("__weakref__", "args", "op", "value", "varies", "width")
+    __slots__ = ("__weakref__", "args", "depth", "op", "value", "varies", "width")
     __match_args__ = ("op", "args", "value")
 
     op: str
@@ -28,6 +28,7 @@ class Node:
     value: Any  # a constant's number, an input's name, or whatever else the operation needs
     width: int  # 0 unless the node has columns
     varies: bool  # whether it differs from row to row
+    depth: int  # the operations on the longest path down to a leaf
 
     @property
     def is_mask(self) -> bool:
@@ -117,6 +118,7 @@ def _intern(op: str, args: tuple[Node, ...], value: Any, width: int) -> Node:
             node = _nodes[key] = Node()
             node.op, node.args, node.value, node.width = op, args, value, width
             node.varies = op == "input" or any(arg.varies for arg in args)
+            node.depth = max((arg.depth + 1 for arg in args), default=0)
     return node
 
 

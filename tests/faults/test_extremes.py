@@ -1,0 +1,93 @@
+"""At the edges of float64 and of 32-bit counts, a score is right or is refused."""
+
+import math
+from decimal import Decimal, localcontext
+
+import numpy as np
+import pytest
+
+import lossmith as ls
+from support import close, refuses, vectors
+
+Y, P = np.array([1.0, 2, 4, 9]), np.array([2.0, 2, 7, 5])
+
+
+def exact(name, y, p):
+    """The textbook formula, in decimals that neither overflow nor lose digits."""
+    with localcontext(prec=60):
+        y, p = (np.array([Decimal(x) for x in values]) for values in (y, p))
+        error, spread = y - p, y - y.mean()
+        return float(
+            {
+                "mae": abs(error).mean(),
+                "mse": (error**2).mean(),
+                "rmse": (error**2).mean().sqrt(),
+                "r2": 1 - (error**2).sum() / (spread**2).sum(),
+                "explained_variance": 1 - ((error - error.mean()) ** 2).sum() / (spread**2).sum(),
+                "max_error": abs(error).max(),
+                "mape": abs(error / y).mean(),
+                "wape": abs(error).sum() / abs(y).sum(),
+            }[name]
+        )
+
+
+SCALES = [1e300, -1e300, 1e-300, 2.0**-1060]
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("name", ["mae", "max_error", "mape", "wape"])
+def test_huge_tiny_and_subnormal_values(name, scale, back_end):
+    y, p = Y * scale, P * scale
+    assert ls.get(name)(*vectors(y, p)) == close(exact(name, y, p))
+
+
+@pytest.mark.parametrize("scale", SCALES)
+@pytest.mark.parametrize("name", ["rmse", "r2", "explained_variance"])
+def test_squares_that_leave_the_range_are_refused(name, scale, back_end):
+    with refuses("units"):
+        ls.get(name)(*vectors(Y * scale, P * scale))
+
+
+@pytest.mark.parametrize("scale", [1e300, 1e-300, 2.0**-1060])
+def test_the_scale_of_the_weights_does_not_matter(scale):
+    running = ls.Accumulator(["mae"])
+    for rows in (slice(2), slice(2, 4)):
+        running.update(Y[rows], P[rows], sample_weight=Y[rows] * scale)
+    assert running.result()["mae"] == close((1 + 4 * 3 + 9 * 4) / 16)
+
+
+@pytest.mark.parametrize("scale", [1e300, 1e-300, 2.0**-1060])
+def test_an_interval_scales_with_the_values_or_is_not_given(scale):
+    y, p = np.tile(Y, 25), np.tile(P, 25)
+    (plain,), (row,) = (ls.evaluate(y * k, p * k, "mae").rows for k in (1, scale))
+    assert row.value == close(2 * scale)
+    assert row.low is None or math.isnan(row.low) or row.low == close(plain.low * scale, 1e-3)
+
+
+@pytest.mark.parametrize("name", ["mse", "r2", "explained_variance"])
+def test_an_offset_of_1e12(name, back_end):
+    y, p = Y / 7 + 1e12, P / 7 + 1e12
+    running = ls.Accumulator([name], ci=None)
+    for row in range(4):
+        running.update(*vectors(y[[row]], p[[row]]))
+    expected = close(exact(name, y, p), 1e-9)
+    assert [ls.get(name)(*vectors(y, p)), running.result()[name]] == [expected] * 2
+
+
+def test_one_batch_of_more_rows_than_32_bits_can_count():
+    rows = 2**31 + 5
+    running = ls.Accumulator(["mae"], ci=None)
+    running.update(np.broadcast_to(1.0, rows), np.broadcast_to(2.0, rows))
+    running.update([0.0], [2.0**32])
+    (row,) = running.result().rows
+    assert (row.n, row.value) == (rows + 1, close((rows + 2**32) / (rows + 1)))
+
+
+def test_counts_of_classes_and_ranks_pass_32_bits():
+    running = ls.Accumulator(["accuracy", "f1", "roc_auc"])
+    running.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    for _ in range(32):
+        running.merge(running)
+    rows = running.result().rows
+    assert [row.value for row in rows] == close([3 / 4, 2 / 3, 3 / 4])
+    assert all(row.n == 2**34 and 0 < row.high - row.low < 1e-4 for row in rows)
