@@ -2,7 +2,9 @@
 
 import json
 
+import numpy as np
 import pytest
+from scipy import stats
 
 # The absolute errors of old are 2 and 3 in turn, and those of new 1 and 0.
 ROWS = [f"{k},{k},{k + 2 + k % 2},{k + 1 - k % 2},7,1" for k in range(40)]
@@ -86,6 +88,16 @@ def test_rules_are_parsed_and_never_run(run, tmp_path, monkeypatch, rule):
 def test_compare(run, tmp_path, models, rule, status):
     models = [f"--pred={model}" for model in models.split()]
     assert run("compare", save(tmp_path), "--truth=y", *models, "--require", rule).status == status
+
+
+@pytest.mark.parametrize("more", ["", "-m regression -m wape", "--require=max_error<99"])
+def test_other_metrics_do_not_loosen_a_requirement(run, tmp_path, more):
+    errors = np.tile([1, 3, 4, 2, 3], 7)
+    assert 0.025 < stats.ttest_1samp(errors - 2.2, 0).pvalue < 0.05
+    path = save(tmp_path, [f"{k},{k},{k + 2.2},{k + e},7,1" for k, e in enumerate(errors)])
+    options = ["--truth=y", "--pred=old", "--pred=new", "--require=mae not worse", *more.split()]
+    result = run("compare", path, *options)
+    assert (result.status, "mae of new is significantly worse" in result.err) == (1, True)
 
 
 def test_too_few_rows_to_test_do_not_pass(run, tmp_path):

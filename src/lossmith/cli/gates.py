@@ -4,12 +4,16 @@ import math
 import operator
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
 
 from lossmith.errors import InputError
-
-if TYPE_CHECKING:
-    from lossmith.report import Comparison, Report
+from lossmith.evaluation.intervals import holm
+from lossmith.report import Comparison, Difference, Report
+from lossmith.report.text import group_name
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _LIMIT = re.compile(r"([^<>]+)([<>]=?)\s*([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)")
@@ -39,26 +43,31 @@ class Gate(NamedTuple):
             f"in quotes, as in 'rmse<5'{other}. Repeat the option for each requirement."
         )
 
-    def failures(self, result: "Report | Comparison") -> list[str]:
+    def failures(self, result: Report | Comparison) -> list[str]:
         """Why the requirement is not met, or nothing if it is."""
-        from lossmith.report import Comparison
-
         if not isinstance(result, Comparison):
             return list(self._beyond_limit(result, None))
         if self.sign:
             return list(self._beyond_limit(result.scores, result.rows[0].baseline))
         return list(self._worse(result))
 
-    def _beyond_limit(self, report: "Report", baseline: str | None) -> Iterator[str]:
+    def _beyond_limit(self, report: Report, baseline: str | None) -> Iterator[str]:
         for row in report.rows:
             applies = row.group is None and row.metric == self.metric and row.model != baseline
             if applies and not _OPERATORS[self.sign](row.value, self.limit):
                 yield f"{row.metric} of {row.model} is {row.value!r}"
 
-    def _worse(self, comparison: "Comparison") -> Iterator[str]:
-        from lossmith.report.text import group_name
+    def _tests(self, comparison: Comparison) -> Iterator[Difference]:
+        """Adjusted for each other alone, or reporting one more metric would loosen the rule."""
+        own = (row for row in comparison.rows if self.metric in (None, row.metric))
+        for _, family in groupby(own, key=lambda row: row.group is None):
+            rows = list(family)
+            adjusted = holm(np.array([row.p_value for row in rows], float))
+            for row, p in zip(rows, adjusted, strict=True):
+                yield row if row.p_value is None else replace(row, p_holm=p)
 
-        rows = [row for row in comparison.rows if self.metric in (None, row.metric)]
+    def _worse(self, comparison: Comparison) -> Iterator[str]:
+        rows = list(self._tests(comparison))
         # A preset holds max_error, which has no test, so one tested metric is enough.
         tested = {row.model for row in rows if row.group is None and row.p_holm is not None}
         for row in rows:
