@@ -1,6 +1,7 @@
 """At the edges of float64 and of 32-bit counts, a score is right or is refused."""
 
 import math
+from contextlib import suppress
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -61,7 +62,27 @@ def test_an_interval_scales_with_the_values_or_is_not_given(scale):
     y, p = np.tile(Y, 25), np.tile(P, 25)
     (plain,), (row,) = (ls.evaluate(y * k, p * k, "mae").rows for k in (1, scale))
     assert row.value == close(2 * scale)
-    assert row.low is None or math.isnan(row.low) or row.low == close(plain.low * scale, 1e-3)
+    assert row.low is None or row.low == close(plain.low * scale, 1e-9)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-160, 1e-110, 1e-80, 1e-40, 1e40, 1e80, 1e110, 1e300])
+@pytest.mark.parametrize("name", ["mae", "mse", "rmse", "r2", "wape", "median_absolute_error"])
+def test_a_comparison_does_not_depend_on_the_units_or_is_not_given(name, scale):
+    y, a, b = np.random.default_rng(0).normal(size=(3, 200))
+    plain = ls.compare(y, {"a": a, "b": b}, name)
+    with suppress(ls.InputError):
+        found = ls.compare(y * scale, {"a": a * scale, "b": b * scale}, name)
+        (row,), own, wanted = found.rows, found.scores.rows[0], plain.scores.rows[0]
+        if row.p_value is None:
+            assert abs(math.log10(scale)) > 40 and name != "median_absolute_error"
+        elif own.value:  # which an mse of 1e-600 is not
+            assert row.p_value == close(plain.rows[0].p_value, 1e-9)
+            assert own.low / own.value == close(wanted.low / wanted.value, 1e-9)
+
+
+def test_an_mse_beyond_float64_is_infinite_and_says_so(back_end):
+    with pytest.warns(ls.InfiniteLossWarning):
+        assert ls.mse(*vectors(Y * 1e300, P * 1e300)) == math.inf
 
 
 @pytest.mark.parametrize("name", ["mse", "r2", "explained_variance"])

@@ -16,6 +16,7 @@ from lossmith.evaluation import intervals, summarised
 from lossmith.evaluation.intervals import Error
 
 _ROUNDING = 1e-14
+_SMALLEST, _LARGEST = 1e-100, 1e100  # row losses whose cubes float64 can hold
 
 
 class Estimates:
@@ -26,17 +27,23 @@ class Estimates:
         self.segments = state.by_segment()
         self.keys, self.counts = state.cells.keys, self.segments.totals.counted
         self.scores = self.segments.scores()
-
-    def value(self, target: int) -> Array:
-        return np.where(self.counts > 0, np.ravel(self.scores[target].values), np.nan)
+        self.values = [np.where(self.counts > 0, np.ravel(s.values), np.nan) for s in self.scores]
+        self._of_means: dict[tuple[Node, float], tuple[Any, Any]] = {}
 
     def interval(self, target: int, level: float) -> tuple[Array, Array]:
-        value, allowed = self.value(target), self.scheme.targets[target].metric.range
+        value, allowed = self.values[target], self.scheme.targets[target].metric.range
         low, high = self._interval(target, value, level)
         exists = np.isfinite(value) & ~np.isnan(low + high) & (high < np.inf)
-        ends = np.minimum(low, value), np.maximum(high, value)
-        low, high = (np.where(exists, np.clip(x, allowed.low, allowed.high), np.nan) for x in ends)
-        return low, high
+        exists &= self._has_moments(target)
+        low = np.maximum(np.minimum(low, value), allowed.low)
+        high = np.minimum(np.maximum(high, value), allowed.high)
+        return np.where(exists, low, np.nan), np.where(exists, high, np.nan)
+
+    def _has_moments(self, *targets: int) -> Any:
+        """Moments that underflow would show no spread, and so make any difference significant."""
+        means = [x for t in targets if (smooth := self.scheme.smooth[t]) for x in smooth.varying]
+        size = np.abs(np.vstack([0 * self.counts, *(self._statistics[x] for x in means)])).max(0)
+        return (size == 0) | ((size > _SMALLEST) & (size < _LARGEST))
 
     def _interval(self, target: int, value: Array, level: float) -> tuple[Any, Any]:
         smooth = self.scheme.smooth[target]
@@ -51,10 +58,11 @@ class Estimates:
             slopes = smooth.evaluate(self._statistics)[1]
             return intervals.hall(value, self._error(slopes, skewed=True), level)
         # An interval for the mean carries over to any monotone function of it, such as its root.
-        centre, error = self._statistics[mean], self._error({mean: 1.0}, skewed=True)
-        if self.scheme.is_proportion(mean):
-            return self._wilson(centre, error, level)
-        low, high = (smooth.evaluate({mean: x})[0] for x in intervals.hall(centre, error, level))
+        if (mean, level) not in self._of_means:
+            method = self._wilson if self.scheme.is_proportion(mean) else intervals.hall
+            error = self._error({mean: 1.0}, skewed=True)
+            self._of_means[mean, level] = method(self._statistics[mean], error, level)
+        low, high = (smooth.evaluate({mean: x})[0] for x in self._of_means[mean, level])
         return np.where(np.isnan(low) & (high == high), -np.inf, low), high
 
     def _wilson(self, share: Array, error: Error, level: float) -> tuple[Any, Any]:
@@ -68,7 +76,7 @@ class Estimates:
 
     def difference(self, target: int, baseline: int, level: float) -> tuple[Array, ...]:
         """One target's value less another's, with its interval and p-value."""
-        change = self.value(target) - self.value(baseline)
+        change = self.values[target] - self.values[baseline]
         mine, theirs = self.scheme.smooth[target], self.scheme.smooth[baseline]
         if mine and theirs:
             slopes = influence.difference(
@@ -81,14 +89,15 @@ class Estimates:
                 for a, b in zip(self._kept(target), self._kept(baseline), strict=True)
             ]
             found = np.array(each, float).T
-        low, high, p = (np.where(np.isfinite(change), x, np.nan) for x in found)
+        exists = np.isfinite(change) & self._has_moments(target, baseline)
+        low, high, p = (np.where(exists, x, np.nan) for x in found)
         allowed = self.scheme.targets[target].metric.range
         widest = allowed.high - allowed.low
         return change, low.clip(-widest, widest), high.clip(-widest, widest), p
 
     def _paired(self, target: int, change: Array, error: Error, level: float) -> Any:
         """Rounding must not tell two models apart, so it is the least that the error can be."""
-        size = np.abs(self.value(target)) + self.scheme.targets[target].metric.greater_is_better
+        size = np.abs(self.values[target]) + self.scheme.targets[target].metric.greater_is_better
         floor = np.where(change == 0, 0, _ROUNDING * size)
         return intervals.paired(change, error._replace(size=np.maximum(error.size, floor)), level)
 
@@ -109,7 +118,7 @@ class Estimates:
             )
             if outcome and np.isfinite(value)
             else None
-            for key, outcome, value in zip(self.keys, outcomes, self.value(target), strict=True)
+            for key, outcome, value in zip(self.keys, outcomes, self.values[target], strict=True)
         ]
 
     @cached_property
@@ -149,7 +158,9 @@ class Estimates:
             steady = np.maximum(squares * squares / fourths - 1, 2)
             error = error._replace(freedom=np.minimum(error.freedom, steady))
             back = np.argsort(places)
-            sizes, skews = np.atleast_2d(error.size)[:, back], np.atleast_2d(error.skew)[:, back]
+            if np.ndim(error.size) == 1:
+                return Error(*(x[back] for x in error))
+            sizes, skews = error.size[:, back], error.skew[:, back]
             # Moments across outputs are not kept, so their errors are taken to move together.
             skew = np.nan_to_num((sizes * skews).sum(0) / sizes.sum(0))
             return Error(sizes.sum(0), error.freedom[back], skew)

@@ -20,7 +20,8 @@ class Error(NamedTuple):
     def of(cls, squares: Any, cubes: Any, effective: Any) -> "Error":
         """From the summed squares and cubes of independent contributions to the error."""
         freedom = np.where(effective > FEWEST - 1e-9, effective - 1, np.nan)
-        skew = np.nan_to_num(cubes / squares / np.sqrt(squares), posinf=0, neginf=0)
+        skew = cubes / squares / np.sqrt(squares)
+        skew = np.where(np.isfinite(skew), skew, 0)
         return cls(np.sqrt(np.maximum(squares, 0) * effective / freedom), freedom, skew)
 
     @classmethod
@@ -42,7 +43,10 @@ class Error(NamedTuple):
 def critical(level: float, freedom: Any) -> Any:
     from scipy.special import stdtrit
 
-    return stdtrit(freedom, (1 + level) / 2)
+    if np.size(freedom) == 1:
+        return stdtrit(freedom, (1 + level) / 2)
+    distinct, places = np.unique(freedom, return_inverse=True)  # each costs a microsecond
+    return stdtrit(distinct, (1 + level) / 2)[places]
 
 
 def hall(value: Any, error: Error, level: float) -> tuple[Any, Any]:

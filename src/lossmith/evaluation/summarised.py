@@ -153,13 +153,17 @@ def _error(scored: Scored, influence: Influence, time_ordered: bool) -> Error:
     rows = effective_rows(stakes)
     if not rows > FEWEST - 1e-9:
         return Error(np.nan, np.nan)
+    unit = np.abs(parts).max() or 1  # in which their squares stay in range
+    parts = parts / unit
     if clusters is None:
-        return Error(np.sqrt(parts @ parts), rows - 1)
-    if time_ordered:
-        return Error.of_series(parts[clusters.argsort()])
-    places = np.unique(clusters, return_inverse=True)[1]
-    parts = np.bincount(places, parts)
-    return Error.of(parts @ parts, 0, effective_rows(np.bincount(places, stakes)))
+        error = Error(np.sqrt(parts @ parts), rows - 1)
+    elif time_ordered:
+        error = Error.of_series(parts[clusters.argsort()])
+    else:
+        places = np.unique(clusters, return_inverse=True)[1]
+        parts = np.bincount(places, parts)
+        error = Error.of(parts @ parts, 0, effective_rows(np.bincount(places, stakes)))
+    return error._replace(size=error.size * unit)
 
 
 def _resampled(scored: Scored) -> Resampled:

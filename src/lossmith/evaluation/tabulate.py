@@ -1,6 +1,7 @@
 """Lay a state's estimates out as the rows and notes of a report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress, repeat
 from typing import Any
 
 import numpy as np
@@ -25,50 +26,35 @@ class Tables:
         self.state, self.models, self.targets = state, models, state.scheme.targets
         self.names = names_of(state.scheme.request.metrics) * len(models)
         levels = [state.overall(), state] if state.cells.keys[0] else [state]
-        self.levels = [Estimates(level, time_ordered=time_ordered) for level in levels]
+        found = (Estimates(level, time_ordered=time_ordered) for level in levels)
+        self.levels = [(estimates, _Segments(estimates)) for estimates in found]
 
     def report(self, level: float | None) -> Report:
-        rows = []
-        for estimates in self.levels:
+        rows: list[Row] = []
+        for estimates, segments in self.levels:
             none = np.full((2, len(estimates.keys)), np.nan)
-            columns = [
-                _numbers(estimates.value(t), *(estimates.interval(t, level) if level else none))
-                for t in range(len(self.targets))
-            ]
-            for k, group, n in _segments(estimates):
-                for target, name, column in zip(self.targets, self.names, columns, strict=True):
-                    value, low, high = column[k]
-                    rows.append(Row(self.models[target.model], group, name, value, low, high, n))
+            columns = []
+            for t, (target, name) in enumerate(zip(self.targets, self.names, strict=True)):
+                ends = estimates.interval(t, level) if level else none
+                fields = segments.fields(name, estimates.values[t], *ends)
+                columns.append(map(Row, repeat(self.models[target.model]), *fields))
+            rows += chain.from_iterable(zip(*columns, strict=True))
         return Report(rows, list(self._notes()), level=level)
 
     def comparison(self, level: float) -> Comparison:
         """Each model against the first."""
-        metrics, rows = self.state.scheme.request.metrics, []
+        metrics = self.state.scheme.request.metrics
         targets = range(len(metrics), len(self.targets))
-        for estimates in self.levels:
+        rows: list[Difference] = []
+        for estimates, segments in self.levels:
             found = np.array([estimates.difference(t, t % len(metrics), level) for t in targets])
             adjusted = holm(found[:, 3].ravel()).reshape(len(found), -1)
-            columns = [_numbers(*parts, p) for parts, p in zip(found, adjusted, strict=True)]
-            for k, group, n in _segments(estimates):
-                for t, column in zip(targets, columns, strict=True):
-                    model, (change, low, high, p, p_holm) = (
-                        self.models[self.targets[t].model],
-                        column[k],
-                    )
-                    rows.append(
-                        Difference(
-                            model,
-                            self.models[0],
-                            group,
-                            self.names[t],
-                            change,
-                            low,
-                            high,
-                            p,
-                            p_holm,
-                            n,
-                        )
-                    )
+            columns = []
+            for t, numbers, p_holm in zip(targets, found, adjusted, strict=True):
+                pair = repeat(self.models[self.targets[t].model]), repeat(self.models[0])
+                fields = segments.fields(self.names[t], *numbers, p_holm)
+                columns.append(map(Difference, *pair, *fields))
+            rows += chain.from_iterable(zip(*columns, strict=True))
         scores = self.report(level)
         best = {
             name: metric.definition.best for name, metric in zip(self.names, metrics, strict=False)
@@ -78,38 +64,42 @@ class Tables:
     def _notes(self) -> Iterator[str]:
         if self.state.omitted:
             yield omitted_note(self.state.omitted)
-        for estimates in self.levels:
+        for estimates, segments in self.levels:
             if (estimates.counts == 0).any():
-                yield f"No row counts{_place(estimates, estimates.counts == 0)}."
+                yield f"No row counts{segments.place(estimates.counts == 0)}."
             for t, (target, name) in enumerate(zip(self.targets, self.names, strict=True)):
                 owner = f"{self.models[target.model]}: " * (len(self.models) > 1)
-                unexplained = np.isnan(estimates.value(t)) & (estimates.counts > 0)
+                unexplained = np.isnan(estimates.values[t]) & (estimates.counts > 0)
                 for mask, reason in estimates.scores[t].undefined:
                     if (unexplained & mask).any():
-                        place = _place(estimates, unexplained & mask)
+                        place = segments.place(unexplained & mask)
                         yield f"{owner}{name} is undefined{place}: {reason}."
                         unexplained &= ~mask
-                if estimates is self.levels[0] and self.state.infinite and self.state.infinite[t]:
+                if segments.groups == [None] and self.state.infinite and self.state.infinite[t]:
                     yield owner + str(infinite_loss(name, self.state.infinite[t]))
 
 
-def _segments(estimates: Estimates) -> Iterator[tuple[int, Any, int]]:
-    return (
-        (k, _group(estimates.keys[k]), int(estimates.counts[k])) for k in key_order(estimates.keys)
-    )
+class _Segments:
+    """In the order in which they are reported."""
+
+    def __init__(self, estimates: Estimates) -> None:
+        self.order = np.array(key_order(estimates.keys))
+        self.groups = [_group(estimates.keys[k]) for k in self.order.tolist()]
+        self.counts = estimates.counts[self.order].astype(int).tolist()
+
+    def fields(self, metric: str, values: Array, *others: Array) -> list[Iterable[Any]]:
+        """Each field of a metric's rows, from the group on. Among the others, NaN becomes None."""
+        optional = ([None if x != x else x for x in each[self.order].tolist()] for each in others)
+        return [self.groups, repeat(metric), values[self.order].tolist(), *optional, self.counts]
+
+    def place(self, mask: Array) -> str:
+        groups = list(compress(self.groups, mask[self.order]))
+        if groups == [None]:
+            return ""
+        return f" in {count_of(len(groups), 'group')} ({listed(groups)})"
 
 
 def _group(key: Key) -> Any:
-    labels = tuple(MISSING if label is None else label for label in key)
-    return labels if len(labels) > 1 else labels[0] if labels else None
-
-
-def _place(estimates: Estimates, mask: Array) -> str:
-    groups = [group for k, group, _ in _segments(estimates) if mask[k]]
-    return "" if groups == [None] else f" in {count_of(len(groups), 'group')} ({listed(groups)})"
-
-
-def _numbers(values: Array, *others: Array) -> list[tuple[Any, ...]]:
-    """For each segment, its value and then the others, of which one that is NaN becomes None."""
-    optional = ([None if x != x else x for x in other.tolist()] for other in others)
-    return list(zip(values.tolist(), *optional, strict=True))
+    if None in key:
+        key = tuple(MISSING if label is None else label for label in key)
+    return key if len(key) > 1 else key[0] if key else None
