@@ -7,6 +7,7 @@ import zipfile
 
 import numpy as np
 import pytest
+import xlsxwriter
 
 import lossmith as ls
 from lossmith.core import labels
@@ -17,8 +18,13 @@ CAPPED = """
 import resource
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-import itertools, numpy as np, lossmith as ls
+import contextlib, sys, numpy as np, lossmith as ls
+from lossmith.cli import main
 from lossmith.cli.gates import Gate
+
+def command(*arguments):
+    with contextlib.redirect_stderr(sys.stdout), contextlib.suppress(SystemExit):
+        main(arguments)
 
 def endless(y, p):
     while True:
@@ -62,9 +68,10 @@ def test_sizes(call, answer):
 
 
 @capped
-def test_a_line_of_four_gigabytes(tmp_path):
-    path = tmp_path / "long.csv.gz"
-    path.write_bytes(gzip.compress(b"y,p\n1,2\n") + gzip.compress(b"1" * (4 << 20)) * 1024)
+@pytest.mark.parametrize("start", [b"y,p\n1,2\n", b'{"y": 1, "p": 2}\n{"y": '], ids=["csv", "json"])
+def test_a_line_of_four_gigabytes(tmp_path, start):
+    path = tmp_path / "long.gz"
+    path.write_bytes(gzip.compress(start) + gzip.compress(b"1" * (4 << 20)) * 1024)
     assert "line of more than 64 MB" in under_caps(f"ls.evaluate('y', 'p', data={str(path)!r})")
 
 
@@ -78,6 +85,39 @@ def test_a_workbook_that_unpacks_past_the_limit(tmp_path):
         for _ in range(513):
             part.write(b" " * (1 << 20))
     assert "more than 512 MB" in under_caps(f"ls.evaluate('y', 'p', data={str(path)!r})")
+
+
+@capped
+def test_a_sheet_that_spans_too_many_cells(tmp_path):
+    path = tmp_path / "far.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["y", "p"])
+        sheet.write("XFD1048576", 1)
+    assert "33,554,432 cells" in under_caps(f"ls.evaluate('y', 'p', data={str(path)!r})")
+
+
+@capped
+@pytest.mark.parametrize(
+    ("options", "answer"),
+    [
+        ("--target=kind --features=x", "2 to 100 classes"),
+        ("--target=x --features=town", "100,000 different texts"),
+    ],
+)
+def test_fit_refuses_too_many_classes_or_texts(tmp_path, options, answer):
+    path = tmp_path / "data.csv"
+    path.write_text(
+        "x,kind,town\n" + "".join(f"{k},k{k % 101},t{k // 2}\n" for k in range(200_000))
+    )
+    assert answer in under_caps(f"command('fit', {str(path)!r}, *{options.split()})")
+
+
+def test_a_name_as_long_as_the_limit():
+    name = "huber(delta=2)".replace("=", "=".ljust(10_000 - 13))
+    assert (len(name), ls.get(name).params["delta"]) == (10_000, 2)
+    with refuses("Cannot read"):
+        ls.get(name.replace("=", "= "))
 
 
 def test_a_formula_as_deep_as_the_limit_scores_differentiates_and_travels():
