@@ -100,6 +100,7 @@ def test_a_file_runs_once_imports_its_neighbours_and_prints_to_standard_error(ru
     [
         ("loses.py:shortage", ["no file 'loses.py'", "Did you mean 'losses.py'"]),
         ("nowhere/losses.py:shortage", ["no file", "nowhere"]),
+        ("~$losses.py:shortage", ["no file '~$losses.py'"]),
         ("test.csv/losses.py:shortage", ["test.csv"]),
         ("losses.py:shortge", ["losses.py has no metric", "Did you mean 'shortage'"]),
         ("losses.py:zzz", ["It has: shortage, hit_rate, blend."]),

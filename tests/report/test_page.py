@@ -3,10 +3,12 @@
 import html
 import json
 import os
+import pickle
 import re
 import shutil
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -91,6 +93,42 @@ def test_many_rows_and_segments_make_a_small_page():
     assert len(page.encode()) < 300_000
     assert "40 of 1,000 segments" in page
     assert ">777</th>" in page
+
+
+@pytest.mark.parametrize("details", [False, True])
+@pytest.mark.parametrize("call", [ls.evaluate, ls.compare])
+def test_a_page_never_overwrites_a_file_that_was_scored(tmp_path, monkeypatch, call, details):
+    monkeypatch.chdir(tmp_path)
+    texts = {"parts/y.csv": "id,y\n1,2\n2,3\n", "p.csv": "id,a,b\n1,2,4\n2,5,3\n"}
+    (tmp_path / "parts").mkdir()
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "link.html").symlink_to("p.csv")
+    data = ls.Files("parts", predictions="p.csv", on="id")
+    result = call("y", {"a": "a", "b": "b"}, "mae", data=data, details=details)
+    result.to_html("page.html")
+    assert titles((tmp_path / "page.html").read_text(encoding="utf-8")) == NUMBERS * 2
+    monkeypatch.chdir("parts")
+    for copy in (result, pickle.loads(pickle.dumps(result))):
+        for name in ("y.csv", "../p.csv", "../link.html"):
+            with pytest.raises(ls.InputError, match="is an input"):
+                copy.to_html(name)
+    assert {name: (tmp_path / name).read_text() for name in texts} == texts
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_page_does_not_wait_on_a_pipe_that_has_been_read(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=["y,p\n1,2\n"], daemon=True).start()
+    with pytest.raises(ls.InputError, match="details=True"):
+        ls.evaluate("y", "p", "mae", data=pipe).to_html()
+
+
+def test_a_page_names_segments_as_a_table_does():
+    by = [None, "(missing)", "New\xa0York", "می\u200cرود"]
+    page = ls.evaluate([1, 2, 3, 4], [2, 2, 5, 9], "mae", by=by).to_html()
+    shown = set(re.findall('<th scope="row">(.*?)</th>', page))
+    assert {"(missing)", "'(missing)'", *by[2:]} <= shown
 
 
 def test_a_notebook_shows_a_report_without_reading_its_input():

@@ -15,9 +15,8 @@ from lossmith.cli.options import (
     Paths,
     Separator,
     Sheet,
-    expanded,
+    check_destination,
     files_of,
-    inputs,
     split,
 )
 from lossmith.cli.terminal import reading_bar
@@ -79,16 +78,16 @@ def fit(
     """Fit a linear model to a file, and score it on held-out rows."""
     # These load scikit-learn and Polars, which `--help` should not wait for.
     from lossmith.cli import fitting
-    from lossmith.cli.saving import check_destination, save
+    from lossmith.cli.saving import save
     from lossmith.cli.table import read_table
 
     data, folds = files_of(files, separator, decimal, encoding, sheet), _parse_cv(cv)
     own = [objective] if objective is not None else []
+    texts = [*own, *(metric or [])]
     if predictions is not None:
-        predictions = expanded(predictions)
-        check_destination(predictions, inputs(files, [*own, *(metric or [])]))
+        check_destination(predictions, data, texts)
     names = [name for value in features or () for name in split(value, "--features")]
-    with loaded([*own, *(metric or [])]) as named:
+    with loaded(texts) as named:
         with reading_bar() as advance:
             data = replace(data, progress=advance)
             omit = nan_policy is NanPolicy.omit

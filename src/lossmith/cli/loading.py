@@ -1,5 +1,6 @@
 """A user's own metrics, named as ``losses.py:shortage`` or ``losses.py:shortage(under=5)``."""
 
+import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -22,7 +23,12 @@ class UserCodeError(InputError):
 def file_of(text: str) -> Path | None:
     """The Python file that a metric's name refers to, if any."""
     reference = _REFERENCE.fullmatch(text.strip())
-    return Path(reference["path"]) if reference else None
+    return _path(reference) if reference else None
+
+
+def _path(reference: re.Match[str]) -> Path:
+    # Path.expanduser would raise on a name that starts with "~" but names no user.
+    return Path(os.path.expanduser(reference["path"]))  # noqa: PTH111
 
 
 @contextmanager
@@ -56,7 +62,7 @@ class _Files:
         reference = _REFERENCE.fullmatch(text.strip())
         if reference is None:
             return text
-        path = Path(reference["path"]).expanduser()
+        path = _path(reference)
         name, params = parse_call(reference["call"] or "")
         return _pick(self._run(path), path, name).with_params(**params)
 

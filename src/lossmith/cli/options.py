@@ -1,7 +1,6 @@
 """What several commands take, and how it is read."""
 
 import csv
-import os
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
@@ -12,7 +11,6 @@ from typer import Argument, Option
 from lossmith.cli.loading import file_of
 from lossmith.errors import InputError
 from lossmith.sources import Files
-from lossmith.sources.paths import STANDARD_INPUT, expand
 
 
 class Format(StrEnum):
@@ -67,18 +65,12 @@ def split(value: str, flag: str) -> list[str]:
     return [name.strip() for name in names]
 
 
-def expanded(path: Path) -> Path:
-    # Path.expanduser would raise on a name such as Excel's "~$test.csv".
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+def check_destination(path: Path, data: Files, metrics: Iterable[str]) -> None:
+    """Refuse before the work is done. The Python files that metrics come from are inputs too."""
+    from lossmith.evaluation.inputs import files_in
+    from lossmith.report.output import destination
 
-
-def inputs(files: list[str], metrics: Iterable[str]) -> list[Path]:
-    """Every file that a command reads, with the Python files that its metrics come from."""
-    code = map(expanded, filter(None, map(file_of, metrics)))
-    # Standard input may be a file that the shell has opened.
-    return [Path("/dev/stdin") if path == STANDARD_INPUT else path for path in expand(files)] + [
-        *code
-    ]
+    destination(path, [*files_in(data), *filter(None, map(file_of, metrics))])
 
 
 def columns(value: str, flag: str) -> str | list[str]:

@@ -1,31 +1,14 @@
-"""Checking where a file is to go, and writing the predictions of ``lossmith fit``."""
+"""Writing the predictions of ``lossmith fit``."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 
 import polars as pl
 
-from lossmith.errors import InputError
 from lossmith.report.exports import FORMULA, NUMBER
 from lossmith.report.output import draft_of
-
-
-def check_destination(path: Path, inputs: Iterable[Path]) -> None:
-    """Refuse before the work is done. Links and other spellings of an input count as it."""
-    try:
-        if path.exists():
-            places = [path, *path.resolve().parents]  # a folder of Parquet files is an input too
-            if any(other.exists() and any(map(other.samefile, places)) for other in inputs):
-                raise InputError(f"{path} is an input. Write to another file.")
-            if not path.is_file():
-                raise InputError(f"Cannot write {path}: it is not a regular file.")
-        elif not path.parent.is_dir():
-            raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def save(columns: list[pl.Series], path: Path) -> None:

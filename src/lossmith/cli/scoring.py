@@ -11,9 +11,8 @@ from typing import Any
 from lossmith.catalog import get
 from lossmith.cli.gates import Gate
 from lossmith.cli.loading import loaded
-from lossmith.cli.options import Format, NanPolicy, columns, expanded, files_of, inputs, split
+from lossmith.cli.options import Format, NanPolicy, check_destination, columns, files_of, split
 from lossmith.cli.output import write, write_notes
-from lossmith.cli.saving import check_destination
 from lossmith.cli.terminal import reading_bar
 from lossmith.cli.wording import with_flags
 from lossmith.core.metric import Metric
@@ -75,13 +74,12 @@ class Job:
         data = files_of(self.files, self.separator, self.decimal, self.encoding, self.sheet)
         data = replace(data, predictions=self.pred_file or None, on=self.on)
         if self.html:
-            read = inputs([*self.files, *(self.pred_file or ())], texts)
-            check_destination(expanded(self.html), read)
+            check_destination(self.html, data, texts)
         with _quiet(), reading_bar() as advance, loaded(texts) as named:
             metrics, gates = self._with_required(named[: len(asked)], named[len(asked) :], gates)
             result = self._result(metrics, replace(data, progress=advance))
         if self.html:
-            result.to_html(expanded(self.html))
+            result.to_html(self.html)
         outcomes = {gate.text: gate.failures(result) for gate in gates}
         self._show(result, outcomes)
         return REQUIREMENT_FAILED if any(outcomes.values()) else 0

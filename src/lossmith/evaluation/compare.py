@@ -1,15 +1,13 @@
 """`compare`: is the new model better, where, and how sure is that?"""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from lossmith.core.metric import NanPolicy
 from lossmith.errors import InputError, did_you_mean
-from lossmith.evaluation.accumulator import Accumulator, PairedAccumulator, models_in
-from lossmith.evaluation.evaluate import feed
-from lossmith.evaluation.replay import Replay
+from lossmith.evaluation.accumulator import PairedAccumulator, models_in
+from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.selection import Metrics
 from lossmith.report import Comparison
 
@@ -72,11 +70,7 @@ def compare(
         details=details,
     )
     running.time_ordered = time_ordered
-    others = {"sample_weight": sample_weight, "by": by, "cluster": cluster}
-    read: Callable[[Accumulator], None] = partial(
-        feed, y_true=y_true, y_pred=models, data=data, **others
-    )
-    read(running)
+    source = Input(y_true, models, data, sample_weight, by, cluster)
+    source.feed(running)
     found = running.comparison()
-    source = found.scores.details or Replay(running.emptied(), read)
-    return replace(found, scores=replace(found.scores, details=source))
+    return replace(found, scores=source.attached_to(found.scores, running))

@@ -1,13 +1,11 @@
 """`evaluate`: many metrics and models in one pass."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from lossmith.core.metric import NanPolicy
-from lossmith.evaluation.accumulator import Accumulator, models_in
-from lossmith.evaluation.replay import Replay
+from lossmith.evaluation.accumulator import Accumulator
+from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.selection import Metrics
 from lossmith.report import Report
 
@@ -61,28 +59,6 @@ def evaluate(
         raw=raw,
         details=details,
     )
-    others = {"sample_weight": sample_weight, "by": by, "cluster": cluster}
-    read: Callable[[Accumulator], None] = partial(
-        feed, y_true=y_true, y_pred=y_pred, data=data, **others
-    )
-    read(running)
-    report = running.result()
-    return report if details else replace(report, details=Replay(running.emptied(), read))
-
-
-def feed(running: Accumulator, y_true: Any, y_pred: Any, data: Any, **others: Any) -> None:
-    """Add arrays, or columns of `data`. The others are `sample_weight`, `by` and `cluster`."""
-    if data is None:
-        running.update(y_true, y_pred, **others)
-        return
-
-    from lossmith.evaluation.clusters import engine_for, feed_partitions
-    from lossmith.evaluation.tables import Selection, column_names
-
-    name = "" if isinstance(y_pred, Mapping) else ",".join(column_names(y_pred, "y_pred"))
-    selection = Selection(y_true, models_in(y_pred, name), running.readers, **others)
-    if engine := engine_for(data):
-        feed_partitions(running, selection, data, engine)
-        return
-    for batch in selection.batches(data):
-        running.add(batch, selection.models)
+    source = Input(y_true, y_pred, data, sample_weight, by, cluster)
+    source.feed(running)
+    return source.attached_to(running.result(), running)

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from lossmith.report import grids
 from lossmith.report.report import Report, Table
 from lossmith.report.rows import Difference, Row
-from lossmith.report.text import Block, group_name
+from lossmith.report.text import Block, group_name, p_phrase
 
 Verdict = Literal["better", "worse", "unclear"]
 
@@ -22,6 +23,10 @@ class Comparison(Table[Difference]):
     scores: Report  # each model's own values
     best: Mapping[str, str]  # for each metric: "lower", "higher" or "zero"
     level: float
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.scores.files
 
     @cached_property
     def _own(self) -> dict[tuple[Any, ...], Row]:
@@ -71,10 +76,10 @@ class Comparison(Table[Difference]):
         elif verdict == "unclear":
             yield (
                 f"{row.metric}: the data cannot tell whether {row.model} is better or worse than "
-                f"{row.baseline} (p = {row.p_holm:.2g})."
+                f"{row.baseline} ({p_phrase(row.p_holm)})."
             )
         else:
-            p = f"p = {row.p_holm:.2g}" if row.p_holm >= 1e-4 else "p < 0.0001"
+            p = p_phrase(row.p_holm)
             yield f"{row.metric}: {row.model} is {verdict} than {row.baseline} ({p})."
         same = (r for r in self.rows if (r.model, r.metric) == (row.model, row.metric))
         worse = [

@@ -5,7 +5,7 @@ from typing import Any
 
 from lossmith.errors import count_of
 from lossmith.report.rows import Difference, Row
-from lossmith.report.text import Grid, group_name, number
+from lossmith.report.text import Grid, group_name, interval_heading, number
 
 
 def scores(rows: Sequence[Row], level: float | None) -> Grid:
@@ -19,7 +19,7 @@ def scores(rows: Sequence[Row], level: float | None) -> Grid:
         line += [number(row.value), _interval(row)] if has_intervals else [number(row.value)]
     headers = ["group", "metric", "rows"] if has_groups else ["metric"]
     for model in dict.fromkeys(row.model for row in rows):
-        headers += [model, _heading(level)] if level and has_intervals else [model]
+        headers += [model, interval_heading(level)] if level and has_intervals else [model]
     return Grid(headers, list(lines.values()), 1 + has_groups)
 
 
@@ -27,7 +27,7 @@ def differences(rows: Sequence[Difference], verdicts: Sequence[str], level: floa
     names = {"model": [row.model for row in rows], "metric": [row.metric for row in rows]}
     numbers = {
         f"difference from {rows[0].baseline}": [number(row.difference) for row in rows],
-        _heading(level): list(map(_interval, rows)),
+        interval_heading(level): list(map(_interval, rows)),
         "p": [_p(row.p_value) for row in rows],
     }
     if any(row.p_holm != row.p_value for row in rows):
@@ -41,10 +41,6 @@ def differences(rows: Sequence[Difference], verdicts: Sequence[str], level: floa
 
 def footer(rows: int, notes: Sequence[str]) -> list[str]:
     return [count_of(rows), *(f"Note: {note}" for note in notes)]
-
-
-def _heading(level: float) -> str:
-    return f"{100 * level:.10g}% interval"
 
 
 def _interval(row: Row | Difference) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from lossmith.errors import did_you_mean
@@ -53,14 +54,16 @@ class Table(Generic[R]):
     def to_html(self: Any, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write one page that works offline or, without a path, return its text.
 
-        Unless it was scored with ``details=True``, the input is read again for the plots.
+        Unless it was scored with ``details=True``, the input is read again for the plots. A file
+        that was scored is never overwritten.
         """
         from lossmith.report.html import page
-        from lossmith.report.output import write_atomically
+        from lossmith.report.output import draft_of
 
         if path is None:
             return page(self)
-        write_atomically(path, page(self))
+        with draft_of(path, self.files) as draft:
+            draft.write_text(page(self), encoding="utf-8", newline="")
         return None
 
     def _repr_html_(self: Any) -> str:
@@ -97,6 +100,7 @@ class Report(Table[Row]):
     details: "Details | Callable[[Report], Details] | None" = field(
         default=None, kw_only=True, repr=False, compare=False
     )
+    files: tuple[Path, ...] = field(default=(), kw_only=True, compare=False)  # that were scored
 
     def _blocks(self) -> list[Block]:
         return [grids.scores(self.rows, self.level), grids.footer(self.rows[0].n, self.notes)]

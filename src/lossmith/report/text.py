@@ -79,6 +79,14 @@ def number(value: float) -> str:
     return f"{value:.0f}" if 99_999.5 <= abs(value) < 1e15 else f"{value:#.6g}"
 
 
+def p_phrase(p_value: float) -> str:
+    return f"p = {p_value:.2g}" if p_value >= 1e-4 else "p < 0.0001"
+
+
+def interval_heading(level: float) -> str:
+    return f"{100 * level:.10g}% interval"
+
+
 def group_name(group: Any) -> str:
     """A label is quoted where it could be taken for no label, for all rows or for two labels."""
     if isinstance(group, tuple):

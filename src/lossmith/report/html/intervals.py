@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 from xml.etree.ElementTree import Element
 
 from lossmith.report.comparison import Comparison
 from lossmith.report.html.markup import COLOURS, label, number, table, tag
 from lossmith.report.report import Report
 from lossmith.report.rows import Difference, Row
+from lossmith.report.text import group_name, interval_heading, p_phrase
 
 _MOST_GROUPS, _MOST_LINES = 40, 1000
 _VERDICTS = {"better": "better", "worse": "worse", "unclear": "cannot tell"}
@@ -25,7 +25,7 @@ class Intervals:
         scores = result.scores if isinstance(result, Comparison) else result
         models = dict.fromkeys(row.model for row in scores.rows)
         self.colours = {model: f"c{k % COLOURS}" for k, model in enumerate(models)}
-        self.level = f"{100 * result.level:g}% interval" if result.level else ""
+        self.level = interval_heading(result.level) if result.level else ""
 
     def overall(self) -> Element:
         lines = [
@@ -60,14 +60,15 @@ class Intervals:
             )
 
     def _verdict(self, row: Line) -> str:
-        is_test = self.comparison and isinstance(row, Difference) and row.p_holm is not None
-        return self.comparison.verdict(row) if is_test else ""  # type: ignore[union-attr, arg-type]
+        if self.comparison and isinstance(row, Difference):
+            return self.comparison.verdict(row)
+        return ""
 
     def _table(self, first: str, lines: list[Element]) -> Element:
         value, last = ("Difference", "Verdict") if self.comparison else ("Value", "Rows")
         return table("intervals", [first, "Model", value, self.level, "", last], lines)
 
-    def _lines(self, rows: Sequence[Line], name: Callable[[Line], Any]) -> Iterator[Element]:
+    def _lines(self, rows: Sequence[Line], name: Callable[[Line], str]) -> Iterator[Element]:
         """Rows of one metric, on one scale."""
         ends = [x for row in rows for x in (row.value, row.low, row.high) if x is not None]
         ends = [x for x in ends if math.isfinite(x)] + [0.0] * bool(self.comparison)
@@ -81,7 +82,7 @@ class Intervals:
         for k, row in enumerate(rows):
             starts = not k or (row.group, row.metric) != (rows[k - 1].group, rows[k - 1].metric)
             verdict = self._verdict(row)
-            colour = (verdict or "unclear") if self.comparison else self.colours[row.model]
+            colour = verdict or self.colours[row.model]
             marks, bounds = [], ""
             if self.comparison:
                 marks.append(tag("line.guide", x1=at(0), x2=at(0), y1=0, y2="100%"))
@@ -106,12 +107,12 @@ class Intervals:
 def _test(row: Difference, verdict: str) -> Element:
     if row.p_holm is None:
         return tag("td", "no valid test")
-    p = f"p = {row.p_holm:.2g}" if row.p_holm >= 1e-4 else "p < 0.0001"
+    p = p_phrase(row.p_holm)
     return tag("td", tag(f"span.verdict.{verdict}", _VERDICTS[verdict]), " ", tag("small", p))
 
 
-def _segment(row: Line) -> Any:
-    return "All rows" if row.group is None else row.group
+def _segment(row: Line) -> str:
+    return "All rows" if row.group is None else group_name(row.group)
 
 
 def _by_metric(rows: Sequence[Line]) -> dict[str, list[Line]]:

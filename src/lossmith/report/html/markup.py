@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import Any
 from xml.etree.ElementTree import Element
 
+from lossmith.report.text import printable
+
 _LONGEST = 120
 COLOURS = 8  # the classes c0 to c7 of the style sheet
 
@@ -20,14 +22,10 @@ def tag(name: str, /, *children: Child, **attributes: Any) -> Element:
         if isinstance(child, Element):
             element.append(child)
         elif child and len(element):
-            element[-1].tail = (element[-1].tail or "") + _visible(child)
+            element[-1].tail = (element[-1].tail or "") + printable(child)
         elif child:
-            element.text = (element.text or "") + _visible(child)
+            element.text = (element.text or "") + printable(child)
     return element
-
-
-def _visible(text: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def table(kind: str, headings: Iterable[Child], rows: Iterable[Element]) -> Element:
@@ -36,7 +34,7 @@ def table(kind: str, headings: Iterable[Child], rows: Iterable[Element]) -> Elem
 
 
 def label(name: Any, longest: int = _LONGEST) -> str:
-    text = ", ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+    text = str(name)
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
