@@ -63,7 +63,7 @@ def expansion(objective: Objective, classes: int, by_index: bool, in_truth: bool
     slope_in_y = gradient_and_hessian(formula, y)[0] if in_truth else None
 
     def ready(node: Node) -> Node:
-        node = where(inputs.tallies([])[0], math.nan, inputs.concrete(node))
+        node = where(inputs.valid, inputs.concrete(node), math.nan)
         labels = {y: where(equal(y, -1), 0, y)} if coding == "soft" else {}
         return simplify(substitute([node], labels))[0]
 

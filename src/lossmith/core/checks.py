@@ -4,9 +4,10 @@ A rule is a mask in the graph, so it is tested in the same loop that scores the 
 fails is there a second look, to find out where.
 """
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from operator import and_
+from operator import add, and_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from lossmith.core.columns import Array, Column
 from lossmith.core.domains import NON_NEGATIVE, REAL, UNIT, Interval
 from lossmith.core.labels import NAME_THE_CLASSES, Coding
 from lossmith.engine.algebra import spoilers
-from lossmith.engine.graph import TRUE, Node, equal, is_column, row_sum, where
+from lossmith.engine.graph import TRUE, Node, equal, is_column, row_sum, walk, where
 from lossmith.engine.program import Program
 
 _ROUNDING = 0.005  # in each probability of a file that holds two decimals
@@ -76,10 +77,22 @@ def all_hold(masks: Iterable[Node]) -> Node:
     return reduce(and_, narrow, TRUE)
 
 
-def not_implied(checks: Iterable[Check], sums: Iterable[Node]) -> list[Check]:
-    """Drop tests for finite values where a NaN or an infinity would show in a sum anyway."""
-    shown = {REAL.holds(x) for x in spoilers(sums)}
-    return [check for check in checks if check.holds not in shown]
+def screen(checks: Iterable[Check], sums: Iterable[Node]) -> Node:
+    """A quicker mask than all the checks, for a pass that also takes these sums.
+
+    A row that breaks a rule fails it, or makes a sum NaN or infinite. So may a row of valid values
+    near 1e308: one test of the inputs' total stands for the tests that each is finite.
+    """
+    shown, masks = spoilers(sums), []
+    finite: dict[int, list[Node]] = {}  # by width
+    for mask in walk((check.holds for check in checks), stop=lambda node: node.op != "and"):
+        match mask:
+            case Node("lt", (Node("abs", (x,)) | x, Node("const", _, math.inf))):
+                if x not in shown:
+                    finite.setdefault(x.width, []).append(x)
+            case _ if mask.op != "and":
+                masks.append(mask)
+    return all_hold([*masks, *(REAL.holds(reduce(add, each)) for each in finite.values())])
 
 
 def raise_first_failure(

@@ -76,9 +76,12 @@ class Inputs:
         return simplify([where(self.counts, self._weight**power * self.concrete(x), 0)])[0]
 
     def tallies(self, sums: Sequence[Node]) -> list[Node]:
-        """Masks that count the bad rows and the omitted rows."""
-        valid = checks.all_hold(c.holds for c in checks.not_implied(self._rules, sums))
-        return [~(valid | self.skipped), self.skipped]
+        """Masks that count the rows that may be bad, for `explain` to settle, and the omitted."""
+        return [~(checks.screen(self._rules, sums) | self.skipped), self.skipped]
+
+    @property
+    def valid(self) -> Node:
+        return checks.all_hold(rule.holds for rule in self._rules)
 
     def columns(self, batch: Batch, readings: Sequence[Reading]) -> dict[str, Column]:
         columns = [column for reading in readings for column in reading.columns]

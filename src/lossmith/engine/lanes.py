@@ -7,6 +7,7 @@ branch on "any row here is unusual", and every row would pay for the unusual one
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import llvmlite.binding
@@ -16,59 +17,82 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 _HAS_AVX512 = config.CPU_NAME is None and llvmlite.binding.get_host_cpu_features().get("avx512f")
-# Two registers' worth, since a polynomial in one alone leaves the processor waiting.
-LANES = 16 if _HAS_AVX512 else 8
+REGISTER = 8 if _HAS_AVX512 else 4  # floats
+# A polynomial in one register leaves the processor waiting, so a vector has two. They are kept
+# apart, since LLVM packs the masks of a double-width vector, and unpacks them, at every use.
+PARTS = 2
+LANES = PARTS * REGISTER
 
-FLOATS, INTEGERS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
-_I32 = ir.IntType(32)
+FLOATS, INTEGERS = (ir.VectorType(x, REGISTER) for x in (ir.DoubleType(), ir.IntType(64)))
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 
 
 class LaneType(types.Type):  # type: ignore[misc]
-    def __init__(self, element: str, count: int) -> None:
-        self.element, self.count = element, count
-        super().__init__(f"{element}x{count}")
+    def __init__(self, element: str, parts: int) -> None:
+        self.element, self.parts = element, parts
+        super().__init__(f"{element}x{parts}x{REGISTER}")
 
 
 @register_model(LaneType)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: LaneType) -> None:
-        element = ir.IntType(1) if kind.element == "mask" else ir.DoubleType()
-        super().__init__(manager, kind, ir.VectorType(element, kind.count))
+        part = ir.VectorType(ir.IntType(1), REGISTER) if kind.element == "mask" else FLOATS
+        super().__init__(manager, kind, ir.ArrayType(part, kind.parts))
 
 
-NUMBERS, MASK = LaneType("float", LANES), LaneType("mask", LANES)
-TOTAL = LaneType("float", LANES // 2)  # one register, so that many totals fit
+NUMBERS, MASK = LaneType("float", PARTS), LaneType("mask", PARTS)
+TOTAL = LaneType("float", 1)  # one register, so that many totals fit
 
 INTRINSICS: dict[str, Any] = {}  # all that kernel source may call
 
 
 class Vector:
-    """A vector of floats, integers or truth values in the code that is being emitted."""
+    """Registers of floats, integers or truth values in the code that is being emitted."""
 
-    def __init__(self, builder: Any, value: Any) -> None:
-        self.builder, self.value = builder, value
+    def __init__(self, builder: Any, parts: Iterable[Any]) -> None:
+        self.builder, self.parts = builder, list(parts)
+        self.type = self.parts[0].type
 
-    def like(self, other: Vector | float) -> Vector:
+    @classmethod
+    def of(cls, builder: Any, value: Any) -> Vector:
+        """A kernel's variable. A plain number becomes the only part."""
+        is_vector = isinstance(value.type, ir.ArrayType)
+        return cls(builder, cgutils.unpack_tuple(builder, value) if is_vector else [value])
+
+    def as_variable(self) -> Any:
+        return cgutils.pack_array(self.builder, self.parts)
+
+    def registers(self) -> list[Vector]:
+        return [Vector(self.builder, [part]) for part in self.parts]
+
+    def like(self, other: Vector | float, kind: Any = None) -> Vector:
         if isinstance(other, Vector):
             return other
-        return Vector(self.builder, self.value.type([other] * self.value.type.count))
+        kind = kind or self.type
+        return Vector(self.builder, [kind([other] * kind.count)] * len(self.parts))
 
     def emit(self, instruction: str, *args: Any) -> Vector:
-        values = (arg.value if isinstance(arg, Vector) else arg for arg in args)
-        return Vector(self.builder, getattr(self.builder, instruction)(*values))
+        """One instruction for each register."""
+        each = [x.parts if isinstance(x, Vector) else [x] * len(self.parts) for x in args]
+        return Vector(self.builder, map(getattr(self.builder, instruction), *each))
 
     def call(self, name: str, *others: Vector | float) -> Vector:
         """An LLVM intrinsic whose arguments and result all have this vector's type."""
-        kind, args = self.value.type, [self.value, *(self.like(x).value for x in others)]
-        return Vector(self.builder, _call(self.builder, f"{name}.v{kind.count}f64", kind, args))
+        args = [self, *map(self.like, others)]
+        function = cgutils.get_or_insert_function(
+            self.builder.module,
+            ir.FunctionType(self.type, [self.type] * len(args)),
+            f"llvm.{name}.v{self.type.count}f64",
+        )
+        each = zip(*(x.parts for x in args), strict=True)
+        return Vector(self.builder, (self.builder.call(function, list(x)) for x in each))
 
     def _arithmetic(self, name: str, other: Vector | float) -> Vector:
-        prefix = "f" if self.value.type.element == ir.DoubleType() else ""
-        return self.emit(prefix + name, self, self.like(other))
+        return self.emit(name if self.type == INTEGERS else "f" + name, self, self.like(other))
 
     def compare(self, operator: str, other: Vector | float) -> Vector:
         kind = "fcmp_unordered" if operator == "!=" else "fcmp_ordered"
-        kind = "icmp_unsigned" if self.value.type == INTEGERS else kind
+        kind = "icmp_unsigned" if self.type == INTEGERS else kind
         return self.emit(kind, operator, self, self.like(other))
 
     def __add__(self, other: Vector | float) -> Vector:
@@ -117,21 +141,18 @@ class Vector:
         return self.emit("bitcast", self, FLOATS)
 
     def select(self, then: Vector | float, otherwise: Vector | float) -> Vector:
-        floats = Vector(self.builder, FLOATS(None))
-        return self.emit("select", self, floats.like(then), floats.like(otherwise))
-
-    def as_integer(self) -> Any:
-        """A mask's lanes as the bits of one number."""
-        return self.builder.bitcast(self.value, ir.IntType(LANES))
+        return self.emit("select", self, self.like(then, FLOATS), self.like(otherwise, FLOATS))
 
     def all(self) -> Any:
-        return self.builder.icmp_unsigned("==", self.as_integer(), ir.IntType(LANES)(-1))
+        """Whether a mask holds in every lane."""
+        both, bits = reduce(self.builder.and_, self.parts), ir.IntType(REGISTER)
+        return self.builder.icmp_unsigned("==", self.builder.bitcast(both, bits), bits(-1))
 
-    def halves(self) -> tuple[Vector, Vector]:
-        half = self.value.type.count // 2
-        picks = (ir.VectorType(_I32, half)(list(range(at, at + half))) for at in (0, half))
-        low, high = (self.emit("shuffle_vector", self, self, pick) for pick in picks)
-        return low, high
+    def shuffled(self, picks: Iterable[int], other: Vector | None = None) -> Vector:
+        """Lanes of this register, or counting on, of the other."""
+        order = list(picks)
+        mask = ir.VectorType(_I32, len(order))(order)
+        return self.emit("shuffle_vector", self, other or self, mask)
 
 
 def operation(result: Any, name: str = "") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -139,8 +160,8 @@ def operation(result: Any, name: str = "") -> Callable[[Callable[..., Any]], Cal
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            value = function(*(Vector(builder, arg) for arg in args))
-            return value.value if isinstance(value, Vector) else value
+            value = function(*(Vector.of(builder, arg) for arg in args))
+            return value.as_variable() if isinstance(value, Vector) else value
 
         _register(name or function.__name__, result, emit, function.__code__.co_argcount)
         return function
@@ -172,11 +193,6 @@ def _register(name: str, result: Any, emit: Callable[..., Any], arity: int) -> N
     INTRINSICS[name] = intrinsic(typers[arity - 1])
 
 
-def _call(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
-    kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), args)
-
-
 class _Array:
     """An array of any real dtype, whose rows are the lanes."""
 
@@ -184,7 +200,7 @@ class _Array:
         self.builder, self.dtype, self.is_packed = builder, kind.dtype, kind.layout == "C"
         fields = context.make_array(kind)(context, builder, value)
         self.data, self.strides = fields.data, cgutils.unpack_tuple(builder, fields.strides)
-        self.vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+        self.register = ir.VectorType(context.get_data_type(kind.dtype), REGISTER)
 
     def at(self, *indices: Any) -> Any:
         pointer = self.data
@@ -192,59 +208,65 @@ class _Array:
             pointer = cgutils.pointer_add(self.builder, pointer, self.builder.mul(index, stride))
         return pointer
 
-    def run(self, index: Any) -> Any:
-        """A pointer to adjacent elements, as one vector."""
-        return self.builder.bitcast(self.builder.gep(self.data, [index]), self.vector.as_pointer())
+    def starts(self, row: Any) -> list[Any]:
+        """The first row of each register."""
+        return [self.builder.add(row, _I64(start)) for start in range(0, LANES, REGISTER)]
 
-    def cells(self, row: Any, column: Any) -> list[Any]:
-        return [self.at(self.builder.add(row, row.type(lane)), column) for lane in range(LANES)]
+    def _run(self, row: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(self.data, [row]), self.register.as_pointer())
+
+    def _cells(self, row: Any, column: Any) -> list[Any]:
+        return [self.at(self.builder.add(row, _I64(lane)), column) for lane in range(REGISTER)]
+
+    def read(self, row: Any, column: Any) -> Any:
+        builder = self.builder
+        if self.is_packed:
+            return builder.load(self._run(row), align=1)
+        held = self.register(None)
+        for lane, cell in enumerate(self._cells(row, column)):
+            held = builder.insert_element(held, builder.load(cell, align=1), _I32(lane))
+        return held
+
+    def write(self, row: Any, column: Any, held: Any) -> None:
+        builder = self.builder
+        if self.is_packed:
+            builder.store(held, self._run(row), align=1)
+        else:
+            for lane, cell in enumerate(self._cells(row, column)):
+                builder.store(builder.extract_element(held, _I32(lane)), cell, align=1)
 
 
 @_memory_operation(NUMBERS)
 def load(array: _Array, row: Any, column: Any) -> Any:
-    builder = array.builder
-    if array.is_packed:
-        held = builder.load(array.run(row), align=1)
-    else:
-        held = array.vector(None)
-        for lane, cell in enumerate(array.cells(row, column)):
-            held = builder.insert_element(held, builder.load(cell, align=1), _I32(lane))
+    x = Vector(array.builder, (array.read(start, column) for start in array.starts(row)))
     if array.dtype == types.boolean:
-        held = builder.icmp_unsigned("!=", held, array.vector(None))
-    if isinstance(array.dtype, types.Float):
-        return builder.fpext(held, FLOATS) if array.dtype.bitwidth < 64 else held
-    is_signed = getattr(array.dtype, "signed", False)
-    return (builder.sitofp if is_signed else builder.uitofp)(held, FLOATS)
+        x = x.emit("icmp_unsigned", "!=", x, x.like(0)).select(1.0, 0.0)
+    elif isinstance(array.dtype, types.Integer):
+        x = x.emit("sitofp" if array.dtype.signed else "uitofp", x, FLOATS)
+    elif array.dtype.bitwidth < 64:
+        x = x.emit("fpext", x, FLOATS)
+    return x.as_variable()
 
 
 @_memory_operation(types.none)
 def store(array: _Array, row: Any, column: Any, value: Any) -> None:
-    builder = array.builder
-    held = builder.fptrunc(value, array.vector) if array.dtype.bitwidth < 64 else value
-    if array.is_packed:
-        builder.store(held, array.run(row), align=1)
-    else:
-        for lane, cell in enumerate(array.cells(row, column)):
-            builder.store(builder.extract_element(held, _I32(lane)), cell, align=1)
+    x = Vector.of(array.builder, value)
+    x = x.emit("fptrunc", x, array.register) if array.dtype.bitwidth < 64 else x
+    for start, part in zip(array.starts(row), x.parts, strict=True):
+        array.write(start, column, part)
 
 
-def _transposed(vectors: Sequence[Vector]) -> list[Vector]:
-    """For each lane, its value in each of the vectors, whose number is a power of 2."""
-    count, size = len(vectors), vectors[0].value.type.count
-
-    def shuffled(a: Vector, b: Vector, picks: Iterable[int]) -> Vector:
-        order = list(picks)
-        return a.emit("shuffle_vector", a, b, ir.VectorType(_I32, len(order))(order))
-
+def _transposed(registers: Sequence[Vector]) -> list[Vector]:
+    """For each lane, its value in each of the registers, whose number is a power of 2."""
+    count, size = len(registers), REGISTER
     for bit in (1 << n for n in range(count.bit_length() - 1)):  # swap ever larger squares
         low = [size + k - bit if k & bit else k for k in range(size)]
         high = [size + k if k & bit else k + bit for k in range(size)]
-        vectors = [
-            shuffled(vectors[j & ~bit], vectors[j | bit], high if j & bit else low)
+        registers = [
+            registers[j & ~bit].shuffled(high if j & bit else low, registers[j | bit])
             for j in range(count)
         ]
-    starts = range(0, size, count)
-    return [shuffled(x, x, range(start, start + count)) for start in starts for x in vectors]
+    return [x.shuffled(range(at, at + count)) for at in range(0, size, count) for x in registers]
 
 
 def _scatter(name: str, combine: Callable[[Vector, Vector], Vector]) -> None:
@@ -255,15 +277,15 @@ def _scatter(name: str, combine: Callable[[Vector, Vector], Vector]) -> None:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         table, groups = (_Array(context, builder, signature.args[j], args[j]) for j in (0, 1))
-        totals = [Vector(builder, total) for total in cgutils.unpack_tuple(builder, args[4])]
-        halves = zip(*(total.halves() for total in totals), strict=True)
-        for lane, own in enumerate(own for half in halves for own in _transposed(half)):
-            group = builder.load(groups.at(builder.add(args[2], args[2].type(lane))), align=1)
+        totals = [Vector.of(builder, total) for total in cgutils.unpack_tuple(builder, args[4])]
+        parts = zip(*(total.registers() for total in totals), strict=True)
+        for lane, own in enumerate(own for part in parts for own in _transposed(part)):
+            group = builder.load(groups.at(builder.add(args[2], _I64(lane))), align=1)
             widen = builder.sext if groups.dtype.signed else builder.zext
-            start = builder.gep(table.at(widen(group, args[2].type)), [args[3]])
-            pointer = builder.bitcast(start, own.value.type.as_pointer())
-            held = Vector(builder, builder.load(pointer, align=8))
-            builder.store(combine(held, own).value, pointer, align=8)
+            start = builder.gep(table.at(widen(group, _I64)), [args[3]])
+            pointer = builder.bitcast(start, own.type.as_pointer())
+            held = Vector(builder, [builder.load(pointer, align=8)])
+            builder.store(combine(held, own).parts[0], pointer, align=8)
         return context.get_dummy_value()
 
     _register(name, types.none, emit, 5)
@@ -272,46 +294,52 @@ def _scatter(name: str, combine: Callable[[Vector, Vector], Vector]) -> None:
 @_memory_operation(types.intp)
 def claim(counter: _Array) -> Any:
     """The next number that no other thread has had."""
-    return counter.builder.atomic_rmw("add", counter.data, ir.IntType(64)(1), "monotonic")
+    return counter.builder.atomic_rmw("add", counter.data, _I64(1), "monotonic")
 
 
-def _splat(x: Vector, count: int) -> Vector:
-    first = x.emit("insert_element", ir.VectorType(x.value.type, count)(None), x, _I32(0))
-    return x.emit("shuffle_vector", first, first, ir.VectorType(_I32, count)(None))
+def _splat(x: Vector, parts: int) -> Vector:
+    first = x.emit("insert_element", ir.VectorType(x.type, REGISTER)(None), x, _I32(0))
+    return Vector(x.builder, first.shuffled([0] * REGISTER).parts * parts)
 
 
 @operation(types.int64)
 def count(mask: Vector) -> Any:
-    return mask.builder.ctpop(mask.builder.zext(mask.as_integer(), ir.IntType(64)))
+    bits = mask.emit("zext", mask.emit("bitcast", mask, ir.IntType(REGISTER)), _I64)
+    return reduce(mask.builder.add, mask.emit("ctpop", bits).parts)
 
 
 def _larger(a: Vector, b: Vector) -> Vector:
-    return a.emit("select", b > a, b, a)
+    return (b > a).select(b, a)
 
 
-def _across(x: Vector, combine: Callable[[Vector, Vector], Vector]) -> Vector:
-    while x.value.type.count > 1:
-        x = combine(*x.halves())
-    return x.emit("extract_element", x, _I32(0))
+def _across(x: Vector, combine: Callable[[Vector, Vector], Vector]) -> Any:
+    x = reduce(combine, x.registers())
+    while half := x.type.count // 2:
+        x = combine(x.shuffled(range(half)), x.shuffled(range(half, 2 * half)))
+    return x.builder.extract_element(x.parts[0], _I32(0))
 
 
 @operation(TOTAL)
 def add_up(total: Vector, x: Vector) -> Vector:
-    return total + Vector.__add__(*x.halves())
+    return total + reduce(Vector.__add__, x.registers())
 
 
 @operation(TOTAL)
 def add_up_product(total: Vector, a: Vector, b: Vector) -> Vector:
-    for x, y in zip(a.halves(), b.halves(), strict=True):
+    for x, y in zip(a.registers(), b.registers(), strict=True):
         total = x.fma(y, total)
     return total
 
 
+@operation(TOTAL)
+def keep_largest(total: Vector, x: Vector) -> Vector:
+    return _larger(total, reduce(_larger, x.registers()))
+
+
 _scatter("add_to_groups", Vector.__add__)
 _scatter("raise_in_groups", _larger)
-operation(NUMBERS, "splat")(lambda x: _splat(x, LANES))
-operation(MASK, "splat_mask")(lambda x: _splat(x, LANES))
-operation(TOTAL, "new_total")(lambda x: _splat(x, LANES // 2))
-operation(TOTAL, "keep_largest")(lambda total, x: _larger(total, _larger(*x.halves())))
+operation(NUMBERS, "splat")(lambda x: _splat(x, PARTS))
+operation(MASK, "splat_mask")(lambda x: _splat(x, PARTS))
+operation(TOTAL, "new_total")(lambda x: _splat(x, 1))
 operation(types.float64, "sum_of")(lambda x: _across(x, Vector.__add__))
 operation(types.float64, "largest_of")(lambda x: _across(x, _larger))

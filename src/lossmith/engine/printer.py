@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from lossmith.engine.graph import ROW_REDUCTIONS, Node, walk
-from lossmith.engine.lanes import LANES
+from lossmith.engine.lanes import REGISTER
 from lossmith.engine.lowering import without_natives
 
 BLOCK = 8192  # rows behind each partial total
@@ -157,7 +157,8 @@ class _Printer:
 
     def sinks(self, is_due: Callable[[Node], bool], places: dict[int, str]) -> None:
         """Update totals and write outputs."""
-        for j, node in enumerate(self.totals):
+        # Counts go first, so that their inputs need no register during the long computations.
+        for j, node in sorted(enumerate(self.totals), key=lambda total: not total[1].is_mask):
             if not is_due(node):
                 continue
             if node.width:
@@ -219,8 +220,8 @@ class _GroupedPrinter(_Printer):
             "raise_in_groups": self.totals[self.sums :],
         }
         for combine, nodes in kinds.items():
-            for at in range(0, len(nodes), LANES // 2):
-                some = nodes[at : at + LANES // 2]
+            for at in range(0, len(nodes), REGISTER):
+                some = nodes[at : at + REGISTER]
                 names = [
                     f"op_where({name}, splat(1.0), splat(0.0))" if node.is_mask else name
                     for node, name in zip(some, self.compute(some), strict=True)

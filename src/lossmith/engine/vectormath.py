@@ -92,11 +92,11 @@ def _usually(holds: Vector, quick: Callable[[], Vector], careful: Callable[[], V
     with builder.if_else(holds.all(), likely=True) as branches:
         for branch, emit in zip(branches, (quick, careful), strict=True):
             with branch:
-                results.append((emit().value, builder.block))
-    merged = builder.phi(FLOATS)
+                results.append((emit().as_variable(), builder.block))
+    merged = builder.phi(results[0][0].type)
     for result in results:
         merged.add_incoming(*result)
-    return Vector(builder, merged)
+    return Vector.of(builder, merged)
 
 
 def _split_exp(x: Vector, lowest: float) -> tuple[Vector, Vector, Vector]:
