@@ -14,7 +14,7 @@ def averaged(
     """Their weighted mean, or all of them. A class that counts and has no value spoils the mean."""
     counts = np.ones(len(values), bool) if weights is None else weights > 0
     undefined = np.flatnonzero(np.isnan(values) & counts)
-    value = values if weights is None else np.average(values[counts], weights=weights[counts])
+    value = values if weights is None else (values * weights)[counts].sum() / weights[counts].sum()
     return Outcome(
         value, why(undefined[0]) if len(undefined) else "", None if weights is None else share
     )

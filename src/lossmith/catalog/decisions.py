@@ -121,9 +121,10 @@ def _share_of_hits(
     classes, place = _classes(confusion, pos_label)
     hits, actual, predicted = counts = np.zeros((3, len(classes)))
     for (truth, prediction), weight in confusion.cells.items():
-        actual[place(truth)] += weight
-        predicted[place(prediction)] += weight
-        hits[place(truth)] += weight * (place(truth) == place(prediction))
+        t, p = place(truth), place(prediction)
+        actual[t] += weight
+        predicted[p] += weight
+        hits[t] += weight * (t == p)
 
     positive = _positive(classes, average, pos_label)
     counted_as = np.arange(len(classes))
@@ -203,7 +204,8 @@ def _classes(
     if Rest.NEGATIVE not in classes:
         return classes, {label: k for k, label in enumerate(classes)}.__getitem__
     positive = 1 if pos_label is None else pos_label
-    return [Rest.NEGATIVE, positive], lambda label: int(find(label, [positive]) is not None)
+    places = {x: int(x is not Rest.NEGATIVE and find(x, [positive]) is not None) for x in classes}
+    return [Rest.NEGATIVE, positive], places.__getitem__
 
 
 def _positive(classes: list[Hashable], average: str | None, pos_label: Hashable) -> Hashable:

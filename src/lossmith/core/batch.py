@@ -71,7 +71,7 @@ class Batch:
         cells = to_host(column.values[first])[()]
         if bad.ndim == 2 and column.width:
             cells = cells[bad[first].argmax()]
-        shown = repr(column.labels[cells]) if column.labels else _show(cells)
+        shown = repr((*column.labels, None)[cells]) if column.labels else _show(cells)
         return InputError(
             f"{column.name} has {self.describe(rows, problem)} ({shown}). {fix}".rstrip()
         )

@@ -1,7 +1,8 @@
 """Hand the rows of a checked batch to the summaries that need them, segment by segment."""
 
 from collections.abc import Sequence
-from itertools import product
+from functools import cached_property
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from lossmith.core.readers import Reading
 from lossmith.core.scheme import Scheme, input_position
 from lossmith.core.summaries import Confusion, Sample
 from lossmith.engine.algebra import simplify
-from lossmith.engine.graph import TRUE, Node, equal, walk, where
+from lossmith.engine.graph import ONE, TRUE, Node, equal, walk, where
 from lossmith.engine.program import Program, to_host
 
 
@@ -23,7 +24,6 @@ class Collector:
     def __init__(self, scheme: Scheme, inputs: Inputs) -> None:
         self.summaries, self.counts = scheme.summaries, inputs.counts
         self.inputs = inputs
-        self._cell_sums: dict[tuple[Node, ...], Program] = {}
         self.sources: dict[Node, str | Program] = {}
         for x in (x for _, args in self.summaries for x in args):
             (node,) = simplify([inputs.concrete(x)])
@@ -41,10 +41,6 @@ class Collector:
         cells: Cells,
         places: Array | None,
     ) -> dict[Key, list[Any]]:
-        if places is None and all(self._is_two_by_two(*each, readings) for each in self.summaries):
-            return {
-                (): [self._confusion(args, values, rows, readings) for _, args in self.summaries]
-            }
         arrays = {x: self._array(x, values, rows) for x in self.sources}
         weights = np.asarray(to_host(values["w"]), float) if "w" in values else None
         clusters = None if cells.cluster is None else cells.cluster[places]
@@ -72,25 +68,36 @@ class Collector:
             key: collect(part) for key, part in zip(cells.keys, parts, strict=False) if len(part)
         }
 
-    @staticmethod
-    def _is_two_by_two(kind: type, args: Sequence[Node], readings: Sequence[Reading]) -> bool:
-        return kind is Confusion and len(_labels(args[0], readings) or ()) == 2
-
-    def _confusion(
-        self, args: tuple[Node, ...], values: dict[str, Any], rows: int, readings: Sequence[Reading]
-    ) -> Confusion:
-        """Four cells need only sums, and no array of classes."""
-        if args not in self._cell_sums:
-            masks = [equal(args[0], i) & equal(args[1], j) for i in (0, 1) for j in (0, 1)]
-            terms = [self.inputs.weighted(where(m, 1, 0), power) for power in (1, 2) for m in masks]
-            self._cell_sums[args] = Program(terms)
-        sums, scale = self._cell_sums[args](values, rows), values["scale"]
-        classes = _labels(args[0], readings) or ()
-        used = {pair: k for k, pair in enumerate(product(classes, repeat=2)) if sums[k]}
-        cells = {pair: float(sums[k] / scale) for pair, k in used.items()}
-        return Confusion(
-            classes, cells, {pair: float(sums[4 + k] ** 0.5 / scale) for pair, k in used.items()}
+    def needs_only_sums(self, readings: Sequence[Reading]) -> bool:
+        """Whether all are confusions of two classes, whose four cells need no array of classes."""
+        return all(
+            kind is Confusion and len(_labels(args[0], readings) or ()) == 2
+            for kind, args in self.summaries
         )
+
+    @cached_property
+    def cell_sums(self) -> list[Node]:
+        """The weight of each of those cells, and the sum of its squared weights."""
+        inputs = self.inputs
+        return [
+            where(inputs.concrete(equal(y, i) & equal(p, j)), inputs.weighted(ONE, power), 0)
+            for _, (y, p) in self.summaries
+            for i, j, power in product((0, 1), (0, 1), (1, 2))
+        ]
+
+    def from_sums(
+        self, sums: Sequence[Any], scale: float, readings: Sequence[Reading]
+    ) -> dict[Key, list[Any]]:
+        confusions, rest = [], map(float, sums)
+        for _, args in self.summaries:
+            confusion = Confusion(_labels(args[0], readings) or (), {}, {})
+            for pair in product(confusion.classes, confusion.classes):
+                weight, squares = islice(rest, 2)
+                if weight:
+                    confusion.cells[pair] = weight / scale
+                    confusion.norms[pair] = squares**0.5 / scale
+            confusions.append(confusion)
+        return {(): confusions}
 
     def _array(self, x: Node, values: dict[str, Any], rows: int) -> Array:
         source = self.sources[x]

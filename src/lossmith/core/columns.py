@@ -42,11 +42,11 @@ class Column:
     def is_categorical(self) -> bool:
         return bool(self.labels) or str(self.values.dtype).endswith("bool")
 
-    def categorised(self) -> Column:
-        """The same data as positions in a tuple of labels."""
+    def categorised(self, check_count: Callable[[int], object] = int) -> Column:
+        """The same data as positions in a tuple of labels. The check can refuse many, early."""
         if self.labels is not None:
             return self
-        codes, labels = _factorise(to_host(self.values))
+        codes, labels = _factorise(to_host(self.values), check_count)
         return replace(self, values=codes, labels=labels)
 
     def recoded(self, numbers: Sequence[float], dtype: DTypeLike = float) -> Column:
@@ -223,7 +223,9 @@ def _stack(stack: Stack, name: str) -> Column:
     return Column(name, np.stack(arrays).T, headers=tuple(stack.headers))
 
 
-def _factorise(values: Array) -> tuple[Array, tuple[Hashable, ...]]:
+def _factorise(
+    values: Array, check_count: Callable[[int], object] = int
+) -> tuple[Array, tuple[Hashable, ...]]:
     """Each value's position among the distinct ones, and those."""
     if values.dtype.kind in "OT":
         return _factorise_objects(values)
@@ -232,6 +234,7 @@ def _factorise(values: Array) -> tuple[Array, tuple[Hashable, ...]]:
     if len(labels) > 500:  # too many for that
         labels, codes = np.unique(values, return_inverse=True)
         kept = labels[labels == labels]
+        check_count(len(kept))
         return np.where(codes < len(kept), codes, -1), tuple(map(_plain, kept.tolist()))
     while True:
         labels = labels[labels == labels]

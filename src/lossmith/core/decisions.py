@@ -40,7 +40,9 @@ def predicted_labels(
     """
     if batch.truth.width or not all(map(_is_whole, batch.predictions)):
         return None
-    truth, *predictions = (column.categorised() for column in (batch.truth, *batch.predictions))
+    truth, *predictions = (
+        c.categorised(check_class_count) for c in (batch.truth, *batch.predictions)
+    )
     true_labels = truth.labels or ()
     predicted = tuple({label for column in predictions for label in column.labels or ()})
     if any(isinstance(label, float) for label in predicted):

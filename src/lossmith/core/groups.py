@@ -48,10 +48,11 @@ def cells_of(batch: Batch) -> tuple[Cells, Array]:
             pairs, codes = np.unique(
                 codes.astype(np.int64) * len(labels) + own, return_inverse=True
             )
+            _check_size(len(pairs))
             keys = [(*keys[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs]
         else:
             keys, codes = [(label,) for label in labels], own
-        _check_size(keys)
+        _check_size(len(keys))
     if batch.cluster is None:
         return Cells(keys, np.arange(len(keys))), codes
     return distinct(Cells(keys, codes, _cluster_numbers(batch, batch.cluster)))
@@ -74,7 +75,7 @@ def distinct(cells: Cells) -> tuple[Cells, Array]:
 def joined(a: Cells, b: Cells) -> Cells:
     """The cells of one and then the other, over the keys of both."""
     places = {key: k for k, key in enumerate(dict.fromkeys([*a.keys, *b.keys]))}
-    _check_size(places)
+    _check_size(len(places))
     segment = np.concatenate([a.segment, np.array([places[key] for key in b.keys])[b.segment]])
     cluster = None if a.cluster is None else np.concatenate([a.cluster, b.cluster])
     return Cells(list(places), segment, cluster)
@@ -82,6 +83,8 @@ def joined(a: Cells, b: Cells) -> Cells:
 
 def key_order(keys: Sequence[Key]) -> list[int]:
     """Positions that sort the keys, with missing labels last."""
+    if all(type(label) is int for key in keys for label in key):
+        return sorted(range(len(keys)), key=keys.__getitem__)
     ranks = [
         {label: rank for rank, label in enumerate([*in_reading_order(set(labels) - {None}), None])}
         for labels in zip(*keys, strict=True)
@@ -91,8 +94,8 @@ def key_order(keys: Sequence[Key]) -> list[int]:
     )
 
 
-def _check_size(keys: Sequence[Key] | dict[Key, int]) -> None:
-    if len(keys) > MOST_SEGMENTS:
+def _check_size(segments: int) -> None:
+    if segments > MOST_SEGMENTS:
         raise InputError(f"by= gives more than {count_of(MOST_SEGMENTS, 'group')}, the limit.")
 
 
@@ -106,7 +109,9 @@ def _categories(column: Column) -> tuple[Sequence[Hashable], Array]:
         ):  # they can be their own codes
             low = 0 if 0 <= low <= high - low else low
             return range(low, high + 1), np.subtract(values, low, dtype=np.int64) if low else values
-    column = column.categorised()
+    column = column.categorised(_check_size)
+    if column.values.min() >= 0:
+        return column.labels or (), column.values
     labels = (*(column.labels or ()), None)
     return labels, column.values.astype(np.int32) % len(labels)
 

@@ -92,7 +92,7 @@ def binary_truth(
                 "column of predictions for each class."
             )
         return _known_labels(batch, batch.numbers(truth))
-    truth = truth.categorised()
+    truth = truth.categorised(check_class_count)
     labels = truth.labels or ()
     positive = find(pos_label, labels)
     negatives = tuple(label for k, label in enumerate(labels) if k != positive)
@@ -190,7 +190,7 @@ def class_indices(batch: Batch, classes: Labels) -> Column:
     """The truth as the position of each row's class."""
     if batch.truth.labels is None and classes == tuple(range(len(classes))):
         return batch.truth  # checked with the rest, in the pass over the rows
-    truth = batch.truth.categorised()
+    truth = batch.truth.categorised(check_class_count)
     positions = find_each(truth.labels or (), classes)
     if None in positions:
         is_bad = [position is None for position in positions]

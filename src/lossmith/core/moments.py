@@ -41,6 +41,10 @@ class Moments:
         spreads = (WEIGHT.with_power(v, 2) for v in range(len(variables)))
         for term in [COUNT, WEIGHT, *spreads, *terms]:
             self._add(term)
+        self._spreads = [
+            [self.slots[WEIGHT.with_power(v, power)] for power in range(3)]
+            for v in range(len(variables))
+        ]
 
     def _add(self, term: Term) -> None:
         if term not in self.slots:
@@ -55,9 +59,7 @@ class Moments:
 
     def offset_and_variance(self, variable: int, sum_at: Callable[[int], Any]) -> tuple[Any, Any]:
         """How far the mean lies from the centre, and the variance. Works on numbers and nodes."""
-        weight, first, second = (
-            sum_at(self.slots[WEIGHT.with_power(variable, power)]) for power in range(3)
-        )
+        weight, first, second = map(sum_at, self._spreads[variable])
         offset = first / weight
         return offset, second / weight - offset * offset
 

@@ -63,6 +63,11 @@ class Plan:
         return Program(*self._totals)
 
     @cached_property
+    def _program_with_cells(self) -> Program:
+        sums, maxima = self._totals
+        return Program([*sums, *self._collect.cell_sums], maxima)
+
+    @cached_property
     def _grouped(self) -> tuple[GroupedProgram, GroupedProgram]:
         """With one centre for all the cells, and with each row's own centre as an input."""
         sums, maxima = self._totals
@@ -83,14 +88,17 @@ class Plan:
         values["scale"] = 1.0
         cells, places = cells_of(batch) if batch.by or batch.cluster else (WHOLE, None)
         first_tally = len(scheme.weight_powers)
+        by_sums = places is None and scheme.summaries and self._collect.needs_only_sums(readings)
+        program = self._program_with_cells if by_sums else self._program
         for _ in range(2):
             if places is None:
-                totals = self._fold_whole(values, rows)
+                totals = self._fold_whole(program, values, rows)
             else:
                 totals = self._fold_cells(values, places, len(cells.segment))
             sums = totals.values
             bad, omitted = sums.pop(first_tally), sums.pop(first_tally)
             seen = None if places is None else sums.pop(first_tally)
+            cell_sums = [sums.pop(first_tally) for _ in self._collect.cell_sums] if by_sums else []
             if bad if places is None else bad.any():
                 self.inputs.explain(batch, columns)
             if not (self.layout.weighted and self._rescale(values, rows, totals)):
@@ -109,7 +117,9 @@ class Plan:
                 state.headers = next((c.headers for c in reading.columns if c.headers), None)
             if reading.negatives:
                 state.negatives |= {(position, label) for label in reading.negatives}
-        if scheme.summaries and totals.counted.any():
+        if by_sums and totals.counted.any():
+            state.summaries = self._collect.from_sums(cell_sums, values["scale"], readings)
+        elif scheme.summaries and totals.counted.any():
             state.summaries = self._collect(values, rows, readings, cells, places)
         if seen is not None:
             state.cells, state.totals = cells.take(seen > 0), totals.take(seen > 0)
@@ -141,15 +151,15 @@ class Plan:
         values["scale"] = 2.0 ** min(1000, -math.frexp(heaviest)[1])
         return True
 
-    def _fold_whole(self, values: dict[str, Any], rows: int) -> Totals:
+    def _fold_whole(self, program: Program, values: dict[str, Any], rows: int) -> Totals:
         moments = self.scheme.moments
         centres = self._guess_centres(values, rows) if moments.variables else []
-        sums = self._program(values, rows)
+        sums = program(values, rows)
         for _ in range(_MOST_RETRIES if centres else 0):
             if not moments.are_far(sums, _FAR).any():
                 break
             centres = self._centre(values, moments.means(centres, sums))
-            sums = self._program(values, rows)
+            sums = program(values, rows)
         return Totals(sums, centres)
 
     def _fold_cells(self, values: dict[str, Any], places: Array, size: int) -> Totals:

@@ -71,14 +71,14 @@ def _side_by_side(a: Any, b: Any) -> Array:
 
 def _sum(x: Array, places: Array, size: int) -> Array:
     if size == 1:
-        return np.add.reduce(x, -1, keepdims=True)  # type: ignore[no-any-return]
+        return np.add.reduce(x, -1, keepdims=True)
     sums = [np.bincount(places, row, size) for row in np.atleast_2d(x)]
     return np.reshape(sums, (*x.shape[:-1], size))
 
 
 def _largest(x: Array, places: Array, size: int) -> Array:
     if size == 1:
-        return np.maximum.reduce(x, -1, keepdims=True)  # type: ignore[no-any-return]
+        return np.maximum.reduce(x, -1, keepdims=True)
     largest = np.full((*x.shape[:-1], size), -np.inf)
     for into, row in zip(np.atleast_2d(largest), np.atleast_2d(x), strict=True):
         np.maximum.at(into, places, row)

@@ -81,6 +81,8 @@ def _identity(node: Node) -> Node | None:
             return x if c.op == "const" else None
         case "sub", (Node("const", _, c), Node("sub", (Node("const", _, d), x))) if c == d:
             return x
+        case "max", (x, Node("const", _, c)) | (Node("const", _, c), x) if c == -math.inf:
+            return x
         case "abs", (Node("neg" | "abs", (x,)),):
             return abs(x)
         case "sqrt", (Node("pow", (x, Node("const", _, 2))),):
@@ -123,8 +125,8 @@ def _mask(node: Node) -> Node | None:
             return times(where(m, a, b), where(m, x, y))  # which then takes one logarithm
         case "div", (Node("where", (m, a, b)), x) if ZERO in (a, b):
             return where(m, *(ZERO if side is ZERO else side / x for side in (a, b)))
-        case "add", (Node("where", (m, a, b)), Node("where", (n, c, d))) if m is n:
-            return where(m, a + c, b + d)
+        case "add" | "sub" | "max", (Node("where", (m, a, b)), Node("where", (n, c, d))) if m is n:
+            return where(m, node.with_args([a, c]), node.with_args([b, d]))
         case op, args if op in _ARITHMETIC:
             match [arg for arg in args if arg.op != "const"]:
                 case [Node("where", (m, Node("const") as a, Node("const") as b)) as choice]:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from lossmith.engine.compiler import ArrayType, load_kernel
 from lossmith.engine.graph import Node
 from lossmith.engine.lanes import LANES
-from lossmith.engine.printer import BLOCK, print_grouped_kernel, print_kernel
+from lossmith.engine.printer import BLOCK, Listing, print_grouped_kernel, print_kernel
 from lossmith.engine.threads import run_shared, thread_count
 
 Array = NDArray[Any]
@@ -43,12 +43,11 @@ class KernelBackEnd:
         self.sums, self.maxima = sums, maxima
         self.listing = print_kernel(sums, maxima, stores)
         self.width = max(1, *(n.width for n in [*self.listing.inputs, *self.listing.columns]))
+        self._numbers = _Numbers(self.listing, self.width)
 
     def __call__(self, values: Mapping[str, Any], rows: int, out: Sequence[Array]) -> list[Any]:
-        listing = self.listing
-        inputs = [values[node.value] for node in listing.inputs]
-        scalars = _numbers(listing.scalars, values)
-        columns = _numbers(listing.columns, values).reshape(-1, self.width)
+        inputs = [values[node.value] for node in self.listing.inputs]
+        scalars, columns = self._numbers(values)
         totals = np.zeros((len(self.sums) + len(self.maxima), self.width, -(-rows // BLOCK)))
         if all(array.dtype in _READABLE for array in [*inputs, *out]):
             self._run([*inputs, *out], scalars, columns, totals, rows)
@@ -66,10 +65,11 @@ class KernelBackEnd:
                 for target, written in zip(out, arrays[len(inputs) :], strict=True):
                     target[span] = written
 
-        split = len(self.sums)
-        results = [*totals[:split].sum(-1, keepdims=True), *totals[split:].max(-1, keepdims=True)]
-        nodes = [*self.sums, *self.maxima]
-        return [x if node.width else x[0, 0] for node, x in zip(nodes, results, strict=True)]
+        split, nodes = len(self.sums), [*self.sums, *self.maxima]
+        results = np.add.reduce(totals, -1, keepdims=True)
+        if self.maxima:
+            results[split:] = np.maximum.reduce(totals[split:], -1, keepdims=True)
+        return [results[j] if node.width else results[j, 0, 0] for j, node in enumerate(nodes)]
 
     def _run(
         self, arrays: list[Array], scalars: Array, columns: Array, totals: Array, rows: int
@@ -90,6 +90,7 @@ class GroupedKernel:
         self.sums = len(sums)
         self.listing, (*self.places, self.length) = print_grouped_kernel(sums, maxima)
         self.width = max(1, *(n.width for n in [*self.listing.inputs, *self.listing.columns]), 0)
+        self._numbers = _Numbers(self.listing, self.width)
 
     def __call__(
         self, values: Mapping[str, Any], groups: Array, size: int, rows: int
@@ -104,8 +105,7 @@ class GroupedKernel:
         arrays = [*inputs, groups if groups.dtype in _READABLE else groups.astype(np.int64)]
         kernel = load_kernel(listing.source, (*map(_type, arrays), ("d", 3, "C"), *_WORKSPACE))
         shared = (
-            _numbers(listing.scalars, values),
-            _numbers(listing.columns, values).reshape(-1, self.width),
+            *self._numbers(values),
             np.empty((0, self.width, 0)),
             edges.astype(np.int64),
             np.zeros(1, np.int64),
@@ -115,6 +115,26 @@ class GroupedKernel:
         run_shared(lambda: kernel(*arrays, tables, *shared, np.empty(scratch), rows), threads)
         table = np.hstack([tables[..., :first_maximum].sum(0), tables[..., first_maximum:].max(0)])
         return list(np.ascontiguousarray(table.T[self.places]))
+
+
+class _Numbers:
+    """A kernel's `scalars` and `columns`: its constants, and each call's parameters."""
+
+    def __init__(self, listing: Listing, width: int) -> None:
+        self.tables = np.zeros(len(listing.scalars)), np.zeros((len(listing.columns), width))
+        self.parameters = []
+        for which, nodes in enumerate((listing.scalars, listing.columns)):
+            for row, node in enumerate(nodes):
+                if node.op == "parameter":
+                    self.parameters.append((which, row, node.value))
+                else:
+                    self.tables[which][row] = node.value
+
+    def __call__(self, values: Mapping[str, Any]) -> Sequence[Array]:
+        tables = [table.copy() for table in self.tables]
+        for which, row, name in self.parameters:
+            tables[which][row : row + 1].flat = values[name]
+        return tables
 
 
 @lru_cache(maxsize=64)
@@ -131,11 +151,6 @@ def _aligned_zeros(shape: tuple[int, ...]) -> Array:
     memory = np.zeros(math.prod(shape) + 8)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start + math.prod(shape)].reshape(shape)
-
-
-def _numbers(nodes: Sequence[Node], values: Mapping[str, Any]) -> Array:
-    numbers = [values[node.value] if node.op == "parameter" else node.value for node in nodes]
-    return np.array([np.ravel(x) for x in numbers], float).ravel()
 
 
 def _type(array: Array) -> ArrayType:

@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import llvmlite.binding
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _HAS_AVX512 = config.CPU_NAME is None and llvmlite.binding.get_host_cpu_features().get("avx512f")
 REGISTER = 8 if _HAS_AVX512 else 4  # floats
@@ -155,10 +157,10 @@ class Vector:
         return self.emit("shuffle_vector", self, other or self, mask)
 
 
-def operation(result: Any, name: str = "") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def operation(result: Any, name: str = "") -> Callable[[F], F]:
     """Let kernels call a function of vectors. It runs at compile time, and emits their code."""
 
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+    def register(function: F) -> F:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             value = function(*(Vector.of(builder, arg) for arg in args))
             return value.as_variable() if isinstance(value, Vector) else value

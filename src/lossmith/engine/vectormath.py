@@ -64,7 +64,6 @@ operation(NUMBERS, "op_where")(Vector.select)
 operation(NUMBERS, "op_sqrt")(lambda x: x.call("sqrt"))
 operation(NUMBERS, "op_max")(lambda a, b: ((a < b) | b.compare("!=", b)).select(b, a))
 operation(NUMBERS, "op_min")(lambda a, b: ((a > b) | b.compare("!=", b)).select(b, a))
-operation(NUMBERS, "op_log")(lambda x: log_sum(x.like(0.0), x))
 operation(NUMBERS, "op_log1p")(lambda x: log_sum(x.like(1.0), x))
 operation(MASK, "op_lt")(Vector.__lt__)
 operation(MASK, "op_le")(lambda a, b: a.compare("<=", b))
@@ -158,6 +157,11 @@ def log_sum(a: Vector, x: Vector) -> Vector:
     return _usually(_is_ordinary(total), lambda: _quick_log(a, x), careful)
 
 
+@operation(NUMBERS, "op_log")
+def log(x: Vector) -> Vector:
+    return log_sum(x.like(0.0), x)
+
+
 def _is_ordinary(x: Vector) -> Vector:
     """Positive, and far from both ends of the range of floats."""
     return x.bits() - (ONE_BITS - (ORDINARY << 52)) < 2 * ORDINARY << 52
@@ -177,14 +181,14 @@ def relative_entropy(p: Vector, q: Vector) -> Vector:
         return a.fma(k.fma(math.log(2), tail), s.fma(a - b, q - b))
 
     def careful() -> Vector:
-        return a * (log_sum(a.like(0.0), a) - log_sum(a.like(0.0), q)) - (a - q)
+        return a * (log(a) - log(q)) - (a - q)
 
     return is_zero.select(q, _usually(_is_ordinary(a) & _is_ordinary(q), quick, careful))
 
 
 @operation(NUMBERS, "op_pow")
 def power(x: Vector, y: Vector) -> Vector:
-    size = exp(y * log_sum(x.like(0.0), abs(x)))
+    size = exp(y * log(abs(x)))
     is_whole, is_even = (z.call("floor").compare("==", z) for z in (y, y * 0.5))
     signed = (x < 0.0).select(is_whole.select(is_even.select(size, -size), math.nan), size)
     return (y.compare("==", 0.0) | x.compare("==", 1.0)).select(1.0, signed)
