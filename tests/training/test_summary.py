@@ -1,9 +1,11 @@
 """Likelihoods, standard errors and R², against statsmodels and SciPy."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from rich.cells import cell_len
 from scipy import optimize, stats
 
 import lossmith as ls
@@ -87,6 +89,25 @@ def test_other_smooth_losses_get_the_sandwich():
     expected = sm.GLM(SIZES, A, family, var_weights=W).fit(method="newton", cov_type="HC0")
     summary = ls.LinearRegressor("gamma_deviance").fit(X, SIZES, W).summary()
     assert_allclose(column(summary, "std_error"), expected.bse, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "y",
+    [rng.negative_binomial(1, 1 / (1 + 20 * np.exp(Z))), COUNTS * 1000, COUNTS / 1000],
+    ids=["overdispersed", "small units", "large units"],
+)
+def test_a_target_without_poissons_spread_gets_the_sandwich(y):
+    expected = sm.GLM(y, A, sm.families.Poisson()).fit(cov_type="HC0", tol=1e-12)
+    summary = ls.LinearRegressor("poisson_deviance").fit(X, y).summary()
+    assert_allclose(column(summary, "std_error"), expected.bse, rtol=1e-5)
+    assert "sandwich" in str(summary)
+
+
+def test_names_line_up_and_cannot_steer_a_terminal():
+    frame = pd.DataFrame(X, columns=["価格", "\x1b[2J"])
+    table = str(ls.LinearRegressor().fit(frame, Y).summary()).split("\n\n")[1]
+    assert "\x1b" not in table
+    assert len(set(map(cell_len, table.splitlines()))) == 1
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ is so large beside its spread that this would cost digits; then it is done block
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -123,6 +123,14 @@ class Design:
         gram[0] = gram[:, 0] = first * self.has_intercept
         return gram
 
+    def grams(self, width: int, factor: Callable[[int, int], Array]) -> Array:
+        """A symmetric matrix of `width` by `width` blocks, each the `gram` of ``factor(j, k)``."""
+        blocks = np.empty((width, self.size, width, self.size))
+        for k in range(width):
+            for j in range(k + 1):
+                blocks[j, :, k] = blocks[k, :, j] = self.gram(np.ascontiguousarray(factor(j, k)))
+        return blocks.reshape(width * self.size, -1)
+
     def gram_diagonal(self, d: Array) -> Array:
         """Near enough to precondition with, for a factor in each column of `d`."""
         if not self.is_sparse:
@@ -138,10 +146,7 @@ class Design:
         """The quick way to `triangle`, if the columns are far from collinear."""
         gram = self.gram(self.weights)
         gram[0, 0] = 1  # as it is already, if there is an intercept
-        factor, failed = linalg.lapack.dpotrf(gram)
-        if failed or linalg.lapack.dpocon(factor, np.abs(gram).sum(0).max())[0] < _GRAM_RCOND:
-            return None
-        return factor  # type: ignore[no-any-return]
+        return sound_cholesky(gram, _GRAM_RCOND)
 
     @cached_property
     def triangle(self) -> Array:
@@ -180,6 +185,26 @@ class Design:
                 Q[:, k] = rest / T[k, k]
                 kept.append(j)
         return found
+
+    def without(self, dropped: Collection[int]) -> list[int]:
+        """The design's columns that are left when these of X go. The intercept's always is."""
+        return [j for j in range(self.size) if j - 1 not in dropped]
+
+    def leverages(self, kept: list[int]) -> Array:
+        """Each row's share in its own prediction, by least squares on these columns."""
+        R, found = triangular_factor(self.triangle[:, kept]), np.empty(self.rows)
+        for span, block in self.blocks():
+            rotated = linalg.solve_triangular(R, block[:, kept].T, trans="T", check_finite=False)
+            found[span] = self.weights[span] * np.einsum("ij,ij->j", rotated, rotated)
+        return found
+
+
+def sound_cholesky(gram: Array, least_rcond: float) -> Array | None:
+    """The upper factor, or None if the matrix is too ill-conditioned to trust it."""
+    factor, failed = linalg.lapack.dpotrf(gram)
+    if failed or linalg.lapack.dpocon(factor, np.abs(gram).sum(axis=0).max())[0] < least_rcond:
+        return None
+    return factor  # type: ignore[no-any-return]
 
 
 def triangular_factor(matrix: Array) -> Array:

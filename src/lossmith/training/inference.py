@@ -1,14 +1,17 @@
 """How sure a fit's coefficients are, and how well least squares fits."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import linalg, special
 
+from lossmith.catalog.regression_scores import adjusted_r2, r2
 from lossmith.core.columns import Array
+from lossmith.core.metric import Metric
 from lossmith.engine.graph import ZERO
+from lossmith.training.design import triangular_factor
+from lossmith.training.diagnosis import Diagnosis
 from lossmith.training.likelihood import family
 from lossmith.training.problem import Problem
 from lossmith.training.solvers.kinks import find_kinks
@@ -28,23 +31,18 @@ class Inference:
 
 @np.errstate(all="ignore")
 def infer(
-    problem: Problem,
-    scores: Array,
-    dropped: Collection[int],
-    doubt: str | None,
-    *,
-    thorough: bool = False,
+    problem: Problem, scores: Array, diagnosis: Diagnosis, *, thorough: bool = False
 ) -> Inference:
-    """`doubt` says why the fit is not the optimum. Slow passes are made only if `thorough`."""
-    design, found = problem.design, Inference()
+    """Slow passes over the rows are made only if `thorough`."""
+    design, found, doubt = problem.design, Inference(), diagnosis.doubt
     is_quick = design.rows * problem.start.size**2 <= _QUICK_PRODUCTS
-    kept = [j for j in range(not design.has_intercept, design.size) if j - 1 not in dropped]
+    kept = design.without(diagnosis.collinear)[not design.has_intercept :]
     rows = int(np.count_nonzero(design.weights)) if design.is_weighted else design.rows
     is_least_squares = family(problem.objective) in ("normal", "log-normal")
     if problem.start.size > DIRECT_SIZE:
         doubt = doubt or f"the model has more than {DIRECT_SIZE:,} coefficients"
     if is_least_squares:
-        _least_squares(found, problem, scores, kept, rows, not doubt, is_quick or thorough)
+        _least_squares(found, problem, scores, kept, not doubt, is_quick or thorough)
 
     if problem.is_penalised:
         doubt = "a penalty biases the coefficients"
@@ -53,9 +51,10 @@ def infer(
     if doubt or not kept:
         found.notes.append(f"No standard errors: {doubt or 'nothing was estimated'}.")
     elif is_least_squares:
-        root = _inverse_root(problem, kept)
+        root = np.linalg.inv(triangular_factor(design.triangle[:, kept]))
         found.freedom = rows - len(kept)
-        variance = _mean_square(problem, _target(problem) - scores[:, 0]) / found.freedom
+        residuals = _target(problem) - scores[:, 0]
+        variance = np.einsum("i,i,i", design.weights, residuals, residuals) / found.freedom
         found.errors = _errors(problem, kept, root * np.sqrt(variance))
     elif is_quick or thorough:
         _from_curvature(found, problem, scores, kept, rows)
@@ -68,46 +67,36 @@ def _target(problem: Problem) -> Array:
     return problem.y if problem.objective.link == "identity" else problem.anchors
 
 
-def _mean_square(problem: Problem, x: Array) -> np.float64:
-    return np.float64(np.einsum("i,i,i", problem.design.weights, x, x))
-
-
-def _inverse_root(problem: Problem, kept: list[int]) -> Array:
-    """The matrix whose product with its own transpose is the inverse of the Gram matrix."""
-    return np.linalg.inv(np.linalg.qr(problem.design.triangle[:, kept], mode="r"))
-
-
 def _least_squares(
     found: Inference,
     problem: Problem,
     scores: Array,
     kept: list[int],
-    rows: int,
     is_optimal: bool,
     may_take_time: bool,
 ) -> None:
     design, target = problem.design, _target(problem)
-    residuals = target - scores[:, 0]
-    deviations = target - target[np.argmax(design.weights)]  # all exactly 0 for a constant
-    deviations -= np.einsum("i,i", design.weights, deviations)
-    spread = _mean_square(problem, deviations)
-    unexplained = _mean_square(problem, residuals) / spread if spread else np.nan
-    adjustment = (rows - 1) / (rows - len(kept)) if rows > len(kept) else np.nan
-    found.statistics = {"r2": 1 - unexplained, "adjusted_r2": 1 - unexplained * adjustment}
+    weights = design.weights if design.is_weighted else None
+
+    def score(metric: Metric, predictions: Array) -> float:
+        """NaN where it is undefined, with no warning, since `fit` was not asked for it."""
+        if not np.isfinite(predictions).all():
+            return np.nan
+        return float(metric._score(metric.batch(target, predictions, weights), "raise", "mean")[0])
+
+    adjusted = adjusted_r2.with_params(n_features=max(len(kept) - 1, 0))
+    found.statistics = {"r2": score(r2, scores[:, 0]), "adjusted_r2": score(adjusted, scores[:, 0])}
     if problem.objective.link != "identity":
         found.notes.append(f"R² is on the scale {problem.objective.link}.")
     if problem.is_penalised or not is_optimal or not kept:
         found.notes.append("For the predicted R² of this model, use ls.predicted_r2.")
     elif may_take_time:
-        root = np.zeros((design.size, len(kept)))
-        root[kept] = _inverse_root(problem, kept)
-        lengths = [np.einsum("ij,ij->i", q := x @ root, q) for _, x in design.blocks()]
-        room = 1 - design.weights * np.concatenate(lengths)
-        found.statistics["predicted_r2"] = np.nan
+        room = 1 - design.leverages(kept)
         if room.min() < 1e-9:
+            found.statistics["predicted_r2"] = np.nan
             found.notes.append("No predicted R²: a row has a coefficient all to itself.")
-        elif spread:
-            found.statistics["predicted_r2"] = 1 - _mean_square(problem, residuals / room) / spread
+        else:
+            found.statistics["predicted_r2"] = score(r2, target - (target - scores[:, 0]) / room)
     else:
         found.notes.append(_ASK_WITH_DATA.format("predicted R² is found"))
 
@@ -129,10 +118,8 @@ def _from_curvature(
     width = basis.shape[1]
 
     def blocks(factor: Callable[[int, int], Array]) -> Array:
-        matrix = np.empty((width, len(kept), width, len(kept)))
-        for j, k in combinations_with_replacement(range(width), 2):
-            matrix[j, :, k] = matrix[k, :, j] = design.gram(factor(j, k))[np.ix_(kept, kept)]
-        return matrix.reshape(width * len(kept), -1)
+        places = np.add.outer(design.size * np.arange(width), kept).ravel()
+        return design.grams(width, factor)[np.ix_(places, places)]
 
     if loss.classes:
         p = special.softmax(scores, axis=1)
@@ -141,12 +128,15 @@ def _from_curvature(
             lambda j, k: design.weights * (p @ (basis[:, j] * basis[:, k]) - q[:, j] * q[:, k])
         )
     else:
-        hessian = blocks(lambda j, k: np.ascontiguousarray(bend[:, 0]))
+        hessian = blocks(lambda j, k: bend[:, 0])
     values, vectors = np.linalg.eigh(np.nan_to_num(hessian))
     if not values[0] > 1e-12 * values[-1]:
         found.notes.append("No standard errors: the loss is nearly flat in some direction.")
         return
-    if assumed in ("categorical", "poisson") and not design.is_weighted:
+    is_likelihood = assumed == "categorical" or (
+        assumed == "poisson" and _has_poisson_spread(problem.y, np.exp(scores[:, 0]))
+    )
+    if is_likelihood and not design.is_weighted:
         root = vectors * np.sqrt((2 if assumed == "poisson" else 1) / rows / values)
     else:
         pulls = slope @ basis
@@ -155,6 +145,11 @@ def _from_curvature(
         found.notes.append("Standard errors are robust (sandwich) estimates.")
     roots = np.tensordot(basis, root.reshape(width, len(kept), -1), 1)
     found.errors = np.hstack([_errors(problem, kept, part) for part in roots])
+
+
+def _has_poisson_spread(y: Array, mean: Array) -> bool:
+    """Whether the variance could equal the mean, by Dean and Lawless's score test at about 5%."""
+    return bool(abs(np.sum((y - mean) ** 2 - y)) < 2 * np.sqrt(2 * mean @ mean))
 
 
 def _errors(problem: Problem, kept: list[int], root: Array) -> Array:

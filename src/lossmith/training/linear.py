@@ -1,22 +1,20 @@
 """Linear models that minimise any objective, as scikit-learn estimators."""
 
 import math
-import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from lossmith.catalog import get, get_objective
 from lossmith.core.columns import Array, is_number
-from lossmith.core.labels import listed
 from lossmith.core.metric import Metric
 from lossmith.core.objective import Objective
-from lossmith.errors import CollinearityWarning, InputError, count_of
+from lossmith.errors import InputError, count_of
 from lossmith.evaluation.models import check_is_for_classes, for_classes, for_regression
 from lossmith.evaluation.samples import (
     Samples,
@@ -29,42 +27,33 @@ from lossmith.evaluation.samples import (
     target_called,
 )
 from lossmith.evaluation.selection import Metrics, select
+from lossmith.training.diagnosis import diagnose
 from lossmith.training.history import History
 from lossmith.training.inference import infer
 from lossmith.training.likelihood import mean_log_likelihood
 from lossmith.training.problem import Problem
-from lossmith.training.separation import can_run_away, separation
 from lossmith.training.solvers import Solution, solve
 from lossmith.training.solvers.descent import descend
-from lossmith.training.solvers.newton import DIRECT_SIZE
 from lossmith.training.summary import Coefficient, Summary
 
-_MOST_NAMED = 8
 
-
+@dataclass(eq=False, repr=False)
 class LinearModel(BaseEstimator):  # type: ignore[misc]
     """What the regressor and the classifier share."""
 
-    def __init__(
-        self,
-        objective: str | Metric = "mse",
-        *,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        metrics: Metrics = None,
-        early_stopping: bool | str | Metric = False,
-        patience: int = 10,
-        max_iter: int = 1000,
-        tol: float = 1e-10,
-        batch_size: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.objective, self.l1, self.l2, self.fit_intercept = objective, l1, l2, fit_intercept
-        self.solver, self.max_iter, self.tol = solver, max_iter, tol
-        self.metrics, self.early_stopping, self.patience = metrics, early_stopping, patience
-        self.batch_size, self.random_state = batch_size, random_state
+    objective: str | Metric = "mse"
+    _: KW_ONLY
+    l1: float = 0.0
+    l2: float = 0.0
+    fit_intercept: bool = True
+    solver: str = "auto"
+    metrics: Metrics = None
+    early_stopping: bool | str | Metric = False
+    patience: int = 10
+    max_iter: int = 1000
+    tol: float = 1e-10
+    batch_size: int | None = None
+    random_state: Any = 0
 
     def fit(
         self,
@@ -100,8 +89,9 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
         self.history_, self.n_iter_ = history.columns(), len(history.records)
         self.best_iteration_ = history.best
-        self._dropped, self._doubt = self._diagnose(problem, solution, history)
-        self._inference = infer(problem, history.scores, self._dropped, self._doubt)
+        names, by_descent = feature_names(self), self.solver == "gd"
+        self._diagnosis = diagnose(problem, solution, history, names, by_descent)
+        self._inference = infer(problem, history.scores, self._diagnosis)
         self._loss, self._rows = history.loss, len(training.y)
         self._log_likelihood = mean_log_likelihood(problem, history.loss)
         if self._log_likelihood is not None:
@@ -136,7 +126,7 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
                 loss, self._loss, rel_tol=1e-6, abs_tol=noise
             ):
                 raise InputError("summary() takes the X, y and sample_weight that fit() was given.")
-            found = infer(problem, scores, self._dropped, self._doubt, thorough=True)
+            found = infer(problem, scores, self._diagnosis, thorough=True)
 
         values = np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])
         errors = np.full(values.shape, np.nan) if found.errors is None else found.errors.T
@@ -151,9 +141,8 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
         if self._log_likelihood is not None:
             statistics["log_likelihood"] = self._log_likelihood
         statistics = {name: float(x) for name, x in (statistics | found.statistics).items()}
-        notes = [self._collinear_note(self._dropped)] if self._dropped else []
         title = f"{type(self).__name__}: {self.objective_}, {count_of(self._rows)}"
-        return Summary(title, rows, statistics, notes + found.notes)
+        return Summary(title, rows, statistics, self._diagnosis.notes + found.notes)
 
     def _check_parameters(self) -> None:
         for name in ("l1", "l2", "tol"):
@@ -187,48 +176,6 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
             return solve(problem, **limits)
         random = check_random_state(self.random_state)
         return descend(problem, batch_size=self.batch_size, random=random, **limits)
-
-    def _diagnose(
-        self, problem: Problem, solution: Solution, history: History
-    ) -> tuple[dict[int, list[int]], str | None]:
-        """Warn of any trouble. Gives the collinear columns, and why the fit is not the optimum."""
-        collinear, scores, doubt = solution.dropped, history.scores, None
-        if self.solver == "gd" and not problem.is_penalised and problem.start.size <= DIRECT_SIZE:
-            collinear = problem.design.dependencies
-            doubt = "the columns are collinear" if collinear else None
-            if not solution.stopped and can_run_away(problem):  # descent is too slow to show it
-                scores = problem.design.predict(solve(problem).theta.astype(float))
-        if collinear:
-            warnings.warn(self._collinear_note(collinear), CollinearityWarning, stacklevel=3)
-        if solution.stopped or self.best_iteration_ < self.n_iter_ - 1:
-            return collinear, "the fit was stopped early"
-        if message := separation(problem, scores, feature_names(self)):
-            doubt = "the data has no single, finite optimum"
-        elif solution.failure:
-            message = f"The fit of {self.objective_} did not converge: {solution.failure}."
-            if "max_iter" in message:
-                message += f" Raise max_iter from {self.max_iter}"
-                message += ', or use solver="auto".' if self.solver == "gd" else "."
-            doubt = "the fit did not converge"
-        if message:
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return collinear, doubt
-
-    def _collinear_note(self, collinear: dict[int, list[int]]) -> str:
-        names = feature_names(self)
-        parts = [
-            f"{names[j]!r} is a combination of {listed(names[k] for k in others)}"
-            if others
-            else f"{names[j]!r} is constant"
-            for j, others in list(collinear.items())[:_MOST_NAMED]
-        ]
-        if len(collinear) > _MOST_NAMED:
-            parts.append(f"and {len(collinear) - _MOST_NAMED:,} more")
-        outcome = "are held at 0" if self.solver == "auto" else "are arbitrary"
-        return (
-            f"Some columns are collinear: {'; '.join(parts)}. The coefficients of these columns "
-            f"{outcome}. Drop the columns, or set l2 above 0."
-        )
 
     def _scores(self, X: Any) -> Array:
         return X @ np.atleast_2d(self.coef_).T + self.intercept_  # type: ignore[no-any-return]
@@ -321,6 +268,7 @@ def _gives_probabilities(model: LinearModel) -> bool:
     return True
 
 
+@dataclass(eq=False, repr=False)
 class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     """`LinearRegressor`'s counterpart for classes, with the same parameters.
 
@@ -331,26 +279,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     array([[0.3333, 0.6667]])
     """
 
-    def __init__(
-        self,
-        objective: str | Metric = "log_loss",
-        *,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        fit_intercept: bool = True,
-        solver: str = "auto",
-        metrics: Metrics = None,
-        early_stopping: bool | str | Metric = False,
-        patience: int = 10,
-        max_iter: int = 1000,
-        tol: float = 1e-10,
-        batch_size: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.objective, self.l1, self.l2, self.fit_intercept = objective, l1, l2, fit_intercept
-        self.solver, self.max_iter, self.tol = solver, max_iter, tol
-        self.metrics, self.early_stopping, self.patience = metrics, early_stopping, patience
-        self.batch_size, self.random_state = batch_size, random_state
+    objective: str | Metric = "log_loss"
 
     def decision_function(self, X: Any) -> Array:
         """The raw scores: one a row for two classes, and otherwise one for each class."""

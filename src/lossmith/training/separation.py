@@ -105,10 +105,8 @@ def _free_directions(problem: Problem, is_fixed: Array) -> list[Array]:
         _margins(problem, np.broadcast_to(unit, is_fixed.shape)) * is_fixed
         for unit in np.eye(width)[:moving]
     ]
-    gram = np.empty((moving, design.size, moving, design.size))
-    for j, k in zip(*np.triu_indices(moving), strict=True):
-        gram[j, :, k] = gram[k, :, j] = design.gram(np.sum(effects[j] * effects[k], axis=1))
-    values, vectors = np.linalg.eigh(gram.reshape(moving * design.size, -1))
+    gram = design.grams(moving, lambda j, k: np.sum(effects[j] * effects[k], axis=1))
+    values, vectors = np.linalg.eigh(gram)
     free = vectors.T[values <= 1e-11 * values[-1]].reshape(-1, moving, design.size)
     padded = np.pad(free, [(0, 0), (0, width - moving), (0, 0)])
     padded[:, :, 0] *= design.has_intercept

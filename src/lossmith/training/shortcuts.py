@@ -12,7 +12,7 @@ from lossmith.catalog import get
 from lossmith.catalog.regression import mse, rmse
 from lossmith.core.columns import Array
 from lossmith.training.dataset import Dataset
-from lossmith.training.design import Design
+from lossmith.training.design import Design, sound_cholesky
 from lossmith.training.folds import Folds
 from lossmith.training.linear import LinearRegressor
 
@@ -42,14 +42,10 @@ def is_least_squares(model: Any, data: Dataset) -> bool:
 def from_leverages(fitted: Any, data: Dataset) -> Array:
     """Each row's prediction by a fit to all the others. NaN marks the rows that need that fit."""
     design = Design(data.matrix, data.weights, fitted.fit_intercept)
-    kept = [0, *(j + 1 for j in range(design.size - 1) if j not in design.dependencies)]
+    kept = design.without(design.dependencies)
     if getattr(fitted, "rank_", len(kept)) < len(kept) - 1:
         return np.full(data.rows, np.nan)  # scikit-learn has cut off a direction that exists
-    triangle = np.linalg.qr(design.triangle[:, kept], mode="r")
-    freedom = np.empty(data.rows)
-    for span, block in design.blocks():
-        rotated = linalg.solve_triangular(triangle, block[:, kept].T, trans="T", check_finite=False)
-        freedom[span] = 1 - design.weights[span] * np.einsum("ij,ij->j", rotated, rotated)
+    freedom = 1 - design.leverages(kept)
     freedom[freedom < _LEAST_FREEDOM] = np.nan
     predictions: Array = data.y - (data.y - fitted.predict(data.X)) / freedom
     return predictions
@@ -113,8 +109,7 @@ def _solve(gram: Array, intercept: bool) -> Array:
     scaled = gram[free, free] / scale / scale[:, None]
     if not (np.isfinite(scaled).all() and np.isfinite(gram).all() and scale.min() > 1e-140):
         return theta + np.nan
-    factor, failed = linalg.lapack.dpotrf(scaled)
-    if failed or linalg.lapack.dpocon(factor, np.abs(scaled).sum(axis=0).max())[0] < _RCOND:
+    if (factor := sound_cholesky(scaled, _RCOND)) is None:
         return theta + np.nan
     theta[free] = linalg.cho_solve((factor, False), gram[free, -1] / scale) / scale
     return theta

@@ -6,6 +6,7 @@ from typing import Any
 from scipy import special
 
 from lossmith.report.rows import Record
+from lossmith.report.text import Grid, as_text
 
 _HEADINGS = {"estimate": "coefficient", "std_error": "std error", "p_value": "p"}
 _LABELS = {
@@ -56,21 +57,15 @@ class Summary:
 
     def __repr__(self) -> str:
         shown = [key for key in self.rows[0] if any(row[key] is not None for row in self.rows)]
-        columns = []
-        for key in shown:
-            cells = [_HEADINGS.get(key, key), *(_cell(row[key], key) for row in self.rows)]
-            align = str.ljust if key in ("label", "term") else str.rjust
-            width = max(map(len, cells))
-            columns.append([align(cell, width) for cell in cells])
-        table = ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
+        cells = [[_cell(row[key], key) for key in shown] for row in self.rows]
+        table = Grid([_HEADINGS.get(key, key) for key in shown], cells, shown.index("term") + 1)
         figures = [f"{_LABELS.get(k, k):<16}{v:.6g}" for k, v in self.statistics.items()]
-        parts = [[self.title], table, figures, self.notes]
-        return "\n\n".join("\n".join(part) for part in parts if part)
+        return as_text([[self.title], table, figures, self.notes])
 
 
 def _cell(value: Any, key: str) -> str:
     if value is None:
         return ""
     if key in ("label", "term"):
-        return str(value) if str(value).isprintable() else repr(value)
+        return str(value)
     return f"{value:.3g}" if key == "p_value" else f"{value:.6g}"

@@ -44,7 +44,7 @@ def _in_orthonormal_basis(problem: Problem, max_iter: int, tol: float, watch: Wa
     """Newton's equations square the condition number, so they get uncorrelated features."""
     design = problem.design
     dropped = design.dependencies
-    kept = [j for j in range(design.size) if j - 1 not in dropped]
+    kept = design.without(dropped)
     basis = np.eye(design.size)[:, kept]
     if design.is_sparse and design.rows * len(kept) > _DENSE_CELLS:
         X = design.X[:, [j - 1 for j in kept[1:]]]
@@ -53,10 +53,8 @@ def _in_orthonormal_basis(problem: Problem, max_iter: int, tol: float, watch: Wa
         R = triangular_factor(design.triangle[:, kept])
         basis = basis @ linalg.solve_triangular(R * np.sign(R.diagonal())[:, None], np.eye(len(R)))
         basis[0, 0] = 1
-        X, units = (
-            np.empty((design.rows, len(kept) - 1)),
-            (np.zeros(len(R) - 1), np.ones(len(R) - 1)),
-        )
+        X = np.empty((design.rows, len(kept) - 1))
+        units = np.zeros(len(kept) - 1), np.ones(len(kept) - 1)
         for span, block in design.blocks():
             X[span] = block @ basis[:, 1:]
     simpler = problem.variant(

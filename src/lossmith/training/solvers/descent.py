@@ -7,7 +7,7 @@ import numpy as np
 
 from lossmith.core.columns import Array
 from lossmith.training.problem import Problem
-from lossmith.training.solvers.solution import Solution, Watch
+from lossmith.training.solvers.solution import UNFINISHED, Solution, Watch
 
 _WINDOW = 20  # steps over which progress is judged
 _CRAWL = 1e-3  # progress so slow that a line search should give way to steps of a set length
@@ -35,7 +35,7 @@ def descend(
         if watch(theta, None):
             return Solution(theta, iteration, stopped=True)
         if iteration == max_iter:
-            return Solution(theta, iteration, "it was still improving after max_iter iterations")
+            return Solution(theta, iteration, UNFINISHED)
     return Solution(descent.theta, iteration)
 
 

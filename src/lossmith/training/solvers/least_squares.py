@@ -24,7 +24,7 @@ def least_squares(problem: Problem) -> Solution | None:
         design = Design(design.X, design.weights * curvature[:, 0], design.has_intercept, units)
 
     dropped = {} if ridge.any() else design.dependencies
-    kept = [j for j in range(design.size) if j - 1 not in dropped]
+    kept = design.without(dropped)
     R = design.triangle
     if dropped or ridge.any():
         R = triangular_factor(np.vstack([R, np.diag(np.sqrt(ridge[:, 0]))])[:, kept])

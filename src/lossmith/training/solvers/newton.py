@@ -1,6 +1,7 @@
 """Newton's method with a line search, on a loss whose kinks are rounded less and less."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from lossmith.core.columns import Array
 from lossmith.training.problem import Problem
 from lossmith.training.solvers.kinks import Kinks, find_kinks
-from lossmith.training.solvers.solution import Solution, Watch
+from lossmith.training.solvers.solution import UNFINISHED, Solution, Watch
 
 DIRECT_SIZE = 1500  # with more unknowns, the equations are solved by conjugate gradients
 _SAMPLE_ROWS_AN_UNKNOWN = 300
@@ -57,16 +58,9 @@ class Newton:
                 return Solution(self.theta, iteration, stopped=True)
 
             is_stuck = before - value <= 1e-14 * size
-            if (
-                self.sample is not None
-                and gain > tol * size
-                and (length < 1 or gain > last_gain / 4 > 0)
-            ):
-                self.sample, self.sampled, is_stuck = (
-                    None,
-                    self.problem,
-                    False,
-                )  # no guide after all
+            is_slow = length < 1 or gain > last_gain / 4 > 0
+            if self.sample is not None and gain > tol * size and is_slow:  # no guide after all
+                self.sample, self.sampled, is_stuck = None, self.problem, False
             # What is left after this step, if the gains go on shrinking as they have.
             left = (
                 gain
@@ -85,7 +79,7 @@ class Newton:
                 return Solution(
                     self._on_kinks(self._with_exact_zeros(size * tol)), iteration, failure
                 )
-        return Solution(self.theta, max_iter, "it was still improving after max_iter iterations")
+        return Solution(self.theta, max_iter, UNFINISHED)
 
     def _values(self, problem: Problem, scores: Array) -> dict[str, Any]:
         return problem.values(scores) | {"mu": np.float64(self.mu)}
@@ -141,15 +135,15 @@ class Newton:
         return lambda v: self.loss.rows([self.loss.hessian_product], values | {"v": v})[0]
 
     def _solve_directly(self, bend: Array, ridge: Array, gradient: Array) -> Array:
-        design, (size, width) = self.sampled.design, gradient.shape
-        blocks = np.empty((width, size, width, size))
-        for k, unit in enumerate(np.eye(width)):
-            column = (
-                self._row_hessians(bend)(np.broadcast_to(unit, bend.shape)) if width > 1 else bend
-            )
-            for j in range(k + 1):
-                blocks[k, :, j] = blocks[j, :, k] = design.gram(np.ascontiguousarray(column[:, j]))
-        hessian = blocks.reshape(gradient.size, -1) + np.diag(ridge.T.ravel())
+        size, width = gradient.shape
+
+        @lru_cache(maxsize=1)
+        def column(k: int) -> Array:
+            unit = np.broadcast_to(np.eye(width)[k], bend.shape)
+            return self._row_hessians(bend)(unit) if width > 1 else bend
+
+        hessian = self.sampled.design.grams(width, lambda j, k: column(k)[:, j])
+        hessian += np.diag(ridge.T.ravel())
         return _solve_symmetric(hessian, gradient.T.ravel()).reshape(width, size).T
 
     def _solve_iteratively(self, bend: Array, ridge: Array, gradient: Array) -> Array:

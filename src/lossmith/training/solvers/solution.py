@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from lossmith.core.columns import Array
 
+UNFINISHED = "it was still improving after max_iter iterations"
+
 # Sees theta after each iteration, and its raw scores if they are to hand. True stops the solver.
 Watch = Callable[[Array, Array | None], bool | None]
 
