@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.base import clone
@@ -203,8 +204,21 @@ def test_catboost_picks_its_own_rate(y, settings, is_held):
     assert ours.estimator_.learning_rate_ == pytest.approx(theirs.learning_rate_)
 
 
-def test_class_weights_act_as_row_weights():
-    ours = ls.BoostedClassifier(classifier(CATBOOST, scale_pos_weight=4)).fit(X, ANSWERS)
+@pytest.mark.parametrize("off", [{"early_stopping_round": -1}, {"is_unbalance": "false"}], ids=str)
+def test_a_setting_that_is_switched_off_stays_off(off):
+    theirs = classifier(LIGHTGBM, **off)
+    ours = ls.BoostedClassifier(theirs).fit(X, ANSWERS, X_val=X[:50], y_val=ANSWERS[:50])
+    expected = theirs.fit(X, ANSWERS).predict_proba(X)
+    np.testing.assert_allclose(ours.predict_proba(X), expected, rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"scale_pos_weight": 4}, {"class_weights": [1, 4]}, {"class_weights": {"no": 1, "yes": 4}}],
+    ids=str,
+)
+def test_class_weights_act_as_row_weights(settings):
+    ours = ls.BoostedClassifier(classifier(CATBOOST, **settings)).fit(X, ANSWERS)
     by_row = ls.BoostedClassifier(classifier(CATBOOST)).fit(
         X, ANSWERS, np.where(ANSWERS == "yes", 4, 1)
     )
@@ -217,6 +231,15 @@ def test_clones_and_grid_searches(name):
     search = GridSearchCV(clone(model), {"estimator__learning_rate": [1e-3, 0.2]}, cv=2).fit(X, Y)
     assert search.best_params_ == {"estimator__learning_rate": 0.2}
     assert (pickle.loads(pickle.dumps(search)).predict(X) == search.predict(X)).all()
+
+
+def test_catboost_with_a_list_among_its_settings_fits_and_clones():
+    frame = pd.DataFrame({"x": X[:, 0], "kind": np.where(X[:, 1] > 0, "a", "b")})
+    settings = {"cat_features": ["kind"], "boost_from_average": True, **NEWTON}
+    theirs = regressor(CATBOOST, **settings)
+    ours = clone(ls.BoostedRegressor(theirs)).fit(frame, Y)
+    expected = theirs.fit(frame, Y).predict(frame)
+    np.testing.assert_allclose(ours.predict(frame), expected, rtol=0, atol=1e-5)
 
 
 def test_native_xgboost_stops_on_a_tiny_loss():
@@ -252,6 +275,7 @@ def test_native_xgboost_stops_on_a_tiny_loss():
         (ls.BoostedRegressor(regressor(LIGHTGBM, objective="quantile")), Y, "='quantile'"),
         (ls.BoostedRegressor(regressor(XGBOOST, objective="reg:gamma")), Y, "='reg:gamma'"),
         (ls.BoostedRegressor(regressor(CATBOOST, loss_function="MAE")), Y, "='MAE'"),
+        (ls.BoostedClassifier(classifier(CATBOOST, class_weights=[1, 2])), GRADES, "3 classes"),
         (ls.BoostedClassifier(classifier(XGBOOST, base_score=2)), ANSWERS, "base_score=2"),
     ],
 )

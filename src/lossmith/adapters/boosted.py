@@ -1,17 +1,17 @@
 """scikit-learn estimators that train LightGBM, XGBoost or CatBoost on any objective."""
 
-from importlib import import_module
+from copy import copy
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from types import ModuleType
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
-from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lossmith.adapters.callbacks import Callbacks, Job, Validation
+from lossmith.adapters.callbacks import Job, Validation
+from lossmith.adapters.settings import Settings, adapter_of, unfitted
 from lossmith.catalog import get, get_objective
 from lossmith.core.columns import Array
 from lossmith.core.metric import Metric
@@ -29,31 +29,20 @@ from lossmith.evaluation.samples import (
 from lossmith.evaluation.selection import Metrics, names_of, select
 
 _READING = {"raw": False, "pos_label": None, "labels": None}
-_CLASS_WEIGHTS = ("class_weight", "class_weights")
-_BALANCERS = ("is_unbalance", "auto_class_weights")
-_OBJECTIVES = ("objective", "objective_type", "app", "application", "loss", "loss_function")
-# An estimator can hold one of these without its user having chosen it.
-_DEFAULT_OBJECTIVES = (None, "reg:squarederror", "binary:logistic", "multi:softprob", "RMSE")
-_METHODS = ("boosting_type", "boosting", "boost", "booster")
-_STARTS = ("base_score", "boost_from_average")
 
 
+@dataclass(eq=False, repr=False)
 class BoostedModel(BaseEstimator):  # type: ignore[misc]
     """What the regressor and the classifier share."""
 
-    _kind: str
+    _kind: ClassVar[str]
 
-    def __init__(
-        self,
-        estimator: Any,
-        objective: str | Metric = "mse",
-        *,
-        metrics: Metrics = None,
-        early_stopping: bool | str | Metric = False,
-        patience: int = 10,
-    ) -> None:
-        self.estimator, self.objective, self.metrics = estimator, objective, metrics
-        self.early_stopping, self.patience = early_stopping, patience
+    estimator: Any
+    objective: str | Metric = "mse"
+    _: KW_ONLY
+    metrics: Metrics = None
+    early_stopping: bool | str | Metric = False
+    patience: int = 10
 
     def fit(
         self,
@@ -68,27 +57,19 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
     ) -> Self:
         """The validation rows are scored in `history_`. Other options go to the booster's `fit`."""
         self.__dict__.pop("estimator_", None)  # a fit that fails must not leave half of the last
-        booster = self._booster(self.estimator)
+        settings = Settings(self.estimator, self._kind)
         for name in options.keys() & {"eval_set", "eval_X", "eval_metric", "early_stopping_rounds"}:
             raise InputError(
                 f"In place of {name}=, use X_val=, y_val=, metrics and early_stopping."
             )
         for name in options.keys() & {"init_score", "base_margin", "baseline"}:
             raise InputError(f"{name}= is not taken: the start is the objective's best constant.")
-        taken_over = {*booster.PATIENCE, *_CLASS_WEIGHTS, *_BALANCERS, "scale_pos_weight"}
-        taken_over |= {*_OBJECTIVES, *_STARTS}
-        given = clone(self.estimator).get_params(deep=False)
-        self._check_settings(given)
-        estimator = type(self.estimator)(**{k: v for k, v in given.items() if k not in taken_over})
         validate_data(self, X, skip_check_array=True)
         training = read_targets(self, X, y, sample_weight)
         self.objective_ = self._adopt(get_objective(self.objective), training)
-        row_weights = self._reweighted(given, training, booster.NOT_IN_START).weights
-        training = self._encoded(self._reweighted(given, training))
-        self.start_ = self._start(given, booster, training._replace(weights=row_weights))
-        monitor, patience = self._stopping(given, booster)
-        if patience and given.get("booster") == "gblinear":
-            raise InputError("gblinear cannot go back to its best round. Leave out early stopping.")
+        training, labels = self._encoded(training), self._labels()
+        self.start_ = settings.start(self.objective_, training, labels)
+        monitor, patience = self._stopping(settings)
         validation = None
         if X_val is not None:
             validate_data(self, X_val, reset=False, skip_check_array=True)
@@ -100,12 +81,19 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
             )
         if monitor.params.get("n_features", 0) is None:
             monitor = monitor.with_params(n_features=self.n_features_in_)
-        classes = len(self._labels())
-        positive = (given.get("scale_pos_weight") if classes == 2 else None) or 1
+        training, positive = settings.weighted(training, labels), settings.positive_weight(labels)
         job = Job(
-            self.objective_, monitor, self.start_, classes, training, validation, options, positive
+            self.objective_,
+            monitor,
+            self.start_,
+            len(labels),
+            training,
+            validation,
+            options,
+            positive or 1,
         )
-        booster.fit(estimator, job)
+        estimator = settings.bare_estimator()
+        settings.adapter.fit(estimator, job)
         history = validation.history if validation else {}
         self.history_ = {name: np.array(values) for name, values in history.items()}
         self.best_iteration_ = validation.best if validation and patience else None
@@ -117,49 +105,12 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self.estimator_.feature_importances_
 
-    def _booster(self, estimator: Any) -> ModuleType:
-        for base in type(estimator).__mro__:
-            package = base.__module__.partition(".")[0]
-            if package in ("lightgbm", "xgboost", "catboost") and base.__name__.endswith(
-                self._kind
-            ):
-                return import_module(f"lossmith.adapters.{package}")
-        raise InputError(
-            f"{type(self).__name__} wraps an LGBM{self._kind}(), XGB{self._kind}() or "
-            f"CatBoost{self._kind}(), not {type(estimator).__name__}."
-        )
-
-    def _check_settings(self, given: dict[str, Any]) -> None:
-        for name in _OBJECTIVES:
-            if given.get(name) not in _DEFAULT_OBJECTIVES:
-                raise InputError(
-                    f"The estimator has {name}={given[name]!r}, but it would be trained on "
-                    f"{get_objective(self.objective)}. Leave that setting out, and give the loss "
-                    f"as {type(self).__name__}(estimator, objective=...)."
-                )
-        if any(str(given.get(name)).lower() == "dart" for name in _METHODS):
-            raise InputError(
-                "DART is not supported: it drops and rescales earlier trees, so the scores that an "
-                "objective or metric sees are not the final model's. Use the default booster."
-            )
-
-    def _start(self, given: dict[str, Any], booster: ModuleType, rows: Samples) -> Any:
-        """The raw score to boost from. The estimator's own choice comes first."""
-        with target_called("y"):
-            start = Callbacks(self.objective_).start(rows.y, rows.weights)
-        if given.get("boost_from_average") in (False, "false", "False"):
-            start = np.zeros_like(start)
-        if hasattr(booster, "own_start"):
-            start = booster.own_start(given, self.objective_, rows, start)
-        return start if np.ndim(start) else float(start)
-
-    def _stopping(self, given: dict[str, Any], booster: ModuleType) -> tuple[Metric, int | None]:
+    def _stopping(self, settings: Settings) -> tuple[Metric, int | None]:
         """The metric to stop by and the rounds to wait. The booster's own setting counts too."""
         if not (isinstance(self.patience, Integral) and self.patience > 0):
             raise InputError(f"patience must be a whole number, 1 or more, not {self.patience!r}.")
         stop = self.early_stopping
-        own = {name: given[name] for name in booster.PATIENCE if given.get(name)}
-        patience = next(iter(own.values()), self.patience if stop else None)
+        patience = settings.patience(self.patience if stop else None)
         if not isinstance(stop, bool | np.bool_):
             return select([stop], _READING)[0], patience
         metrics = select(self.metrics or None, _READING)
@@ -185,8 +136,12 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         validate_data(self, X, reset=False, skip_check_array=True)
         rounds = None if self.best_iteration_ is None else self.best_iteration_ + 1
-        raw = self._booster(self.estimator_).raw_scores(self.estimator_, X, rounds)
+        raw = adapter_of(self.estimator_, self._kind).raw_scores(self.estimator_, X, rounds)
         return np.asarray(raw, float) + self.start_  # type: ignore[no-any-return]
+
+    def __sklearn_clone__(self) -> Any:
+        twin = BaseEstimator.__sklearn_clone__(copy(self).set_params(estimator=None))
+        return twin.set_params(estimator=unfitted(self.estimator))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimator_")
@@ -203,11 +158,6 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
 
     def _encoded(self, samples: Samples) -> Samples:
         raise NotImplementedError
-
-    def _reweighted(
-        self, given: dict[str, Any], training: Samples, skip: tuple[str, ...] = ()
-    ) -> Samples:
-        return training
 
     def _labels(self) -> list[Any]:
         return []
@@ -243,6 +193,7 @@ def _has_logit_link(model: BoostedModel) -> bool:
     return bool((getattr(model, "objective_", None) or get(model.objective)).link == "logit")
 
 
+@dataclass(eq=False, repr=False)
 class BoostedClassifier(ClassifierMixin, BoostedModel):  # type: ignore[misc]
     """`BoostedRegressor`'s counterpart for classes, with the same parameters.
 
@@ -251,18 +202,7 @@ class BoostedClassifier(ClassifierMixin, BoostedModel):  # type: ignore[misc]
 
     _kind = "Classifier"
 
-    def __init__(
-        self,
-        estimator: Any,
-        objective: str | Metric = "log_loss",
-        *,
-        metrics: Metrics = None,
-        early_stopping: bool | str | Metric = False,
-        patience: int = 10,
-    ) -> None:
-        super().__init__(
-            estimator, objective, metrics=metrics, early_stopping=early_stopping, patience=patience
-        )
+    objective: str | Metric = "log_loss"
 
     def decision_function(self, X: Any) -> Array:
         """The raw scores: one a row for two classes, and otherwise one for each class."""
@@ -285,32 +225,6 @@ class BoostedClassifier(ClassifierMixin, BoostedModel):  # type: ignore[misc]
 
     def _encoded(self, samples: Samples) -> Samples:
         return samples._replace(y=class_positions(samples, self.classes_).astype(int))
-
-    def _reweighted(
-        self, given: dict[str, Any], training: Samples, skip: tuple[str, ...] = ()
-    ) -> Samples:
-        """Boosters ignore some class weights under a custom objective, so rows carry them all."""
-        labels, y = self._labels(), training.y
-        given = {name: value for name, value in given.items() if name not in skip}
-        factors = {}
-        for name in _CLASS_WEIGHTS:
-            if (weights := given.get(name)) is not None:
-                is_list = not isinstance(weights, str | dict)
-                weights = dict(zip(labels, weights, strict=True)) if is_list else weights
-                factors[name] = compute_sample_weight(weights, y)
-        if len(labels) == 2 and given.get("scale_pos_weight") is not None:
-            factors["scale_pos_weight"] = np.where(y == labels[1], given["scale_pos_weight"], 1.0)
-        for name in _BALANCERS:
-            if given.get(name):
-                balanced = compute_sample_weight("balanced", y)
-                power = 0.5 if given[name] == "SqrtBalanced" else 1
-                factors[name] = (balanced / balanced.min()) ** power
-        if not factors:
-            return training
-        factor = np.prod(list(factors.values()), axis=0)
-        return training._replace(
-            weights=factor * (1 if training.weights is None else training.weights)
-        )
 
     def _labels(self) -> list[Any]:
         return self.classes_.tolist()  # type: ignore[no-any-return]

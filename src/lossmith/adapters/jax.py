@@ -20,10 +20,8 @@ def to_jax(objective: str | Metric, *, reduction: Reduction = "mean") -> Callabl
     invalid row makes the loss NaN.
     """
     jax, jnp = require("jax", "jax"), require("jax.numpy", "jax")
-    framework, found = (
-        traced.Framework(jnp, jax.lax.stop_gradient),
-        traced.checked(objective, reduction),
-    )
+    framework = traced.Framework(jnp, jax.lax.stop_gradient)
+    found = traced.checked(objective, reduction)
 
     def loss(y_true: Any, raw: Any, sample_weight: Any = None) -> Any:
         dtype = jnp.result_type(jnp.asarray(raw), jnp.asarray(y_true), jnp.float32)

@@ -128,11 +128,8 @@ def fit(estimator: Any, job: Job) -> None:
     callbacks.poisson_step = POISSON_STEP if step is None else step
     zero = 0.5 if job.classes == 2 else 0.0  # of two classes, XGBoost takes a probability
     estimator.set_params(objective=callbacks.from_arrays, base_score=zero, **callbacks.params)
-    options, validation, own = (
-        {"verbose": False, **job.options},
-        job.validation,
-        estimator.callbacks,
-    )
+    options, validation = {"verbose": False, **job.options}, job.validation
+    own = estimator.callbacks
     if validation:
 
         def cost(y: Array, raw: Array) -> float:
