@@ -84,6 +84,13 @@ def test_weighted_least_squares_with_a_dropped_column_and_a_row_of_no_weight():
     assert summary["predicted_r2"] == pytest.approx(1 - press / expected.centered_tss)
 
 
+@pytest.mark.parametrize("unit", [1e-170, 1e150, 1e170])
+def test_r2_does_not_depend_on_the_targets_units(unit):
+    summary, expected = ls.LinearRegressor().fit(X, Y * unit).summary(), sm.OLS(Y, A).fit()
+    assert summary["r2"] == pytest.approx(expected.rsquared)
+    assert summary["adjusted_r2"] == pytest.approx(expected.rsquared_adj)
+
+
 def test_other_smooth_losses_get_the_sandwich():
     family = sm.families.Gamma(sm.families.links.Log())
     expected = sm.GLM(SIZES, A, family, var_weights=W).fit(method="newton", cov_type="HC0")

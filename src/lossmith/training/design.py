@@ -190,13 +190,17 @@ class Design:
         """The design's columns that are left when these of X go. The intercept's always is."""
         return [j for j in range(self.size) if j - 1 not in dropped]
 
+    def inverse_root(self, kept: list[int]) -> Array:
+        """Times its own transpose, the inverse of these columns' Gram matrix. Other rows are 0."""
+        root = np.zeros((self.size, len(kept)))
+        root[kept] = np.linalg.inv(triangular_factor(self.triangle[:, kept]))
+        return root
+
     def leverages(self, kept: list[int]) -> Array:
         """Each row's share in its own prediction, by least squares on these columns."""
-        R, found = triangular_factor(self.triangle[:, kept]), np.empty(self.rows)
-        for span, block in self.blocks():
-            rotated = linalg.solve_triangular(R, block[:, kept].T, trans="T", check_finite=False)
-            found[span] = self.weights[span] * np.einsum("ij,ij->j", rotated, rotated)
-        return found
+        root = self.inverse_root(kept)
+        lengths = [np.einsum("ij,ij->i", q := block @ root, q) for _, block in self.blocks()]
+        return self.weights * np.concatenate(lengths)  # type: ignore[no-any-return]
 
 
 def sound_cholesky(gram: Array, least_rcond: float) -> Array | None:

@@ -10,7 +10,7 @@ from lossmith.catalog.regression_scores import adjusted_r2, r2
 from lossmith.core.columns import Array
 from lossmith.core.metric import Metric
 from lossmith.engine.graph import ZERO
-from lossmith.training.design import triangular_factor
+from lossmith.errors import InputError
 from lossmith.training.diagnosis import Diagnosis
 from lossmith.training.likelihood import family
 from lossmith.training.problem import Problem
@@ -51,7 +51,7 @@ def infer(
     if doubt or not kept:
         found.notes.append(f"No standard errors: {doubt or 'nothing was estimated'}.")
     elif is_least_squares:
-        root = np.linalg.inv(triangular_factor(design.triangle[:, kept]))
+        root = design.inverse_root(kept)[kept]
         found.freedom = rows - len(kept)
         residuals = _target(problem) - scores[:, 0]
         variance = np.einsum("i,i,i", design.weights, residuals, residuals) / found.freedom
@@ -77,15 +77,20 @@ def _least_squares(
 ) -> None:
     design, target = problem.design, _target(problem)
     weights = design.weights if design.is_weighted else None
+    # In units that keep the squares within float64. A power of two changes no digit.
+    shift = -np.frexp(max(target.max(), -target.min()))[1]
+    target, fitted = np.ldexp(target, shift), np.ldexp(scores[:, 0], shift)
 
     def score(metric: Metric, predictions: Array) -> float:
-        """NaN where it is undefined, with no warning, since `fit` was not asked for it."""
-        if not np.isfinite(predictions).all():
+        """NaN where there is no value, with no warning or error: `fit` was not asked for it."""
+        try:
+            batch = metric.batch(target, predictions, weights)
+            return float(metric._score(batch, "raise", "mean")[0])
+        except InputError:
             return np.nan
-        return float(metric._score(metric.batch(target, predictions, weights), "raise", "mean")[0])
 
     adjusted = adjusted_r2.with_params(n_features=max(len(kept) - 1, 0))
-    found.statistics = {"r2": score(r2, scores[:, 0]), "adjusted_r2": score(adjusted, scores[:, 0])}
+    found.statistics = {"r2": score(r2, fitted), "adjusted_r2": score(adjusted, fitted)}
     if problem.objective.link != "identity":
         found.notes.append(f"R² is on the scale {problem.objective.link}.")
     if problem.is_penalised or not is_optimal or not kept:
@@ -96,7 +101,7 @@ def _least_squares(
             found.statistics["predicted_r2"] = np.nan
             found.notes.append("No predicted R²: a row has a coefficient all to itself.")
         else:
-            found.statistics["predicted_r2"] = score(r2, target - (target - scores[:, 0]) / room)
+            found.statistics["predicted_r2"] = score(r2, target - (target - fitted) / room)
     else:
         found.notes.append(_ASK_WITH_DATA.format("predicted R² is found"))
 
@@ -119,7 +124,8 @@ def _from_curvature(
 
     def blocks(factor: Callable[[int, int], Array]) -> Array:
         places = np.add.outer(design.size * np.arange(width), kept).ravel()
-        return design.grams(width, factor)[np.ix_(places, places)]
+        matrix: Array = design.grams(width, factor)[np.ix_(places, places)]
+        return matrix
 
     if loss.classes:
         p = special.softmax(scores, axis=1)
