@@ -94,9 +94,7 @@ def test_kinked_losses_match_the_built_in_ones(name, source):
     read = getattr(boosting, source)
     ratios = boosting.regression_ratios(name, *read(10_000), 1e5, skip=["mae"])
     assert max(ratios.values()) <= 1.05, ratios
-    # LightGBM has no hinge of its own, and on diamonds it trails XGBoost's, whose trees are larger.
-    limit = 1.15 if (name, source) == (LIGHTGBM, "diamonds") else 1.05
-    assert boosting.hinge_ratio(name, *read(boosting.HINGE_ROWS)) <= limit
+    assert boosting.hinge_ratio(name, *read(boosting.HINGE_ROWS)) <= 1.05
 
 
 @each_booster

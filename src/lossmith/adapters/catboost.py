@@ -51,8 +51,10 @@ class CatBoostCallbacks(Callbacks):
         y = np.asarray(y_true, float).ravel()
         w = None if sample_weight is None else np.asarray(sample_weight, float).ravel()
         z = np.zeros((len(y), *np.shape(start)))
-        scale, floor = self.curvature(z).calibrate(y, z, w, start)
-        self._calibration = Calibration(scale, floor * _SHRINKAGE)
+        # Margins keep a floor of 1, and so whole steps: symmetric trees lag with shorter ones.
+        if (curvature := self.curvature(z)).follows_rows:
+            scale, floor = curvature.calibrate(y, z, w, start)
+            self._calibration = Calibration(scale, floor * _SHRINKAGE)
 
     def calibration(self, curvature: Curvature) -> Calibration:
         if self._calibration is None and curvature.follows_rows and not curvature.is_true:

@@ -28,7 +28,7 @@ from lossmith.engine.program import Program
 from lossmith.errors import InputError
 
 _Y, _W = source("y"), source("w")
-_FLOOR = 0.35  # of the median miss: nearer rows count as this far away
+_FLOOR = 0.35  # of the median miss, or of a margin: nearer rows count as this far away
 _OWN_SIDE = 0.65  # halves would bound the loss from above, but a far quantile would then creep
 _STRIDE = 1.25  # made-up curvature errs on the high side, so its steps are lengthened
 _RESTING = 1e-6  # the curvature of a row that is past its margin
@@ -71,7 +71,7 @@ class Curvature:
         elif self.is_regression:
             curvature = self._secant()
         elif objective.task == "margin":
-            curvature = _larger(self._h, abs(self._g) + _RESTING / self.unit)
+            curvature = _larger(self._h, self._parabola(loss) + _RESTING / self.unit)
         else:
             curvature = _larger(self._h, abs(self._g) / _LONGEST_STEP)
         stride = _STRIDE if self.is_regression and not self.is_true else 1.0
@@ -145,13 +145,23 @@ class Curvature:
         share = where(self._miss > 0, _OWN_SIDE, 1 - _OWN_SIDE)
         return _larger(share * above - (1 - share) * below, abs(self._g) / 2) / reach
 
+    def _parabola(self, loss: Node) -> Node:
+        """The curvature of the parabola with this value and slope and a minimum of 0, clipped.
+
+        A row that is nearly past its margin then asks for a short step. Whole steps would swing
+        its leaf to and fro, and fit the noise in the last few rows that have any loss.
+        """
+        slope = abs(self._g)
+        bend = _larger(slope * slope / (2 * loss), slope)
+        return apply("min", bend, slope / parameter("floor"))
+
     # For a round of boosting
 
     @np.errstate(all="ignore")
     def calibrate(self, y: Array, z: Array, w: Array | None, start: Any) -> Calibration:
         """Scale the curvature to a mean of 1. A sample of the rows is enough."""
         if not self.follows_rows:
-            return Calibration(self.unit)
+            return Calibration(self.unit, _FLOOR)
         rows = sample_of(len(y))
         values = {"y": y[rows], "z": z[rows], "start": _cell(start), "floor": _cell(1.0)}
         weights = np.ones(len(values["y"])) if w is None or not w[rows].any() else w[rows]
