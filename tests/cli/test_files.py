@@ -119,6 +119,49 @@ def test_a_folder_with_anything_else_is_refused():
     assert "Delta table" in refusal("out")
 
 
+@pytest.mark.parametrize("paths", [["in/a.csv", "in/../in/a.csv"], ["in", "in/*.csv"]])
+def test_no_file_counts_twice(paths):
+    save("in/a.csv", CSV)
+    assert "twice" in refusal(paths)
+
+
+def test_partition_folders_give_their_columns(run):
+    regions = ["007", "a/b c", None] * 2
+    FRAME.to_pandas().assign(region=regions).to_parquet("y=9", partition_cols=["region"])
+    report = ls.evaluate("y", "q", "mae", data="y=9", by="Region")
+    assert {str(row.group): row.value for row in report.rows[1:]} == {
+        "007": 1.5,
+        "a/b c": 1.25,
+        "(missing)": 1,
+    }
+    fit = "--target y --features q --group region --cv 2 --nan-policy omit"
+    assert run("fit", "y=9", *fit.split()).status == 0
+
+
+@pytest.mark.parametrize("start", ['\ufeff{"', '\n{ "'])
+def test_json_lines_are_known_after_a_bom_or_spaces(start, score, pipe):
+    pipe(f'{start}y": 1, "p": 3}}\n'.encode())
+    assert score("-", ASK) == {"mae": 2}
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("007,7\n7,7\n07,07\n7,7\n", 0.75),
+        ("001,001\n002,V01\nV01,V01\n003,003\n", 0.75),
+        ("007,120\n120,120\n", 0.5),
+        ("12345678901234567891,12345678901234567892\n2,2\n", 0.5),
+    ],
+)
+def test_class_codes_keep_their_digits(rows, expected):
+    path = save("a.csv", "y,p\n" + rows)
+    assert ls.evaluate("y", "p", "accuracy", data=path)["accuracy"] == expected
+
+
+def test_amounts_may_have_zeros_in_front():
+    assert ls.evaluate("y", "p", "mae", data=save("a.csv", "y,p\n007,008\n010,013\n"))["mae"] == 2
+
+
 def test_options_override_detection(score, run):
     save("a.csv", "y;p\n200.961;200.461\n100.111;100.611\n")
     assert "--decimal" in run("score", "a.csv", *ASK.split()).err
@@ -148,8 +191,10 @@ def test_options_override_detection(score, run):
         ('{"y":1,"p":2,"p":3}\n', "repeated"),
         ('{"y":1,"p":[2]}\n', "a list"),
         ('{"y":1,"p":2}\n[1]\n', "not an object"),
+        ('[\n  {\n    "y": 1, "p": 2\n  }\n]', "one object on each line"),
+        (book(s=[["y", "p"], [1, 2], ["y", "p"]]), "row 3 of sheet 's' of a repeats the header"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_bad_cells_are_located(data, message):
     assert message in refusal(save("a", data))

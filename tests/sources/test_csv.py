@@ -54,6 +54,9 @@ FORMS = {
     "title rows": "Results, final\nMarch\n\n" + CLEAN,
     "padded title row": "Results,,\n" + CLEAN,
     "title in quotes": '"Best" results\n' + CLEAN,
+    "many titles": "a; b; c\n" * 150 + CLEAN,
+    "titles with more commas than rows": "# a, b, c\n" * 5 + SEMICOLONS,
+    "title that names the columns": "y and p, by city\n" + SEMICOLONS,
     "Excel's hint": "sep=;\n" + SEMICOLONS,
     "blank rows": CLEAN.replace("\n", "\n\n"),
     "separator-only rows": CLEAN.replace("\n", "\n,,\n"),
@@ -63,6 +66,7 @@ FORMS = {
     "quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "quoted decimal commas": '"' + SEMICOLONS.replace(";", '","').replace("\n", '"\n"')[:-1],
     "a mark for each column": CLEAN.replace(",", ";").replace("0.125", "0,125"),
+    "padded with NUL and hard spaces": CLEAN.replace("Köln", "\u00a0Köln \0\0"),
     "padded": CLEAN.replace(",", " , "),
     "header's case and spaces": CLEAN.replace("y,p,city", " Y,P ,City"),
     "thousands": CLEAN.replace("1234.25", '"1,234.25"').replace("4000", '"4,000"'),
@@ -94,6 +98,12 @@ def test_saved_forms_give_the_clean_values(save, form):
         ("Title\ny,pp\n1,2\n", "no column 'p' .* Did you mean 'pp'"),
         ("id,y,p\na,1,2\nb,3,4.5\nTotal,4,6.5\n,,\n", "line 4 .* total of the rows above"),
         ("id,y,p\na,1,2\nb,3,5\nAverage,2,3.5\n", "line 4 .* average of the rows above"),
+        ("id,y,p\na,1,2\nb,3,5\nc,5,5\nSum,9,12\nMean,3,4\nMax,5,5\n", "line 5 .* total of"),
+        ("id,y,p\na,1,2\nb,3,5\nc,6,6\nGrand Total,3.3,4.3\n", "line 5 .* average of"),
+        ("id;y;p\na;1;2\nb;3;5\nSumme;4;7\n", "line 4 .* total of"),
+        ("id,y,p\n" + "1,2,3\n" * 12 + ",24,36\n", "line 14 .* total of"),
+        ("id,y,p\n" + "1,2,3\n" * 12 + "合計,24,36\n", "line 14 .* total of"),
+        ('y\tp\tt\n1\t2\t"so\n3\t5\tok\n4\t9\tsize 5"\n', "line 2 .* look like rows"),
         ("y,p\n", "no rows"),
         ("", "is empty"),
         (bytes(range(256)) * 4, "neither CSV text nor Parquet"),
@@ -209,3 +219,27 @@ def test_a_row_may_begin_like_a_compressed_file(save):
 
 def test_a_last_row_that_is_only_called_total_is_data(save):
     assert read(save("firm,y,p\nBP,1,2\nEni,3,4\nTotal,4,5\n"), NUMBERS)["p"] == [2, 4, 5]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Good,4,4\nAverage,3,3\nPoor,2,2\nAverage,3,3\n",
+        "a,1,1\nb,1,0\nc,0,1\nmean,1,1\n",
+        "aa,0,0\n" * 12 + "bb,1,1\n" * 2,
+        "".join(f"{n},{2**n},{3 * 2**n}\n" for n in range(20)),
+    ],
+)
+def test_rows_that_add_up_by_chance_are_data(save, rows):
+    assert len(read(save("id,y,p\n" + rows), NUMBERS)["y"]) == rows.count("\n")
+
+
+@pytest.mark.parametrize("again", ["y,p", "p,y", '\ufeff"y","p"'])
+def test_a_second_header_is_not_a_pair_of_labels(save, again):
+    with pytest.raises(InputError, match=r"line 3 .* repeats the header"):
+        read(save(f"y,p\ny,y\n{again}\ncat,dog\n"), {"y": "either", "p": "either"})
+
+
+def test_a_quoted_cell_of_tsv_may_hold_tabs_and_lines(save):
+    path = save('y\tp\tcode\n1\t2\t"if a:\n\tb"\n3\t4\tc\n')
+    assert read(path, NUMBERS) == {"y": [1, 3], "p": [2, 4]}

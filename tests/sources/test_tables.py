@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from datetime import time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -71,11 +72,15 @@ def test_parquet_types(tmp_path):
             "money": [Decimal("0.10"), None],
             "code": pl.Series(["007", "NA"], dtype=pl.Categorical),
             "text": ["1.5", "oops"],
+            "hour": [time(9), None],
+            "horizon": [timedelta(days=2), None],
             "nested": [[1], [2]],
         }
     ).write_parquet(path)
     assert column(path, "money", "number") == [0.1, None]
     assert column(path, "code", "either") == ["007", "NA"]
+    assert column(path, "hour", "label") == ["09:00:00", None]
+    assert column(path, "horizon", "label") == ["P2D", None]
     with pytest.raises(InputError, match="'oops' on row 1 of"):
         column(path, "text", "number")
     with pytest.raises(InputError, match="holds List"):

@@ -57,7 +57,7 @@ class Selection:
         may_be_labels = all(reader.kind in ("decisions", "any") for reader in readers)
         for names in self.predictions:
             is_label = may_be_labels and len(names) == 1
-            self.roles |= dict.fromkeys(names, "either" if is_label else "number")
+            self.roles |= dict.fromkeys(names, _open_role(readers) if is_label else "number")
         self.roles |= dict.fromkeys(self.weights, "number")
 
     def batches(self, data: Any) -> Iterator[Batch]:
@@ -93,7 +93,12 @@ def _truth_role(truths: list[str], predictions: list[str], readers: Sequence[Rea
     if any(map(is_text, named)):
         return "label"
     # Headers such as "p0" name no class, but "4+" beside "1" does.
-    return "label" if len(set(map(is_text, predictions))) > 1 else "either"
+    return "label" if len(set(map(is_text, predictions))) > 1 else _open_role(readers)
+
+
+def _open_role(readers: Sequence[Reader]) -> Role:
+    """For a column that may hold numbers or labels."""
+    return "class" if {reader.kind for reader in readers} == {"decisions"} else "either"
 
 
 def _column(chunk: Chunk, names: list[str]) -> Column:

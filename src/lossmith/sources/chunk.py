@@ -1,11 +1,16 @@
 """What every source yields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Role = Literal["number", "label", "either"]
-"""How text in a column is read: as numbers, as written, or as whichever the column holds."""
+from numpy.typing import NDArray
+
+Role = Literal["number", "label", "either", "class"]
+"""How text in a column is read: as numbers, as written, or as whichever the column holds.
+
+"class" is like "either", but takes codes such as 007 for text.
+"""
 
 
 @dataclass(frozen=True)
@@ -15,6 +20,14 @@ class Chunk:
     columns: dict[str, Any]
     locate: Callable[[int], str]
     """Turns a 0-based row of this chunk into words such as ``"line 12 of test.csv"``."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+
+def on_lines(lines: Sequence[int] | NDArray[Any], source: object) -> Callable[[int], str]:
+    """A ``locate`` for rows of a text file."""
+    return lambda row: f"line {lines[row]} of {source}"
 
 
 def rows_from(start: int, source: str | None = None) -> Callable[[int], str]:

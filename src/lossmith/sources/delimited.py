@@ -17,8 +17,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lossmith.sources.blocks import Blocks, Marks, Numbers
-from lossmith.sources.chunk import Chunk
-from lossmith.sources.footer import Footer
+from lossmith.sources.chunk import Chunk, on_lines
+from lossmith.sources.footer import Footer, refuse_second_header
 from lossmith.sources.grid import row_starts
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.numbers import NumberReader
@@ -57,7 +57,8 @@ def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds, files: Files) 
                 line += int(starts[-1])
             else:
                 block, line = _split_rows(data, blocks.lines(), layout, line)
-            if len(next(iter(block.columns.values()))):
+            if len(block):
+                refuse_second_header(block, layout.header, layout.positions)
                 chunk = kinds.parse(block, numbers)
                 footer.see_values(chunk)
                 yield chunk
@@ -138,4 +139,4 @@ def _split_rows(
 
 
 def _chunk(columns: dict[str, pl.Series], lines: Lines, layout: Layout) -> Chunk:
-    return Chunk(columns, lambda row: f"line {lines[row]} of {layout.path}")
+    return Chunk(columns, on_lines(lines, layout.path))

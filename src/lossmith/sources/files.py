@@ -1,5 +1,6 @@
 """Several files of any format as one stream of batches."""
 
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from lossmith.sources.jsonl import read_json
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.opening import Opened, is_pipe, name_of, opened
 from lossmith.sources.options import Files
-from lossmith.sources.parquet import read_parquet
 from lossmith.sources.paths import expand
 from lossmith.sources.text import as_utf8
 from lossmith.sources.workbook import find_sheet, read_sheet
@@ -29,6 +29,7 @@ def read_files(
     ``copies`` says where the bytes of a pipe are, if it has been read already.
     """
     paths = expand(files.paths)
+    _check_distinct(paths)
     kinds = Kinds(columns)
     meter = _Meter(paths, files)
     waiting: list[Chunk] = []
@@ -41,7 +42,7 @@ def read_files(
                 if kinds.settled:
                     yield from map(kinds.conform, waiting)
                     waiting.clear()
-                meter.advance(file, len(next(iter(chunk.columns.values()))))
+                meter.advance(file, len(chunk))
         meter.next_file()
     yield from map(kinds.conform, waiting)
     if not meter.rows:
@@ -54,6 +55,14 @@ def described(paths: list[Path]) -> str:
     return names + (f" and {len(paths) - _NAMES_SHOWN:,} more" if paths[_NAMES_SHOWN:] else "")
 
 
+def _check_distinct(paths: list[Path]) -> None:
+    seen: set[str] = set()
+    for path in paths:
+        if (real := os.path.realpath(path)) in seen:
+            raise InputError(f"{name_of(path)} is given twice, so its rows would count twice.")
+        seen.add(real)
+
+
 def _read_file(file: Opened, kinds: Kinds, files: Files) -> Iterator[Chunk]:
     match file.format:
         case "csv":
@@ -63,8 +72,6 @@ def _read_file(file: Opened, kinds: Kinds, files: Files) -> Iterator[Chunk]:
         case "xlsx":
             sheet = find_sheet(file.on_disk(), file.name, kinds.roles, files.sheet)
             return read_sheet(sheet, file.name, kinds)
-        case "parquet":
-            return read_parquet(file.on_disk(), kinds.roles, file.name)
         case _:
             return read_arrow(file, kinds.roles)
 

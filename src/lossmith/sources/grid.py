@@ -30,6 +30,8 @@ def row_starts(data: bytes, separator: str, width: int) -> NDArray[np.intp] | No
             return None
         pairs, inside = np.divmod(np.searchsorted(quotes, newlines), 2)
         quoted = np.append(0, np.cumsum(separators.before(closing) - separators.before(opening)))
+        if separator == "\t" and inside.any() and quoted[-1]:
+            return None  # stray quotes may have joined whole rows
         seen = (seen - quoted[pairs])[inside == 0]
         starts = starts[np.append(True, inside == 0)]
 

@@ -32,6 +32,6 @@ def read_names(path: Path, stored: Path, known: Collection[str], files: Files) -
             text = as_utf8(file.stream, files.encoding)
             header = read_header(text, file.name, known, files.separator)[0].header
         else:
-            with scanned(file) as frame:
+            with scanned(file, known) as frame:
                 return frame.collect_schema().names()
         return [name.strip() for name in header]

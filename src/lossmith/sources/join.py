@@ -35,7 +35,7 @@ def read_joined(
         how="vertical_relaxed",
         rechunk=True,
     )
-    locate = _across(chunks, on)
+    locate = _across(chunks)
     del chunks
     order = ids.arg_sort()
     ordered = ids.gather(order)
@@ -86,8 +86,8 @@ def _ids(chunk: Chunk, on: str) -> pl.Series:
     return ids.cast(pl.String)
 
 
-def _across(chunks: list[Chunk], on: str) -> Callable[[int], str]:
-    starts = [0, *accumulate(len(chunk.columns[on]) for chunk in chunks)]
+def _across(chunks: list[Chunk]) -> Callable[[int], str]:
+    starts = [0, *accumulate(map(len, chunks))]
     locators = [chunk.locate for chunk in chunks]
 
     def locate(row: int) -> str:

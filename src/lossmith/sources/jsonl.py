@@ -11,7 +11,7 @@ import polars as pl
 
 from lossmith.errors import InputError
 from lossmith.sources.cells import parse_cells
-from lossmith.sources.chunk import Chunk
+from lossmith.sources.chunk import Chunk, on_lines
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.names import find_columns, fold
 
@@ -55,7 +55,7 @@ def read_json(text: io.BufferedReader, path: Path, kinds: Kinds) -> Iterator[Chu
             return
         find_columns(cells, list(keys_seen), str(path))
         columns = {name: pl.Series(name, column, pl.String) for name, column in cells.items()}
-        yield parse_cells(columns, "line", lines, str(path), kinds)
+        yield parse_cells(Chunk(columns, on_lines(lines, path)), kinds)
 
 
 def _objects(text: io.BufferedReader, path: Path) -> Iterator[tuple[int, Any]]:
@@ -66,7 +66,10 @@ def _objects(text: io.BufferedReader, path: Path) -> Iterator[tuple[int, Any]]:
             pairs = _DECODER.decode(data.decode(errors="replace"))
         except (json.JSONDecodeError, RecursionError) as error:
             cause = getattr(error, "msg", "It is nested too deeply").removesuffix(" at")
-            raise InputError(f"Line {line} of {path} is not whole JSON. {cause}.") from None
+            raise InputError(
+                f"Line {line} of {path} is not whole JSON. {cause}. "
+                "JSON Lines has one object on each line."
+            ) from None
         if not isinstance(pairs, tuple):
             raise InputError(f'Line {line} of {path} is not an object, such as {{"y": 1}}.')
         yield line, pairs

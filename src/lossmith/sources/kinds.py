@@ -16,6 +16,10 @@ _DTYPES: dict[Kind, type[pl.DataType]] = {
     "booleans": pl.Boolean,
     "text": pl.String,
 }
+# Digits that a number would not keep: zeros in front, or more than a float holds.
+_CODE = r"^(0[0-9]+|[0-9]{16,})$"
+# Fixed-width exports pad with NUL.
+_PADDING = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 class Kinds:
@@ -42,7 +46,7 @@ class Kinds:
         parsed = {}
         for name, role in self.roles.items():
             cells = chunk.columns[name]
-            if role == "either" and name not in self.known and (kind := _kind_of_text(cells)):
+            if role != "label" and name not in self.known and (kind := _kind_of_text(cells, role)):
                 self.known[name] = kind
             kind = "text" if role == "label" else self.known.get(name)
             if kind == "booleans":
@@ -55,7 +59,7 @@ class Kinds:
         """Take the kinds of a batch's columns from their types."""
         for name, values in chunk.columns.items():
             # In text, "NA" alone does not say whether labels or numbers will follow.
-            undecided = from_text and self.roles[name] == "either"
+            undecided = from_text and self.roles[name] in ("either", "class")
             if not undecided and values.null_count() < len(values):
                 self.known.setdefault(name, _kind_of_type(values))
 
@@ -86,10 +90,12 @@ def _kind_of_type(values: pl.Series) -> Kind:
     return "numbers" if values.dtype.is_numeric() else "text"
 
 
-def _kind_of_text(cells: pl.Series) -> Kind | None:
+def _kind_of_text(cells: pl.Series, role: Role) -> Kind | None:
     cells = present(cells).drop_nulls()
     if cells.is_empty():
         return None
+    if role == "class" and cells.str.contains(_CODE).any():
+        return "text"
     # Half is enough: a stray word must be reported, not turn each number into a class.
     if 2 * is_number(cells).sum() >= len(cells):
         return "numbers"
@@ -103,7 +109,8 @@ def _booleans(chunk: Chunk, name: str) -> pl.Series:
 
 
 def _labels(chunk: Chunk, name: str) -> pl.Series:
-    cells: pl.Series = chunk.columns[name].str.strip_chars()
+    cells: pl.Series = chunk.columns[name].str.strip_chars(_PADDING)
     undecoded = cells.str.contains("\ufffd", literal=True)
-    refuse_cell(chunk, name, undecoded, "where a character cannot be read. Save the file as UTF-8.")
+    cause = "where a character cannot be read. Name the file's encoding, or save it as UTF-8."
+    refuse_cell(chunk, name, undecoded, cause)
     return cells.replace("", None)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import shutil
 import sys
 import zlib
@@ -30,9 +31,14 @@ _SIGNATURES: dict[bytes, Format] = {
     b"ARROW1\0\0": "arrow",
     b"\xff\xff\xff\xff": "arrow stream",
     b"PK\3\4": "xlsx",
-    b'{"': "jsonl",
+    rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"': "jsonl",
 }
-_SUFFIXES: dict[str, Format] = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_SUFFIXES: dict[str, Format] = {
+    ".parquet": "parquet",
+    ".json": "jsonl",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+}
 
 
 @dataclass
@@ -88,7 +94,7 @@ def opened(path: Path, name: Path | None = None) -> Iterator[Opened]:
             start = stream.peek()
             if start.startswith(b"\xd0\xcf\x11\xe0"):
                 raise InputError(f"{name} is an old or a locked workbook. Save it as plain xlsx.")
-            shown = (kind for mark, kind in _SIGNATURES.items() if start.startswith(mark))
+            shown = (kind for mark, kind in _SIGNATURES.items() if re.match(mark, start))
             kind = next(shown, _SUFFIXES.get(suffix.lower(), "csv"))
             source.is_text = kind in ("csv", "jsonl")
             yield Opened(name, kind, stream, raw, stored, cleanup)

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -14,7 +15,7 @@ from lossmith.sources.names import find_columns, fold
 
 SAMPLE_BYTES = 1 << 20
 HEADER_RECORDS = 200
-_DIALECT_LINES = 100
+_DIALECT_LINES = 10
 _DIALECT_BYTES = 1 << 15
 _LONGEST_CELL = 1 << 26
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
@@ -37,6 +38,14 @@ class Layout:
     def check(self, line: int, cells: list[str]) -> None:
         """Refuse a ragged row, since its values may have slipped into the wrong columns."""
         width = len(self.header)
+        if self.separator == "\t":
+            # Many programs write TSV without quoting, so two stray quotes can enclose whole rows.
+            tabs = [text.count("\t") for text in "\t".join(cells).split("\n")]
+            if len(tabs) > 1 and set(tabs) == {width - 1}:
+                raise InputError(
+                    f"The quote on line {line} of {self.path} encloses lines that look like rows. "
+                    "Remove it, or save the file with its quotes doubled."
+                )
         if len(cells) in self.widths and not "".join(cells[width:]).strip():
             return
         if len(cells) < width:
@@ -117,19 +126,12 @@ def read_header(
     text: io.BufferedReader, path: Path, wanted: Collection[str], separator: str | None = None
 ) -> tuple[Layout, bytes, int]:
     """The layout, the text read past the header, and the line on which that text starts."""
-    import clevercsv
-
-    taken = list(islice(text, _DIALECT_LINES))
-    sample = b"".join(taken)[:_DIALECT_BYTES].decode(errors="replace")
-    if "\0" in sample.partition("\n")[0]:
-        raise InputError(f"{path} is neither CSV text nor Parquet, Arrow or xlsx.")
-    if not sample.strip():
+    taken = list(islice(text, HEADER_RECORDS))
+    if not any(line.strip() for line in taken):
         raise InputError(f"{path} is empty.")
-    if separator is None:
-        dialect = clevercsv.Detector().detect(
-            sample.replace("\0", ""), delimiters=[",", ";", "\t", "|"]
-        )
-        separator = (dialect and dialect.delimiter) or ","
+    if b"\0" in taken[0]:
+        raise InputError(f"{path} is neither CSV text nor Parquet, Arrow, xlsx, gzip or zstd.")
+    separator = separator or _separator(_below_titles(taken, wanted))
 
     def more() -> Iterator[bytes]:
         for line in text:
@@ -149,6 +151,22 @@ def read_header(
     widths = frozenset({named, len(header), max(named, len(first_row))})
     body = b"".join(taken[line - 1 :]) if line else b""
     return Layout(path, separator, header, positions, widths), body, line
+
+
+def _below_titles(lines: list[bytes], wanted: Collection[str]) -> str:
+    """A few lines from the first that mentions the wanted names. Titles have no dialect."""
+    texts = [line[:_DIALECT_BYTES].decode(errors="replace") for line in lines]
+    names = [re.compile(rf"(?<!\w){re.escape(fold(name))}(?!\w)") for name in wanted]
+    folded = enumerate(map(fold, texts))
+    start = next((at for at, text in folded if all(name.search(text) for name in names)), 0)
+    return "".join(texts[start : start + _DIALECT_LINES])[:_DIALECT_BYTES].replace("\0", "")
+
+
+def _separator(sample: str) -> str:
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    return (dialect and dialect.delimiter) or ","
 
 
 def find_header(rows: Iterable[Record], wanted: Collection[str]) -> list[str]:

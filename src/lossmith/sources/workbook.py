@@ -12,7 +12,7 @@ import polars as pl
 from lossmith.errors import InputError, did_you_mean
 from lossmith.sources.cells import parse_cells
 from lossmith.sources.chunk import Chunk
-from lossmith.sources.footer import Footer
+from lossmith.sources.footer import TAIL_LINES, Footer, refuse_second_header
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.names import find_columns, fold, quote
 from lossmith.sources.text import HEADER_RECORDS, find_header
@@ -84,9 +84,11 @@ def read_sheet(sheet: Sheet, path: Path, kinds: Kinds) -> Iterator[Chunk]:
         # As text, a number comes rounded to nine decimals.
         rounded = (texts.cast(pl.Float64, strict=False) != exact).fill_null(False)
         columns[name] = exact.cast(pl.String).zip_with(rounded, texts).alias(name)
-    chunk = parse_cells(columns, "row", (rows + 1).to_list(), source, kinds)
+    chunk = Chunk(columns, lambda row: f"row {rows[int(row)] + 1} of {source}")
+    refuse_second_header(chunk, sheet.header, positions)
+    chunk = parse_cells(chunk, kinds)
     footer = Footer()
-    footer.see_text(",".join(cell or "" for cell in sheet.texts.row(rows[-1])).encode())
+    footer.see_text(sheet.texts[rows.tail(TAIL_LINES)].write_csv(include_header=False).encode())
     footer.see_values(chunk)
     footer.check()
     yield chunk

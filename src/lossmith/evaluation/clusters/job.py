@@ -5,10 +5,6 @@ from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from lossmith.core.batch import Batch
-from lossmith.core.columns import Column
 from lossmith.core.metric import Metric
 from lossmith.engine.threads import at_most
 from lossmith.errors import InputError
@@ -70,7 +66,7 @@ class Job:
     def _fold(self, chunk: Chunk) -> Part:
         running, presets = copy(self.blank), frozenset[Preset]()
         try:
-            batch = self._batch(chunk)
+            batch = self.selection.batch(chunk)
             if not running.metrics:
                 running.metrics = select(preset_for(batch, running._options), running._options)
                 presets = frozenset([running.metrics])
@@ -78,17 +74,6 @@ class Job:
         except InputError as error:
             return Part(None, error.with_traceback(None), presets)
         return Part(running, None, presets)
-
-    def _batch(self, chunk: Chunk) -> Batch:
-        """Headers name the classes of a truth of text, even where every row of it is missing."""
-        batch, truth = self.selection.batch(chunk), chunk.columns[self.selection.truths[0]]
-        headers = batch.predictions[0].headers
-        if headers and not batch.truth.labels and self.blank._options["labels"] is None:
-            kind = str(truth.dtype if hasattr(truth, "dtype") else truth.type)
-            if "str" in kind and not batch.truth.width:
-                missing = Column(batch.truth.name, np.full(len(batch), -1), headers)
-                return replace(batch, truth=missing)
-        return batch
 
 
 def merge(parts: Iterable[Part]) -> Part:
