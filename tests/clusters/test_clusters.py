@@ -73,12 +73,15 @@ def test_a_comparison_with_clusters_and_a_custom_loss(spread, rows):
 
 
 def test_partitions_that_lack_a_class_or_every_label(spread, rows):
+    classes = ["1", "2", "4+"]  # which only a truth of text shows to be text
+    names = dict(zip(CLASSES, classes, strict=True))
+    rows = rows.rename(columns=names).replace({"animal": names})
     rows.loc[:99, "animal"] = None
-    report = ls.evaluate("animal", CLASSES, data=spread(cut(rows)), nan_policy="omit")
+    report = ls.evaluate("animal", classes, data=spread(cut(rows)), nan_policy="omit")
     kept = rows[100:]
     assert any("100 rows" in note for note in report.notes)
-    assert_same(report, ls.evaluate("animal", CLASSES, data=kept))
-    assert report["log_loss"] == close(sk.log_loss(kept.animal, kept[CLASSES].to_numpy()))
+    assert_same(report, ls.evaluate("animal", classes, data=kept))
+    assert report["log_loss"] == close(sk.log_loss(kept.animal, kept[classes].to_numpy()))
 
 
 def test_the_first_bad_row_is_named_with_its_partition(spread, rows):

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import lossmith as ls
 from lossmith.errors import InputError
 from lossmith.sources import lazy, read_chunks
 
@@ -114,3 +115,13 @@ def test_files_whose_columns_disagree_are_refused(tmp_path):
 def test_importing_loads_no_reader():
     code = "import sys, lossmith.sources; print({'polars', 'narwhals', 'chardet'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("classes", [["1", "2", "4+"], ["3", "5", "7"]])
+def test_a_file_with_no_label_agrees_on_the_classes(tmp_path, classes):
+    chances = dict(zip(classes, [0.5, 0.3, 0.2], strict=True))
+    for name, label in (("a", None), ("b", classes[1])):
+        frame = pl.DataFrame({"y": [label], **chances}, schema_overrides={"y": pl.String})
+        frame.write_parquet(tmp_path / f"{name}.parquet")
+    report = ls.evaluate("y", classes, "log_loss", data=tmp_path, nan_policy="omit")
+    assert report["log_loss"] == pytest.approx(-np.log(0.3))

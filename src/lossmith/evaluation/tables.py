@@ -1,6 +1,7 @@
 """Read batches from named columns of a frame or of files."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import starmap
 from typing import Any
 
@@ -36,6 +37,7 @@ class Selection:
         cluster: Any = None,
     ) -> None:
         self.models, self.truths = tuple(models), column_names(truth, "y_true")
+        self.has_labels = any(reader.labels for reader in readers)
         self.predictions = [column_names(names, "y_pred") for names in models.values()]
         self.weights, self.by, self.clusters = (
             [] if names is None else column_names(names, argument)
@@ -73,9 +75,15 @@ class Selection:
             [as_labels(chunk.columns[name], f"Column {name!r}") for name in names]
             for names in (self.by, self.clusters)
         )
+        truth = _column(chunk, self.truths)
+        predictions = [_column(predicted or chunk, names) for names in self.predictions]
+        classes = None if self.has_labels else predictions[0].headers
+        if classes and truth.labels == () and _holds_text(chunk.columns[self.truths[0]]):
+            # Every label is missing here, but the classes must be those of the other batches.
+            truth = replace(truth, labels=classes)
         return Batch(
-            _column(chunk, self.truths),
-            [_column(predicted or chunk, names) for names in self.predictions],
+            truth,
+            predictions,
             _column(chunk, self.weights) if self.weights else None,
             chunk.locate,
             by,
@@ -99,6 +107,11 @@ def _truth_role(truths: list[str], predictions: list[str], readers: Sequence[Rea
 def _open_role(readers: Sequence[Reader]) -> Role:
     """For a column that may hold numbers or labels."""
     return "class" if {reader.kind for reader in readers} == {"decisions"} else "either"
+
+
+def _holds_text(series: Any) -> bool:
+    """By its type, in pandas, Polars or Arrow."""
+    return "str" in repr(getattr(series, "dtype", getattr(series, "type", None))).lower()
 
 
 def _column(chunk: Chunk, names: list[str]) -> Column:

@@ -54,7 +54,8 @@ def _with_partitions(frame: pl.LazyFrame, path: Path, wanted: Collection[str]) -
     Polars' own option would let a folder's name replace a column of the file, and make 007 a 7.
     """
     lacking = set(map(fold, wanted)) - set(map(fold, frame.collect_schema().names()))
-    folders = dict(map(unquote, part.split("=", 1)) for part in path.parent.parts if "=" in part)
+    pairs = (part.split("=", 1) for part in path.parent.parts if "=" in part)
+    folders = {unquote(name): unquote(value) for name, value in pairs}
     return frame.with_columns(
         pl.lit(None if value == _NULL_PARTITION else value, pl.String).alias(name)
         for name, value in folders.items()
