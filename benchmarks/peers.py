@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import polars as pl
 import polars_ds as pds
@@ -13,7 +14,16 @@ from torch.nn import functional as nn
 from torchmetrics import functional as tm
 from torchmetrics.functional import classification as tmc
 
-from benchmarks.topics.scoring import JAX, SKLEARN, TORCHMETRICS, jitted
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_platforms", "cpu")
+
+SKLEARN, TORCHMETRICS, JAX = "scikit-learn", "TorchMetrics", "`jax.jit`"
+
+
+def jitted(formula, y, p):
+    """A compiled call on data that is already on the device, waiting for its result."""
+    compiled, y, p = jax.jit(formula), jax.device_put(y), jax.device_put(p)
+    return lambda: jax.block_until_ready(compiled(y, p))
 
 
 def _above_half(function):
@@ -93,6 +103,7 @@ RAPIDSTATS_HAS = {
 
 
 def _log_loss(y, p):
+    """JAX is several times slower with xlogy, or with one logarithm of a `where`."""
     return -(y * jnp.log(p) + (1 - y) * jnp.log1p(-p))
 
 

@@ -10,8 +10,8 @@ import numpy as np
 
 import lossmith as ls
 from benchmarks.harness import let_threads_sleep
-from benchmarks.peers import peers
-from benchmarks.topics.scoring import SKLEARN, binary_data, regression_data
+from benchmarks.peers import SKLEARN, peers
+from benchmarks.topics.scoring import binary_data, regression_data
 
 SIZES = (100, 10_000, 1_000_000, 10_000_000)
 FORMS = list(itertools.product(("float64", "float32"), (False, True)))
@@ -62,7 +62,10 @@ def measure(metric, dtype, weighted, sizes):
                 if np.isclose(answer, value, rtol=0.05):
                     theirs[peer] = taken
                 else:
-                    print(f"Left out: {peer} gives {answer} for {metric}, not {value}.", file=sys.stderr)
+                    print(
+                        f"Left out: {peer} gives {answer} for {metric}, not {value}.",
+                        file=sys.stderr,
+                    )
         if rows >= 1_000_000:
             outrun |= {peer for peer, t in theirs.items() if t > CONTENDER * min(theirs.values())}
         yield own, theirs

@@ -186,3 +186,8 @@ def test_soft_labels_are_refused(name):
         ls.get(name)([0, 0.3, 1], [0.2, 0.4, 0.9])
     with refuses("y_true"):
         ls.get(name)(P, P)
+
+
+def test_a_missing_label_is_shown_as_none():
+    with refuses("missing", r"row 1 \(None\)"):
+        ls.LinearClassifier().fit([[0.0], [1.0], [2.0]], ["a", None, "b"])

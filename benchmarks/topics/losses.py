@@ -14,7 +14,8 @@ from sklearn.metrics import roc_auc_score
 
 import lossmith as ls
 from benchmarks.harness import OURS, Check, Timing, fresh_process, race, section
-from benchmarks.topics.scoring import JAX, SKLEARN, binary_data, jitted, regression_data
+from benchmarks.peers import JAX, SKLEARN, jitted
+from benchmarks.topics.scoring import binary_data, regression_data
 from lossmith.engine.threads import thread_count
 
 NUMPY, RAPIDSTATS, TORCH = "NumPy", "rapidstats", "torch"

@@ -3,52 +3,14 @@
 import tracemalloc
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-import torch
-from sklearn import metrics as sk
-from torchmetrics import functional as tm
 
 import lossmith as ls
 from benchmarks.harness import OURS, Check, Timing, fresh_process, race, section
+from benchmarks.peers import JAX, JAX_HAS, SKLEARN, SKLEARN_HAS, TORCHMETRICS, jitted, peers
 
-jax.config.update("jax_enable_x64", True)
-jax.config.update("jax_platforms", "cpu")
-
-DOT, SKLEARN, TORCHMETRICS, JAX = "`np.dot`", "scikit-learn", "TorchMetrics", "`jax.jit`"
-
-SKLEARN_FUNCTIONS = {
-    "mse": sk.mean_squared_error,
-    "mae": sk.mean_absolute_error,
-    "rmse": sk.root_mean_squared_error,
-    "max_error": sk.max_error,
-    "r2": sk.r2_score,
-    "msle": sk.mean_squared_log_error,
-    "log_loss": sk.log_loss,
-}
-
-# These take the prediction first. TorchMetrics has no maximum error and no log loss.
-TORCHMETRICS_FUNCTIONS = {
-    "mse": tm.mean_squared_error,
-    "mae": tm.mean_absolute_error,
-    "rmse": partial(tm.mean_squared_error, squared=False),
-    "r2": tm.r2_score,
-    "msle": tm.mean_squared_log_error,
-}
-
-# Bare formulas with no input checks.
-JAX_FORMULAS = {
-    "mse": lambda y, p: jnp.mean((y - p) ** 2),
-    "mae": lambda y, p: jnp.mean(jnp.abs(y - p)),
-    "rmse": lambda y, p: jnp.sqrt(jnp.mean((y - p) ** 2)),
-    "max_error": lambda y, p: jnp.max(jnp.abs(y - p)),
-    "r2": lambda y, p: 1 - jnp.mean((y - p) ** 2) / jnp.var(y),
-    "msle": lambda y, p: jnp.mean((jnp.log1p(y) - jnp.log1p(p)) ** 2),
-    # JAX is several times slower with xlogy, or with one logarithm of a `where`.
-    "log_loss": lambda y, p: -jnp.mean(y * jnp.log(p) + (1 - y) * jnp.log1p(-p)),
-}
-
+DOT = "`np.dot`"
 SIX = ["mse", "mae", "rmse", "max_error", "r2", "msle"]
 
 
@@ -64,21 +26,10 @@ def binary_data(rows):
     return (rng.random(rows) < p).astype(float), p
 
 
-def jitted(formula, y, p):
-    """A compiled call on data that is already on the device, waiting for its result."""
-    compiled, y, p = jax.jit(formula), jax.device_put(y), jax.device_put(p)
-    return lambda: jax.block_until_ready(compiled(y, p))
-
-
 def contenders(name, y, p):
-    calls = {
-        OURS: partial(ls.get(name), y, p),
-        SKLEARN: partial(SKLEARN_FUNCTIONS[name], y, p),
-        JAX: jitted(JAX_FORMULAS[name], y, p),
-    }
-    if function := TORCHMETRICS_FUNCTIONS.get(name):
-        calls[TORCHMETRICS] = partial(function, torch.from_numpy(p), torch.from_numpy(y))
-    return calls
+    known = peers(name, y, p, None)
+    shown = {peer: known[peer] for peer in (SKLEARN, JAX, TORCHMETRICS) if peer in known}
+    return {OURS: partial(ls.get(name), y, p), **shown}
 
 
 def race_at_memory_speed(calls, y, p, settings):
@@ -100,8 +51,8 @@ def fused(settings):
     y, p = regression_data(settings.rows)
     calls = {
         OURS: lambda: [row.value for row in ls.evaluate(y, p, SIX, ci=None).rows],
-        SKLEARN: lambda: [SKLEARN_FUNCTIONS[name](y, p) for name in SIX],
-        JAX: jitted(lambda y, p: [JAX_FORMULAS[name](y, p) for name in SIX], y, p),
+        SKLEARN: lambda: [SKLEARN_HAS[name](y, p) for name in SIX],
+        JAX: jitted(lambda y, p: [JAX_HAS[name](y, p, jnp.mean) for name in SIX], y, p),
     }
     seconds = race_at_memory_speed(calls, y, p, settings)
     yield Timing("`evaluate`", seconds, within={DOT: 2.2}, faster={SKLEARN: 20})

@@ -33,7 +33,7 @@ def endless(y, p):
 def wide(y, p):
     return sum(sum(abs(y - p * (100 * i + j)) for j in range(100)) for i in range(100))
 
-ids = np.arange(1_000_001)
+ids, many = np.arange(1_000_001), np.arange(10_000_000)
 try:
     print({call})
 except ls.InputError as error:
@@ -57,6 +57,9 @@ def under_caps(call):
         ("ls.accuracy(ids, ids)", "1,000,001 classes, and the limit is 1,000,000"),
         ("ls.log_loss([0], [ids * 0.0])", "1,000,001 classes"),
         ("ls.evaluate(ids, ids, 'mae', by=ids)", "more than 1,000,000 groups"),
+        ("ls.evaluate(many, many, 'mae', by=many)", "more than 1,000,000 groups"),
+        ("ls.accuracy(many, many)", "10,000,000 classes"),
+        ("len(ls.evaluate(ids[1:], ids[1:], 'mae', by=ids[1:], ci=None).rows)", "1000001"),
         ("ls.get('huber(delta=' + '(' * 10**7)", "Cannot read"),
         ("Gate.parse('a' + ' ' * 10**6 + 'b', comparing=True)", "Cannot read"),
         ("Gate.parse('a<' + '1' * 10**6 + 'b', comparing=True)", "Cannot read"),
@@ -88,12 +91,16 @@ def test_a_workbook_that_unpacks_past_the_limit(tmp_path):
 
 
 @capped
-def test_a_sheet_that_spans_too_many_cells(tmp_path):
-    path = tmp_path / "far.xlsx"
-    with xlsxwriter.Workbook(path) as book:
+@pytest.mark.parametrize("tag", [b'<c r="XFD1048576">', b"<c t='n' r='XFD1048576'>"])
+def test_a_sheet_that_spans_too_many_cells(tmp_path, tag):
+    written, path = tmp_path / "written.xlsx", tmp_path / "far.xlsx"
+    with xlsxwriter.Workbook(written) as book:
         sheet = book.add_worksheet()
         sheet.write_row("A1", ["y", "p"])
         sheet.write("XFD1048576", 1)
+    with zipfile.ZipFile(written) as parts, zipfile.ZipFile(path, "w") as book:
+        for name in parts.namelist():
+            book.writestr(name, parts.read(name).replace(b'<c r="XFD1048576">', tag))
     assert "33,554,432 cells" in under_caps(f"ls.evaluate('y', 'p', data={str(path)!r})")
 
 

@@ -59,3 +59,11 @@ def test_a_write_that_fails_half_way_keeps_the_earlier_file(arguments):
     assert "too large" in done.stderr
     assert file.read_text() == "earlier"
     assert set(Path().iterdir()) == {file, Path("data.csv")}
+
+
+def test_redirected_output_is_utf8_in_any_locale():
+    Path("data.csv").write_text("y,p,town\n1,2,São Paulo\n2,2,東京\n", encoding="utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = run(SCORE + " --by town --format csv", env=ascii_only, encoding="utf-8")
+    assert "São Paulo" in done.stdout
+    assert "東京" in done.stdout

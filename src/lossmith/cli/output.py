@@ -1,5 +1,6 @@
 """Printing. Users' text stays text, and no number is ever cut short."""
 
+import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -58,9 +59,11 @@ def write_notes(lines: Iterable[str]) -> None:
 def write(text: str, stream: TextIO | None = None) -> None:
     """Write text as it is. A reader that has left, as ``head`` does, is no error."""
     stream = stream or sys.stdout
-    encoding = stream.encoding or "utf-8"
     try:
-        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        if isinstance(stream, io.TextIOWrapper):  # a file gets UTF-8, whatever the locale
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+        stream.write(text)
         stream.flush()
     except OSError as error:
         # Python flushes again at exit, and would then report the same fault.

@@ -103,7 +103,7 @@ def read_table(
 
 def _locate(chunks: list[Chunk], row: int) -> str:
     for chunk in chunks:
-        if row < (size := len(next(iter(chunk.columns.values())))):
+        if row < (size := len(chunk)):
             break
         row -= size
     return chunk.locate(row)
@@ -112,7 +112,7 @@ def _locate(chunks: list[Chunk], row: int) -> str:
 def _complete_rows(chunks: list[Chunk], omit: bool) -> tuple[pl.DataFrame, pl.Series]:
     """The rows that have every value, and which of the file's rows those are."""
     frame = pl.concat([pl.DataFrame(chunk.columns) for chunk in chunks], how="vertical_relaxed")
-    frame = frame.fill_nan(None).with_columns(pl.selectors.string().str.normalize("NFC"))
+    frame = frame.fill_nan(None)
 
     def refuse(bad: pl.Series, problem: str, fix: str = "") -> None:
         if bad.any():

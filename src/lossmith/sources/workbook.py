@@ -20,7 +20,9 @@ from lossmith.sources.text import HEADER_RECORDS, find_header
 LARGEST_UNPACKED = 1 << 29
 MOST_CELLS = 1 << 25
 
-_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,7})"[^>/]*>')
+_FILLED_CELL = re.compile(
+    rb"""<(?:\w{1,9}:)?c\s(?:[^<>]{0,99}?\s)??r=["']([A-Z]{1,3})(\d{1,7})["'][^<>/]{0,99}>"""
+)
 
 
 @dataclass(frozen=True)
