@@ -20,10 +20,10 @@ from lossmith.core.summaries import (
     Ranks,
     Rows,
     Share,
-    Tally,
     columns_of,
     effective_rows,
 )
+from lossmith.core.tally import Tally
 from lossmith.engine.tracing import Tracer
 
 # From a class's tallies and value: the value's derivatives by the weights of a negative row at

@@ -12,7 +12,7 @@ from lossmith.core.columns import Array, as_column
 from lossmith.core.labels import in_order
 from lossmith.core.rowwise import map_rows
 from lossmith.core.scheme import Request, Target
-from lossmith.core.summaries import Tally
+from lossmith.core.tally import Tally
 from lossmith.engine.derivatives import gradient_and_hessian
 from lossmith.engine.graph import ONE, Node, parameter, source, substitute
 from lossmith.engine.program import Program

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from lossmith.core.columns import Array
 from lossmith.core.labels import Labels, check_class_count, in_order
+from lossmith.core.tally import Run, Tally, distinct
 from lossmith.engine.threads import run_all
 from lossmith.errors import InputError
 
@@ -74,90 +74,6 @@ class Recipe:
         return f"{self.finish.__qualname__}{self.options}"
 
 
-class _Run(NamedTuple):
-    values: Array
-    weights: Array
-    # The root sum of squares of each value's weights, which cannot overflow as the sum could.
-    norms: Array | None  # None if the rows have no weights
-
-    def all_norms(self) -> Array:
-        return np.sqrt(self.weights) if self.norms is None else self.norms
-
-
-class Tally:
-    """Distinct values in order, and the weight of each.
-
-    They are held as a few sorted runs, each under half as long as the one before, so that merging
-    many batches takes n log n time.
-    """
-
-    def __init__(self, runs: Sequence[_Run]) -> None:
-        self._runs = runs
-
-    @classmethod
-    def of(cls, values: Array, weights: Array | None) -> Tally:
-        return cls([_distinct(values, weights, weights)])
-
-    def merge(self, other: Tally) -> Tally:
-        runs = sorted([*self._runs, *other._runs], key=lambda run: -len(run[0]))
-        for at in range(len(runs) - 1, 0, -1):
-            if 2 * len(runs[at][0]) >= len(runs[at - 1][0]):
-                runs[at - 1 : at + 1] = [_joined(runs[at - 1 : at + 1])]
-        return Tally(runs)
-
-    @cached_property
-    def _whole(self) -> _Run:
-        self._runs = [_joined(self._runs) if len(self._runs) > 1 else self._runs[0]]
-        return self._runs[0]
-
-    @property
-    def values(self) -> Array:
-        return self._whole.values
-
-    @property
-    def weights(self) -> Array:
-        return self._whole.weights
-
-    @property
-    def norms(self) -> Array:
-        return self._whole.all_norms()
-
-    def quantile(self, level: float) -> float:
-        """What minimises the pinball loss: the midpoint, where a whole interval does."""
-        below = np.cumsum(self.weights, dtype=np.longdouble)
-        # The slack keeps weights of 0.1 and of 1 in agreement about an exact tie.
-        ends = below.searchsorted(level * below[-1] * (1 + np.array([-1e-14, 1e-14])))
-        low, high = self.values[ends.clip(max=len(below) - 1)]
-        return float(low / 2 + high / 2 if low != high else low)
-
-
-def _distinct(values: Array, weights: Array | None, norms: Array | None, kind: Any = None) -> _Run:
-    if weights is None:
-        values, weights = np.sort(values), np.broadcast_to(1.0, len(values))
-    else:
-        order, is_one_row_each = values.argsort(kind=kind), norms is weights
-        values, weights = values[order], weights[order]
-        norms = None if norms is None else weights if is_one_row_each else norms[order]
-    is_new = values[1:] != values[:-1]
-    if is_new.all():
-        return _Run(values, weights, norms)
-    starts = np.flatnonzero(np.concatenate([[True], is_new]))
-    norms = None if norms is None else np.hypot.reduceat(norms, starts)
-    return _Run(values[starts], np.add.reduceat(weights, starts), norms)
-
-
-def _joined(runs: Sequence[_Run]) -> _Run:
-    values = np.concatenate([run.values for run in runs])
-    weights = np.concatenate([run.weights for run in runs])
-    if all(run.norms is None for run in runs):
-        norms = None
-    elif all(run.norms is run.weights for run in runs):
-        norms = weights
-    else:
-        norms = np.concatenate([run.all_norms() for run in runs])
-    return _distinct(values, weights, norms, "stable")  # which merges runs that are sorted already
-
-
 def columns_of(array: Array) -> Array:
     return array.T if array.ndim == 2 else array[None, :]
 
@@ -170,7 +86,9 @@ class Values:
 
     @classmethod
     def collect(cls, sample: Sample) -> Self:
-        return cls([Tally.of(column, sample.weights) for column in columns_of(sample.arrays[0])])
+        # The caller may fill the same array with the next batch's weights.
+        weights = None if sample.weights is None else sample.weights.copy()
+        return cls([Tally.of(column, weights) for column in columns_of(sample.arrays[0])])
 
     def merge(self, other: Self) -> Self:
         return type(self)(list(map(Tally.merge, self.tallies, other.tallies)))
@@ -190,7 +108,7 @@ class Ranks:
         def tally(part: int) -> Tally:
             rows = truths[part // 2] == part % 2
             chosen = None if weights is None else weights.compress(rows)
-            return Tally.of(scores[part // 2].compress(rows), chosen)
+            return Tally([distinct(scores[part // 2].compress(rows), chosen, chosen)])
 
         threads = scores.size // _ROWS_WORTH_A_THREAD
         rows = Rows(())
@@ -238,15 +156,15 @@ class Confusion:
         return type(self)(classes, cells, norms)
 
 
-def _counted(codes: Array, weights: Array | None, *, is_dense: bool) -> _Run:
+def _counted(codes: Array, weights: Array | None, *, is_dense: bool) -> Run:
     if not is_dense:
-        return _distinct(codes, weights, weights)
+        return distinct(codes, weights, weights)
     sums = np.bincount(codes, weights)
     used = np.flatnonzero(sums)
     if weights is None or not len(used):
-        return _Run(used, sums[used], None)
+        return Run(used, sums[used], None)
     squares = np.bincount(codes, np.square(weights / sums.max()))
-    return _Run(used, sums[used], np.sqrt(squares[used]) * sums.max())
+    return Run(used, sums[used], np.sqrt(squares[used]) * sums.max())
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ from lossmith.core.summaries import (
     Rows,
     Sample,
     Share,
-    Tally,
     Values,
     columns_of,
     effective_rows,
 )
+from lossmith.core.tally import Tally
 from lossmith.evaluation import intervals
 from lossmith.evaluation.bootstrap import Resampled, bootstrap
 from lossmith.evaluation.intervals import FEWEST, Error
