@@ -1,5 +1,6 @@
 """The parts of the documentation that doctest does not reach."""
 
+import doctest
 import re
 import shlex
 import subprocess
@@ -17,15 +18,27 @@ from scripts import make_catalogue
 ROOT = Path(__file__).resolve().parent.parent
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+TRANSCRIPTS = [
+    transcript
+    for page in PAGES
+    for transcript in re.findall(
+        r"```console\n\$ (.*?)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL
+    )
+]
 
 
-def test_the_readme_shows_what_the_example_prints():
-    (command, shown), *_ = re.findall(r"```console\n\$ (.*?)\n(.*?)```", README, re.DOTALL)
-    assert command in (ROOT / "scripts" / "run_example.py").read_text(encoding="utf-8")
+@pytest.mark.parametrize(("command", "shown"), TRANSCRIPTS, ids=range(len(TRANSCRIPTS)))
+def test_a_command_prints_what_its_page_shows(command, shown):
     printed = subprocess.check_output(
         [sys.executable, "-X", "utf8", "-m", *shlex.split(command)], cwd=ROOT, encoding="utf-8"
     )
-    assert printed.split() == shown.split()
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    assert doctest.OutputChecker().check_output(shown, printed, flags), printed
+
+
+def test_the_readme_starts_with_the_example_script():
+    (command, _), *_ = TRANSCRIPTS
+    assert command in (ROOT / "scripts" / "run_example.py").read_text(encoding="utf-8")
 
 
 def test_the_example_file_is_what_its_script_makes():
