@@ -191,3 +191,11 @@ def test_soft_labels_are_refused(name):
 def test_a_missing_label_is_shown_as_none():
     with refuses("missing", r"row 1 \(None\)"):
         ls.LinearClassifier().fit([[0.0], [1.0], [2.0]], ["a", None, "b"])
+
+
+@pytest.mark.parametrize("name", ["accuracy", "f1"])
+@pytest.mark.parametrize("row", [[0, 0, 0], [1, 1, 0]])
+def test_predictions_that_mark_no_class_or_several_are_refused(name, row):
+    with refuses("1 row of zeros and ones", "row 0"):
+        ls.get(name)([[1, 0, 0], [0, 0, 1]], [row, [0, 0, 1]])
+    assert ls.accuracy([0, 2], [[1, 0, 0], [0, 1, 0]]) == 0.5

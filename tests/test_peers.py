@@ -57,8 +57,7 @@ def test_scikit_learn_names_resolve(alias, name):
     assert ls.get(alias) == ls.get(name)
 
 
-# scikit-learn's `auc` is the area under any curve, not a metric. That name is the boosters'.
-@pytest.mark.parametrize("name", sorted(filter(resolves, set(sk.__all__) - {"auc"})))
+@pytest.mark.parametrize("name", sorted(filter(resolves, sk.__all__)))
 def test_any_scikit_learn_name_that_resolves_gives_its_value(name):
     metric = ls.get(name)
     y, p, w = Subject(metric.name, {}).sample()
@@ -76,7 +75,6 @@ def test_any_scikit_learn_name_that_resolves_gives_its_value(name):
         ("mlogloss", "log_loss"),
         ("binary_logloss", "log_loss"),
         ("binary_crossentropy", "log_loss"),
-        ("auc", "roc_auc"),
         ("l1", "mae"),
         ("l2", "mse"),
         ("mphe", "pseudo_huber"),

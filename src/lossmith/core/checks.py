@@ -62,6 +62,13 @@ def hard_label(y: Node, metric: str) -> Check:
     return Check(y, equal(y, 0) | equal(y, 1), f"with a soft label, which {metric} cannot use")
 
 
+def not_multilabel(p: Node) -> Check:
+    marks = row_sum(where(equal(p, 0) | equal(p, 1), 1, 0))
+    fix = "For several labels a row, score each column on its own. For logits, use raw=True."
+    holds = (marks < p.width) | equal(row_sum(p), 1)
+    return Check(p, holds, "of zeros and ones with no class marked, or several", fix)
+
+
 def class_index(y: Node, width: int) -> Check:
     holds = equal(row_sum(where(is_column(y, width), 1, 0)), 1)
     problem = f"with a label other than 0 to {width - 1}"

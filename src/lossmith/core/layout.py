@@ -71,9 +71,10 @@ class Inputs:
         """A graph over what formulas see, as a graph over the arrays."""
         return substitute([x], self._decoded)[0]
 
-    def weighted(self, x: Node, power: int = 1) -> Node:
-        """A row's share of a sum."""
-        return simplify([where(self.counts, self._weight**power * self.concrete(x), 0)])[0]
+    def weighted(self, x: Node, power: int = 1, *, masked: bool = True) -> Node:
+        """A row's share of a sum. Unless masked, it is NaN for a weight of 0 and an infinite x."""
+        share = self._weight**power * self.concrete(x)
+        return simplify([where(self.counts, share, 0) if masked or not power else share])[0]
 
     def tallies(self, sums: Sequence[Node]) -> list[Node]:
         """Masks that count the rows that may be bad, for `explain` to settle, and the omitted."""
@@ -136,7 +137,7 @@ def _prediction_rules(metric: Metric, p: Node, form: Form) -> list[checks.Check]
     if metric.option("raw") and metric.link != "identity":
         return [checks.within(p, metric.link.raw_scores, name)]
     if form.coding == "top":  # the highest score wins, whatever its scale
-        return [checks.within(p, REAL, name)]
+        return [checks.within(p, REAL, name), checks.not_multilabel(p)]
     is_probability = metric.link == "logit" and scale == UNIT
     fix = "If they are logits, say so with raw=True." if is_probability else ""
     rules = [checks.within(p, scale, name, fix)]

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -49,28 +49,40 @@ class Plan:
         self.scheme = scheme_for(request, tuple(shape for shape, _ in layout.readings))
         self.layout, self.inputs = layout, Inputs(request, layout)
 
-    @cached_property
-    def _totals(self) -> tuple[list[Node], list[Node]]:
+    def _totals(self, *, masked: bool = True) -> tuple[list[Node], list[Node]]:
         """The sums, which end with the tallies of bad and omitted rows, and the maxima."""
         scheme, inputs, moments = self.scheme, self.inputs, self.scheme.moments
-        sums = [inputs.weighted(moments.product(t), t.weight_power) for t in moments.slots]
-        sums += map(inputs.weighted, scheme.addends)
+        weighted = partial(inputs.weighted, masked=masked)
+        sums = [weighted(moments.product(t), t.weight_power) for t in moments.slots]
+        sums += map(weighted, scheme.addends)
         maxima = [where(inputs.counts, inputs.concrete(x), -math.inf) for x in scheme.maxima]
         return [*sums, *inputs.tallies(sums[len(moments.slots) :])], maxima
 
     @cached_property
     def _program(self) -> Program:
-        return Program(*self._totals)
+        return Program(*self._totals())
 
     @cached_property
-    def _program_with_cells(self) -> Program:
-        sums, maxima = self._totals
+    def _unmasked(self) -> Program:
+        return Program(*self._totals(masked=False))
+
+    @cached_property
+    def _with_cells(self) -> Program:
+        sums, maxima = self._totals()
         return Program([*sums, *self._collect.cell_sums], maxima)
+
+    def _pass(self, values: Mapping[str, Any], rows: int) -> list[Any]:
+        """Masking the rows of weight 0 takes a third of the time, and is seldom needed."""
+        if self.layout.weighted and not self.layout.omit:
+            totals = self._unmasked(values, rows)
+            if np.isfinite(sum(totals)).all():
+                return totals
+        return self._program(values, rows)
 
     @cached_property
     def _grouped(self) -> tuple[GroupedProgram, GroupedProgram]:
         """With one centre for all the cells, and with each row's own centre as an input."""
-        sums, maxima = self._totals
+        sums, maxima = self._totals()
         own = {c: source(c.value, c.width) for c in self.scheme.moments.centres}
         return GroupedProgram([*sums, ONE], maxima), GroupedProgram(
             substitute([*sums, ONE], own), maxima
@@ -89,7 +101,7 @@ class Plan:
         cells, places = cells_of(batch) if batch.by or batch.cluster else (WHOLE, None)
         first_tally = len(scheme.weight_powers)
         by_sums = places is None and scheme.summaries and self._collect.needs_only_sums(readings)
-        program = self._program_with_cells if by_sums else self._program
+        program = self._with_cells if by_sums else self._pass
         for _ in range(2):
             if places is None:
                 totals = self._fold_whole(program, values, rows)
@@ -129,7 +141,7 @@ class Plan:
     def plain_score(self, y: Array, p: Array, w: Array | None) -> float | None:
         """The one score of two flat arrays, skipping the state. None if anything needs saying."""
         scheme, values = self.scheme, dict(zip(self.inputs.names, (y, p, w), strict=False))
-        totals = self._program({**values, "scale": 1.0}, len(y))
+        totals = self._pass({**values, "scale": 1.0}, len(y))
         at = len(scheme.weight_powers)
         if totals[at] or not _LIGHTEST < totals[1] < _HEAVIEST:
             return None
@@ -151,7 +163,9 @@ class Plan:
         values["scale"] = 2.0 ** min(1000, -math.frexp(heaviest)[1])
         return True
 
-    def _fold_whole(self, program: Program, values: dict[str, Any], rows: int) -> Totals:
+    def _fold_whole(
+        self, program: Callable[..., list[Any]], values: dict[str, Any], rows: int
+    ) -> Totals:
         moments = self.scheme.moments
         centres = self._guess_centres(values, rows) if moments.variables else []
         sums = program(values, rows)
