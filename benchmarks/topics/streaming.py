@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,6 +15,10 @@ from benchmarks.harness import OURS, Check, Timing, fresh_process, race, section
 
 METRICS = ["mae", "mse", "rmse", "max_error", "r2"]
 PIECE_ROWS = 1_000_000
+PARQUET = {
+    "Parquet, zstd": {},  # Polars' defaults
+    "Parquet, Snappy": {"compression": "snappy", "row_group_size": 1 << 20},  # those of pandas
+}
 
 # VmHWM starts anew with the program, whereas getrusage would count the parent's peak too.
 PEAK = """
@@ -24,7 +29,7 @@ print(pathlib.Path("/proc/self/status").read_text().partition("VmHWM:")[2].split
 
 
 @contextmanager
-def predictions_file(rows, form):
+def predictions_file(rows, form, **options):
     """An id, a truth, a prediction and a group, as Polars writes them. CSV gets six decimals."""
     rng, size = np.random.default_rng(0), min(rows, PIECE_ROWS)
     y = rng.gamma(2, 50, size)
@@ -37,7 +42,7 @@ def predictions_file(rows, form):
         if form == "CSV":
             query.sink_csv(path, float_precision=6)
         else:
-            query.sink_parquet(path)
+            query.sink_parquet(path, **options)
         yield path
 
 
@@ -68,6 +73,10 @@ def by_duckdb(path):
     return five_values(*duckdb.read_parquet(path).aggregate(sums).fetchall()[0])
 
 
+def only_reading(path):
+    return sum(map(len, pl.scan_parquet(path).select("y", "p").collect_batches()))
+
+
 def five_values(mae, mse, worst, spread):
     return [mae, mse, mse**0.5, worst, 1 - mse / spread]
 
@@ -76,19 +85,16 @@ def five_values(mae, mse, worst, spread):
 def streaming(settings):
     """Five metrics with intervals, from a file. Polars and DuckDB compute the values alone."""
     rows, reading = 2 * settings.rows, "Polars, only reading"
-    with predictions_file(rows, "Parquet") as path:
-        peers = {
-            "Polars, streaming": lambda: by_polars(path, "streaming"),
-            "Polars, in memory": lambda: by_polars(path, "in-memory"),
-            "DuckDB": lambda: by_duckdb(path),
-        }
-        calls = {
-            OURS: lambda: ours(path),
-            **peers,
-            reading: lambda: pl.read_parquet(path, columns=["y", "p"]).height,
-        }
-        seconds = race(calls, settings.rounds, unlike=[reading])
-    yield Timing(f"Parquet, {rows:,} rows", seconds, faster={min(peers, key=seconds.get): 1.5})
+    for work, options in PARQUET.items():
+        with predictions_file(rows, "Parquet", **options) as path:
+            peers = {
+                "Polars, streaming": partial(by_polars, path, "streaming"),
+                "Polars, in memory": partial(by_polars, path, "in-memory"),
+                "DuckDB": partial(by_duckdb, path),
+            }
+            calls = {OURS: partial(ours, path), **peers, reading: partial(only_reading, path)}
+            seconds = race(calls, settings.rounds, unlike=[reading])
+        yield Timing(f"{work}, {rows:,} rows", seconds, faster={min(peers, key=seconds.get): 1.5})
 
     with predictions_file(rows, "CSV") as path:
         calls = {

@@ -18,7 +18,6 @@ from lossmith.engine.graph import (
     constant,
     times,
     transform,
-    walk,
     where,
 )
 from lossmith.engine.lowering import lower
@@ -34,13 +33,20 @@ def simplify(roots: Iterable[Node]) -> list[Node]:
 def spoilers(roots: Iterable[Node]) -> set[Node]:
     """Inputs that cannot be NaN or infinite without making one of the roots so."""
 
-    def may_hide(node: Node) -> bool:
-        if node.op == "pow" and node.args[1].op == "const":
-            return not node.args[1].value > 0
-        return node.op not in _KEEP_NON_FINITE
-
-    nodes = walk(roots, stop=may_hide)
-    return {node for node in nodes if node.op == "input"}
+    seen: set[Node] = set()
+    waiting = list(roots)
+    while waiting:
+        match node := waiting.pop():
+            case _ if node in seen:
+                continue
+            case Node("div", (x, _)):
+                waiting.append(x)
+            case Node("pow", (x, Node("const", _, power))) if power > 0:
+                waiting.append(x)
+            case Node(op, args) if op in _KEEP_NON_FINITE:
+                waiting += args
+        seen.add(node)
+    return {node for node in seen if node.op == "input"}
 
 
 def _fold(node: Node) -> Node | None:

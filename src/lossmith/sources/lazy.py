@@ -7,7 +7,7 @@ import polars as pl
 from lossmith.sources.chunk import Chunk, Role, rows_from
 from lossmith.sources.names import find_columns
 
-BATCH_CELLS = 1 << 20
+BATCH_CELLS = 1 << 21
 
 
 def read_lazy(
