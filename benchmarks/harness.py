@@ -135,6 +135,7 @@ def machine(packages):
         for name, value in os.environ.items()
         if name.startswith("OPENBLAS_") or name.endswith("_NUM_THREADS")
     )
+    text += "" if not info.exists() or "avx512f" in info.read_text() else " No AVX-512."
     return text + (f" Set, and may slow a contender: {' '.join(overrides)}." if overrides else "")
 
 

@@ -9,12 +9,13 @@ from functools import cache, partial
 import numpy as np
 
 import lossmith as ls
-from benchmarks.harness import let_threads_sleep
+from benchmarks.harness import OURS, let_threads_sleep
 from benchmarks.peers import SKLEARN, peers
-from benchmarks.topics.scoring import binary_data, regression_data
+from benchmarks.topics.scoring import DOT, binary_data, regression_data
 
 SIZES = (100, 10_000, 1_000_000, 10_000_000)
 FORMS = list(itertools.product(("float64", "float32"), (False, True)))
+ROUNDS = 4
 OUTCOMES = 4  # of a distribution, whose rows are fewer by this factor
 CONTENDER = 2.5  # a peer this many times slower than the best at a million rows is not run on more
 
@@ -29,58 +30,63 @@ def data(task, rows, dtype):
     return tuple(x.astype(dtype) for x in (y, p, rng.uniform(0.5, 2, len(y))))
 
 
-def seconds(call, rows):
-    """The answer of a first call, which also compiles, and the best time of those after it."""
-    if rows >= 1_000_000:
-        let_threads_sleep(step=0.005, patience=0.2)
+def timed(call):
     start = time.perf_counter()
-    answer, times = float(call()), []
-    if (first := time.perf_counter() - start) > 1:
-        return answer, first
-    while sum(times) < (0.025 if rows >= 1_000_000 else 0.005) or len(times) < 2:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return answer, min(times)
+    call()
+    return time.perf_counter() - start
+
+
+def best_times(calls, rows):
+    """As `harness.race`, with shorter turns. A call of over half a second gets only one."""
+    best, is_large = dict.fromkeys(calls, np.inf), rows >= 1_000_000
+    for _ in range(ROUNDS):
+        for name, call in calls.items():
+            if not 0.5 < best[name] < np.inf:
+                if is_large:
+                    let_threads_sleep(step=0.005, patience=0.2)
+                end = time.perf_counter() + (0.025 if is_large else 0.003)
+                best[name] = min(best[name], timed(call))
+                while time.perf_counter() < end:
+                    best[name] = min(best[name], timed(call))
+    return best
 
 
 def measure(metric, dtype, weighted, sizes):
-    """For each size, our time and each peer's."""
+    """For each size, our time, each peer's, and for plain regression input that of `np.dot`."""
     task = metric.task if metric.task in ("regression", "distribution") else "classes"
     function = metric.with_params(n_features=3) if "n_features" in metric.params else metric
     outrun = set()
     for rows in sizes:
         y, p, w = data(task, rows, dtype)
         w = w if weighted else None
-        arrays = (y, p)[: metric.definition.arity]
-        ours = partial(function, *arrays, sample_weight=w)
-        ours()
-        (value, own), theirs = seconds(ours, rows), {}
+        calls = {OURS: partial(function, *(y, p)[: metric.definition.arity], sample_weight=w)}
+        value = calls[OURS]()
         for peer, call in peers(metric.name, y, p, w).items():
-            if peer not in outrun:
-                answer, taken = seconds(call, rows)
-                if np.isclose(answer, value, rtol=0.05):
-                    theirs[peer] = taken
-                else:
-                    print(
-                        f"Left out: {peer} gives {answer} for {metric}, not {value}.",
-                        file=sys.stderr,
-                    )
+            if peer in outrun:
+                continue
+            if np.isclose(answer := float(call()), value, rtol=0.05):
+                calls[peer] = call
+            else:
+                print(f"Left out: {peer}'s {metric} is {answer}, not {value}.", file=sys.stderr)
+        if task == "regression" and (dtype, weighted) == FORMS[0]:
+            calls[DOT] = partial(np.dot, y, p)
+        theirs = best_times(calls, rows)
+        own, dot = theirs.pop(OURS), theirs.pop(DOT, None)
         if rows >= 1_000_000:
             outrun |= {peer for peer, t in theirs.items() if t > CONTENDER * min(theirs.values())}
-        yield own, theirs
+        yield own, theirs, dot
 
 
 def row(metric, sizes):
     """The table's cells, and the speed-up of each form at the largest size."""
     runs = [list(measure(metric, *form, sizes)) for form in FORMS]
-    speedups = np.array([[min(theirs.values()) / own for own, theirs in run] for run in runs])
-    against = [theirs[SKLEARN] / own for run in runs for own, theirs in run if SKLEARN in theirs]
-    (own, theirs), (y, p, _) = runs[0][-1], data("regression", sizes[-1], "float64")
-    cells = [f"`{metric.name}`", *(f"{_marked(x.min())}–{x.max():.1f}" for x in speedups.T)]
+    speedups = np.array([[min(theirs.values()) / own for own, theirs, _ in run] for run in runs])
+    against = [times[SKLEARN] / own for run in runs for own, times, _ in run if SKLEARN in times]
+    own, theirs, dot = runs[0][-1]
+    cells = [f"`{metric.name}`"]
+    cells += [f"{_marked(x[:2].min())} / {_marked(x[2:].min())}" for x in speedups.T]
     cells += [min(theirs, key=theirs.get), _marked(min(against)) if against else ""]
-    dot = seconds(partial(np.dot, y, p), sizes[-1])[1] if metric.task == "regression" else None
-    return [*cells, f"{own / dot:.1f}" if dot else ""], speedups[:, -1]
+    return [*cells, f"{own / dot:.2f}" if dot else ""], speedups[:, -1]
 
 
 def _marked(speedup):
