@@ -133,7 +133,7 @@ class _Numbers:
     def __call__(self, values: Mapping[str, Any]) -> Sequence[Array]:
         tables = [table.copy() for table in self.tables]
         for which, row, name in self.parameters:
-            tables[which][row : row + 1].flat = values[name]
+            tables[which][row : row + 1].flat[:] = values[name]
         return tables
 
 

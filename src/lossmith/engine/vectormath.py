@@ -64,7 +64,6 @@ operation(NUMBERS, "op_where")(Vector.select)
 operation(NUMBERS, "op_sqrt")(lambda x: x.call("sqrt"))
 operation(NUMBERS, "op_max")(lambda a, b: ((a < b) | b.compare("!=", b)).select(b, a))
 operation(NUMBERS, "op_min")(lambda a, b: ((a > b) | b.compare("!=", b)).select(b, a))
-operation(NUMBERS, "op_log1p")(lambda x: log_sum(x.like(1.0), x))
 operation(MASK, "op_lt")(Vector.__lt__)
 operation(MASK, "op_le")(lambda a, b: a.compare("<=", b))
 operation(MASK, "op_eq")(lambda a, b: a.compare("==", b))
@@ -160,6 +159,11 @@ def log_sum(a: Vector, x: Vector) -> Vector:
 @operation(NUMBERS, "op_log")
 def log(x: Vector) -> Vector:
     return log_sum(x.like(0.0), x)
+
+
+@operation(NUMBERS, "op_log1p")
+def log1p(x: Vector) -> Vector:
+    return log_sum(x.like(1.0), x)
 
 
 def _is_ordinary(x: Vector) -> Vector:
