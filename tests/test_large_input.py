@@ -9,6 +9,7 @@ import pytest
 from sklearn import metrics as sk
 
 import lossmith as ls
+from lossmith.core.labels import SAMPLE
 from support import Subject, close, run_python, subjects
 
 ROWS = 1_000_003  # A prime, so the last block and the last chunk are both partial.
@@ -110,3 +111,9 @@ def test_large_input_runs_on_a_kernel_that_later_processes_reuse(tmp_path):
     compiled = cache_after_a_run()
     assert compiled
     assert cache_after_a_run() == compiled
+
+
+def test_a_million_distinct_probabilities_are_not_classes_though_a_sample_is_whole():
+    p, draws = np.random.default_rng(0).random((2, 1_100_000))
+    p[:: len(p) // SAMPLE + 1] = 0
+    assert ls.accuracy(draws < p, p) == close(np.mean((draws < p) == (p > 0.5)))

@@ -112,3 +112,22 @@ def test_counts_of_classes_and_ranks_pass_32_bits():
     rows = running.result().rows
     assert [row.value for row in rows] == close([3 / 4, 2 / 3, 3 / 4])
     assert all(row.n == 2**34 and 0 < row.high - row.low < 1e-4 for row in rows)
+
+
+def test_smape_of_values_whose_sum_overflows(back_end):
+    y, p = vectors([1.5e308, 1.5e308, 1e308, 5e-324], [1e308, -1e308, 0, 0])
+    assert ls.smape(y, p) == close((0.4 + 2 + 2 + 2) / 4)
+
+
+@pytest.mark.parametrize("name", ["median_absolute_error", "roc_auc", "average_precision", "f1"])
+def test_weights_whose_sum_overflows_are_refused_by_summaries(name):
+    y, p, w = [0, 1, 1, 0], [0.25, 0.75, 0.375, 0.5], np.full(4, 2e306)
+    expected = {"median_absolute_error": 0.375, "roc_auc": 0.75, "average_precision": 5 / 6}
+    assert ls.get(name)(y, p, sample_weight=w) == close({**expected, "f1": 2 / 3}[name])
+    with refuses("sum of the weights"):
+        ls.get(name)(y, p, sample_weight=w * 50)
+    running = ls.Accumulator(name)
+    for _ in range(50):
+        running.update(y, p, sample_weight=w)
+    with refuses("sum of the weights"):
+        running.result()

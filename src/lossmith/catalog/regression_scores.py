@@ -139,7 +139,9 @@ def smape(y: Value, p: Value) -> Value:
     >>> ls.smape([1, 0], [3, 0])
     0.5
     """
-    return np.where(y == p, 0, 2 * np.abs(y - p) / (np.abs(y) + np.abs(p)))
+    unit = np.where(np.abs(y) + np.abs(p) < np.inf, 1, 0.5)  # in which the sum does not overflow
+    y, p = y * unit, p * unit
+    return np.where(y == p, 0, 2 * (np.abs(y - p) / (np.abs(y) + np.abs(p))))
 
 
 @register(

@@ -40,9 +40,8 @@ def predicted_labels(
     """
     if batch.truth.width or not all(map(_is_whole, batch.predictions)):
         return None
-    truth, *predictions = (
-        c.categorised(check_class_count) for c in (batch.truth, *batch.predictions)
-    )
+    truth = batch.truth.categorised(check_class_count)
+    predictions = [c.categorised() for c in batch.predictions]  # which may yet prove to be scores
     true_labels = truth.labels or ()
     predicted = tuple({label for column in predictions for label in column.labels or ()})
     if any(isinstance(label, float) for label in predicted):

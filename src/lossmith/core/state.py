@@ -18,6 +18,8 @@ from lossmith.core.summaries import Outcome
 from lossmith.core.totals import Totals
 from lossmith.errors import InfiniteLossWarning, InputError, count_of
 
+_HEAVIEST = 1e307  # Summaries hold the weights unscaled, and may add a few totals together.
+
 
 class Score(NamedTuple):
     """One target's results, with a last axis for the cells."""
@@ -103,6 +105,8 @@ class State:
     def scores(self) -> list[Score]:
         """Each target's score, in a state of one cell a segment. The caller silences NumPy."""
         scheme, known = self.scheme, self.known()
+        if scheme.recipes and self.scale < 1 and self.totals.weight.sum() > _HEAVIEST * self.scale:
+            raise InputError("The sum of the weights is too large for float64. Scale them down.")
         outcomes = [self._outcomes(node) for node in scheme.recipes] if scheme.recipes else []
         for j, each in enumerate(outcomes):
             values = np.broadcast_arrays(*(np.ravel(x.value if x else np.nan) for x in each))
