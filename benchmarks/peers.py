@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import polars as pl
 import polars_ds as pds
 import torch
-from jax.scipy.special import xlogy
 from rapidstats import metrics as rapid
 from sklearn import metrics as sk
 from torch.nn import functional as nn
@@ -103,16 +102,20 @@ RAPIDSTATS_HAS = {
 
 
 def _log_loss(y, p):
-    """JAX is several times slower with xlogy, or with one logarithm of a `where`."""
     return -(y * jnp.log(p) + (1 - y) * jnp.log1p(-p))
 
 
 def _kl(p, q):
-    return xlogy(p, p / q).sum(-1)
+    return (p * jnp.log(p / q)).sum(-1)
 
 
 def _share(y, p, mean, mix):
-    return mean(y * (p > 0.5)) / mean(mix * y + (1 - mix) * (p > 0.5))
+    return mean(y * jnp.round(p)) / (mix * mean(y) + (1 - mix) * mean(jnp.round(p)))
+
+
+def _huber(error):
+    inner = jnp.minimum(error, 1)
+    return inner * (error - inner / 2)
 
 
 def _variance(x, mean):
@@ -120,15 +123,16 @@ def _variance(x, mean):
 
 
 # JAX has no metrics, so it gets bare formulas, with no checks. `m` is the weighted mean.
+# They avoid comparisons, `where`, `xlogy` and `logaddexp`, with which it is up to ten times slower.
 JAX_HAS = {
     "mae": lambda y, p, m: m(abs(y - p)),
     "mse": lambda y, p, m: m((y - p) ** 2),
     "rmse": lambda y, p, m: m((y - p) ** 2) ** 0.5,
-    "huber": lambda y, p, m: m(jnp.where(abs(y - p) < 1, (y - p) ** 2 / 2, abs(y - p) - 0.5)),
+    "huber": lambda y, p, m: m(_huber(abs(y - p))),
     "pseudo_huber": lambda y, p, m: m(jnp.sqrt(1 + (y - p) ** 2) - 1),
-    "log_cosh": lambda y, p, m: m(jnp.logaddexp(y - p, p - y) - jnp.log(2)),
+    "log_cosh": lambda y, p, m: m(abs(y - p) + jnp.log1p(jnp.exp(-2 * abs(y - p)))) - jnp.log(2),
     "pinball": lambda y, p, m: m(jnp.maximum(0.5 * (y - p), 0.5 * (p - y))),
-    "expectile": lambda y, p, m: m(jnp.where(y > p, 0.5, 0.5) * (y - p) ** 2),
+    "expectile": lambda y, p, m: m((jnp.maximum(y - p, 0) ** 2 + jnp.minimum(y - p, 0) ** 2) / 2),
     "epsilon_insensitive": lambda y, p, m: m(jnp.maximum(abs(y - p) - 0.1, 0)),
     "msle": lambda y, p, m: m((jnp.log1p(y) - jnp.log1p(p)) ** 2),
     "rmsle": lambda y, p, m: m((jnp.log1p(y) - jnp.log1p(p)) ** 2) ** 0.5,
@@ -151,12 +155,12 @@ JAX_HAS = {
     "brier": lambda y, p, m: m((y - p) ** 2),
     "hinge": lambda y, p, m: m(jnp.maximum(0, 1 - (2 * y - 1) * p)),
     "squared_hinge": lambda y, p, m: m(jnp.maximum(0, 1 - (2 * y - 1) * p) ** 2),
-    "accuracy": lambda y, p, m: m(((p > 0.5) == y).astype(p.dtype)),
+    "accuracy": lambda y, p, m: 1 - m(abs(jnp.round(p) - y)),
     "precision": partial(_share, mix=0),
     "recall": partial(_share, mix=1),
     "f1": partial(_share, mix=0.5),
-    "entropy": lambda y, p, m: -m(xlogy(y, y).sum(-1)),
-    "cross_entropy": lambda y, p, m: -m(xlogy(y, p).sum(-1)),
+    "entropy": lambda y, p, m: -m((y * jnp.log(y)).sum(-1)),
+    "cross_entropy": lambda y, p, m: -m((y * jnp.log(p)).sum(-1)),
     "kl_divergence": lambda y, p, m: m(_kl(y, p)),
     "js_divergence": lambda y, p, m: m(_kl(y, (y + p) / 2) + _kl(p, (y + p) / 2)) / 2,
 }

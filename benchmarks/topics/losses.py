@@ -22,9 +22,16 @@ NUMPY, RAPIDSTATS, TORCH = "NumPy", "rapidstats", "torch"
 SKLEARN_IMPORT = "importing `sklearn.metrics`"
 
 
-def shortage(y, p, xp=np):
+def shortage(y, p):
     error = y - p
-    return xp.where(error > 0, 3.0, 1.0) * error**2
+    return np.where(error > 0, 3.0, 1.0) * error**2
+
+
+def mean_shortage(y, p, xp):
+    """JAX is ten times faster without the `where`."""
+    if xp is np:
+        return shortage(y, p).mean()
+    return ((y - p) ** 2 + 2 * jnp.maximum(y - p, 0) ** 2).mean()
 
 
 def shortage_derivatives(y, p, xp=np):
@@ -39,9 +46,9 @@ def shortage_derivatives(y, p, xp=np):
 def custom(settings):
     """A custom asymmetric squared loss, {rows} float64 rows."""
     y, p = regression_data(settings.rows)
-    ours = ls.objective(lambda y, p: shortage(y, p), name="shortage")
+    ours = ls.objective(shortage)
     works = {
-        "value": (ours, lambda y, p, xp: shortage(y, p, xp).mean()),
+        "value": (ours, mean_shortage),
         "gradient and Hessian": (ours.gradient_hessian, shortage_derivatives),
     }
     for work, (function, by_hand) in works.items():

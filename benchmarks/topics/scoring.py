@@ -3,12 +3,11 @@
 import tracemalloc
 from functools import partial
 
-import jax.numpy as jnp
 import numpy as np
 
 import lossmith as ls
 from benchmarks.harness import OURS, Check, Timing, fresh_process, race, section
-from benchmarks.peers import JAX, JAX_HAS, SKLEARN, SKLEARN_HAS, TORCHMETRICS, jitted, peers
+from benchmarks.peers import JAX, SKLEARN, SKLEARN_HAS, TORCHMETRICS, peers
 
 DOT = "`np.dot`"
 SIX = ["mse", "mae", "rmse", "max_error", "r2", "msle"]
@@ -49,10 +48,11 @@ def regression(settings):
 def fused(settings):
     """Six regression metrics at once, {rows} float64 rows."""
     y, p = regression_data(settings.rows)
+    each = [peers(name, y, p, None)[JAX] for name in SIX]  # faster than one function for all six
     calls = {
         OURS: lambda: [row.value for row in ls.evaluate(y, p, SIX, ci=None).rows],
         SKLEARN: lambda: [SKLEARN_HAS[name](y, p) for name in SIX],
-        JAX: jitted(lambda y, p: [JAX_HAS[name](y, p, jnp.mean) for name in SIX], y, p),
+        JAX: lambda: [call() for call in each],
     }
     seconds = race_at_memory_speed(calls, y, p, settings)
     yield Timing("`evaluate`", seconds, within={DOT: 2.2}, faster={SKLEARN: 20})
