@@ -60,3 +60,24 @@ def test_relative_entropy_keeps_its_digits_near_and_far():
     np.testing.assert_allclose(in_kernel("relative_entropy", p, q), exact, rtol=1e-14)
     edges = in_kernel("relative_entropy", [0, 0, 1, 5e-324], [0, 2, 0, 1])
     assert edges.tolist() == [0, 2, np.inf, 1]
+
+
+def test_log1p_ratio_keeps_its_digits_at_any_ratio():
+    base = np.sort(10.0 ** rng.uniform(-320, 280, 6000))  # so that few vectors have an unusual row
+    excess = base * np.r_[rng.uniform(0, 4, 3000), 10.0 ** rng.uniform(-20, 20, 3000)]
+    excess[-64:], base[-64:] = 10.0 ** rng.uniform(200, 308, 64), 10.0 ** -rng.uniform(200, 323, 64)
+    with mp.workdps(40):
+        pairs = zip(excess.tolist(), base.tolist(), strict=True)
+        exact = [float(mp.log1p(mpf(a) / b)) for a, b in pairs]
+    np.testing.assert_array_max_ulp(in_kernel("log1p_ratio", excess, base), exact, 5)
+    edges = in_kernel("log1p_ratio", [0, 1, np.inf, np.nan, 1], [1, 0, 1, 1, np.nan])
+    np.testing.assert_array_equal(edges, [0, np.inf, np.inf, np.nan, np.nan])
+
+
+def test_log_cosh_keeps_its_digits_on_both_sides_of_its_seam():
+    x = np.r_[rng.uniform(-1.5, 1.5, 4000), rng.uniform(-50, 50, 1000), TINY**0.4, 1, 1e5]
+    with mp.workdps(40):
+        exact = [float(mp.log1p(2 * mp.sinh(mpf(each) / 2) ** 2)) for each in x.tolist()]
+    np.testing.assert_array_max_ulp(in_kernel("log_cosh_series", x), exact, 5)
+    edges = in_kernel("log_cosh_series", [0, -1e308, np.inf, -np.inf, np.nan])
+    np.testing.assert_array_equal(edges, [0, 1e308, np.inf, np.inf, np.nan])

@@ -131,3 +131,10 @@ def test_weights_whose_sum_overflows_are_refused_by_summaries(name):
         running.update(y, p, sample_weight=w)
     with refuses("sum of the weights"):
         running.result()
+
+
+def test_msle_of_values_whose_ratio_overflows(back_end):
+    y, p = vectors([1e300, 1e-300], [1e-300, 1e300])
+    assert ls.msle(y, p, offset=0) == close((600 * math.log(10)) ** 2)
+    y, p = vectors([1e300], [2.0**-50 - 1])
+    assert ls.msle(y, p) == close((300 * math.log(10) + 50 * math.log(2)) ** 2)

@@ -7,6 +7,15 @@ from lossmith.engine.graph import apply
 from lossmith.engine.tracing import Tracer, number
 
 
+def log1p_ratio(excess: Value, base: Value) -> Value:
+    """``ln(1 + excess / base)``, for a ratio of 0 or more that may be too large for a float."""
+    ratio = excess / base
+    value = np.where(ratio < np.inf, np.log1p(ratio), np.log(excess) - np.log(base))
+    return Tracer(
+        apply("native", number(value), apply("log1p_ratio", number(excess), number(base)))
+    )
+
+
 def relative_entropy(p: Value, q: Value) -> Value:
     """``p ln(p / q) - p + q``, which is never negative, to full precision when p is near q."""
     plain = np.where(p > 0, p * (np.log(p) - np.log(q)), 0) - p + q

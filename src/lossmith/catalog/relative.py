@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lossmith.catalog.numerics import near_relative_entropy, relative_entropy
+from lossmith.catalog.numerics import log1p_ratio, near_relative_entropy, relative_entropy
 from lossmith.catalog.registry import alias, register
 from lossmith.core.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Interval
 from lossmith.core.formulas import Value, refined
@@ -35,7 +35,7 @@ def msle(y: Value, p: Value, *, offset: float = 1.0) -> Value:
     """
     # One logarithm, of a ratio above 1, keeps its digits when y and p are close or tiny.
     smaller: Value = np.where(y < p, y, p)
-    accurate = np.log1p(np.abs(y - p) / (offset + smaller)) ** 2
+    accurate = log1p_ratio(np.abs(y - p), offset + smaller) ** 2
     return refined((np.log(offset + y) - np.log(offset + p)) ** 2, accurate, unless_raw=True)
 
 

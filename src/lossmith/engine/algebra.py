@@ -53,7 +53,7 @@ def _fold(node: Node) -> Node | None:
     """Work out what does not depend on the data."""
     if node.op in ROW_REDUCTIONS and not node.args[0].width:
         return node.args[0] * node.value if node.op == "row_sum" else node.args[0]
-    if node.op == "relative_entropy":  # which only kernels have
+    if node.op in ("relative_entropy", "log1p_ratio"):  # which only kernels have
         return None
     if not node.args or node.value is not None or any(arg.op != "const" for arg in node.args):
         return None

@@ -87,8 +87,8 @@ class GroupedKernel:
     lanes = LANES
 
     def __init__(self, sums: Sequence[Node], maxima: Sequence[Node]) -> None:
-        self.sums = len(sums)
-        self.listing, (*self.places, self.length) = print_grouped_kernel(sums, maxima)
+        self.sums, self.totals = len(sums), len(sums) + len(maxima)
+        self.listing = print_grouped_kernel(sums, maxima)
         self.width = max(1, *(n.width for n in [*self.listing.inputs, *self.listing.columns]), 0)
         self._numbers = _Numbers(self.listing, self.width)
 
@@ -99,9 +99,9 @@ class GroupedKernel:
         inputs = [values[node.value] for node in listing.inputs]
         inputs = [x if x.dtype in _READABLE else x.astype(float) for x in inputs]
         edges = np.r_[np.arange(0, blocks, max(4, size * _ROWS_A_GROUP // BLOCK)), blocks]
-        first_maximum = [*self.places, self.length][self.sums]
-        tables = _aligned_zeros((len(edges) - 1, size, self.length))
-        tables[..., first_maximum:] = -np.inf
+        length = self.totals + -self.totals % 8  # whole cache lines
+        tables = _aligned_zeros((len(edges) - 1, size, length))
+        tables[..., self.sums :] = -np.inf
         arrays = [*inputs, groups if groups.dtype in _READABLE else groups.astype(np.int64)]
         kernel = load_kernel(listing.source, (*map(_type, arrays), ("d", 3, "C"), *_WORKSPACE))
         shared = (
@@ -113,8 +113,8 @@ class GroupedKernel:
         scratch = listing.scratch * self.width * LANES
         threads = min(len(tables), thread_count())
         run_shared(lambda: kernel(*arrays, tables, *shared, np.empty(scratch), rows), threads)
-        table = np.hstack([tables[..., :first_maximum].sum(0), tables[..., first_maximum:].max(0)])
-        return list(np.ascontiguousarray(table.T[self.places]))
+        sums, maxima = tables[..., : self.sums], tables[..., self.sums : self.totals]
+        return list(np.ascontiguousarray(np.hstack([sums.sum(0), maxima.max(0)]).T))
 
 
 class _Numbers:

@@ -27,6 +27,7 @@ LANES = PARTS * REGISTER
 
 FLOATS, INTEGERS = (ir.VectorType(x, REGISTER) for x in (ir.DoubleType(), ir.IntType(64)))
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+_CACHE_LINE, _READ_AHEAD = 64, 4096  # bytes
 
 
 class LaneType(types.Type):  # type: ignore[misc]
@@ -191,6 +192,7 @@ def _register(name: str, result: Any, emit: Callable[..., Any], arity: int) -> N
         lambda _, a, b, c: (result(a, b, c), emit),
         lambda _, a, b, c, d: (result(a, b, c, d), emit),
         lambda _, a, b, c, d, e: (result(a, b, c, d, e), emit),
+        lambda _, a, b, c, d, e, f: (result(a, b, c, d, e, f), emit),
     )
     INTRINSICS[name] = intrinsic(typers[arity - 1])
 
@@ -214,7 +216,7 @@ class _Array:
         """The first row of each register."""
         return [self.builder.add(row, _I64(start)) for start in range(0, LANES, REGISTER)]
 
-    def _run(self, row: Any) -> Any:
+    def run(self, row: Any) -> Any:
         return self.builder.bitcast(self.builder.gep(self.data, [row]), self.register.as_pointer())
 
     def _cells(self, row: Any, column: Any) -> list[Any]:
@@ -223,7 +225,7 @@ class _Array:
     def read(self, row: Any, column: Any) -> Any:
         builder = self.builder
         if self.is_packed:
-            return builder.load(self._run(row), align=1)
+            return builder.load(self.run(row), align=1)
         held = self.register(None)
         for lane, cell in enumerate(self._cells(row, column)):
             held = builder.insert_element(held, builder.load(cell, align=1), _I32(lane))
@@ -232,10 +234,26 @@ class _Array:
     def write(self, row: Any, column: Any, held: Any) -> None:
         builder = self.builder
         if self.is_packed:
-            builder.store(held, self._run(row), align=1)
+            builder.store(held, self.run(row), align=1)
         else:
             for lane, cell in enumerate(self._cells(row, column)):
                 builder.store(builder.extract_element(held, _I32(lane)), cell, align=1)
+
+
+@_memory_operation(types.none)
+def prefetch(array: _Array, row: Any) -> None:
+    """Ask early for later rows, which a long loop body hides from the processor.
+
+    An address past the end of the array is harmless.
+    """
+    if not array.is_packed:
+        return
+    builder, bytes_ = array.builder, cgutils.voidptr_t
+    kind = ir.FunctionType(ir.VoidType(), [bytes_, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for offset in range(0, LANES * getattr(array.dtype, "bitwidth", 8) // 8, _CACHE_LINE):
+        address = cgutils.pointer_add(builder, array.run(row), _READ_AHEAD + offset, bytes_)
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # read, all caches, data
 
 
 @_memory_operation(NUMBERS)
@@ -271,26 +289,24 @@ def _transposed(registers: Sequence[Vector]) -> list[Vector]:
     return [x.shuffled(range(at, at + count)) for at in range(0, size, count) for x in registers]
 
 
-def _scatter(name: str, combine: Callable[[Vector, Vector], Vector]) -> None:
-    """``name(table, groups, row, place, totals)`` folds a tuple of vectors into a table.
+def _fold_into_groups(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """``fold_into_groups(table, groups, row, place, sums, maxima)``, given tuples of vectors.
 
     Each row's totals go side by side, into the table's row for its group, from `place` on.
     """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        table, groups = (_Array(context, builder, signature.args[j], args[j]) for j in (0, 1))
-        totals = [Vector.of(builder, total) for total in cgutils.unpack_tuple(builder, args[4])]
-        parts = zip(*(total.registers() for total in totals), strict=True)
-        for lane, own in enumerate(own for part in parts for own in _transposed(part)):
-            group = builder.load(groups.at(builder.add(args[2], _I64(lane))), align=1)
-            widen = builder.sext if groups.dtype.signed else builder.zext
-            start = builder.gep(table.at(widen(group, _I64)), [args[3]])
-            pointer = builder.bitcast(start, own.type.as_pointer())
-            held = Vector(builder, [builder.load(pointer, align=8)])
-            builder.store(combine(held, own).parts[0], pointer, align=8)
-        return context.get_dummy_value()
-
-    _register(name, types.none, emit, 5)
+    table, groups = (_Array(context, builder, signature.args[j], args[j]) for j in (0, 1))
+    sums, maxima = (cgutils.unpack_tuple(builder, totals) for totals in args[4:])
+    size = len(sums) + len(maxima)
+    picks = [*range(len(sums)), *range(size + len(sums), 2 * size)]
+    parts = zip(*(Vector.of(builder, total).registers() for total in [*sums, *maxima]), strict=True)
+    for lane, own in enumerate(own for part in parts for own in _transposed(part)):
+        group = builder.load(groups.at(builder.add(args[2], _I64(lane))), align=1)
+        widen = builder.sext if groups.dtype.signed else builder.zext
+        start = builder.gep(table.at(widen(group, _I64)), [args[3]])
+        pointer = builder.bitcast(start, own.type.as_pointer())
+        held = Vector(builder, [builder.load(pointer, align=8)])
+        builder.store((held + own).shuffled(picks, _larger(held, own)).parts[0], pointer, align=8)
+    return context.get_dummy_value()
 
 
 @_memory_operation(types.intp)
@@ -338,8 +354,7 @@ def keep_largest(total: Vector, x: Vector) -> Vector:
     return _larger(total, reduce(_larger, x.registers()))
 
 
-_scatter("add_to_groups", Vector.__add__)
-_scatter("raise_in_groups", _larger)
+_register("fold_into_groups", types.none, _fold_into_groups, 6)
 operation(NUMBERS, "splat")(lambda x: _splat(x, PARTS))
 operation(MASK, "splat_mask")(lambda x: _splat(x, PARTS))
 operation(TOTAL, "new_total")(lambda x: _splat(x, 1))

@@ -44,7 +44,8 @@ def _lower(node: Node) -> Node | None:
             return 0.5 * root * root + 0.5 / (root * root)
         case "log_cosh", (x,):
             m = apply("expm1", apply("min", abs(x), 20))
-            return where(abs(x) > 20, abs(x) - math.log(2), apply("log1p", m * m / (2 + 2 * m)))
+            value = where(abs(x) > 20, abs(x) - math.log(2), apply("log1p", m * m / (2 + 2 * m)))
+            return apply("native", value, apply("log_cosh_series", x))
         case "where", (m, Node("log", (x,)), Node("log1p", (y,))):  # one logarithm, not two
             return apply("log_sum", where(m, 0, 1), where(m, x, y))
         case "hyperbola", (x,):  # sqrt(1 + x²) - 1

@@ -37,13 +37,13 @@ def print_kernel(sums: Sequence[Node], maxima: Sequence[Node], stores: Sequence[
     return _Printer(sums, maxima, stores).listing()
 
 
-def print_grouped_kernel(sums: Sequence[Node], maxima: Sequence[Node]) -> tuple[Listing, list[int]]:
-    """Also gives where each total stands in a group's row of the table, and that row's length.
+def print_grouped_kernel(sums: Sequence[Node], maxima: Sequence[Node]) -> Listing:
+    """This kernel has ``groups, tables`` in place of the outputs.
 
-    This kernel has ``groups, tables`` in place of the outputs. Each task fills a table of its own.
+    Each task fills a table of its own, whose row for a group has the sums and then the maxima,
+    padded to whole registers.
     """
-    printer = _GroupedPrinter(sums, maxima, ())
-    return printer.listing(), printer.places
+    return _GroupedPrinter(sums, maxima, ()).listing()
 
 
 class _Printer:
@@ -67,8 +67,7 @@ class _Printer:
         self.depth = 0
 
     def listing(self) -> Listing:
-        arrays = [f"x{j}" for j in range(len(self.inputs))]
-        arrays += self.outputs()
+        arrays = [*(f"x{j}" for j in range(len(self.inputs))), *self.outputs()]
         places = {j: self.new_place() for j, node in enumerate(self.totals) if node.width}
         arguments = ", ".join([*arrays, "scalars, columns, totals, edges, counter, scratch, rows"])
         with self.block(f"def kernel({arguments}):"):
@@ -86,10 +85,15 @@ class _Printer:
     def outputs(self) -> list[str]:
         return [f"out{j}" for j in range(len(self.stores))]
 
+    def streams(self) -> list[str]:
+        """The arrays that are read with one number a row."""
+        return [f"x{j}" for j, node in enumerate(self.inputs) if not node.width]
+
     def one_block(self, places: dict[int, str]) -> None:
         self.start_totals(places)
         self.say(f"start = block * {BLOCK}")
         with self.block(f"for row in range(start, min(start + {BLOCK}, rows), LANES):"):
+            self.say(*(f"prefetch({array}, row)" for array in self.streams()))
             for level in range(max(self.level.values()) + 1):
                 self.column_loop(level, places)
             self.sinks(lambda node: not node.width, places)
@@ -200,10 +204,11 @@ class _Printer:
 
 
 class _GroupedPrinter(_Printer):
-    places: list[int]
-
     def outputs(self) -> list[str]:
         return ["groups", "tables"]
+
+    def streams(self) -> list[str]:
+        return [*super().streams(), "groups"]
 
     def start_totals(self, places: dict[int, str]) -> None:
         self.say("table = tables[task]")
@@ -214,21 +219,14 @@ class _GroupedPrinter(_Printer):
     def sinks(self, is_due: Callable[[Node], bool], places: dict[int, str]) -> None:
         if not is_due(self.totals[0]):
             return
-        self.places, start = [], 0
-        kinds = {
-            "add_to_groups": self.totals[: self.sums],
-            "raise_in_groups": self.totals[self.sums :],
-        }
-        for combine, nodes in kinds.items():
-            for at in range(0, len(nodes), REGISTER):
-                some = nodes[at : at + REGISTER]
-                names = [
-                    f"op_where({name}, splat(1.0), splat(0.0))" if node.is_mask else name
-                    for node, name in zip(some, self.compute(some), strict=True)
-                ]
-                size = 1 << (len(some) - 1).bit_length()
-                padded = ", ".join(names + names[:1] * (size - len(some)))
-                self.say(f"{combine}(table, groups, row, {start}, ({padded},))")
-                self.places += range(start, start + len(some))
-                start += size
-        self.places.append(start + -start % 8)  # whole cache lines
+        for start in range(0, len(self.totals), REGISTER):
+            some = self.totals[start : start + REGISTER]
+            names = [
+                f"op_where({name}, splat(1.0), splat(0.0)), " if node.is_mask else f"{name}, "
+                for node, name in zip(some, self.compute(some), strict=True)
+            ]
+            size = 1 << (len(some) - 1).bit_length()
+            names += names[:1] * (size - len(some))
+            split = max(0, self.sums - start)
+            sums, maxima = "".join(names[:split]), "".join(names[split:])
+            self.say(f"fold_into_groups(table, groups, row, {start}, ({sums}), ({maxima}))")

@@ -1,7 +1,8 @@
 """The graph's operations on vectors, with elementary functions of our own.
 
 libm takes one number at a time, which is about five times slower. These are polynomials over a
-float's bits, good to 2 ulp (`power` to about ``|y log x|`` ulp).
+float's bits, good to 2 ulp. `log1p_ratio` and `log_cosh_series` are good to 5, and `power` to about
+``|y log x|``.
 """
 
 import math
@@ -52,6 +53,37 @@ EXP_TAIL = [
     2.7557273661348637e-07,
     2.510520637395701e-08,
     2.0914679376583935e-09,
+]
+# log(cosh x) / x² as a polynomial in x², for |x| up to 1.
+SMALL_LOG_COSH = [
+    0.5,
+    -0.08333333333333108,
+    0.022222222222053067,
+    -0.0067460317410084555,
+    0.0021869487752007918,
+    -0.0007386022204321077,
+    0.0002565759865330968,
+    -9.097002146219214e-05,
+    3.271939287579791e-05,
+    -1.1823332233363504e-05,
+    4.187437739149353e-06,
+    -1.3729456929291544e-06,
+    3.7585381118136593e-07,
+    -7.274045244955428e-08,
+    7.149426687319922e-09,
+]
+# log(1 + t) / t, for t from 0 to e⁻².
+SMALL_LOG1P = [
+    0.9999999999999998,
+    -0.4999999999997064,
+    0.33333333326155973,
+    -0.24999999317471858,
+    0.19999966926057436,
+    -0.16665741715456067,
+    0.1426985100581723,
+    -0.12329492125821995,
+    0.09975904168655293,
+    -0.05558425103486282,
 ]
 
 operation(NUMBERS, "op_add")(Vector.__add__)
@@ -166,9 +198,48 @@ def log1p(x: Vector) -> Vector:
     return log_sum(x.like(1.0), x)
 
 
+@operation(NUMBERS, "op_log_cosh_series")
+def log_cosh_series(x: Vector) -> Vector:
+    """``log(cosh x)``. From `expm1` and `log1p` it is one long chain, with two divisions."""
+    size = abs(x)
+    k, r, rest = _split_exp(size * -2.0, -80.0)
+    scale = _two_to_the(k)
+    t = scale.fma(r + rest, scale)
+    far = t.fma(_polynomial(t, SMALL_LOG1P), size - math.log(2))
+    return (size < 1.0).select(x * x * _polynomial(x * x, SMALL_LOG_COSH), far)
+
+
 def _is_ordinary(x: Vector) -> Vector:
     """Positive, and far from both ends of the range of floats."""
     return x.bits() - (ONE_BITS - (ORDINARY << 52)) < 2 * ORDINARY << 52
+
+
+def _brought_near(x: Vector, target: Vector) -> tuple[Vector, Vector]:
+    """k and x · 2^k, which is within a factor 1.5 of the target. Both must be ordinary."""
+    exponent = (target.bits() - x.bits() + (1 << 51)) & -(1 << 52)
+    return x.emit("sitofp", exponent >> 52, FLOATS), (x.bits() + exponent).from_bits()
+
+
+def _atanh_tail(s: Vector) -> Vector:
+    """``2 atanh(s) - 2s``, where s is ``(a - b) / (a + b)`` for numbers brought near."""
+    return s * (s * s) * _polynomial(s * s, WIDER_ATANH_TAIL)
+
+
+@operation(NUMBERS, "op_log1p_ratio")
+def log1p_ratio(excess: Vector, base: Vector) -> Vector:
+    """``log1p(excess / base)`` for a ratio of 0 or more, even one that overflows. One division."""
+    a = base + excess
+
+    def quick() -> Vector:
+        k, b = _brought_near(base, a)
+        s = (excess + (base - b)) / (a + b)
+        return k.fma(math.log(2), s.fma(2.0, _atanh_tail(s)))
+
+    def careful() -> Vector:
+        ratio = excess / base
+        return (ratio < math.inf).select(log1p(ratio), log(excess) - log(base))
+
+    return _usually(_is_ordinary(a) & _is_ordinary(base), quick, careful)
 
 
 @operation(NUMBERS, "op_relative_entropy")
@@ -178,11 +249,9 @@ def relative_entropy(p: Vector, q: Vector) -> Vector:
     a = is_zero.select(q, p)
 
     def quick() -> Vector:
-        exponent = (a.bits() - q.bits() + (1 << 51)) & -(1 << 52)
-        b = (q.bits() + exponent).from_bits()  # q · 2^k, which is within a factor 1.5 of a
-        k, s = a.emit("sitofp", exponent >> 52, FLOATS), (a - b) / (a + b)
-        tail = s * (s * s) * _polynomial(s * s, WIDER_ATANH_TAIL)
-        return a.fma(k.fma(math.log(2), tail), s.fma(a - b, q - b))
+        k, b = _brought_near(q, a)
+        s = (a - b) / (a + b)
+        return a.fma(k.fma(math.log(2), _atanh_tail(s)), s.fma(a - b, q - b))
 
     def careful() -> Vector:
         return a * (log(a) - log(q)) - (a - q)
