@@ -115,6 +115,16 @@ def as_labels(data: Any, name: str) -> Column:
     return column
 
 
+def as_distributions(data: Any, name: str) -> Column:
+    """A distribution in each row. A flat array is one distribution."""
+    column = as_column(data, name)
+    if column.width:
+        return column
+    outcomes = None if column.index is None else tuple(column.index)
+    row = column.values[None, :]
+    return replace(column, values=row, headers=outcomes, index=None)
+
+
 def is_number(value: object) -> bool:
     return isinstance(value, Number) and not isinstance(value, complex)
 

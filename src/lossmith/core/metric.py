@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self
 import numpy as np
 
 from lossmith.core.batch import Batch
-from lossmith.core.columns import Column, as_column
+from lossmith.core.columns import as_column, as_distributions
 from lossmith.core.definition import DIRECTIONS, REQUIRED, Definition, Task
 from lossmith.core.domains import Domain, Interval
 from lossmith.core.links import Link
@@ -141,8 +140,8 @@ class Metric:
             wanted = "one distribution" if y_pred is not None else "the truth and the predictions"
             raise InputError(f"{self.name} takes {wanted}.")
         if self.task == "distribution":
-            truth = _distributions(y_true, "p")
-            prediction = truth if y_pred is None else _distributions(y_pred, "q")
+            truth = as_distributions(y_true, "p")
+            prediction = truth if y_pred is None else as_distributions(y_pred, "q")
         else:
             truth, prediction = as_column(y_true, "y_true"), as_column(y_pred, name)
         weight = None if sample_weight is None else as_column(sample_weight, "sample_weight")
@@ -389,13 +388,3 @@ def omitted_note(rows: int) -> str:
 def _spell(name: str, params: Mapping[str, Any]) -> str:
     shown = (f"{k}={repr(v).removesuffix('.0')}" for k, v in params.items())
     return f"{name}({', '.join(shown)})" if params else name
-
-
-def _distributions(data: Any, name: str) -> Column:
-    """A distribution in each row. A flat array is one distribution."""
-    column = as_column(data, name)
-    if column.width:
-        return column
-    outcomes = None if column.index is None else tuple(column.index)
-    row = column.values[None, :]
-    return replace(column, values=row, headers=outcomes, index=None)

@@ -104,7 +104,7 @@ class NumberReader:
             name,
             cells.str.contains("[.,]" if self.doubt_points or shown else ","),
             "which could have decimals or a thousands separator. Save the file with no thousands "
-            "separators, or for CSV name the decimal mark: decimal='.' or decimal=','.",
+            "separators, or for CSV pass decimal='.' or decimal=',' to name the decimal mark.",
         )
         return "."
 
