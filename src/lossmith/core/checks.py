@@ -6,7 +6,7 @@ fails is there a second look, to find out where.
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import add, and_
 from typing import Any, NamedTuple
 
@@ -114,5 +114,10 @@ def raise_first_failure(
 
 def rows_where(mask: Node, values: Mapping[str, Any], rows: int) -> Array:
     found = np.empty((rows, mask.width) if mask.width else rows, bool)
-    Program(stores=[mask], compiled=False)(values, rows, [found])
+    _storing(mask)(values, rows, [found])
     return found
+
+
+@lru_cache(maxsize=256)
+def _storing(mask: Node) -> Program:
+    return Program(stores=[mask], compiled=False)

@@ -56,9 +56,8 @@ class Collector:
                 for kind, args in self.summaries
             ]
 
-        kept = (
-            None if self.counts is TRUE else np.flatnonzero(rows_where(self.counts, values, rows))
-        )
+        counts = np.True_ if self.counts is TRUE else rows_where(self.counts, values, rows)
+        kept = None if counts.all() else np.flatnonzero(counts)
         if places is None:
             return {(): collect(slice(None) if kept is None else kept)}
         kept = np.arange(rows) if kept is None else kept

@@ -25,10 +25,14 @@ class Run(NamedTuple):
         return np.sqrt(self.weights) if self.norms is None else self.norms
 
     def quantile(self, level: float) -> float:
-        below = np.cumsum(self.weights, dtype=np.longdouble)
+        weights, last = self.weights, len(self.weights) - 1
+        wanted = level * weights.sum()
+        # A long running sum drifts, so it only finds the neighbourhood.
+        start, stop = weights.cumsum().searchsorted([wanted * (1 - 1e-6), wanted * (1 + 1e-6)])
+        below = weights[:start].sum() + weights[start : stop + 1].cumsum(dtype=np.longdouble)
         # The slack keeps weights of 0.1 and of 1 in agreement about an exact tie.
-        ends = below.searchsorted(level * below[-1] * (1 + np.array([-1e-14, 1e-14])))
-        low, high = map(float, self.values[ends.clip(max=len(below) - 1)])
+        ends = start + below.searchsorted([wanted * (1 - 1e-14), wanted * (1 + 1e-14)])
+        low, high = (float(self.values[min(end, last)]) for end in ends)
         return low / 2 + high / 2 if low != high else low
 
 
@@ -124,9 +128,10 @@ def distinct(
     is_new = values[1:] != values[:-1]
     if is_new.all():
         return Run(values, np.broadcast_to(1.0, len(values)) if weights is None else weights, norms)
-    starts = np.flatnonzero(np.concatenate([[True], is_new]))
+    edges = np.flatnonzero(np.concatenate([[True], is_new, [True]]))
+    starts = edges[:-1]
     if weights is None:
-        return Run(values[starts], np.diff(starts, append=float(len(values))), None)
+        return Run(values[starts], (edges[1:] - starts).astype(float), None)
     norms = None if norms is None else np.hypot.reduceat(norms, starts)
     return Run(values[starts], np.add.reduceat(weights, starts), norms)
 
