@@ -37,11 +37,11 @@ def timed(call):
 
 
 def best_times(calls, rows):
-    """As `harness.race`, with shorter turns. A call of over half a second gets only one."""
+    """As `harness.race`, with shorter turns. A call of over two seconds gets only one."""
     best, is_large = dict.fromkeys(calls, np.inf), rows >= 1_000_000
     for _ in range(ROUNDS):
         for name, call in calls.items():
-            if not 0.5 < best[name] < np.inf:
+            if not 2 < best[name] < np.inf:
                 if is_large:
                     let_threads_sleep(step=0.005, patience=0.2)
                 end = time.perf_counter() + (0.025 if is_large else 0.003)

@@ -139,5 +139,5 @@ def boosting_speed(settings):
                 NUMPY: make(objective=by_hand),
             }
             calls = {who: lambda m=m: m.fit(X, y).predict(X[:9]) for who, m in models.items()}
-            seconds = race(calls, min(settings.rounds, 3), unlike=calls)
+            seconds = race(calls, min(settings.rounds, 5), unlike=calls)
             yield Timing(f"{name}, `{loss}`, {len(y):,} rows", seconds, within={BUILT_IN: 1.15})
