@@ -52,3 +52,10 @@ def test_a_batch_outlives_its_arrays_and_travels():
     weights[y > 1], y[:] = 100, 0
     for each in (running, pickle.loads(pickle.dumps(running))):
         assert each.result()["median_absolute_error"] == expected
+
+
+@pytest.mark.parametrize("weight", [1e-300, 1e-310, 5e-324])
+@pytest.mark.parametrize("rows", [4, 5, ROWS, ROWS + 1])
+def test_a_median_does_not_depend_on_the_scale_of_the_weights(rows, weight):
+    errors, weights = np.arange(1.0, rows + 1), np.full(rows, weight)
+    assert ls.median_absolute_error(errors, 0 * errors, sample_weight=weights) == (rows + 1) / 2

@@ -80,7 +80,7 @@ def columns_of(array: Array) -> Array:
 
 @dataclass(frozen=True)
 class Values:
-    """A tally for each column of one array."""
+    """A tally for each column of one array, which must be computed: an input is not copied."""
 
     tallies: Sequence[Tally]
 

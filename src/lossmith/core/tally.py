@@ -26,7 +26,9 @@ class Run(NamedTuple):
 
     def quantile(self, level: float) -> float:
         weights, last = self.weights, len(self.weights) - 1
-        wanted = level * weights.sum()
+        if (total := weights.sum()) < 1e-290:  # where the slack below would round away
+            weights, total = weights * 2.0**200, total * 2.0**200
+        wanted = level * total
         # A long running sum drifts, so it only finds the neighbourhood.
         start, stop = weights.cumsum().searchsorted([wanted * (1 - 1e-6), wanted * (1 + 1e-6)])
         below = weights[:start].sum() + weights[start : stop + 1].cumsum(dtype=np.longdouble)
