@@ -110,7 +110,7 @@ def _kl(p, q):
 
 
 def _share(y, p, mean, mix):
-    return mean(y * jnp.round(p)) / (mix * mean(y) + (1 - mix) * mean(jnp.round(p)))
+    return mean(y * jnp.round(p)) / (mix * mean(y) + (1 - mix) * mean(jnp.floor(p + 0.5)))
 
 
 def _huber(error):
@@ -123,7 +123,8 @@ def _variance(x, mean):
 
 
 # JAX has no metrics, so it gets bare formulas, with no checks. `m` is the weighted mean.
-# They avoid comparisons, `where`, `xlogy` and `logaddexp`, with which it is up to ten times slower.
+# They avoid comparisons, `where`, `xlogy` and `logaddexp`, with which it is up to ten times slower,
+# and expressions used twice, which it writes to memory.
 JAX_HAS = {
     "mae": lambda y, p, m: m(abs(y - p)),
     "mse": lambda y, p, m: m((y - p) ** 2),
@@ -145,7 +146,7 @@ JAX_HAS = {
     "adjusted_r2": lambda y, p, m: (
         1 - m((y - p) ** 2) / _variance(y, m) * (len(y) - 1) / (len(y) - 4)
     ),
-    "explained_variance": lambda y, p, m: 1 - _variance(y - p, m) / _variance(y, m),
+    "explained_variance": lambda y, p, m: 1 - m((y - p - (m(y) - m(p))) ** 2) / _variance(y, m),
     "bias": lambda y, p, m: m(p - y),
     "smape": lambda y, p, m: m(2 * abs(y - p) / (abs(y) + abs(p))),
     "wape": lambda y, p, m: m(abs(y - p)) / m(abs(y)),
