@@ -105,10 +105,11 @@ def chart(speedups, rows, path):
             [speedups[name][k] for name in names], names, marker, c=f"C{k // 2}", label=label, ms=4
         )
     axes.axvline(1, color="black", linewidth=1)
-    axes.set(xscale="log", xlabel=f"Times faster than the fastest peer, {rows:,} rows")
+    axes.set_xscale("log", base=2)
+    axes.set_xlabel(f"Times faster than the fastest peer, {rows:,} rows")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3)
-    axes.legend()
+    axes.legend(loc="lower right")
     figure.savefig(path, dpi=110)
 
 
