@@ -17,7 +17,6 @@ SIZES = (100, 10_000, 1_000_000, 10_000_000)
 FORMS = list(itertools.product(("float64", "float32"), (False, True)))
 ROUNDS = 4
 OUTCOMES = 4  # of a distribution, whose rows are fewer by this factor
-CONTENDER = 2.5  # a peer this many times slower than the best at a million rows is not run on more
 
 
 @cache
@@ -55,15 +54,12 @@ def measure(metric, dtype, weighted, sizes):
     """For each size, our time, each peer's, and for plain regression input that of `np.dot`."""
     task = metric.task if metric.task in ("regression", "distribution") else "classes"
     function = metric.with_params(n_features=3) if "n_features" in metric.params else metric
-    outrun = set()
     for rows in sizes:
         y, p, w = data(task, rows, dtype)
         w = w if weighted else None
         calls = {OURS: partial(function, *(y, p)[: metric.definition.arity], sample_weight=w)}
         value = calls[OURS]()
         for peer, call in peers(metric.name, y, p, w).items():
-            if peer in outrun:
-                continue
             if np.isclose(answer := float(call()), value, rtol=0.05):
                 calls[peer] = call
             else:
@@ -72,8 +68,6 @@ def measure(metric, dtype, weighted, sizes):
             calls[DOT] = partial(np.dot, y, p)
         theirs = best_times(calls, rows)
         own, dot = theirs.pop(OURS), theirs.pop(DOT, None)
-        if rows >= 1_000_000:
-            outrun |= {peer for peer, t in theirs.items() if t > CONTENDER * min(theirs.values())}
         yield own, theirs, dot
 
 
