@@ -27,8 +27,8 @@ FRAMEWORKS = ("catboost", "dask", "jax", "lightgbm", "torch", "xgboost")
 # Looking for examples in a module imports it, and these import a framework.
 IMPORTERS = {
     "torch": ["src/lossmith/adapters/torch_module.py", "src/lossmith/engine/tensors.py"],
-    "dask": ["src/lossmith/evaluation/clusters/dask.py"],
-    "pyspark": ["src/lossmith/evaluation/clusters/spark.py"],
+    "dask": ["src/lossmith/evaluation/distributed/dask.py"],
+    "pyspark": ["src/lossmith/evaluation/distributed/spark.py"],
 }
 collect_ignore = [path for name in IMPORTERS if not find_spec(name) for path in IMPORTERS[name]]
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import lossmith as ls
-from lossmith.core.definition import REQUIRED
+from lossmith.formula.definition import REQUIRED
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "catalogue.md"
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from hypothesis import strategies as st
 import lossmith as ls
 import references
 from lossmith.engine import program
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"  # reference data, beside the checkout
 
 BACK_ENDS = {"arrays": 2**62, "kernels": 0}
 VECTOR = 16  # Kernels take whole vectors of this many rows, and leave the rest to NumPy.

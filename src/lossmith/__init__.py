@@ -42,9 +42,6 @@ from lossmith.catalog.relative import (
     rmsle,
     tweedie_deviance,
 )
-from lossmith.core.custom import metric, objective
-from lossmith.core.metric import Metric
-from lossmith.core.objective import Objective
 from lossmith.errors import (
     CollinearityWarning,
     FormulaError,
@@ -56,42 +53,45 @@ from lossmith.errors import (
     UndefinedMetricWarning,
 )
 from lossmith.evaluation import Accumulator, compare, evaluate
+from lossmith.measures.decorators import metric, objective
+from lossmith.measures.metric import Metric
+from lossmith.measures.objective import Objective
 from lossmith.report import MISSING, Comparison, Report
 from lossmith.sources import Files
 
 if TYPE_CHECKING:
     from sklearn.exceptions import ConvergenceWarning
 
-    from lossmith.adapters.boosted import BoostedClassifier, BoostedRegressor
-    from lossmith.adapters.catboost import to_catboost
     from lossmith.adapters.jax import to_jax
-    from lossmith.adapters.lightgbm import to_lightgbm
     from lossmith.adapters.sklearn import to_scorer
     from lossmith.adapters.torch import to_torch
-    from lossmith.adapters.xgboost import to_xgboost
-    from lossmith.evaluation.shapes import plot_loss
+    from lossmith.evaluation.loss_plot import plot_loss
+    from lossmith.models.boosting.catboost import to_catboost
+    from lossmith.models.boosting.estimators import BoostedClassifier, BoostedRegressor
+    from lossmith.models.boosting.lightgbm import to_lightgbm
+    from lossmith.models.boosting.xgboost import to_xgboost
+    from lossmith.models.linear.estimators import LinearClassifier, LinearRegressor
+    from lossmith.models.validation.held_out import cross_validate, predicted_r2
     from lossmith.report.plots import plot_history
-    from lossmith.training.linear import LinearClassifier, LinearRegressor
-    from lossmith.training.validation import cross_validate, predicted_r2
 
 __version__ = "0.1.0"
 
 # These bring in scikit-learn and SciPy, which are slow to import.
 _ON_FIRST_USE = {
-    "BoostedClassifier": "lossmith.adapters.boosted",
-    "BoostedRegressor": "lossmith.adapters.boosted",
-    "to_catboost": "lossmith.adapters.catboost",
-    "to_lightgbm": "lossmith.adapters.lightgbm",
-    "to_xgboost": "lossmith.adapters.xgboost",
+    "BoostedClassifier": "lossmith.models.boosting.estimators",
+    "BoostedRegressor": "lossmith.models.boosting.estimators",
+    "to_catboost": "lossmith.models.boosting.catboost",
+    "to_lightgbm": "lossmith.models.boosting.lightgbm",
+    "to_xgboost": "lossmith.models.boosting.xgboost",
     "ConvergenceWarning": "sklearn.exceptions",
-    "LinearClassifier": "lossmith.training.linear",
-    "LinearRegressor": "lossmith.training.linear",
+    "LinearClassifier": "lossmith.models.linear.estimators",
+    "LinearRegressor": "lossmith.models.linear.estimators",
     "to_jax": "lossmith.adapters.jax",
     "to_torch": "lossmith.adapters.torch",
-    "cross_validate": "lossmith.training.validation",
-    "predicted_r2": "lossmith.training.validation",
+    "cross_validate": "lossmith.models.validation.held_out",
+    "predicted_r2": "lossmith.models.validation.held_out",
     "plot_history": "lossmith.report.plots",
-    "plot_loss": "lossmith.evaluation.shapes",
+    "plot_loss": "lossmith.evaluation.loss_plot",
     "to_scorer": "lossmith.adapters.sklearn",
 }
 

@@ -11,7 +11,9 @@ from sklearn.linear_model import ElasticNet, LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, cross_val_predict
 
-DIAMONDS = Path(__file__).resolve().parents[3] / "shared" / "data" / "diamonds.csv"
+from support import SHARED
+
+DIAMONDS = SHARED / "data" / "diamonds.csv"
 
 rng = np.random.default_rng(0)
 HOMES = pd.DataFrame({"area": rng.uniform(30, 90, 60), "town": list("aaabbc") * 10})

@@ -1,10 +1,10 @@
 """Real predictions from tidymodels' yardstick give the values published for them."""
 
-from pathlib import Path
-
 import pytest
 
-DATA = Path(__file__).parents[3] / "shared" / "data" / "yardstick"
+from support import SHARED
+
+DATA = SHARED / "data" / "yardstick"
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the yardstick data is absent")
 
 

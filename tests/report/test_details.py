@@ -8,7 +8,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import auc, confusion_matrix, roc_auc_score
 
 import lossmith as ls
-from lossmith.core.decisions import Rest
+from lossmith.inputs.decisions import Rest
 from lossmith.report.sketches import MOST_CELLS
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from lossmith.adapters import require, traced
-from lossmith.core.metric import Metric, Reduction
-from lossmith.core.objective import Objective
 from lossmith.engine.arrays import ArrayFunction, compile_graph, library_of
 from lossmith.engine.lowering import lower
+from lossmith.measures.metric import Metric, Reduction
+from lossmith.measures.objective import Objective
 
 
 def to_jax(objective: str | Metric, *, reduction: Reduction = "mean") -> Callable[..., Any]:

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn import config_context
 from sklearn.metrics._scorer import _Scorer
 
+from lossmith.adapters.matching import check_scores_models, read_response, response_method
 from lossmith.catalog import get
-from lossmith.core.metric import Metric
 from lossmith.errors import InputError
-from lossmith.evaluation.models import check_scores_models, read_response, response_method
+from lossmith.measures.metric import Metric
 
 
 def to_scorer(metric: str | Metric) -> "Scorer":

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lossmith.adapters import require, traced
-from lossmith.core.metric import Metric, Reduction
+from lossmith.measures.metric import Metric, Reduction
 
 
 def to_torch(objective: str | Metric, *, reduction: Reduction = "mean") -> Any:

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 
 from lossmith.adapters import traced
-from lossmith.core.objective import Objective
 from lossmith.engine import tensors
 from lossmith.engine.lowering import lower
+from lossmith.measures.objective import Objective
 
 _TORCH = traced.Framework(torch, lambda x: x.detach())
 _functions = ModuleType("functions")

@@ -10,11 +10,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from lossmith.catalog import get_objective
-from lossmith.core.layout import Inputs, Layout
-from lossmith.core.metric import Metric
-from lossmith.core.objective import Objective
-from lossmith.core.readers import Form, Shape
-from lossmith.core.scheme import Request, input_name
 from lossmith.engine.algebra import simplify
 from lossmith.engine.derivatives import directional, gradient_and_hessian
 from lossmith.engine.graph import (
@@ -30,6 +25,11 @@ from lossmith.engine.graph import (
     where,
 )
 from lossmith.errors import InputError
+from lossmith.formula.readers import Form, Shape
+from lossmith.measures.metric import Metric
+from lossmith.measures.objective import Objective
+from lossmith.scoring.layout import Inputs, Layout
+from lossmith.scoring.scheme import Request, input_name
 
 TRUTH, RAW = input_name(0, 0), input_name(0, 1)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lossmith.core.columns import Array
-from lossmith.core.summaries import Outcome, Share
+from lossmith.inputs.columns import Array
+from lossmith.summaries.kinds import Outcome, Share
 
 
 def averaged(

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from lossmith.catalog.registry import register
-from lossmith.core.domains import NON_NEGATIVE, REAL, UNIT, Domain, Interval
-from lossmith.core.formulas import Value, xlogy
-from lossmith.core.links import LOGIT
-from lossmith.core.objective import Objective, RowMean
 from lossmith.engine.graph import per_column
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
+from lossmith.formula.links import LOGIT
+from lossmith.formula.statistics import Value, xlogy
+from lossmith.inputs.domains import NON_NEGATIVE, REAL, UNIT, Domain, Interval
+from lossmith.measures.objective import Objective, RowMean
 
 PROBABILITIES: dict[str, Any] = {
     "task": "classification",

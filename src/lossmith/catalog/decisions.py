@@ -8,15 +8,16 @@ import numpy as np
 
 from lossmith.catalog.averaging import averaged
 from lossmith.catalog.registry import register
-from lossmith.core.columns import Array
-from lossmith.core.decisions import Rest
-from lossmith.core.domains import UNIT, Domain
-from lossmith.core.formulas import Value, summary
-from lossmith.core.labels import check_pos_label, find, listed
-from lossmith.core.links import LOGIT
-from lossmith.core.metric import Metric
-from lossmith.core.objective import RowMean
-from lossmith.core.summaries import (
+from lossmith.errors import InputError
+from lossmith.formula.links import LOGIT
+from lossmith.formula.statistics import Value, summary
+from lossmith.inputs.columns import Array
+from lossmith.inputs.decisions import Rest
+from lossmith.inputs.domains import UNIT, Domain
+from lossmith.inputs.labels import check_pos_label, find, listed
+from lossmith.measures.metric import Metric
+from lossmith.measures.objective import RowMean
+from lossmith.summaries.kinds import (
     Confusion,
     Influence,
     Outcome,
@@ -25,7 +26,6 @@ from lossmith.core.summaries import (
     Share,
     effective_rows,
 )
-from lossmith.errors import InputError
 
 DECISIONS: dict[str, Any] = {
     "task": "decision",

@@ -6,9 +6,9 @@ import numpy as np
 
 from lossmith.catalog.numerics import relative_entropy
 from lossmith.catalog.registry import register
-from lossmith.core.domains import UNIT, Domain, Interval
-from lossmith.core.formulas import Value, xlogy
-from lossmith.core.objective import RowMean
+from lossmith.formula.statistics import Value, xlogy
+from lossmith.inputs.domains import UNIT, Domain, Interval
+from lossmith.measures.objective import RowMean
 
 DISTRIBUTIONS = {
     "task": "distribution",

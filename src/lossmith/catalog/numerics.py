@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from lossmith.core.formulas import Value, refined
 from lossmith.engine.graph import apply
 from lossmith.engine.tracing import Tracer, number
+from lossmith.formula.statistics import Value, refined
 
 
 def log1p_ratio(excess: Value, base: Value) -> Value:

@@ -8,13 +8,14 @@ import numpy as np
 
 from lossmith.catalog.averaging import averaged
 from lossmith.catalog.registry import register
-from lossmith.core.columns import Array
-from lossmith.core.domains import REAL, UNIT, Domain
-from lossmith.core.formulas import Value, summary
-from lossmith.core.labels import Labels
-from lossmith.core.links import LOGIT
-from lossmith.core.metric import Metric
-from lossmith.core.summaries import (
+from lossmith.engine.tracing import Tracer
+from lossmith.formula.links import LOGIT
+from lossmith.formula.statistics import Value, summary
+from lossmith.inputs.columns import Array
+from lossmith.inputs.domains import REAL, UNIT, Domain
+from lossmith.inputs.labels import Labels
+from lossmith.measures.metric import Metric
+from lossmith.summaries.kinds import (
     Influence,
     Outcome,
     Ranks,
@@ -23,8 +24,7 @@ from lossmith.core.summaries import (
     columns_of,
     effective_rows,
 )
-from lossmith.core.tally import Tally
-from lossmith.engine.tracing import Tracer
+from lossmith.summaries.tally import Tally
 
 # From a class's tallies and value: the value's derivatives by the weights of a negative row at
 # each of some scores, and of a positive row at each of some others.

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from lossmith.core.definition import BUILT_IN, Definition, Formula
-from lossmith.core.metric import Metric
-from lossmith.core.objective import Objective
 from lossmith.errors import InputError, did_you_mean
+from lossmith.formula.definition import BUILT_IN, Definition, Formula
+from lossmith.measures.metric import Metric
+from lossmith.measures.objective import Objective
 
 M = TypeVar("M", bound=Metric)
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from lossmith.catalog.registry import register
-from lossmith.core.domains import NON_NEGATIVE, POSITIVE, UNIT, Interval
-from lossmith.core.formulas import Value, hyperbola, squarable
-from lossmith.core.objective import Objective
+from lossmith.formula.statistics import Value, hyperbola, squarable
+from lossmith.inputs.domains import NON_NEGATIVE, POSITIVE, UNIT, Interval
+from lossmith.measures.objective import Objective
 
 
 @register(

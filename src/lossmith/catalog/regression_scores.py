@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from lossmith.catalog.registry import register
-from lossmith.core.domains import REAL, Interval
-from lossmith.core.formulas import (
+from lossmith.errors import InputError
+from lossmith.formula.statistics import (
     Value,
     count,
     largest,
@@ -16,10 +16,10 @@ from lossmith.core.formulas import (
     undefined_if,
     variance,
 )
-from lossmith.core.metric import Metric
-from lossmith.core.objective import RowMean
-from lossmith.core.summaries import Outcome, Values
-from lossmith.errors import InputError
+from lossmith.inputs.domains import REAL, Interval
+from lossmith.measures.metric import Metric
+from lossmith.measures.objective import RowMean
+from lossmith.summaries.kinds import Outcome, Values
 
 AT_MOST_ONE = Interval(-math.inf, 1, includes_high=True)
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from lossmith.catalog.numerics import log1p_ratio, near_relative_entropy, relative_entropy
 from lossmith.catalog.registry import alias, register
-from lossmith.core.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Interval
-from lossmith.core.formulas import Value, refined
-from lossmith.core.links import IDENTITY, LOG, Link
-from lossmith.core.objective import Objective
 from lossmith.errors import InputError
+from lossmith.formula.links import IDENTITY, LOG, Link
+from lossmith.formula.statistics import Value, refined
+from lossmith.inputs.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Interval
+from lossmith.measures.objective import Objective
 
 LOGARITHMIC = {
     "allowed": {"offset": NON_NEGATIVE},

@@ -19,12 +19,12 @@ from lossmith.cli.output import write, write_notes
 from lossmith.cli.table import Table
 from lossmith.cli.terminal import progress_bar
 from lossmith.cli.wording import with_flags
-from lossmith.core.metric import Metric
 from lossmith.errors import InputError, LeakWarning, count_of
+from lossmith.measures.metric import Metric
+from lossmith.models.linear.estimators import LinearClassifier, LinearRegressor
+from lossmith.models.validation.held_out import Validation, cross_validate
 from lossmith.report.exports import as_json
 from lossmith.report.text import Block, Grid, as_markdown, as_text, number
-from lossmith.training.linear import LinearClassifier, LinearRegressor
-from lossmith.training.validation import Validation, cross_validate
 
 _MOST_CLASSES = 100
 _PROGRESS_LINES = 10

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.evaluation.intervals import holm
 from lossmith.report import Comparison, Difference, Report
 from lossmith.report.text import group_name
+from lossmith.uncertainty.intervals import holm
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _LIMIT = re.compile(r"([^<>]+)([<>]=?)\s*([+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?)")

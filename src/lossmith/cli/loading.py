@@ -10,8 +10,8 @@ from traceback import walk_tb
 from types import ModuleType
 
 from lossmith.catalog.registry import parse_call
-from lossmith.core.metric import Metric
 from lossmith.errors import InputError, did_you_mean
+from lossmith.measures.metric import Metric
 
 _REFERENCE = re.compile(r"(?P<path>.+\.py)(?::(?P<call>[^:()]*(?:\(.*)?))?", re.I | re.S)
 

@@ -15,7 +15,6 @@ from lossmith.cli.options import Format, NanPolicy, check_destination, columns, 
 from lossmith.cli.output import write, write_notes
 from lossmith.cli.terminal import reading_bar
 from lossmith.cli.wording import with_flags
-from lossmith.core.metric import Metric
 from lossmith.errors import (
     InfiniteLossWarning,
     InputError,
@@ -25,6 +24,7 @@ from lossmith.errors import (
 from lossmith.evaluation.compare import compare
 from lossmith.evaluation.evaluate import evaluate
 from lossmith.evaluation.selection import names_of, select
+from lossmith.measures.metric import Metric
 from lossmith.report import Comparison, Report
 from lossmith.report.exports import as_json
 from lossmith.sources import Files

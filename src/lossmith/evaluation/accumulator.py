@@ -9,18 +9,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from lossmith.core.batch import Batch
-from lossmith.core.columns import Column, as_column, as_labels
-from lossmith.core.metric import NanPolicy
-from lossmith.core.plan import fold, omits
-from lossmith.core.readers import Reader
-from lossmith.core.scheme import Request
-from lossmith.core.state import State
 from lossmith.errors import InputError
 from lossmith.evaluation.selection import Metrics, preset_for, select
 from lossmith.evaluation.tabulate import Tables
+from lossmith.formula.readers import Reader
+from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Column, as_column, as_labels
+from lossmith.measures.metric import NanPolicy
 from lossmith.report import Comparison, Report
 from lossmith.report.details import Details
+from lossmith.scoring.plan import fold, omits
+from lossmith.scoring.scheme import Request
+from lossmith.scoring.state import State
 
 
 class Accumulator:

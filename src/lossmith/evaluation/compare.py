@@ -4,11 +4,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lossmith.core.metric import NanPolicy
 from lossmith.errors import InputError, did_you_mean
 from lossmith.evaluation.accumulator import PairedAccumulator, models_in
 from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.selection import Metrics
+from lossmith.measures.metric import NanPolicy
 from lossmith.report import Comparison
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from lossmith.core.metric import NanPolicy
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.selection import Metrics
+from lossmith.measures.metric import NanPolicy
 from lossmith.report import Report
 
 

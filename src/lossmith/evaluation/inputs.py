@@ -35,7 +35,7 @@ class Input:
             running.update(self.y_true, self.y_pred, **others)
             return
 
-        from lossmith.evaluation.clusters import engine_for, feed_partitions
+        from lossmith.evaluation.distributed import engine_for, feed_partitions
         from lossmith.evaluation.tables import Selection, column_names
 
         y_pred = self.y_pred

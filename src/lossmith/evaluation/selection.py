@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lossmith.catalog import get
-from lossmith.core.batch import Batch
-from lossmith.core.metric import Metric
 from lossmith.errors import InputError
+from lossmith.inputs.batch import Batch
+from lossmith.measures.metric import Metric
 
 Metrics = str | Metric | Iterable[str | Metric] | None
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import starmap
 from typing import Any
 
-from lossmith.core.batch import Batch
-from lossmith.core.columns import Column, Stack, as_column, as_labels
-from lossmith.core.labels import is_text
-from lossmith.core.readers import Reader
 from lossmith.errors import InputError
+from lossmith.formula.readers import Reader
+from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Column, Stack, as_column, as_labels
+from lossmith.inputs.labels import is_text
 from lossmith.sources import Chunk, Files, Role, read_chunks
 
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.core.columns import Array
-from lossmith.core.groups import Key, key_order
-from lossmith.core.labels import listed
-from lossmith.core.metric import omitted_note
-from lossmith.core.state import State, infinite_loss
 from lossmith.errors import count_of
-from lossmith.evaluation.estimates import Estimates
-from lossmith.evaluation.intervals import holm
 from lossmith.evaluation.selection import names_of
+from lossmith.inputs.columns import Array
+from lossmith.inputs.groups import Key, key_order
+from lossmith.inputs.labels import listed
+from lossmith.measures.metric import omitted_note
 from lossmith.report import MISSING, Comparison, Difference, Report, Row
+from lossmith.scoring.state import State, infinite_loss
+from lossmith.uncertainty.estimates import Estimates
+from lossmith.uncertainty.intervals import holm
 
 
 class Tables:

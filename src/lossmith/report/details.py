@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmith.core.batch import Batch
-from lossmith.core.columns import Array
-from lossmith.core.decisions import Rest
-from lossmith.core.links import LOGIT
-from lossmith.core.metric import Metric
-from lossmith.core.readers import Reader, Reading
 from lossmith.engine.program import to_host
+from lossmith.formula.links import LOGIT
+from lossmith.formula.readers import Reader, Reading
+from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Array
+from lossmith.inputs.decisions import Rest
+from lossmith.measures.metric import Metric
 from lossmith.report.sketches import MOST_WORST, Calibration, Confusion, Histogram, Miss, Worst
 
 MOST_CURVES = 8  # classes that get a ROC curve

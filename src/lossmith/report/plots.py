@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.core.objective import Objective
 from lossmith.errors import InputError
+from lossmith.measures.objective import Objective
 
 _POINTS = 601
 

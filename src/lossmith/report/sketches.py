@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmith.core.columns import Array
+from lossmith.inputs.columns import Array
 
 MOST_CELLS = 3000
 MOST_WORST = 10

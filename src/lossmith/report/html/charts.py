@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from lossmith.core.columns import Array
+from lossmith.inputs.columns import Array
 from lossmith.report.html.markup import COLOURS, Child, label, number, table, tag
 from lossmith.report.sketches import Calibration, Confusion, Histogram, Worst
 

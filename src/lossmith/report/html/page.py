@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterator
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
-from lossmith.core.decisions import Rest
 from lossmith.errors import count_of
+from lossmith.inputs.decisions import Rest
 from lossmith.report.comparison import Comparison
 from lossmith.report.details import Details, Sketches
 from lossmith.report.html import charts

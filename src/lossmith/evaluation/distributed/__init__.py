@@ -1,0 +1,41 @@
+"""Score a Dask or Spark frame where its rows are. Only states travel."""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from lossmith.errors import InputError
+from lossmith.evaluation.accumulator import Accumulator
+from lossmith.evaluation.distributed.job import Job, Part
+from lossmith.evaluation.tables import Selection
+
+Engine = Callable[[Any, Job], Part]
+
+_ENGINES = {"dask.dataframe": "dask", "pyspark.sql": "spark"}
+
+
+def engine_for(data: Any) -> Engine | None:
+    """What runs a job on `data`, if that is a distributed frame. No framework is imported."""
+    for library, name in _ENGINES.items():
+        if isinstance(data, getattr(sys.modules.get(library), "DataFrame", ())):
+            run: Engine = import_module(f"{__name__}.{name}").run
+            return run
+    return None
+
+
+def feed_partitions(running: Accumulator, selection: Selection, data: Any, run: Engine) -> None:
+    """Add all the rows of a distributed frame."""
+    if getattr(running, "time_ordered", False):
+        raise InputError(
+            "time_ordered=True needs every row's loss, in order, in one place, so it cannot take a "
+            "Dask or Spark frame. Give cluster= a column of periods, such as weeks, or sort the "
+            "rows and collect them."
+        )
+    whole = run(data, Job(running, selection))
+    if len(whole.presets) > 1:  # a partition's types misled it, as a column of only None does
+        whole = run(data, Job(running, selection, whole.presets))
+    if whole.error:
+        raise whole.error
+    if whole.running:
+        running.merge(whole.running)

@@ -1,0 +1,24 @@
+"""Run a job on a Dask DataFrame, with whichever scheduler is current."""
+
+from functools import partial
+from typing import Any
+
+from dask import delayed
+
+from lossmith.evaluation.distributed.job import FAN_IN, Job, Part, merge
+
+
+def run(frame: Any, job: Job) -> Part:
+    keys = [frame.columns[at] for at in job.positions(frame.columns)]
+    partitions = frame[list(dict.fromkeys(keys))].to_delayed()
+    fold = delayed(partial(_fold, job, keys), name="lossmith-fold")
+    parts = [fold(number, partition) for number, partition in enumerate(partitions)]
+    while len(parts) > 1:
+        parts = [delayed(merge)(parts[at : at + FAN_IN]) for at in range(0, len(parts), FAN_IN)]
+    whole: Part = parts[0].compute()
+    return whole
+
+
+def _fold(job: Job, keys: list[Any], number: int, partition: Any) -> Part:
+    """On one thread, since Dask already runs a task for each core."""
+    return job.fold(number, [[partition[key] for key in keys]], threads=1)

@@ -1,0 +1,99 @@
+"""The work of a cluster, whatever its engine: fold each partition, and merge the results."""
+
+from collections.abc import Collection, Iterable
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lossmith.engine.threads import at_most
+from lossmith.errors import InputError
+from lossmith.evaluation.accumulator import Accumulator
+from lossmith.evaluation.selection import preset_for, select
+from lossmith.evaluation.tables import Selection
+from lossmith.measures.metric import Metric
+from lossmith.sources.chunk import Chunk, rows_from
+from lossmith.sources.names import find_columns
+
+FAN_IN = 16  # parts that one task merges
+
+Preset = tuple[Metric, ...]
+
+
+@dataclass(frozen=True)
+class Part:
+    """What came of some consecutive partitions.
+
+    An input error travels as a value. If it were raised, Spark would try the task again and then
+    wrap the error in its own, and which error the user saw would depend on timing.
+    """
+
+    running: Accumulator | None = None
+    error: InputError | None = None
+    presets: frozenset[Preset] = frozenset()  # those that the rows suggested, if none was named
+
+
+class Job:
+    """All that a worker needs to be sent. `presets` are those of an earlier run that disagreed."""
+
+    def __init__(
+        self, running: Accumulator, selection: Selection, presets: Collection[Preset] = ()
+    ) -> None:
+        self.blank = running.emptied(details=running._details is not None)
+        self.selection, self.names = selection, list(selection.roles)
+        if presets:
+            self.blank.metrics = max(presets, key=_evidence)
+
+    def positions(self, columns: Iterable[Any]) -> list[int]:
+        """Where each of `names` stands among a frame's columns."""
+        found = find_columns(self.names, list(map(str, columns)), "the data")
+        return [found[name] for name in self.names]
+
+    def fold(self, partition: int, pieces: Iterable[list[Any]], threads: int = 1) -> Part:
+        """Fold a partition. Each piece of it is a list of columns, in the order of `names`."""
+        source, start = f"partition {partition}", 0
+        parts: list[Part] = []
+        with at_most(threads):
+            for columns in pieces:
+                if rows := len(columns[0]):
+                    named = dict(zip(self.names, columns, strict=True))
+                    parts = [merge([*parts, self._fold(Chunk(named, rows_from(start, source)))])]
+                    start += rows
+        part = merge(parts)
+        if part.error and source not in str(part.error):
+            return replace(part, error=type(part.error)(f"In {source}: {part.error}"))
+        return part
+
+    def _fold(self, chunk: Chunk) -> Part:
+        running, presets = copy(self.blank), frozenset[Preset]()
+        try:
+            batch = self.selection.batch(chunk)
+            if not running.metrics:
+                running.metrics = select(preset_for(batch, running._options), running._options)
+                presets = frozenset([running.metrics])
+            running.add(batch, self.selection.models)
+        except InputError as error:
+            return Part(None, error.with_traceback(None), presets)
+        return Part(running, None, presets)
+
+
+def merge(parts: Iterable[Part]) -> Part:
+    """The parts as one, with the first error if any has one. A task may run twice: none changes."""
+    parts = list(parts)
+    presets = frozenset[Preset]().union(*(part.presets for part in parts))
+    error = next((part.error for part in parts if part.error), None)
+    found = [part.running for part in parts if part.running]
+    if error or not found or len(presets) > 1:
+        return Part(None, error, presets)
+    try:
+        while len(found) > 1:  # in pairs, so that no state is copied once for every other
+            pairs = zip(found[::2], found[1::2], strict=False)
+            found = [copy(a).merge(b) for a, b in pairs] + found[len(found) // 2 * 2 :]
+    except InputError as clash:
+        return Part(None, InputError(f"The partitions disagree. {clash}"), presets)
+    return Part(found[0], None, presets)
+
+
+def _evidence(preset: Preset) -> int:
+    """A column holds labels if any partition shows it to, so the preset that saw most wins."""
+    kinds = {metric.reader.kind for metric in preset}
+    return ("decisions" in kinds) + (kinds == {"decisions"})

@@ -1,0 +1,1 @@
+"""What is declared about a loss, and how it becomes a graph."""

@@ -1,0 +1,175 @@
+"""All that is declared about a metric, and the parameters that can be bound to it."""
+
+import inspect
+import math
+import pickle
+import sys
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from lossmith.errors import InputError, did_you_mean
+from lossmith.formula.links import IDENTITY, Link
+from lossmith.formula.statistics import Value
+from lossmith.inputs.columns import is_number
+from lossmith.inputs.domains import NON_NEGATIVE, Domain, Interval
+
+Task = Literal[
+    "regression", "classification", "margin", "ranking", "decision", "distribution", "any"
+]
+Formula = Callable[..., Value]
+Allowed = Interval | tuple[Any, ...] | Callable[[Any], None]
+
+REQUIRED = inspect.Parameter.empty
+DIRECTIONS = {"lower": "lower is better", "higher": "higher is better", "zero": "0 is best"}
+
+# Options that say how the input is read. They bind as parameters do, but no formula sees them.
+_CLASS_OPTIONS = {"raw": False, "pos_label": None, "labels": None}
+_OPTIONS: dict[Task, dict[str, Any]] = {
+    "regression": {"raw": False, "multioutput": "uniform_average"},
+    "classification": _CLASS_OPTIONS,
+    "margin": _CLASS_OPTIONS,
+    "ranking": _CLASS_OPTIONS,
+    "decision": _CLASS_OPTIONS,
+    "distribution": {},
+    "any": {},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """`range`, `domain`, `link` and `best_constant` may be functions of the parameters."""
+
+    name: str
+    formula: Formula
+    token: str  # the same in every copy of this definition, and in no other
+    task: Task = "regression"
+    equation: str = ""
+    advice: str = ""
+    best: Literal["lower", "higher", "zero"] = "lower"
+    range: Interval | Callable[..., Interval] = NON_NEGATIVE
+    domain: Domain | Callable[..., Domain] = field(default_factory=Domain)
+    link: Link | Callable[..., Link] = IDENTITY
+    allowed: Mapping[str, Allowed] = field(default_factory=dict)
+    aliases: tuple[str, ...] = ()
+    train_with: str = ""
+    # Whether a classification formula takes a column for each class. One that always does gets
+    # a single prediction as the two columns (1 - p, p), or (0, score) for a margin.
+    columns: Literal["never", "always", "as given"] = "never"
+    # "mean", or the level of a quantile, if the best constant prediction is known to be that.
+    best_constant: Literal["mean"] | float | Callable[..., Any] | None = None
+    of_mean: Formula | None = None  # makes the score from the mean loss, y and p
+    takes_worst_output: bool = False  # by default, in place of the mean over the outputs
+    output_weight: Formula | None = None  # for multioutput="variance_weighted"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if BUILT_IN.get(self.token) is self:
+            return _built_in, (self.token,)
+        import cloudpickle  # which, unlike pickle, can carry a lambda or a notebook's function
+
+        declared = {item.name: getattr(self, item.name) for item in fields(self)}
+        return _unpacked, (cloudpickle.dumps(declared),)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The formula's own parameters."""
+        found = list(inspect.signature(self.formula).parameters.values())[self.arity :]
+        found = [p for p in found if p.name not in self.context]
+        return {p.name: p.default for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+    @cached_property
+    def context(self) -> list[str]:
+        """What a built-in formula asks to be told about the classes."""
+        asked = inspect.signature(self.formula).parameters
+        return [name for name in ("_classes", "_pos_label") if name in asked]
+
+    @cached_property
+    def arity(self) -> int:
+        """How many arrays it takes: 2, or 1 for a property of one distribution."""
+        return (
+            1
+            if self.task == "distribution" and "q" not in inspect.signature(self.formula).parameters
+            else 2
+        )
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        worst = {"multioutput": "worst"} if self.takes_worst_output else {}
+        return {**_OPTIONS[self.task], **worst, **self.defaults}
+
+    def bind(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Check parameters, and return in a fixed order those that differ from their defaults."""
+        for name in params:
+            if name not in self.options:
+                known = ", ".join(self.options) or "none"
+                hint = (
+                    did_you_mean(name, [*self.options, "sample_weight", "nan_policy"])
+                    or f" It has: {known}."
+                )
+                raise InputError(f"{self.name} has no parameter {name!r}.{hint}")
+        bound = {}
+        for name, default in self.options.items():
+            value = _frozen(params.get(name, default))
+            if value is not default and not (_is_plain(value) and value == default):
+                self._check(name, value)
+                bound[name] = value
+        return bound
+
+    def _check(self, name: str, value: Any) -> None:
+        allowed = {"raw": (True,), **self.allowed}.get(name)
+        if name == "multioutput":
+            self._check_multioutput(value)
+        elif name == "labels" and not isinstance(value, tuple):
+            raise InputError(f"labels= must be a list of classes in order, not {value!r}.")
+        elif name == "pos_label" and (not isinstance(value, Hashable) or isinstance(value, tuple)):
+            raise InputError(f"pos_label= must be one label, not {value!r}.")
+        elif isinstance(allowed, Interval):
+            if not is_number(value) or float(value) not in allowed:
+                raise InputError(f"{name} of {self.name} must be in {allowed}, not {value!r}.")
+        elif isinstance(allowed, tuple):
+            if value not in allowed:
+                choices = ", ".join(map(repr, dict.fromkeys([self.options[name], *allowed])))
+                raise InputError(f"{name} of {self.name} must be one of {choices}, not {value!r}.")
+        elif allowed:
+            allowed(value)
+
+    def _check_multioutput(self, value: Any) -> None:
+        names = ["uniform_average", "raw_values", *["variance_weighted"] * bool(self.output_weight)]
+        if isinstance(value, tuple):
+            if not (all(is_number(w) and 0 <= w < math.inf for w in value) and any(value)):
+                raise InputError("The weights in multioutput must be 0 or more, and not all 0.")
+        elif value not in names:
+            raise InputError(
+                f"multioutput of {self.name} must be {', '.join(map(repr, names))} or a weight for "
+                f"each output, not {value!r}."
+            )
+
+
+BUILT_IN: dict[str, Definition] = {}  # filled by the catalogue; these pickle by name
+
+
+def _built_in(name: str) -> Definition:
+    return BUILT_IN[name]
+
+
+def _unpacked(declared: bytes) -> Definition:
+    return Definition(**pickle.loads(declared))
+
+
+def _frozen(value: Any) -> Any:
+    """NumPy scalars as Python's, and sequences as tuples, so that parameters hash and print."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise InputError("A parameter is too large for float64.")
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set):
+        items = value.tolist() if hasattr(value, "tolist") else value
+        return tuple(map(_frozen, items)) if isinstance(items, Iterable) else items
+    return value
+
+
+def _is_plain(value: Any) -> bool:
+    return isinstance(value, str | int | float | tuple)

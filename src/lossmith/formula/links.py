@@ -1,0 +1,103 @@
+"""Links between a model's raw score and a prediction on the natural scale."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from lossmith.engine.graph import (
+    Node,
+    apply,
+    equal,
+    is_column,
+    per_column,
+    row_max,
+    row_sum,
+    source,
+    where,
+)
+from lossmith.engine.program import Program
+from lossmith.inputs.domains import EXTENDED_REAL, REAL, UNIT, Interval
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """Call it for the raw score of a prediction, and use `inverse` for the way back.
+
+    The logit link becomes the softmax when there is a column for each class. The log link may
+    have an `offset`: the raw score is then ``log(offset + prediction)``.
+    """
+
+    name: Literal["identity", "log", "logit"]
+    offset: float = 0.0
+
+    def __str__(self) -> str:
+        return f"log({self.offset:g} + p)" if self.offset else self.name
+
+    def __eq__(self, other: object) -> bool:
+        """A link equals another of the same kind, or its own name."""
+        if isinstance(other, Link):
+            return (self.name, self.offset) == (other.name, other.offset)
+        return str(self) == other
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    @property
+    def predictions(self) -> Interval:
+        return {"identity": REAL, "log": Interval(-self.offset, math.inf), "logit": UNIT}[self.name]
+
+    @property
+    def raw_scores(self) -> Interval:
+        return EXTENDED_REAL if self.name == "logit" else REAL
+
+    def __call__(self, prediction: ArrayLike) -> NDArray[np.float64]:
+        p: NDArray[np.float64] = np.asarray(prediction, float)
+        with np.errstate(divide="ignore"):
+            if self.name == "log":
+                p = np.log1p(p) if self.offset == 1 else np.log(self.offset + p)
+            elif self.name == "logit":
+                p = np.log(p) if _width(p) else np.log(p) - np.log1p(-p)
+        return p
+
+    def inverse(self, raw: ArrayLike) -> NDArray[np.float64]:
+        """The predictions for raw scores."""
+        z = np.asarray(raw)
+        width = _width(z)
+        rows = z.reshape(-1, width) if width else z.ravel()
+        out = np.empty(rows.shape)
+        program = Program(stores=[self.trace_inverse(source("z", width))], compiled=False)
+        with np.errstate(all="ignore"):
+            program({"z": rows}, len(rows), [out])
+        return out.reshape(z.shape)
+
+    def trace_inverse(self, raw: Node) -> Node:
+        if self.name == "log":
+            return apply("exp", raw) - self.offset
+        if self.name == "logit":
+            return apply("exp", _log_softmax(raw)) if raw.width else apply("expit", raw)
+        return raw
+
+
+IDENTITY, LOG, LOGIT = Link("identity"), Link("log"), Link("logit")
+
+
+def top_column(scores: Node) -> Node:
+    """The index of each row's highest score; the first, if several tie."""
+    backwards = per_column(range(0, -scores.width, -1))
+    return -row_max(where(equal(scores, row_max(scores)), backwards, -scores.width))
+
+
+def _log_softmax(logits: Node) -> Node:
+    # The top class is kept out of the sum. Its 1 would swallow the others' probabilities, and
+    # with them the loss and the derivatives of a confident, right prediction.
+    is_top = is_column(top_column(logits), logits.width)
+    gap = logits - row_sum(where(is_top, logits, 0))
+    others = row_sum(where(is_top, 0, apply("exp", gap)))
+    return where(is_top, 0, gap) - apply("log1p", others)
+
+
+def _width(array: NDArray[Any]) -> int:
+    return array.shape[-1] if array.ndim > 1 and array.shape[-1] > 1 else 0

@@ -1,0 +1,82 @@
+"""What built-in formulas use beyond NumPy: statistics over all the rows, and guards on them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lossmith.engine.graph import apply, times
+from lossmith.engine.tracing import Tracer, mask, number
+from lossmith.summaries.kinds import Outcome, Recipe, Summary
+
+Value: TypeAlias = Any  # a tracer or a plain number; NumPy's stubs know nothing of tracers
+
+STATISTICS = frozenset({"mean", "total", "variance", "largest", "count", "summary"})
+GUARDS = frozenset({"undefined_if", "refuse_if"})
+
+# Beyond these, the squares of values and of their differences leave float64's range.
+_SMALLEST_SQUARED, _LARGEST_SQUARED = 1e-135, 1e145
+
+
+def mean(x: Value) -> Value:
+    return Tracer(apply("mean", number(x)))
+
+
+def total(x: Value) -> Value:
+    return Tracer(apply("total", number(x)))
+
+
+def largest(x: Value) -> Value:
+    return Tracer(apply("largest", number(x)))
+
+
+def count() -> Value:
+    """The number of rows that have any weight."""
+    return Tracer(apply("count"))
+
+
+def variance(x: Value) -> Value:
+    """The mean squared distance from the mean."""
+    return squarable(x, Tracer(apply("variance", number(x))))
+
+
+def mean_square(x: Value) -> Value:
+    return squarable(x, mean(x**2))
+
+
+def squarable(x: Value, result: Value) -> Value:
+    """The result, or an error if it rests on squares of `x` that overflow or vanish."""
+    size = largest(np.abs(x))
+    out_of_range = (size > _LARGEST_SQUARED) | ((size < _SMALLEST_SQUARED) & (size > 0))
+    reason = "the values are too large or too small to square in float64. Change their units"
+    return Tracer(apply("refuse_if", mask(out_of_range), number(result), value=reason))
+
+
+def summary(
+    kind: type[Summary], finish: Callable[..., Outcome], arrays: Sequence[Value], *options: Any
+) -> Value:
+    """``finish(summary of the arrays, *options)``, for what no fixed set of sums can give."""
+    return Tracer(apply("summary", *map(number, arrays), value=Recipe(kind, finish, options)))
+
+
+def undefined_if(condition: Value, reason: str, result: Value) -> Value:
+    """The result, or NaN and a reason where the condition holds."""
+    return Tracer(apply("undefined_if", mask(condition), number(result), value=reason))
+
+
+def refined(plain: Value, accurate: Value, *, unless_raw: bool = False) -> Value:
+    """Two forms of one expression: the plain one gives derivatives, the accurate one values.
+
+    With `unless_raw`, the plain one gives the values for raw scores too, as it cancels the link.
+    """
+    return Tracer(apply("refined", number(plain), number(accurate), value=unless_raw or None))
+
+
+def hyperbola(x: Value) -> Value:
+    """``sqrt(1 + x²) - 1``, which as one operation keeps its digits, as do its derivatives."""
+    return Tracer(apply("hyperbola", number(x)))
+
+
+def xlogy(x: Value, y: Value) -> Value:
+    """SciPy's ``xlogy``, without the time it takes to import."""
+    return Tracer(times(number(x), apply("log", number(y))))

@@ -1,0 +1,87 @@
+"""Read predictions as the class that each picks, for accuracy and its relatives."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import replace
+from enum import Enum
+
+from lossmith.errors import InputError
+from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Column
+from lossmith.inputs.labels import (
+    SAMPLE,
+    Labels,
+    check_class_count,
+    class_indices,
+    find,
+    find_each,
+    in_order,
+    listed,
+)
+
+
+class Rest(Enum):
+    """The class that a probability is not for, whose label a batch may never show."""
+
+    NEGATIVE = "the negative class"
+
+    def __repr__(self) -> str:
+        return self.value
+
+
+def predicted_labels(
+    batch: Batch, pos_label: Hashable, labels: Labels | None
+) -> tuple[Labels, list[Column]] | None:
+    """The classes, and each column as positions in them. None if the predictions are scores.
+
+    Text and whole numbers are labels. The exception is 0 and 1 against two classes that are
+    called something else: those are probabilities that happen to be certain.
+    """
+    if batch.truth.width or not all(map(_is_whole, batch.predictions)):
+        return None
+    truth = batch.truth.categorised(check_class_count)
+    predictions = [c.categorised() for c in batch.predictions]  # which may yet prove to be scores
+    true_labels = truth.labels or ()
+    predicted = tuple({label for column in predictions for label in column.labels or ()})
+    if any(isinstance(label, float) for label in predicted):
+        return None
+    check_class_count(max(len(true_labels), len(predicted), len(labels or ())))
+    places = find_each(predicted, true_labels)
+    is_new = [label for label, place in zip(predicted, places, strict=True) if place is None]
+    check_class_count(len(true_labels) + len(is_new))
+    is_binary = len(true_labels) <= 2 and (pos_label is not None or set(true_labels) <= {-1, 1})
+    if is_new and is_binary and set(predicted) <= {0, 1} and labels is None:
+        return None
+    are_floats = any("float" in str(column.values.dtype) for column in batch.predictions)
+    if (
+        are_floats
+        and is_binary
+        and set(predicted) <= {0, 1}
+        and labels is None
+        and pos_label is not None
+        and find(pos_label, [1]) is None
+    ):
+        raise InputError(
+            f"The predictions are all 0 or 1, and could be labels or the probability of "
+            f"pos_label={pos_label!r}. If they are labels, say so with labels={list(true_labels)}; "
+            "if not, give a column for each class."
+        )
+    is_fraction = [isinstance(label, float) for label in true_labels]
+    if any(is_fraction):
+        raise batch.label_error(truth, is_fraction, "with a label that is not a whole number", "")
+    if len({isinstance(label, str) for label in (*true_labels, *is_new)}) > 1 and is_new:
+        raise InputError(
+            f"{truth.name} has the labels {listed(true_labels)}, but the predictions have "
+            f"{listed(is_new)}. Predicted labels must be of the same kind. For probabilities, say "
+            "which class they are for with pos_label=."
+        )
+    classes = labels or in_order({*true_labels, *is_new})
+    return classes, [class_indices(replace(batch, truth=c), classes) for c in (truth, *predictions)]
+
+
+def _is_whole(column: Column) -> bool:
+    if column.width:
+        return False
+    sample = column.values[:: len(column.values) // SAMPLE + 1]
+    return not (sample * 1.0 % 1 > 0).any()

@@ -1,0 +1,136 @@
+"""Sort rows into cells: one for each segment, or for each cluster within a segment."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lossmith.engine.graph import source
+from lossmith.engine.program import Program, to_host
+from lossmith.errors import InputError, count_of
+from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Array, Column
+from lossmith.inputs.labels import in_reading_order
+
+Key = tuple[Hashable, ...]  # a segment's label in each column; None where that is missing
+
+MOST_SEGMENTS = 1_000_000
+_EXTREMES = Program(maxima=[source("x"), -source("x")])
+
+
+class Cells(NamedTuple):
+    """What each place along the last axis of a state's totals stands for."""
+
+    keys: Sequence[Key]
+    segment: Array  # a position in `keys`
+    cluster: Array | None = None  # a number that is the same for the cluster in every batch
+
+    def take(self, chosen: Array) -> Cells:
+        """Some of the cells, and only the keys that they use."""
+        used, segment = np.unique(self.segment[chosen], return_inverse=True)
+        cluster = None if self.cluster is None else self.cluster[chosen]
+        return Cells([self.keys[k] for k in used], segment, cluster)
+
+
+WHOLE = Cells([()], np.zeros(1, np.intp))
+
+
+def cells_of(batch: Batch) -> tuple[Cells, Array]:
+    """Cells for a batch, some of which may be empty, and each row's place among them."""
+    keys: list[Key] = [()]
+    codes = np.broadcast_to(np.intp(0), len(batch))
+    for position, column in enumerate(batch.by):
+        labels, own = _categories(column)
+        if position:
+            pairs, codes = np.unique(
+                codes.astype(np.int64) * len(labels) + own, return_inverse=True
+            )
+            _check_size(len(pairs))
+            keys = [(*keys[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs]
+        else:
+            keys, codes = [(label,) for label in labels], own
+        _check_size(len(keys))
+    if batch.cluster is None:
+        return Cells(keys, np.arange(len(keys))), codes
+    return distinct(Cells(keys, codes, _cluster_numbers(batch, batch.cluster)))
+
+
+def distinct(cells: Cells) -> tuple[Cells, Array]:
+    """The different cells, by segment and then cluster, and where each given one is among them."""
+    if cells.cluster is None:
+        segments, places = np.unique(cells.segment, return_inverse=True)
+        return Cells(cells.keys, segments), places
+    clusters, own = np.unique(cells.cluster, return_inverse=True)
+    if len(cells.keys) == 1:
+        return Cells(cells.keys, np.zeros(len(clusters), np.intp), clusters), own
+    pairs, places = np.unique(
+        cells.segment.astype(np.int64) * len(clusters) + own, return_inverse=True
+    )
+    return Cells(cells.keys, pairs // len(clusters), clusters[pairs % len(clusters)]), places
+
+
+def joined(a: Cells, b: Cells) -> Cells:
+    """The cells of one and then the other, over the keys of both."""
+    places = {key: k for k, key in enumerate(dict.fromkeys([*a.keys, *b.keys]))}
+    _check_size(len(places))
+    segment = np.concatenate([a.segment, np.array([places[key] for key in b.keys])[b.segment]])
+    cluster = None if a.cluster is None else np.concatenate([a.cluster, b.cluster])
+    return Cells(list(places), segment, cluster)
+
+
+def key_order(keys: Sequence[Key]) -> list[int]:
+    """Positions that sort the keys, with missing labels last."""
+    if all(type(label) is int for key in keys for label in key):
+        return sorted(range(len(keys)), key=keys.__getitem__)
+    ranks = [
+        {label: rank for rank, label in enumerate([*in_reading_order(set(labels) - {None}), None])}
+        for labels in zip(*keys, strict=True)
+    ]
+    return sorted(
+        range(len(keys)), key=lambda k: [r[x] for r, x in zip(ranks, keys[k], strict=True)]
+    )
+
+
+def _check_size(segments: int) -> None:
+    if segments > MOST_SEGMENTS:
+        raise InputError(f"by= gives more than {count_of(MOST_SEGMENTS, 'group')}, the limit.")
+
+
+def _categories(column: Column) -> tuple[Sequence[Hashable], Array]:
+    values = to_host(column.values)
+    if column.labels is None and values.dtype.kind in "iu":
+        high, minus_low = map(int, _EXTREMES({"x": values}, len(values)))
+        low = -minus_low
+        if max(high, minus_low) < 1 << 53 and high - low < min(
+            max(len(values) // 64, 1024), 1 << 16
+        ):  # they can be their own codes
+            low = 0 if 0 <= low <= high - low else low
+            return range(low, high + 1), np.subtract(values, low, dtype=np.int64) if low else values
+    column = column.categorised(_check_size)
+    if column.values.min() >= 0:
+        return column.labels or (), column.values
+    labels = (*(column.labels or ()), None)
+    return labels, column.values.astype(np.int32) % len(labels)
+
+
+def _cluster_numbers(batch: Batch, column: Column) -> Array:
+    values = to_host(column.values)
+    if column.labels is None and values.dtype.kind in "iub":
+        return values.astype(np.int64)
+    column = column.categorised()
+    if (column.values < 0).any():
+        problem = batch.describe(column.values < 0, "with no cluster")
+        raise InputError(f"{column.name} has {problem}. Give each such row a cluster of its own.")
+    return np.array([_number(label) for label in column.labels or ()], np.int64)[column.values]
+
+
+def _number(label: Hashable) -> int:
+    """64 bits of a digest: the chance that any two of 100 million labels collide is 0.03%."""
+    if isinstance(label, int) and abs(label) < 1 << 63:
+        return label
+    return int.from_bytes(
+        hashlib.blake2b(repr(label).encode(), digest_size=8).digest(), signed=True
+    )

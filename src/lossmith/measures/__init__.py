@@ -1,0 +1,1 @@
+"""`Metric` and `Objective`, and the decorators that make them."""

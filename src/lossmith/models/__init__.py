@@ -1,0 +1,1 @@
+"""Estimators that train on any objective, and honest measures of any model."""

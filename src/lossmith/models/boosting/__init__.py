@@ -1,0 +1,1 @@
+"""LightGBM, XGBoost and CatBoost on any objective. Each is imported on use."""

@@ -1,0 +1,169 @@
+"""CatBoost: its objective and metric objects, and how the wrappers drive its estimators."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from lossmith.adapters import require
+from lossmith.errors import InputError
+from lossmith.inputs.columns import Array
+from lossmith.measures.metric import Metric
+from lossmith.models.boosting.callbacks import Callbacks, Job
+from lossmith.models.boosting.curvature import Calibration, Curvature
+
+PATIENCE = ("early_stopping_rounds", "od_wait")
+NOT_IN_START = ()
+_RATE_SETTINGS = (
+    *("iterations", "n_estimators", "num_boost_round", "num_trees", "use_best_model"),
+    *("l2_leaf_reg", "reg_lambda", "leaf_estimation_method", "leaf_estimation_iterations"),
+)
+_SHRINKAGE = 0.1  # the floor is set once, so it must suit the smaller misses of later rounds
+
+
+class CatBoostCallbacks(Callbacks):
+    """CatBoost hands over a few rows at a time, so `start` is the one look at all of them."""
+
+    _calibration: Calibration | None = None
+
+    @property
+    def objective(self) -> "Loss":
+        """For ``loss_function=``."""
+        return Loss(self)
+
+    @property
+    def metric(self) -> "Score":
+        """For ``eval_metric=``."""
+        return Score(self)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """Both, with one Newton step for each leaf."""
+        steps = {"leaf_estimation_method": "Newton", "leaf_estimation_iterations": 1}
+        return {"loss_function": self.objective, "eval_metric": self.metric, **steps}
+
+    def start(self, y_true: Any, sample_weight: Any = None) -> Any:
+        start = super().start(y_true, sample_weight)
+        self.calibrate(y_true, sample_weight, start)
+        return start
+
+    def calibrate(self, y_true: Any, sample_weight: Any, start: Any) -> None:
+        y = np.asarray(y_true, float).ravel()
+        w = None if sample_weight is None else np.asarray(sample_weight, float).ravel()
+        z = np.zeros((len(y), *np.shape(start)))
+        # Margins keep a floor of 1, and so whole steps: symmetric trees lag with shorter ones.
+        if (curvature := self.curvature(z)).follows_rows:
+            scale, floor = curvature.calibrate(y, z, w, start)
+            self._calibration = Calibration(scale, floor * _SHRINKAGE)
+
+    def calibration(self, curvature: Curvature) -> Calibration:
+        if self._calibration is None and curvature.follows_rows and not curvature.is_true:
+            raise InputError(
+                f"{self.loss} needs the scale of the target, and CatBoost shows it only a few rows "
+                "at a time. Call start(y) before fit, or use BoostedRegressor or BoostedClassifier."
+            )
+        return self._calibration or Calibration(curvature.unit)
+
+    def negated(self, y: Array, z: Array, w: Array | None) -> tuple[Array, Array]:
+        """CatBoost maximises, so it takes the derivatives of the negated loss."""
+        curvature, out = self.curvature(z), (np.empty(z.shape), np.empty(z.shape))
+        self.check_labels(y, curvature.classes)
+        scale, floor = self.calibration(curvature)
+        curvature.fill(out, y, z, w, self._offset(z), Calibration(-scale, floor))
+        return out
+
+
+class Loss:
+    def __init__(self, callbacks: CatBoostCallbacks) -> None:
+        self.callbacks = callbacks
+
+    def calc_ders_range(self, approxes: Any, targets: Any, weights: Any) -> Any:
+        w = None if weights is None else np.asarray(weights)
+        pairs = self.callbacks.negated(np.asarray(targets), np.asarray(approxes), w)
+        return np.column_stack(pairs)
+
+    def calc_ders_multi(self, approx: Any, target: float, weight: float) -> tuple[Any, Any]:
+        callbacks, z = self.callbacks, np.array([approx])
+        g, h = callbacks.negated(np.array([target]), z, np.array([weight]))
+        curvature = callbacks.curvature(z)
+        if not curvature.is_true:
+            return g[0].tolist(), np.diag(h[0]).tolist()
+        full = curvature.matrix(target, z[0], callbacks._offset(z))
+        return g[0].tolist(), (-weight * curvature.unit * full).tolist()
+
+
+class Score:
+    def __init__(self, callbacks: CatBoostCallbacks) -> None:
+        self.callbacks = callbacks
+
+    def evaluate(self, approxes: Any, target: Any, weight: Any) -> tuple[float, float]:
+        w = None if weight is None else np.asarray(weight)
+        return self.callbacks.score(np.asarray(target), np.column_stack(approxes), w), 1.0
+
+    def get_final_error(self, error: float, weight: float) -> float:
+        return error
+
+    def is_max_optimal(self) -> bool:
+        return self.callbacks.watched.greater_is_better
+
+
+def to_catboost(objective: str | Metric, metric: str | Metric | None = None) -> CatBoostCallbacks:
+    """The `objective` and `metric` objects for CatBoost's estimators, with `params` and `start`.
+
+    The metric is the objective itself, unless another is given.
+    """
+    require("catboost", "catboost")
+    return CatBoostCallbacks(objective, metric)
+
+
+class _OneRound:
+    def after_iteration(self, info: Any) -> bool:
+        return False
+
+
+def _automatic_rate(given: dict[str, Any], job: Job) -> float:
+    """CatBoost suits its rate to the rows and rounds, but only for its own objectives.
+
+    So it is asked, with one round on a stand-in that has as many rows and classes.
+    """
+    catboost = require("catboost", "catboost")
+    make = catboost.CatBoostClassifier if job.classes else catboost.CatBoostRegressor
+    settings = {name: given[name] for name in _RATE_SETTINGS if name in given}
+    y = np.arange(len(job.training.y)) % (job.classes or 2)
+    pool = catboost.Pool(y[:, None].astype(np.float32), y)
+    probe = make(**settings, depth=1, thread_count=1, silent=True, allow_writing_files=False)
+    probe.fit(pool, eval_set=pool if job.validation else None, callbacks=[_OneRound()])
+    return float(probe.learning_rate_)
+
+
+def fit(estimator: Any, job: Job) -> None:
+    callbacks = CatBoostCallbacks(job.objective, job.monitor, job.start)
+    X, y, weights = job.training
+    callbacks.calibrate(y, weights, job.start)
+    given = estimator.get_params()
+    settings = {"allow_writing_files": False, **callbacks.params}
+    settings = {name: given.get(name, value) for name, value in settings.items()}
+    settings |= {"loss_function": callbacks.objective, "eval_metric": callbacks.metric}
+    if given.get("learning_rate") is None and given.get("eta") is None:
+        settings["learning_rate"] = _automatic_rate(given, job)
+    if job.classes:
+        settings["class_names"] = list(range(job.classes))
+    estimator.set_params(**settings)
+    options, validation = dict(job.options), job.validation
+    if validation:
+        rows = validation.rows
+        kinds = ("cat_features", "text_features", "embedding_features")
+        columns = {kind: options.get(kind, given.get(kind)) for kind in kinds}
+        pool = require("catboost", "catboost").Pool(rows.X, rows.y, weight=rows.weights, **columns)
+        options |= {"eval_set": pool, "use_best_model": False}
+        options["early_stopping_rounds"] = validation.patience
+    with warnings.catch_warnings():  # it tries Numba on the callbacks, which have no need of it
+        warnings.filterwarnings("ignore", "(Can't|Failed to) (optim|import numba)", UserWarning)
+        estimator.fit(X, y, sample_weight=weights, **options)
+    if validation:  # its calls of the metric do not say which rows or round they are for
+        for raw in estimator.staged_predict(pool, prediction_type="RawFormulaVal"):
+            validation.record(raw + job.start)
+
+
+def raw_scores(estimator: Any, X: Any, rounds: int | None) -> Any:
+    return estimator.predict(X, prediction_type="RawFormulaVal", ntree_end=rounds or 0)

@@ -1,0 +1,156 @@
+"""XGBoost: callbacks for `xgboost.train`, and how the wrappers drive its estimators."""
+
+import re
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossmith.adapters import require
+from lossmith.catalog import get
+from lossmith.errors import InputError
+from lossmith.inputs.columns import Array
+from lossmith.measures.metric import Metric
+from lossmith.models.boosting.callbacks import POISSON_STEP, Callbacks, Job
+from lossmith.models.boosting.curvature import curvature_of
+
+PATIENCE = ("early_stopping_rounds",)
+NOT_IN_START = ()
+_PENALTIES = {"reg_lambda": 1.0, "reg_alpha": 0.0, "gamma": 0.0, "min_child_weight": 1.0}
+
+
+class XGBoostCallbacks(Callbacks):
+    positive_weight = 1.0
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """XGBoost's own metric off, as it would misread raw scores, and its guard for counts."""
+        is_poisson = self.loss.task == "regression" and curvature_of(self.loss, 0).is_poisson
+        guard = {"max_delta_step": self.poisson_step} if is_poisson else {}
+        return {"disable_default_eval_metric": True, **guard}
+
+    def objective(self, raw: Array, matrix: Any) -> tuple[Array, Array]:
+        """For ``obj=``."""
+        return self.from_arrays(matrix.get_label(), raw, _weights(matrix))
+
+    def metric(self, raw: Array, matrix: Any) -> tuple[str, float]:
+        """For ``custom_metric=``, when training on `objective`."""
+        self._exact.append(self.score(matrix.get_label(), raw, _weights(matrix)))
+        return self._name, self._exact[-1]
+
+    def early_stopping(self, rounds: int) -> Any:
+        """For ``callbacks=``: stop by `metric` on the last of ``evals``, and keep the best round.
+
+        XGBoost's own early stopping guesses the direction, and sees only 6 decimals.
+        """
+        exact, name = self._exact, self._name
+
+        class Exact(require("xgboost", "xgboost").callback.EarlyStopping):  # type: ignore[misc]
+            def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> Any:
+                for log in reversed(evals_log.values()):
+                    log[name][-1] = exact.pop()
+                return super().after_iteration(model, epoch, evals_log)
+
+        maximize = self.watched.greater_is_better
+        return Exact(rounds=rounds, metric_name=name, maximize=maximize, save_best=True)
+
+    def from_arrays(
+        self, y: Array, raw: Array, sample_weight: Array | None = None
+    ) -> tuple[Array, Array]:
+        if self.positive_weight != 1:
+            factors = np.where(y == 1, self.positive_weight, 1.0)
+            sample_weight = factors if sample_weight is None else factors * sample_weight
+        return self.slopes(y, raw, sample_weight, 2.0)
+
+    @cached_property
+    def _exact(self) -> deque[float]:
+        return deque(maxlen=256)
+
+    @property
+    def _name(self) -> str:
+        return re.sub(r"[\s:-]+", "_", str(self.watched))  # XGBoost splits its log at these
+
+
+def to_xgboost(objective: str | Metric, metric: str | Metric | None = None) -> XGBoostCallbacks:
+    """The `objective`, `metric` and `early_stopping` callbacks for `xgboost.train`.
+
+    It also has `params` and `start`. The metric is the objective itself, unless another is given.
+    """
+    require("xgboost", "xgboost")
+    return XGBoostCallbacks(objective, metric)
+
+
+def _weights(matrix: Any) -> Array | None:
+    weights = matrix.get_weight()
+    return weights if len(weights) else None
+
+
+def _stopping_when(is_done: Callable[[], bool]) -> Any:
+    class Stop(require("xgboost", "xgboost").callback.TrainingCallback):  # type: ignore[misc]
+        def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+            return is_done()
+
+    return Stop()
+
+
+def _magnification(job: Job) -> float:
+    """XGBoost makes no split that gains under 1e-6, so it learns nothing of a tiny target.
+
+    Raising the weights and the penalties alike clears that bar, and changes nothing else.
+    """
+    is_plain = not job.classes and job.objective.link == "identity"
+    variance = float(np.var(job.training.y)) if is_plain else 1.0
+    return min(1 / variance, 1e24) if 0 < variance < 1e-3 else 1.0
+
+
+def own_start(given: dict[str, Any], objective: Metric, rows: Any, best: Any) -> Any:
+    """Where XGBoost itself would start, if its settings rule out the `best` constant."""
+    if (base := given.get("base_score")) is not None:
+        if np.size(base) not in (1, np.size(best)):
+            raise InputError(f"base_score={base!r} must be one number, or one for each class.")
+        values = np.resize(np.asarray(base, float), np.shape(best))
+        with np.errstate(all="ignore"):  # of several classes, XGBoost takes raw scores
+            start = values if np.ndim(best) else objective.link(values)
+        if not np.isfinite(start).all():
+            raise InputError(f"base_score={base!r} is not a prediction that {objective} allows.")
+        return start
+    is_logistic = objective == get("log_loss") and not np.ndim(best)
+    if is_logistic and given.get("scale_pos_weight") not in (None, 1):
+        return 4 * (np.average(rows.y, weights=rows.weights) - 0.5)  # one Newton step from 0
+    return best
+
+
+def fit(estimator: Any, job: Job) -> None:
+    callbacks = XGBoostCallbacks(job.objective, offset=job.start)
+    step = estimator.get_params().get("max_delta_step")
+    callbacks.poisson_step = POISSON_STEP if step is None else step
+    zero = 0.5 if job.classes == 2 else 0.0  # of two classes, XGBoost takes a probability
+    estimator.set_params(objective=callbacks.from_arrays, base_score=zero, **callbacks.params)
+    options, validation = {"verbose": False, **job.options}, job.validation
+    own = estimator.callbacks
+    if validation:
+
+        def cost(y: Array, raw: Array) -> float:
+            return validation.record(np.asarray(raw, float) + job.start)
+
+        stop = _stopping_when(lambda: validation.has_stalled)
+        estimator.set_params(eval_metric=cost, callbacks=[*(own or ()), stop])
+        options["eval_set"] = [(validation.rows.X, validation.rows.y)]
+    X, y, weights = job.training
+    if weights is not None and job.positive_weight != 1:
+        # Row weights move XGBoost's bins, and its own scale_pos_weight does not.
+        callbacks.positive_weight = job.positive_weight
+        weights = weights / np.where(y == 1, job.positive_weight, 1.0)
+    if (factor := _magnification(job)) > 1:
+        weights = factor * (np.ones(len(y)) if weights is None else weights)
+        given = estimator.get_params()
+        sizes = {name: x if given[name] is None else given[name] for name, x in _PENALTIES.items()}
+        estimator.set_params(**{name: factor * size for name, size in sizes.items()})
+    estimator.fit(X, y, sample_weight=weights, **options)
+    estimator.eval_metric, estimator.callbacks = None, own  # closures would not pickle
+
+
+def raw_scores(estimator: Any, X: Any, rounds: int | None) -> Any:
+    return estimator.predict(X, output_margin=True, iteration_range=(0, rounds or 0))

@@ -1,0 +1,168 @@
+"""How sure a fit's coefficients are, and how well least squares fits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import linalg, special
+
+from lossmith.catalog.regression_scores import adjusted_r2, r2
+from lossmith.engine.graph import ZERO
+from lossmith.errors import InputError
+from lossmith.inputs.columns import Array
+from lossmith.measures.metric import Metric
+from lossmith.models.linear.diagnosis import Diagnosis
+from lossmith.models.linear.likelihood import family
+from lossmith.models.linear.problem import Problem
+from lossmith.models.linear.solvers.kinks import find_kinks
+from lossmith.models.linear.solvers.newton import DIRECT_SIZE
+
+_QUICK_PRODUCTS = 2e8  # multiplications that a fit can spare for a summary that may not be read
+_ASK_WITH_DATA = "On this much data, {} only on request: call summary(X, y)."
+
+
+@dataclass
+class Inference:
+    errors: Array | None = None  # shaped like theta, in the units of X
+    freedom: float = np.inf  # of Student's t
+    statistics: dict[str, float] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@np.errstate(all="ignore")
+def infer(
+    problem: Problem, scores: Array, diagnosis: Diagnosis, *, thorough: bool = False
+) -> Inference:
+    """Slow passes over the rows are made only if `thorough`."""
+    design, found, doubt = problem.design, Inference(), diagnosis.doubt
+    is_quick = design.rows * problem.start.size**2 <= _QUICK_PRODUCTS
+    kept = design.without(diagnosis.collinear)[not design.has_intercept :]
+    rows = int(np.count_nonzero(design.weights)) if design.is_weighted else design.rows
+    is_least_squares = family(problem.objective) in ("normal", "log-normal")
+    if problem.start.size > DIRECT_SIZE:
+        doubt = doubt or f"the model has more than {DIRECT_SIZE:,} coefficients"
+    if is_least_squares:
+        _least_squares(found, problem, scores, kept, not doubt, is_quick or thorough)
+
+    if problem.is_penalised:
+        doubt = "a penalty biases the coefficients"
+    elif rows <= len(kept):
+        doubt = doubt or "there are no more rows than coefficients"
+    if doubt or not kept:
+        found.notes.append(f"No standard errors: {doubt or 'nothing was estimated'}.")
+    elif is_least_squares:
+        root = design.inverse_root(kept)[kept]
+        found.freedom = rows - len(kept)
+        residuals = _target(problem) - scores[:, 0]
+        variance = np.einsum("i,i,i", design.weights, residuals, residuals) / found.freedom
+        found.errors = _errors(problem, kept, root * np.sqrt(variance))
+    elif is_quick or thorough:
+        _from_curvature(found, problem, scores, kept, rows)
+    else:
+        found.notes.append(_ASK_WITH_DATA.format("standard errors are found"))
+    return found
+
+
+def _target(problem: Problem) -> Array:
+    return problem.y if problem.objective.link == "identity" else problem.anchors
+
+
+def _least_squares(
+    found: Inference,
+    problem: Problem,
+    scores: Array,
+    kept: list[int],
+    is_optimal: bool,
+    may_take_time: bool,
+) -> None:
+    design, target = problem.design, _target(problem)
+    weights = design.weights if design.is_weighted else None
+    # In units that keep the squares within float64. A power of two changes no digit.
+    shift = -np.frexp(max(target.max(), -target.min()))[1]
+    target, fitted = np.ldexp(target, shift), np.ldexp(scores[:, 0], shift)
+
+    def score(metric: Metric, predictions: Array) -> float:
+        """NaN where there is no value, with no warning or error: `fit` was not asked for it."""
+        try:
+            batch = metric.batch(target, predictions, weights)
+            return float(metric._score(batch, "raise", "mean")[0])
+        except InputError:
+            return np.nan
+
+    adjusted = adjusted_r2.with_params(n_features=max(len(kept) - 1, 0))
+    found.statistics = {"r2": score(r2, fitted), "adjusted_r2": score(adjusted, fitted)}
+    if problem.objective.link != "identity":
+        found.notes.append(f"R² is on the scale {problem.objective.link}.")
+    if problem.is_penalised or not is_optimal or not kept:
+        found.notes.append("For the predicted R² of this model, use ls.predicted_r2.")
+    elif may_take_time:
+        room = 1 - design.leverages(kept)
+        if room.min() < 1e-9:
+            found.statistics["predicted_r2"] = np.nan
+            found.notes.append("No predicted R²: a row has a coefficient all to itself.")
+        else:
+            found.statistics["predicted_r2"] = score(r2, target - (target - fitted) / room)
+    else:
+        found.notes.append(_ASK_WITH_DATA.format("predicted R² is found"))
+
+
+def _from_curvature(
+    found: Inference, problem: Problem, scores: Array, kept: list[int], rows: int
+) -> None:
+    """The inverse information for a likelihood with no free scale, and otherwise the sandwich."""
+    design, loss, assumed = problem.design, problem.loss, family(problem.objective)
+    if loss.classes and assumed != "categorical":
+        found.notes.append("No standard errors: with several classes, only log_loss has them.")
+        return
+    if not loss.classes and (loss.hessian is ZERO or find_kinks(problem)):
+        found.notes.append("No standard errors: the loss has a kink.")
+        return
+    slope, bend = loss.slopes(problem.values(scores))
+    # Classes' scores sum to 0, so they vary in one dimension fewer.
+    basis = linalg.null_space(np.ones((1, loss.classes))) if loss.classes else np.ones((1, 1))
+    width = basis.shape[1]
+
+    def blocks(factor: Callable[[int, int], Array]) -> Array:
+        places = np.add.outer(design.size * np.arange(width), kept).ravel()
+        matrix: Array = design.grams(width, factor)[np.ix_(places, places)]
+        return matrix
+
+    if loss.classes:
+        p = special.softmax(scores, axis=1)
+        q = p @ basis
+        hessian = blocks(
+            lambda j, k: design.weights * (p @ (basis[:, j] * basis[:, k]) - q[:, j] * q[:, k])
+        )
+    else:
+        hessian = blocks(lambda j, k: bend[:, 0])
+    values, vectors = np.linalg.eigh(np.nan_to_num(hessian))
+    if not values[0] > 1e-12 * values[-1]:
+        found.notes.append("No standard errors: the loss is nearly flat in some direction.")
+        return
+    is_likelihood = assumed == "categorical" or (
+        assumed == "poisson" and _has_poisson_spread(problem.y, np.exp(scores[:, 0]))
+    )
+    if is_likelihood and not design.is_weighted:
+        root = vectors * np.sqrt((2 if assumed == "poisson" else 1) / rows / values)
+    else:
+        pulls = slope @ basis
+        noise, axes = np.linalg.eigh(blocks(lambda j, k: pulls[:, j] * pulls[:, k]))
+        root = (vectors / values) @ vectors.T @ (axes * np.sqrt(np.maximum(noise, 0)))
+        found.notes.append("Standard errors are robust (sandwich) estimates.")
+    roots = np.tensordot(basis, root.reshape(width, len(kept), -1), 1)
+    found.errors = np.hstack([_errors(problem, kept, part) for part in roots])
+
+
+def _has_poisson_spread(y: Array, mean: Array) -> bool:
+    """Whether the variance could equal the mean, by Dean and Lawless's score test at about 5%."""
+    return bool(abs(np.sum((y - mean) ** 2 - y)) < 2 * np.sqrt(2 * mean @ mean))
+
+
+def _errors(problem: Problem, kept: list[int], root: Array) -> Array:
+    """In the units of X, from a square root of theta's covariance. NaN where not estimated."""
+    full = np.zeros((problem.design.size, root.shape[1]))
+    full[kept] = root
+    coef, intercept = problem.coefficients(full)
+    errors = np.full((problem.design.size, 1), np.nan)
+    errors[kept, 0] = np.hypot.reduce(np.column_stack([intercept, coef]), initial=0)[kept]
+    return errors

@@ -1,0 +1,66 @@
+"""The log-likelihood of a fit, for objectives that are the negative of one."""
+
+import numpy as np
+from scipy import optimize, special
+
+from lossmith.inputs.columns import Array
+from lossmith.measures.objective import Objective
+from lossmith.models.linear.problem import Problem
+
+_TWEEDIE = {0: "normal", 1: "poisson", 2: "gamma"}
+_FAMILIES = {
+    **dict.fromkeys(["mse", "rmse"], "normal"),
+    **dict.fromkeys(["msle", "rmsle"], "log-normal"),
+    "mae": "laplace",
+    "pinball": "asymmetric laplace",
+    "poisson_deviance": "poisson",
+    "gamma_deviance": "gamma",
+}
+
+
+def family(objective: Objective) -> str | None:
+    """The distribution that the objective assumes."""
+    token, params = objective.definition.token, objective.params
+    if token == "tweedie_deviance":
+        return _TWEEDIE.get(params["power"])
+    if token == "log_loss" and not any(params.values()):
+        return "categorical"
+    return _FAMILIES.get(token)
+
+
+@np.errstate(all="ignore")
+def mean_log_likelihood(problem: Problem, loss: float) -> float | None:
+    """From the mean loss. A scale or shape takes its own maximum likelihood value."""
+    y, params = problem.y, problem.objective.params
+
+    def mean(x: Array) -> float:
+        weights = problem.design.weights
+        return float(weights @ np.where(weights > 0, x, 0))
+
+    match family(problem.objective):
+        case "categorical":
+            return -loss
+        case "normal":
+            return _normal(loss)
+        case "log-normal":
+            return _normal(loss) - mean(problem.anchors)
+        case "laplace":
+            return float(-np.log(2 * loss) - 1)
+        case "asymmetric laplace":
+            return float(np.log(params["alpha"] * (1 - params["alpha"])) - np.log(loss) - 1)
+        case "poisson":
+            return mean(special.xlogy(y, y) - y - special.gammaln(y + 1)) - loss / 2
+        case "gamma":
+            return _gamma(loss / 2) - mean(np.log(y))
+    return None
+
+
+def _normal(variance: float) -> float:
+    return float(-0.5 * (np.log(2 * np.pi * variance) + 1))
+
+
+def _gamma(gap: float) -> float:
+    if gap < 1e-6:  # Stirling's series, where the exact terms would cancel
+        return _normal(2 * max(gap, 0)) - gap / 6
+    shape = optimize.brentq(lambda k: np.log(k) - special.digamma(k) - gap, 0.4 / gap, 1.1 / gap)
+    return float(shape * (np.log(shape) - gap - 1) - special.gammaln(shape))

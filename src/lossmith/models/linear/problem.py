@@ -1,0 +1,117 @@
+"""What a linear model minimises: the weighted mean loss, plus penalties on the coefficients."""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossmith.inputs.columns import Array
+from lossmith.measures.objective import Objective
+from lossmith.models.linear.design import Design
+from lossmith.models.linear.rows import row_loss
+
+_LARGEST_START = 30.0  # a raw score to stand for an infinite one, as for a target of all zeros
+
+
+class Problem:
+    """Its variable, `theta`, is in the design's coordinates, with a column for each raw score.
+
+    `y` is a target, or 0 and 1, or for 3 or more `classes` the position of each row's class.
+    """
+
+    def __init__(
+        self,
+        objective: Objective,
+        X: Any,
+        y: Array,
+        weights: Array | None,
+        *,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        fit_intercept: bool = True,
+        classes: int = 0,
+    ) -> None:
+        labels = {"labels": range(classes)} if classes else {}
+        constant = objective.best_constant(y, sample_weight=weights, raw=True, **labels)
+        self.objective, self.loss = objective, row_loss(objective, classes)
+        self.y = np.ascontiguousarray(y, float)
+        self.design = Design(
+            X, None if weights is None else np.asarray(weights, float), fit_intercept
+        )
+        per_unit = np.r_[0, 1 / self.design.scale][:, None]
+        self.l1, self.l2 = l1 * per_unit, l2 * per_unit * per_unit
+        self.start = np.zeros((self.design.size, classes or 1))
+        # A bounded loss can have its best constant at infinity, where no slope leads anywhere.
+        is_saturated = (
+            objective.task != "regression" and np.abs(constant).max() > _LARGEST_START / 2
+        )
+        if fit_intercept and not is_saturated:
+            self.start[0] = np.nan_to_num(constant, posinf=_LARGEST_START, neginf=-_LARGEST_START)
+        self.settings: dict[str, Any] = {}  # whatever else the loss's graph takes
+
+    def variant(self, **changes: Any) -> Problem:
+        """A problem that differs in some attributes."""
+        other = copy.copy(self)
+        for cached in ("_weights", "anchors"):
+            vars(other).pop(cached, None)
+        vars(other).update(changes)
+        return other
+
+    def take(self, rows: Any) -> Problem:
+        return self.variant(design=self.design.take(rows), y=np.ascontiguousarray(self.y[rows]))
+
+    @property
+    def is_least_squares(self) -> bool:
+        return self.loss.is_quadratic
+
+    @property
+    def is_penalised(self) -> bool:
+        return bool(self.l1.any() or self.l2.any())
+
+    @cached_property
+    def anchors(self) -> Array:
+        """The raw score that each row's loss is built around: that of its target, or else 0."""
+        if self.objective.task != "regression":
+            return np.zeros(len(self.y))
+        with np.errstate(invalid="ignore"):
+            scores = self.objective.link(self.y)
+        return np.where(np.isfinite(scores), scores, 0)
+
+    @cached_property
+    def score_scale(self) -> float:
+        """A typical distance from the first raw scores to the best."""
+        if self.objective.task != "regression":
+            return 1.0
+        return float(self.design.weights @ np.abs(self.anchors - self.start[0, 0])) or 1.0
+
+    @cached_property
+    def _weights(self) -> Array:
+        return np.ascontiguousarray(self.design.weights)
+
+    def values(self, scores: Array) -> dict[str, Any]:
+        """The inputs of the loss's programs."""
+        z = scores if self.loss.classes else scores[:, 0]
+        return {"y": self.y, "w": self._weights, "z": z, **self.settings}
+
+    def coefficients(self, theta: Array) -> tuple[Array, Array]:
+        return self.design.coefficients(theta)
+
+    def penalty(self, theta: Array) -> float:
+        return float(np.sum(self.l1 * np.abs(theta) + 0.5 * self.l2 * theta * theta))
+
+    @np.errstate(all="ignore")
+    def value(self, theta: Array) -> float:
+        scores = self.design.predict(theta.astype(float))
+        return self.loss.total(self.values(scores)) + self.penalty(theta)
+
+    @np.errstate(all="ignore")
+    def gradient(self, theta: Array, rows: Any = None) -> Array:
+        """Of all but the l1 penalty. Given `rows`, the mean is over those alone."""
+        if rows is not None:
+            counts = self.design.weights[rows].any()
+            return self.take(rows).gradient(theta) if counts else self.l2 * theta
+        slopes, _ = self.loss.slopes(self.values(self.design.predict(theta)))
+        return self.design.transposed(slopes) + self.l2 * theta  # type: ignore[no-any-return]

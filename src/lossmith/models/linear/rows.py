@@ -1,0 +1,125 @@
+"""The loss of each training row as a function of its raw scores, with nothing checked again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from lossmith.engine.algebra import simplify
+from lossmith.engine.derivatives import directional, gradient_and_hessian
+from lossmith.engine.graph import (
+    ZERO,
+    Node,
+    apply,
+    equal,
+    is_column,
+    parameter,
+    row_max,
+    row_sum,
+    source,
+    substitute,
+    times,
+    transform,
+    walk,
+    where,
+)
+from lossmith.engine.program import Program
+from lossmith.inputs.columns import Array
+from lossmith.measures.metric import Metric
+
+Y, W, ANCHOR = source("y"), source("w"), source("anchor")
+
+
+class RowLoss:
+    """Programs over the arrays ``y``, ``w`` and ``z``. Its traits are read off its graph."""
+
+    def __init__(self, graph: Node, classes: int) -> None:
+        (self.graph,) = simplify([graph])
+        self.classes, self.z = classes, source("z", classes)
+        self.gradient, self.hessian = gradient_and_hessian(self.graph, self.z)
+        self._programs: dict[tuple[Node, ...], Program] = {}
+        self._total = Program([times(W, self.graph)])
+
+    def total(self, values: dict[str, Any]) -> float:
+        """The weighted sum. Where the loss does not exist, it counts as infinite."""
+        total = float(self._total(values, len(values["y"]))[0])
+        return total if total == total else np.inf
+
+    def rows(self, nodes: Sequence[Node], values: dict[str, Any]) -> list[Array]:
+        """Each graph's value in each row, as an array with a column for each raw score."""
+        key, count = tuple(nodes), len(values["y"])
+        if key not in self._programs:
+            self._programs[key] = Program(stores=nodes)
+        out = [np.empty((count, self.classes or 1)) for _ in nodes]
+        self._programs[key](values, count, out if self.classes else [x[:, 0] for x in out])
+        return out
+
+    def slopes(self, values: dict[str, Any]) -> list[Array]:
+        """The weighted gradients and diagonal Hessians."""
+        return self.rows([times(W, self.gradient), times(W, self.hessian)], values)
+
+    @cached_property
+    def hessian_product(self) -> Node:
+        """Each row's full, weighted Hessian times its row of the array ``v``."""
+        return times(W, directional(self.gradient, self.z, source("v", self.classes)))
+
+    def follows_z(self, node: Node) -> bool:
+        return self.z in walk([node])
+
+    @cached_property
+    def switches(self) -> list[Node]:
+        """Expressions that cross 0 where the formula changes branch."""
+        found = []
+        (plain,) = transform([self.graph], lambda n: n.args[0] if n.op == "refined" else None)
+        for node in walk([plain]):
+            if node.op in ("abs", "sign"):
+                found.append(node.args[0])
+            elif node.op in ("max", "min", "lt", "le"):
+                found.append(node.args[0] - node.args[1])
+        return [node for node in dict.fromkeys(simplify(found)) if self.follows_z(node)]
+
+    @cached_property
+    def is_quadratic(self) -> bool:
+        is_curved = self.hessian is not ZERO and not self.follows_z(self.hessian)
+        return is_curved and not self.switches and not self.classes
+
+    @cached_property
+    def stretched(self) -> RowLoss:
+        """The same shape, wider about each row's ``anchor`` by the factor ``stretch``."""
+        stretch = parameter("stretch")
+        (graph,) = substitute([self.graph], {self.z: ANCHOR + (self.z - ANCHOR) / stretch})
+        return RowLoss(stretch * graph, self.classes)
+
+    @cached_property
+    def rounded(self) -> RowLoss:
+        """With each corner rounded over the width ``mu``. For a score for each class."""
+        mu = parameter("mu")
+        done: dict[Node, Node] = {}
+        for node in walk([self.graph], stop=lambda node: node.is_mask):
+            done[node] = node if node.is_mask else node.with_args(done[arg] for arg in node.args)
+            if node.op in ("abs", "max", "min", "row_max") and self.follows_z(node):
+                done[node] = _rounded(done[node], mu)
+        return self if done[self.graph] is self.graph else RowLoss(done[self.graph], self.classes)
+
+
+def _rounded(node: Node, mu: Node) -> Node:
+    if node.op == "row_max":
+        (x,) = node.args
+        return row_max(x) + mu * apply("log", row_sum(apply("exp", (x - row_max(x)) / mu)))
+    a, b = (node.args[0], -node.args[0]) if node.op == "abs" else node.args
+    step = -mu if node.op == "min" else mu
+    return b + step * apply("softplus", (a - b) / step)
+
+
+@lru_cache(maxsize=64)
+def row_loss(objective: Metric, classes: int) -> RowLoss:
+    """For y as a target, as 0 or 1, or as the position of a class."""
+    if classes:
+        truth = where(is_column(Y, classes), 1, 0)
+    else:
+        truth = Y if objective.task == "regression" else where(equal(Y, 1), 1, 0)
+    graph = objective.with_params(raw=True).trace_formula(truth, source("z", classes))
+    return RowLoss(graph, classes)

@@ -1,0 +1,141 @@
+"""Read an estimator's arguments by scikit-learn's conventions, with lossmith's errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from lossmith.errors import InputError, count_of
+from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Array, Column, as_column
+from lossmith.inputs.labels import listed
+
+
+class Samples(NamedTuple):
+    X: Any
+    y: Array
+    weights: Array | None
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+@contextmanager
+def target_called(name: str) -> Iterator[None]:
+    """An objective's errors speak of ``y_true``, which is not what `fit` calls it."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(str(error).replace("y_true", name)) from None
+
+
+def feature_names(estimator: Any) -> list[str]:
+    numbered = (f"x{j}" for j in range(estimator.n_features_in_))
+    return list(getattr(estimator, "feature_names_in_", numbered))
+
+
+@_as_input_error()
+def read_features(estimator: Any, X: Any, *, reset: bool = False, name: str = "X") -> Any:
+    """A finite array or CSR matrix. With `reset`, its columns become the estimator's."""
+    given = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
+    options = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
+    try:
+        X = validate_data(estimator, given, reset=reset, **options)
+    except ValueError as error:
+        columns = getattr(given, "columns", ()) if "could not convert" in str(error) else ()
+        if text := [c for c in columns if as_column(given[c], name).labels is not None]:
+            raise InputError(
+                f"{name} has text in {listed(text)}. Encode it as numbers, as OneHotEncoder does."
+            ) from None
+        raise
+    with np.errstate(all="ignore"):
+        is_suspect = not np.isfinite(X @ np.ones(X.shape[1], X.dtype)).all()  # the quickest pass
+    if is_suspect:
+        cells = sparse.coo_array(X)
+        bad = ~np.isfinite(cells.data)
+        if bad.any():
+            rows, columns = cells.row[bad], cells.col[bad]
+            raise InputError(
+                f"{name} has {count_of(len(np.unique(rows)))} with a missing (NaN) or infinite "
+                f"value. The first is row {rows[0]}, in {feature_names(estimator)[columns[0]]!r}."
+            )
+    return X
+
+
+@_as_input_error()
+def read_samples(
+    estimator: Any, X: Any, y: Any, weights: Any, *, reset: bool = False, suffix: str = ""
+) -> Samples:
+    features = read_features(estimator, X, reset=reset, name=f"X{suffix}")
+    return read_targets(estimator, X, y, weights, suffix)._replace(X=features)
+
+
+@_as_input_error()
+def read_targets(estimator: Any, X: Any, y: Any, weights: Any, suffix: str = "") -> Samples:
+    """Check that the target and the weights pair up with X, and leave X as it is."""
+    if y is None:
+        raise InputError(
+            f"{type(estimator).__name__} requires y{suffix} to be passed, but the target y is None."
+        )
+    target = column_or_1d(y, warn=True)
+    truth = as_column(y, f"y{suffix}")
+    weight = None if weights is None else as_column(weights, f"sample_weight{suffix}")
+    index = X.index if hasattr(X, "iloc") else None
+    count = (X if hasattr(X, "shape") else np.asarray(X)).shape[0]
+    rows = Column(f"X{suffix}", np.broadcast_to(0.0, count), index=index)
+    batch = Batch(truth, (rows,), weight)  # which refuses rows that do not pair up
+    missing = ~np.isfinite(truth.values) if truth.labels is None else truth.values < 0
+    if missing.any():
+        raise batch.error(truth, missing, "with a missing (NaN) or infinite value")
+    if weight is None:
+        return Samples(X, target, None)
+    w = check_array(batch.numbers(weight).values, ensure_2d=False, ensure_all_finite=False)
+    if (bad := ~(np.isfinite(w) & (w >= 0))).any():
+        raise batch.error(weight, bad, "with a missing, negative or infinite weight")
+    if not w.any():
+        raise InputError(f"Every weight in {weight.name} is zero, so no row counts.")
+    return Samples(X, target, w.astype(float, copy=False))
+
+
+def as_numbers(y: Array, family: str = "Linear") -> Array:
+    if labels := as_column(y, "y").labels if y.dtype.kind in "OUST" else None:
+        raise InputError(f"y has the labels {listed(labels)}. For classes, use {family}Classifier.")
+    return y.astype(float, copy=False)
+
+
+def classes_in(samples: Samples, family: str = "Linear") -> Array:
+    """In sorted order. A class with no weight is as good as absent."""
+    try:
+        classes = np.unique(
+            samples.y[slice(None) if samples.weights is None else samples.weights > 0]
+        )
+    except TypeError:
+        raise InputError("y mixes text and numbers. Make its labels one or the other.") from None
+    if classes.dtype.kind == "f" and (classes % 1).any():
+        raise InputError(f"y is continuous, and not classes. For numbers, use {family}Regressor.")
+    if len(classes) < 2:
+        raise InputError(f"y has only one class, {listed(classes.tolist())}, so nothing to learn.")
+    return classes
+
+
+def class_positions(samples: Samples, classes: Array) -> Array:
+    positions = np.zeros(len(samples.y))
+    is_known = np.zeros(len(samples.y), bool) if samples.weights is None else samples.weights == 0
+    for position, label in enumerate(classes):
+        is_member = samples.y == label
+        positions += position * is_member
+        is_known |= is_member
+    if not is_known.all():
+        unseen = listed(dict.fromkeys(samples.y[~is_known].tolist()))
+        raise InputError(f"The labels {unseen} are not among the classes of the training rows.")
+    return positions

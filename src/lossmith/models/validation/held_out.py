@@ -1,0 +1,234 @@
+"""`predicted_r2` and `cross_validate`: how a model does on rows that it has not seen."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from lossmith.catalog.regression_scores import r2
+from lossmith.errors import InputError, LeakWarning
+from lossmith.evaluation.selection import PRESETS, Metrics, names_of, select
+from lossmith.inputs.columns import Array
+from lossmith.measures.metric import Metric
+from lossmith.models.linear.estimators import LinearRegressor
+from lossmith.models.validation import shortcuts
+from lossmith.models.validation.dataset import Dataset
+from lossmith.models.validation.folds import make_folds
+from lossmith.models.validation.leaks import find_leaks
+from lossmith.models.validation.responses import Fit, method_for, score
+from lossmith.report import Report, Row
+
+Progress = Callable[[int, int], object]
+
+
+@dataclass(frozen=True, repr=False)
+class Validation(Report):
+    """A report whose overall rows are the scores of the pooled out-of-fold predictions.
+
+    The other rows have the group ``"training"``, or ``"fold 1"``, ``"fold 2"`` and so on.
+    """
+
+    model: Any = field(repr=False, compare=False)
+    """The model fitted to all the rows, which the training scores are of."""
+    indices: Array = field(repr=False, compare=False)
+    """The row that each prediction is for, in order."""
+    folds: Array = field(repr=False, compare=False)
+    """The fold that made each prediction, counted from 1."""
+    responses: dict[str, Array] = field(repr=False, compare=False)
+    """The out-of-fold results of each of the model's methods that was called."""
+
+    @property
+    def predictions(self) -> Array:
+        """The out-of-fold results of ``predict``."""
+        return self.responses["predict"]
+
+
+def predicted_r2(
+    X: Any,
+    y: Any,
+    model: Any = None,
+    cv: Any = 5,
+    groups: Any = None,
+    *,
+    sample_weight: Any = None,
+    random_state: int = 0,
+) -> float:
+    """The R² of the pooled out-of-fold predictions. The arguments are `cross_validate`'s.
+
+    For least squares, ``cv="loo"`` gives 1 - PRESS / TSS from a single fit.
+
+    >>> round(predicted_r2([[0], [1], [2], [3]], [0, 2, 1, 3], cv="loo"), 4)
+    -0.0612
+    """
+    trial = _Trial(model, X, y, cv, groups, sample_weight, random_state)
+    predictions = trial.out_of_fold(["predict"])["predict"]
+    value, warning = score(r2, "predict", predictions, trial.data, trial.folds.tested)
+    for leak in find_leaks(trial.data, trial.folds):
+        warnings.warn(leak, LeakWarning, stacklevel=2)
+    if warning:
+        warnings.warn(warning, stacklevel=2)
+    return value
+
+
+def cross_validate(
+    model: Any,
+    X: Any,
+    y: Any,
+    metrics: Metrics = None,
+    cv: Any = 5,
+    groups: Any = None,
+    *,
+    sample_weight: Any = None,
+    pos_label: Hashable = None,
+    random_state: int = 0,
+    progress: Progress | None = None,
+) -> Validation:
+    """Score a model on held-out rows, on each fold of them, and on its own training rows.
+
+    Args:
+        model: Any scikit-learn estimator or pipeline, or None for least squares. Each fold fits
+            a fresh copy.
+        X: The features, in any form that the model takes.
+        y: The target.
+        metrics: As for `evaluate`. By default, as much of the model's preset as it can answer.
+        cv: A number of shuffled folds, a test fraction, ``"loo"``, a scikit-learn splitter, or
+            pairs of training and test positions.
+        groups: A label for each row. Rows with one label stay on one side of each split.
+        sample_weight: A weight for each row, both to fit and to score with.
+        pos_label: The positive one of two classes, for metrics such as recall.
+        random_state: The seed of the shuffle.
+        progress: Called before each fit with the number of fits done and the number in all.
+
+    >>> report = cross_validate(None, [[0], [1], [2], [3]], [0, 2, 1, 3], ["r2"], cv="loo")
+    >>> [(row.group, round(row.value, 4)) for row in report.rows]
+    [(None, -0.0612), ('training', 0.64)]
+    """
+    trial = _Trial(model, X, y, cv, groups, sample_weight, random_state, progress)
+    data, folds = trial.data, trial.folds
+    options = {"pos_label": pos_label, "labels": None, "raw": False}
+    chosen = select(trial.preset() if metrics is None else metrics, options)
+    methods = {metric: method_for(metric, trial.model, data) for metric in chosen}
+    held_out = trial.out_of_fold(dict.fromkeys(["predict", *methods.values()]))
+
+    table = _Table(type(trial.model).__name__, data, methods)
+    order = np.argsort(folds.tested, kind="stable")
+    pooled = {method: values[order] for method, values in held_out.items()}
+    table.add(None, pooled, folds.tested[order])
+    table.add("training", {m: trial.whole.respond(m) for m in set(methods.values())}, None)
+    if len(folds) < len(folds.tested):  # the score of a single row says nothing
+        start = 0
+        for fold, test in enumerate(folds.tests, 1):
+            span, start = slice(start, start + len(test)), start + len(test)
+            if data.weights is None or data.weights[test].any():
+                table.add(f"fold {fold}", {m: part[span] for m, part in held_out.items()}, test)
+
+    leaks = find_leaks(data, folds)
+    for leak in leaks:
+        warnings.warn(leak, LeakWarning, stacklevel=2)
+    return Validation(
+        table.rows,
+        leaks + table.notes(),
+        trial.whole.model,
+        folds.tested[order],
+        folds.of_tested[order] + 1,
+        pooled,
+    )
+
+
+class _Trial:
+    """A model, its data and their folds."""
+
+    def __init__(
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        cv: Any,
+        groups: Any,
+        weights: Any,
+        seed: int,
+        progress: Progress | None = None,
+    ) -> None:
+        self.model = LinearRegressor() if model is None else model
+        needed = ("fit", "predict", "get_params", "__sklearn_tags__")
+        if isinstance(model, type) or not all(hasattr(self.model, name) for name in needed):
+            raise InputError(
+                "model must be a scikit-learn estimator that predicts, such as "
+                f"LinearRegressor(), not an object of type {type(model).__name__}."
+            )
+        self.data = Dataset(X, y, weights, groups, classify=is_classifier(self.model))
+        self.folds = make_folds(cv, self.data, seed)
+        self.progress: Progress = progress or (lambda done, total: None)
+
+    def preset(self) -> Metrics:
+        if not is_classifier(self.model):
+            return "regression"
+        if self.data.classes is not None and hasattr(self.model, "predict_proba"):
+            return PRESETS["classification"]
+        has_ranks = hasattr(self.model, "decision_function") and len(np.unique(self.data.y)) == 2
+        return ["roc_auc", "accuracy"] if has_ranks else ["accuracy"]
+
+    @cached_property
+    def whole(self) -> Fit:
+        self.progress(len(self.folds), len(self.folds) + 1)
+        return Fit(self.model, self.data)
+
+    def out_of_fold(self, methods: Collection[str]) -> dict[str, Array]:
+        """Each method's results for `folds.tested`."""
+        data, folds = self.data, self.folds
+        if not shortcuts.is_least_squares(self.model, data):
+            return self._refit(methods, range(len(folds)))
+        if folds.leaves_one_out:
+            predictions = shortcuts.from_leverages(self.whole.model, data)[folds.tested]
+        else:
+            predictions = shortcuts.from_grams(self.model, data, folds)
+        if len(unsafe := np.unique(folds.of_tested[np.isnan(predictions)])):
+            predictions[np.isin(folds.of_tested, unsafe)] = self._refit(methods, unsafe)["predict"]
+        return {"predict": predictions}
+
+    def _refit(self, methods: Collection[str], folds: Collection[int]) -> dict[str, Array]:
+        parts: dict[str, list[Array]] = {method: [] for method in methods}
+        for fold in folds:
+            self.progress(int(fold), len(self.folds) + 1)
+            try:
+                fit = Fit(self.model, self.data, self.folds.train(fold))
+                for method in methods:
+                    parts[method].append(fit.respond(method, self.folds.tests[fold]))
+            except InputError as error:
+                # If the data is at fault, this says so with the rows numbered as the user's are.
+                Fit(self.model, self.data)
+                raise InputError(f"In fold {fold + 1}: {error}") from None
+        return {method: np.concatenate(parts[method]) for method in methods}
+
+
+class _Table:
+    """The rows of the report, and its notes."""
+
+    def __init__(self, model: str, data: Dataset, methods: dict[Metric, str]) -> None:
+        self.model, self.data, self.methods = model, data, methods
+        self.rows: list[Row] = []
+        self._names = names_of(methods)
+        self._remarks: dict[str, list[str]] = {}
+
+    def add(self, group: str | None, responses: dict[str, Array], rows: Array | None) -> None:
+        weights = self.data.weights_of(rows)
+        for name, (metric, method) in zip(self._names, self.methods.items(), strict=True):
+            value, warning = score(metric, method, responses[method], self.data, rows)
+            count = len(responses[method]) if weights is None else int(np.count_nonzero(weights))
+            self.rows.append(Row(self.model, group, name, value, None, None, count))
+            if warning:
+                self._remarks.setdefault(str(warning), []).append(group or "held-out")
+
+    def notes(self) -> list[str]:
+        """Each remark once, however many folds it is true of."""
+        notes = []
+        for remark, groups in self._remarks.items():
+            more = f" and {len(groups) - 3:,} more" if len(groups) > 3 else ""
+            notes.append(f"{', '.join(groups[:3]).capitalize()}{more}: {remark}")
+        return notes

@@ -1,0 +1,111 @@
+"""How much each row moves a score that is a smooth function of means and variances.
+
+To first order, the score's error is the weighted mean of each row's influence: a polynomial in the
+centred variables, whose coefficients are the score's slopes. So the variance and the skew of the
+error follow from moments, which are taken in the same pass as the score, and merge.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache, reduce
+from typing import Any
+
+from lossmith.engine.algebra import simplify
+from lossmith.engine.arrays import compile_graph
+from lossmith.engine.derivatives import gradient_and_hessian
+from lossmith.engine.graph import Node, parameter, substitute, transform, walk
+from lossmith.engine.lowering import lower
+from lossmith.formula.statistics import GUARDS, STATISTICS
+from lossmith.summaries.moments import Term
+
+Powers = tuple[tuple[int, int], ...]
+Polynomial = dict[Powers, Any]
+
+
+class Smooth:
+    """A score, with its slope in each of the statistics that it is made of."""
+
+    def __init__(self, graph: Node, statistics: Sequence[Node]) -> None:
+        self.statistics = statistics
+        leaves = {node: parameter(f"s{j}", node.width) for j, node in enumerate(statistics)}
+        (value,) = simplify(substitute([graph], leaves))
+        self.varying = [node for node in statistics if node.op != "count"]
+        slopes = [gradient_and_hessian(value, leaves[node])[0] for node in self.varying]
+        self._function = compile_graph(lower([value, *slopes]))
+
+    @classmethod
+    def of(cls, graph: Node) -> Smooth | None:
+        """None if the score rests on anything else, such as a maximum or ranks."""
+        (bare,) = transform([graph], lambda node: node.args[1] if node.op in GUARDS else None)
+        statistics = [node for node in walk([bare]) if node.op in STATISTICS]
+        is_smooth = all(node.op in ("mean", "variance", "count") for node in statistics)
+        return cls(bare, statistics) if is_smooth else None
+
+    @property
+    def single_mean(self) -> Node | None:
+        """The one mean that the score is a function of, if that is all."""
+        only = self.statistics[0]
+        return only if len(self.statistics) == 1 and only.op == "mean" and not only.width else None
+
+    def evaluate(self, values: Mapping[Node, Any]) -> tuple[Any, dict[Node, Any]]:
+        """The score and its slopes, given the value of each statistic."""
+        value, *slopes = self._function({f"s{j}": values[x] for j, x in enumerate(self.statistics)})
+        return value, dict(zip(self.varying, slopes, strict=True))
+
+
+def difference(model: Mapping[Node, Any], baseline: Mapping[Node, Any]) -> dict[Node, Any]:
+    """The slopes of one model's score less another's, from the slopes of each.
+
+    ``a·mean(x) - b·mean(x')`` becomes ``a·mean(x - x') + (a - b)·mean(x')``, which loses no digits
+    when the two models are nearly the same.
+    """
+    slopes: dict[Node, Any] = {}
+    for (mine, a), (theirs, b) in zip(model.items(), baseline.items(), strict=True):
+        if mine.op == "mean" and mine is not theirs:
+            mine, b = mine.with_args([mine.args[0] - theirs.args[0]]), b - a
+        slopes[mine] = slopes.get(mine, 0) + a
+        slopes[theirs] = slopes.get(theirs, 0) - b
+    return slopes
+
+
+def polynomial(
+    slopes: Mapping[Node, Any], variables: Sequence[Node], values: Mapping[Node, Any]
+) -> Polynomial:
+    """A row's influence, in powers of the variables less their means."""
+    terms: Polynomial = {}
+    for statistic, slope in slopes.items():
+        variable = variables.index(statistic.args[0])
+        parts: Polynomial = {((variable, 1),): slope}
+        if statistic.op == "variance":
+            parts = {((variable, 2),): slope, (): -slope * values.get(statistic, 1)}
+        for powers, coefficient in parts.items():
+            terms[powers] = terms.get(powers, 0) + coefficient
+    return terms
+
+
+def raised(base: Polynomial, power: int) -> Polynomial:
+    return reduce(_product, [base] * power)
+
+
+def terms_for(
+    statistics: Iterable[Node], variables: Sequence[Node], powers: Iterable[int]
+) -> list[Term]:
+    """The moments behind the sums of ``(weight · influence) ** power``."""
+    base = polynomial(dict.fromkeys(statistics, 1), variables, {})
+    return [Term(power, powers_of) for power in powers for powers_of in raised(base, power)]
+
+
+@lru_cache(maxsize=4096)
+def _added(a: Powers, b: Powers) -> Powers:
+    return tuple(sorted((Counter(dict(a)) + Counter(dict(b))).items()))
+
+
+def _product(a: Polynomial, b: Polynomial) -> Polynomial:
+    result: Polynomial = {}
+    for mine, x in a.items():
+        for theirs, y in b.items():
+            powers = _added(mine, theirs)
+            result[powers] = result.get(powers, 0) + x * y
+    return result

@@ -1,0 +1,146 @@
+"""The arrays that a batch comes as: what formulas see of them, and the rules for their values."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from lossmith.engine.algebra import simplify
+from lossmith.engine.graph import (
+    FALSE,
+    ONE,
+    TRUE,
+    Node,
+    equal,
+    is_column,
+    parameter,
+    source,
+    substitute,
+    where,
+)
+from lossmith.formula.links import top_column
+from lossmith.formula.readers import Form, Reader, Reading, Shape
+from lossmith.inputs import rules as checks
+from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Column
+from lossmith.inputs.domains import REAL, UNIT
+from lossmith.scoring.scheme import Request, input_name
+
+if TYPE_CHECKING:
+    from lossmith.measures.metric import Metric
+
+
+class Layout(NamedTuple):
+    """All that a program needs to know about a batch before it sees the values."""
+
+    readings: tuple[tuple[Shape, tuple[Form, ...]], ...]
+    weighted: bool
+    omit: bool
+
+
+class Inputs:
+    def __init__(self, request: Request, layout: Layout) -> None:
+        held: list[Node] = []
+        self._decoded: dict[Node, Node] = {}
+        self._rules: list[checks.Check] = []
+        for r, (reader, (shape, forms)) in enumerate(
+            zip(request.readers, layout.readings, strict=True)
+        ):
+            arrays = [source(input_name(r, k), form.width) for k, form in enumerate(forms)]
+            held += arrays
+            for x, form in zip(arrays, forms, strict=True):
+                self._decoded[source(x.value, shape.width)] = _decode(x, form, reader, shape)
+            for metric in request.metrics:
+                if metric.reader == reader:
+                    self._rules += _truth_rules(metric, arrays[0], forms[0])
+                    for x, form in zip(arrays[1:], forms[1:], strict=True):
+                        self._rules += _prediction_rules(metric, x, form)
+
+        self._weight, self.counts = ONE, TRUE
+        if layout.weighted:
+            held.append(source("w"))
+            self._rules.append(checks.weights(source("w")))
+            self._weight, self.counts = source("w") * parameter("scale"), source("w") > 0
+        self._presence = [checks.present(x) for x in held]
+        self.skipped = ~checks.all_hold(c.holds for c in self._presence) if layout.omit else FALSE
+        (self.counts,) = simplify([self.counts & ~self.skipped])
+        self.names = [node.value for node in held]
+
+    def concrete(self, x: Node) -> Node:
+        """A graph over what formulas see, as a graph over the arrays."""
+        return substitute([x], self._decoded)[0]
+
+    def weighted(self, x: Node, power: int = 1, *, masked: bool = True) -> Node:
+        """A row's share of a sum. Unless masked, it is NaN for a weight of 0 and an infinite x."""
+        share = self._weight**power * self.concrete(x)
+        return simplify([where(self.counts, share, 0) if masked or not power else share])[0]
+
+    def tallies(self, sums: Sequence[Node]) -> list[Node]:
+        """Masks that count the rows that may be bad, for `explain` to settle, and the omitted."""
+        return [~(checks.screen(self._rules, sums) | self.skipped), self.skipped]
+
+    @property
+    def valid(self) -> Node:
+        return checks.all_hold(rule.holds for rule in self._rules)
+
+    def columns(self, batch: Batch, readings: Sequence[Reading]) -> dict[str, Column]:
+        columns = [column for reading in readings for column in reading.columns]
+        if batch.weight:
+            columns.append(batch.weight)
+        return dict(zip(self.names, columns, strict=True))
+
+    def explain(self, batch: Batch, columns: Mapping[str, Column]) -> None:
+        """Raise the error for the first rule that the batch breaks, if it breaks any."""
+        checks.raise_first_failure([*self._presence, *self._rules], self.skipped, batch, columns)
+
+
+def _decode(x: Node, form: Form, reader: Reader, shape: Shape) -> Node:
+    match form.coding:
+        case "zero_one" | "signed":
+            return where(equal(x, 1), 1, 0)
+        case "index" if shape.width:
+            return where(is_column(x, shape.width), 1, 0)
+        case "top":
+            return top_column(x)
+        case "above":
+            t = reader.threshold
+            logit = math.log(t / (1 - t)) if 0 < t < 1 else math.copysign(math.inf, t - 0.5)
+            return where(x > (logit if reader.raw else t), 1, 0)
+    return x
+
+
+def _truth_rules(metric: Metric, y: Node, form: Form) -> list[checks.Check]:
+    name, rules = str(metric), []
+    if form.coding == "index":
+        return [checks.class_index(y, form.classes)]
+    if form.coding == "code":
+        return [checks.within(y, REAL, name)]
+    if form.coding in ("plain", "top"):
+        rules.append(checks.within(y, metric.domain.truth, name))
+        if metric.task not in ("regression", "any"):
+            rules.append(checks.sums_to_one(y))
+    else:
+        rules.append(checks.binary_label(y, form.coding))
+    if metric.task in ("margin", "ranking", "decision") and form.coding not in (
+        "zero_one",
+        "signed",
+    ):
+        rules.append(checks.hard_label(y, name))
+    return rules
+
+
+def _prediction_rules(metric: Metric, p: Node, form: Form) -> list[checks.Check]:
+    name, scale = str(metric), metric.domain.prediction
+    if form.coding == "code":
+        return [checks.within(p, REAL, name)]
+    if metric.option("raw") and metric.link != "identity":
+        return [checks.within(p, metric.link.raw_scores, name)]
+    if form.coding == "top":  # the highest score wins, whatever its scale
+        return [checks.within(p, REAL, name), checks.not_multilabel(p)]
+    is_probability = metric.link == "logit" and scale == UNIT
+    fix = "If they are logits, say so with raw=True." if is_probability else ""
+    rules = [checks.within(p, scale, name, fix)]
+    if p.width and (is_probability or metric.task == "distribution"):
+        rules.append(checks.sums_to_one(p, fix))
+    return rules

@@ -1,0 +1,209 @@
+"""What a set of metrics needs to know about the rows, and how their values follow from it."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from lossmith.engine.algebra import simplify
+from lossmith.engine.arrays import ArrayFunction, compile_graph
+from lossmith.engine.graph import (
+    ONE,
+    ZERO,
+    Node,
+    parameter,
+    source,
+    substitute,
+    transform,
+    walk,
+    where,
+)
+from lossmith.engine.lowering import lower
+from lossmith.formula.readers import Reader, Shape
+from lossmith.formula.statistics import GUARDS, STATISTICS
+from lossmith.scoring.influence import Smooth, difference, terms_for
+from lossmith.summaries.kinds import Rows
+from lossmith.summaries.moments import COUNT, WEIGHT, Moments, Term
+
+if TYPE_CHECKING:
+    from lossmith.measures.metric import Metric
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is asked for."""
+
+    metrics: tuple[Metric, ...]
+    models: int = 1
+    summed: bool = False  # sums of the row losses in place of means
+    # What the intervals take as independent: the rows, or clusters of them. None for no intervals.
+    units: Literal["rows", "clusters"] | None = None
+    paired: bool = False  # each model is also to be compared with the first
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Request, (
+            self.metrics,
+            self.models,
+            self.summed,
+            self.units,
+            self.paired,
+        )  # a hash is for one process
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.metrics, self.models, self.summed))
+
+    @cached_property
+    def readers(self) -> tuple[Reader, ...]:
+        return tuple(dict.fromkeys(metric.reader for metric in self.metrics))
+
+
+class Target(NamedTuple):
+    """One number to report: one metric of one model."""
+
+    metric: Metric
+    model: int
+    truth: Node
+    prediction: Node
+    graph: Node
+
+
+class Scheme:
+    """The sums and maxima that answer a request, whatever form the rows come in.
+
+    A state's totals are, in order: the moments, the sum behind each mean, and the maxima.
+    """
+
+    def __init__(self, request: Request, shapes: tuple[Shape, ...]) -> None:
+        self.request, self.shapes = request, shapes
+        self.targets = []
+        for model in range(request.models):
+            for metric in request.metrics:
+                reader = request.readers.index(metric.reader)
+                shape = shapes[reader]
+                y, p = (source(input_name(reader, k), shape.width) for k in (0, model + 1))
+                graph = metric.trace_score(y, p, shape, summed=request.summed)
+                self.targets.append(Target(metric, model, y, p, graph))
+
+        graphs = [target.graph for target in self.targets]
+        self.statistics = [node for node in walk(graphs) if node.op in STATISTICS]
+        self.smooth = [Smooth.of(graph) if request.units else None for graph in graphs]
+        self.moments = self._moments()
+        self.addends = self._arguments("mean", "total")
+        self.maxima = self._arguments("largest")
+        self.recipes = [node for node in self.statistics if node.op == "summary"]
+        # Metrics that finish the same summary in different ways share it.
+        self.summaries = list(dict.fromkeys((node.value.kind, node.args) for node in self.recipes))
+        self.keeps_rows = request.paired or request.units == "clusters"
+        if self.keeps_rows:
+            self.summaries += dict.fromkeys((Rows, node.args) for node in self.recipes)
+        self.weight_powers = [term.weight_power for term in self.moments.slots]
+        self.weight_powers += [1] * len(self.addends)
+        self.total_names = [f"t{j}" for j in range(len(self.weight_powers) + len(self.maxima))]
+
+        values = substitute(graphs, {node: self._from_totals(node) for node in self.statistics})
+        self.outcomes = [
+            [j for j, node in enumerate(self.recipes) if node in walk([graph])] for graph in graphs
+        ]
+        guards = [node for node in walk(values) if node.op in GUARDS]
+        # Each target's guards, and where their conditions stand among the results of `finish`.
+        self.guards = [
+            [(node, len(values) + guards.index(node)) for node in walk([value]) if node in guards]
+            for value in values
+        ]
+        conditions = [guard.args[0] for guard in guards]
+        self.finish = compile_graph(lower(simplify(transform([*values, *conditions], _unguarded))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return scheme_for, (self.request, self.shapes)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for schemes that compute the same thing, in any process."""
+        nodes = {node: j for j, node in enumerate(walk(target.graph for target in self.targets))}
+        lines = [(n.op, str(n.value), n.width, [nodes[arg] for arg in n.args]) for n in nodes]
+        names = [str(metric) for metric in self.request.metrics]
+        return hashlib.sha256(
+            repr((lines, names, self.request.units, self.request.paired)).encode()
+        ).hexdigest()
+
+    def _moments(self) -> Moments:
+        """Those that the variances need, and the intervals of the scores and their differences."""
+        needs = [(smooth.varying, [2, 3]) for smooth in self.smooth if smooth]
+        count = len(self.request.metrics)
+        for position, smooth in enumerate(self.smooth[count:] if self.request.paired else ()):
+            if smooth and (baseline := self.smooth[position % count]):
+                slopes = (dict.fromkeys(s.varying, 1) for s in (smooth, baseline))
+                needs.append((list(difference(*slopes)), [2]))
+        spread = (node.args[0] for statistics, _ in needs for node in statistics)
+        variables = list(dict.fromkeys([*self._arguments("variance"), *spread]))
+        if self.request.units == "clusters":  # a cluster's own sums are all that is needed
+            return Moments(variables)
+        terms = [t for s, powers in needs for t in terms_for(s, variables, powers)]
+        return Moments(variables, [*terms, Term(4)] if terms else [])
+
+    def statistic_values(self, known: Mapping[str, Any]) -> dict[Node, Any]:
+        """The means, variances and count, from a state's totals."""
+        nodes, function = self._statistic_function
+        return dict(zip(nodes, function(known), strict=True))
+
+    @cached_property
+    def _statistic_function(self) -> tuple[list[Node], ArrayFunction]:
+        nodes = [node for node in self.statistics if node.op in ("mean", "variance", "count")]
+        return nodes, compile_graph([self._from_totals(node) for node in nodes])
+
+    @staticmethod
+    def is_proportion(mean: Node) -> bool:
+        return mean.args[0].op == "where" and mean.args[0].args[1:] == (ONE, ZERO)
+
+    def _arguments(self, *ops: str) -> list[Node]:
+        return list(dict.fromkeys(node.args[0] for node in self.statistics if node.op in ops))
+
+    def _from_totals(self, statistic: Node) -> Node:
+        def total(slot: int, width: int = statistic.width) -> Node:
+            return parameter(self.total_names[slot], width)
+
+        if statistic.op == "summary":
+            return parameter(f"outcome{self.recipes.index(statistic)}", statistic.width)
+        if statistic.op == "count":
+            return total(self.moments.slots[COUNT])
+        (x,) = statistic.args
+        if statistic.op == "largest":
+            return total(len(self.weight_powers) + self.maxima.index(x))
+        if statistic.op == "variance":
+            variance: Node = self.moments.offset_and_variance(
+                self.moments.variables.index(x), total
+            )[1]
+            return variance
+        divisor = (
+            total(self.moments.slots[WEIGHT]) if statistic.op == "mean" else parameter("scale")
+        )
+        return total(len(self.moments.slots) + self.addends.index(x)) / divisor
+
+
+@lru_cache(maxsize=256)
+def scheme_for(request: Request, shapes: tuple[Shape, ...]) -> Scheme:
+    return Scheme(request, shapes)
+
+
+def input_name(reader: int, position: int) -> str:
+    """The name of the truth (position 0) or a model's predictions, as one reader gives them."""
+    return f"x{reader}_{position}"
+
+
+def input_position(name: str) -> tuple[int, int]:
+    reader, position = name[1:].split("_")
+    return int(reader), int(position)
+
+
+def _unguarded(node: Node) -> Node | None:
+    if node.op == "undefined_if":
+        return where(node.args[0], math.nan, node.args[1])
+    return node.args[1] if node.op == "refuse_if" else None

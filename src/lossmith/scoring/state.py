@@ -1,0 +1,167 @@
+"""The state of a score: all that is kept of some rows. States merge, and give results."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossmith.errors import InfiniteLossWarning, InputError, count_of
+from lossmith.inputs.columns import Array
+from lossmith.inputs.groups import WHOLE, Cells, Key, distinct, joined
+from lossmith.inputs.labels import Labels, check_negatives, check_same_order, listed
+from lossmith.scoring.scheme import Scheme
+from lossmith.scoring.totals import Totals
+from lossmith.summaries.kinds import Outcome
+
+_HEAVIEST = 1e307  # Summaries hold the weights unscaled, and may add a few totals together.
+
+
+class Score(NamedTuple):
+    """One target's results, with a last axis for the cells."""
+
+    values: Array
+    undefined: Sequence[tuple[Any, str]]  # masks of cells that may be NaN, each with its reason
+    outcomes: Sequence[Outcome | None] = ()  # if it is made from a summary
+
+
+@dataclass(slots=True)
+class State:
+    """Never changed once made, so a failure cannot leave one half updated."""
+
+    scheme: Scheme
+    totals: Totals
+    rows: int  # all that were seen, whether or not they count
+    omitted: int = 0
+    scale: float = 1.0  # a power of two that the weights were multiplied by, to stay in range
+    cells: Cells = WHOLE
+    summaries: Mapping[Key, Sequence[Any]] = field(default_factory=dict)  # where any row counts
+    infinite: Counter[int] | None = None  # how many rows made each target infinite
+    negatives: frozenset[tuple[int, Hashable]] = frozenset()  # by reader
+    headers: Labels | None = None  # the names of the outputs, if they have any
+
+    @np.errstate(all="ignore")
+    def merge(self, other: State) -> State:
+        """The state of this one's rows and the other's."""
+        scheme = self.scheme
+        _check_alike(self, other)
+        scale = min((s.scale for s in (self, other) if s.totals.counted.any()), default=1.0)
+        a, b = (s.totals.rescaled(scheme, scale / s.scale) for s in (self, other))
+        is_whole = self.cells is other.cells is WHOLE
+        both = None if is_whole else joined(self.cells, other.cells)
+        cells, places = (WHOLE, np.zeros(2, np.intp)) if both is None else distinct(both)
+        summaries = {**self.summaries, **other.summaries}
+        for key in self.summaries.keys() & other.summaries.keys():
+            summaries[key] = _merged(self.summaries[key], other.summaries[key])
+        merged = State(
+            scheme,
+            a.beside(b).pooled(scheme, places, len(cells.segment)),
+            self.rows + other.rows,
+            self.omitted + other.omitted,
+            scale,
+            cells,
+            summaries,
+            (self.infinite or Counter()) + (other.infinite or Counter()),
+            self.negatives | other.negatives,
+            self.headers or other.headers,
+        )
+        sums = merged.totals.values[len(scheme.moments.slots) : len(scheme.weight_powers)]
+        if not merged.infinite and not all(np.isfinite(x).all() for x in sums):
+            raise InputError("A sum over the rows overflows float64. Change the values' units.")
+        for position, reader in enumerate(scheme.request.readers):
+            labels = [label for owner, label in merged.negatives if owner == position]
+            check_negatives(labels, reader.pos_label, "The truth")
+        return merged
+
+    def overall(self) -> State:
+        """With all the segments as one."""
+        whole: Key = ()
+        summaries = {whole: reduce(_merged, self.summaries.values())} if self.summaries else {}
+        cells = self.cells._replace(keys=[()], segment=0 * self.cells.segment)
+        return replace(self._regrouped(cells), summaries=summaries)
+
+    def by_segment(self) -> State:
+        """With one cell for each segment, in the order of the keys."""
+        return self._regrouped(self.cells._replace(cluster=None))
+
+    def _regrouped(self, cells: Cells) -> State:
+        cells, places = distinct(cells)
+        if len(cells.segment) == len(places):  # no two cells meet
+            return replace(self, totals=self.totals.take(places.argsort()), cells=cells)
+        totals = self.totals.pooled(self.scheme, places, len(cells.segment))
+        return replace(self, totals=totals, cells=cells)
+
+    def check_has_rows(self) -> None:
+        check_has_rows(self.rows, self.omitted, self.totals.values[0])
+
+    def known(self) -> dict[str, Any]:
+        """The totals, by the names that the scheme's functions use."""
+        return dict(zip(self.scheme.total_names, self.totals.values, strict=True), scale=self.scale)
+
+    def scores(self) -> list[Score]:
+        """Each target's score, in a state of one cell a segment. The caller silences NumPy."""
+        scheme, known = self.scheme, self.known()
+        if scheme.recipes and self.scale < 1 and self.totals.weight.sum() > _HEAVIEST * self.scale:
+            raise InputError("The sum of the weights is too large for float64. Scale them down.")
+        outcomes = [self._outcomes(node) for node in scheme.recipes] if scheme.recipes else []
+        for j, each in enumerate(outcomes):
+            values = np.broadcast_arrays(*(np.ravel(x.value if x else np.nan) for x in each))
+            known[f"outcome{j}"] = np.array(values, float).T
+        results = scheme.finish(known)
+        scores = []
+        for position, target in enumerate(scheme.targets):
+            undefined: list[tuple[Any, str]] = []
+            each = outcomes[scheme.outcomes[position][0]] if scheme.outcomes[position] else []
+            for reason in (
+                dict.fromkeys(x.undefined for x in each if x and x.undefined) if each else ()
+            ):
+                undefined.append(
+                    (np.array([bool(x and x.undefined == reason) for x in each]), reason)
+                )
+            for guard, slot in scheme.guards[position]:
+                if results[slot].any():
+                    if guard.op == "refuse_if":
+                        raise InputError(f"{target.metric} cannot be computed: {guard.value}.")
+                    undefined.append((np.atleast_2d(results[slot]).any(axis=0), guard.value))
+            scores.append(Score(results[position], undefined[::-1], each))
+        return scores
+
+    def _outcomes(self, node: Any) -> list[Outcome | None]:
+        recipe, at = node.value, self.scheme.summaries.index((node.value.kind, node.args))
+        kept = (self.summaries.get(key) for key in self.cells.keys)
+        return [recipe.finish(each[at], *recipe.options) if each else None for each in kept]
+
+
+def check_has_rows(rows: int, omitted: int, counted: Any) -> None:
+    if omitted == rows:
+        raise InputError(f"No rows are left: all {rows:,} have a missing value.")
+    if not (counted.any() if counted.ndim else counted):
+        raise InputError("The weights sum to zero: sample_weight must be above 0 in some row.")
+
+
+def infinite_loss(metric: str, rows: int) -> Warning:
+    return InfiniteLossWarning(f"{metric} is infinite in {count_of(rows)}.")
+
+
+def _merged(a: Sequence[Any], b: Sequence[Any]) -> Sequence[Any]:
+    return [x.merge(y) for x, y in zip(a, b, strict=True)]
+
+
+def _check_alike(a: State, b: State) -> None:
+    check_same_order("Earlier rows", a.headers, "later ones", b.headers)
+    if len({(len(s.cells.keys[0]), s.cells.cluster is None) for s in (a, b)}) > 1:
+        raise InputError("Cannot combine rows of which only some have the same by= or cluster=.")
+    if a.scheme is b.scheme:
+        return
+    for mine, theirs in zip(a.scheme.shapes, b.scheme.shapes, strict=False):
+        if mine != theirs:
+            first, second = (
+                listed(s.classes) if s.classes else s.width or 1 for s in (mine, theirs)
+            )
+            raise InputError(f"Cannot combine rows whose columns differ: {first}, and {second}.")
+    if a.scheme.fingerprint != b.scheme.fingerprint:
+        raise InputError("Cannot combine the scores of different metrics, formulas or options.")

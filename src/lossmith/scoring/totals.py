@@ -1,0 +1,85 @@
+"""The sums and maxima of some cells of rows, and how cells combine."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossmith.inputs.columns import Array
+from lossmith.scoring.scheme import Scheme
+
+
+class Totals(NamedTuple):
+    """Each item has a last axis with a place for each cell. For one cell it may be a number."""
+
+    values: list[Any]
+    centres: list[Any]  # that the moments are taken about
+
+    @property
+    def counted(self) -> Array:
+        """The rows that count: those not omitted, and of some weight."""
+        return np.atleast_1d(self.values[0])
+
+    @property
+    def weight(self) -> Array:
+        return np.atleast_1d(self.values[1])
+
+    def take(self, cells: Any) -> Totals:
+        return Totals(*([np.atleast_1d(x)[..., cells] for x in items] for items in self))
+
+    def beside(self, other: Totals) -> Totals:
+        """The cells of both."""
+        pairs = (zip(mine, theirs, strict=True) for mine, theirs in zip(self, other, strict=True))
+        return Totals(*([_side_by_side(*pair) for pair in items] for items in pairs))
+
+    def rescaled(self, scheme: Scheme, ratio: float) -> Totals:
+        """As if every weight had been multiplied by the ratio."""
+        if ratio == 1 or not self.counted.any():
+            return self
+        sums = zip(self.values, scheme.weight_powers, strict=False)
+        scaled = [x * np.float64(ratio) ** power for x, power in sums]
+        return Totals([*scaled, *self.values[len(scaled) :]], self.centres)
+
+    def about(self, scheme: Scheme, centres: list[Any]) -> Totals:
+        return Totals(scheme.moments.moved(self.values, self.centres, centres), centres)
+
+    def pooled(self, scheme: Scheme, places: Array, size: int) -> Totals:
+        """Add each cell to the one of `size` new cells that `places` says."""
+        weight, centres = self.weight, []
+        for mean in scheme.moments.means(self.centres, self.values):
+            # Measured from one of them, the mean of equal means is exact.
+            top = _largest(np.where(weight > 0, mean, -np.inf), places, size)
+            top[~np.isfinite(top)] = 0
+            shift = _sum(weight * (mean - top[..., places]), places, size) / _sum(
+                weight, places, size
+            )
+            centres.append(top + np.nan_to_num(shift, posinf=0, neginf=0))
+        values = self.about(scheme, [centre[..., places] for centre in centres]).values
+        sums = len(scheme.weight_powers)
+        combined = [(_sum if j < sums else _largest)(x, places, size) for j, x in enumerate(values)]
+        return Totals(combined, centres)
+
+
+def _side_by_side(a: Any, b: Any) -> Array:
+    if max(a.ndim, b.ndim) < 2:
+        return np.concatenate((a, b), axis=None)
+    a, b = np.atleast_1d(a, b)
+    rows = max(a.shape[:-1], b.shape[:-1])  # one may have come out the same in all columns
+    return np.concatenate([np.broadcast_to(x, (*rows, x.shape[-1])) for x in (a, b)], axis=-1)
+
+
+def _sum(x: Array, places: Array, size: int) -> Array:
+    if size == 1:
+        return np.add.reduce(x, -1, keepdims=True)
+    sums = [np.bincount(places, row, size) for row in np.atleast_2d(x)]
+    return np.reshape(sums, (*x.shape[:-1], size))
+
+
+def _largest(x: Array, places: Array, size: int) -> Array:
+    if size == 1:
+        return np.maximum.reduce(x, -1, keepdims=True)
+    largest = np.full((*x.shape[:-1], size), -np.inf)
+    for into, row in zip(np.atleast_2d(largest), np.atleast_2d(x), strict=True):
+        np.maximum.at(into, places, row)
+    return largest

@@ -1,1 +1,0 @@
-"""Linear models for any objective, and honest measures of any model."""

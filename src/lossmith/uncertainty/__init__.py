@@ -1,0 +1,1 @@
+"""Confidence intervals and tests, from the state of a score."""

@@ -1,0 +1,84 @@
+"""The optimum is no worse than that of scikit-learn's and statsmodels' own estimators."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import sparse
+from sklearn import linear_model, svm
+
+from models.linear.tasks import check, each, fit, make
+from support import close
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "peer"),
+    [
+        ("mse", {"l2": 0.1}, linear_model.Ridge(5)),
+        ("mse", {"l1": 0.1}, linear_model.Lasso(0.05, tol=1e-10, max_iter=10**5)),
+        ("log_loss-2", {"l2": 0.01}, linear_model.LogisticRegression(tol=1e-8)),
+        ("hinge-2", {"l2": 0.01}, svm.SVC(kernel="linear", tol=1e-9)),
+    ],
+    ids=["ridge", "lasso", "logistic", "svm"],
+)
+def test_thousands_of_sparse_features(name, options, peer):
+    task = make(name, rows=100, features=2000, density=0.02, **options)
+    peer.fit(task.X, task.y)
+    check(name, task, sparse.csr_array, best=task.value(peer.coef_, peer.intercept_))
+
+
+ROWS = 400
+PEERS = {
+    "ridge": ("mse", {"l2": 0.1}, linear_model.Ridge(0.05 * ROWS)),
+    "lasso": ("mse", {"l1": 0.1}, linear_model.Lasso(0.05, tol=1e-12)),
+    "elastic net": ("mse", {"l1": 0.1, "l2": 0.1}, linear_model.ElasticNet(0.1, tol=1e-12)),
+    "quantile": (
+        "pinball(alpha=0.9)",
+        {"l1": 0.01},
+        linear_model.QuantileRegressor(quantile=0.9, alpha=0.01),
+    ),
+    "poisson": (
+        "poisson_deviance",
+        {"l2": 0.1},
+        linear_model.PoissonRegressor(alpha=0.05, tol=1e-8),
+    ),
+    "logistic": ("log_loss-2", {"l2": 1 / ROWS}, linear_model.LogisticRegression(tol=1e-8)),
+    "multinomial": ("log_loss-3", {"l2": 1 / ROWS}, linear_model.LogisticRegression(tol=1e-8)),
+    "svm": ("hinge-2", {"l2": 1 / ROWS}, svm.SVC(kernel="linear", tol=1e-8)),
+    "crammer and singer": (
+        "hinge-3",
+        {"l2": 10 / ROWS, "fit_intercept": False},
+        svm.LinearSVC(
+            C=0.1,
+            multi_class="crammer_singer",
+            fit_intercept=False,
+            tol=1e-7,
+            max_iter=10**6,
+            random_state=0,
+        ),
+    ),
+}
+
+
+@each("peer", PEERS)
+def test_against_scikit_learn(peer):
+    name, options, model = PEERS[peer]
+    task = make(name, ROWS, 10, **options)
+    model.fit(task.X, task.y)
+    check(name, task, best=task.value(model.coef_, model.intercept_))
+
+
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [
+        ("mse", sm.families.Gaussian()),
+        ("poisson_deviance", sm.families.Poisson()),
+        ("gamma_deviance", sm.families.Gamma(sm.families.links.Log())),
+        ("tweedie_deviance", sm.families.Tweedie(var_power=1.5)),
+        ("log_loss-2", sm.families.Binomial()),
+    ],
+)
+def test_against_statsmodels(name, family):
+    task = make(name, ROWS, 10)
+    intercept, *coef = sm.GLM(task.y, sm.add_constant(task.X), family).fit(tol=1e-12).params
+    check(name, task, best=task.value(coef, intercept))
+    assert np.ravel(fit(name, task).coef_) == close(coef, abs=1e-5)
