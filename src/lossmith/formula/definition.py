@@ -20,6 +20,7 @@ from lossmith.inputs.domains import NON_NEGATIVE, Domain, Interval
 Task = Literal[
     "regression", "classification", "margin", "ranking", "decision", "distribution", "any"
 ]
+Needs = Literal["labels", "probabilities", "scores"]
 Formula = Callable[..., Value]
 Allowed = Interval | tuple[Any, ...] | Callable[[Any], None]
 
@@ -64,6 +65,7 @@ class Definition:
     of_mean: Formula | None = None  # makes the score from the mean loss, y and p
     takes_worst_output: bool = False  # by default, in place of the mean over the outputs
     output_weight: Formula | None = None  # for multioutput="variance_weighted"
+    needs: Needs | None = None  # what a user's metric takes from a classifier
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         if BUILT_IN.get(self.token) is self:

@@ -8,13 +8,13 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, overload
+from typing import Any, Literal, get_args, overload
 
 import numpy as np
 
 from lossmith.engine.graph import source
 from lossmith.errors import FormulaError, InputError
-from lossmith.formula.definition import REQUIRED, Definition, Formula
+from lossmith.formula.definition import REQUIRED, Definition, Formula, Needs
 from lossmith.formula.freezing import frozen
 from lossmith.formula.links import Link
 from lossmith.formula.statistics import Value, summary
@@ -104,12 +104,24 @@ def metric(function: Formula, **declared: Any) -> Metric: ...
 @overload
 def metric(**declared: Any) -> Callable[[Formula], Metric]: ...
 def metric(  # type: ignore[misc]
-    function: Formula | None = None, *, greater_is_better: bool = False, name: str | None = None
+    function: Formula | None = None,
+    *,
+    greater_is_better: bool = False,
+    name: str | None = None,
+    needs: Needs | None = None,
 ) -> Metric | Callable[[Formula], Metric]:
     """Make a metric, for evaluation only, from any function of the whole truth and predictions.
 
     The function gets NumPy arrays of float64 or of labels, with no missing values. It gets the
     weights if it has a parameter named ``sample_weight``.
+
+    Args:
+        function: Takes the truth, the predictions and any parameters.
+        greater_is_better: Whether a higher value is the better one.
+        name: What reports call it. By default, the function's name.
+        needs: What to ask of a classifier: its predicted ``"labels"``, its ``"probabilities"``,
+            or ``"scores"`` that only rank. With the last two, y is each row's position in the
+            model's classes, and for two classes p is the second one's column.
 
     >>> import lossmith as ls
     >>> @ls.metric(greater_is_better=True)
@@ -119,7 +131,9 @@ def metric(  # type: ignore[misc]
     0.5
     """
     if function is None:
-        return partial(metric, greater_is_better=greater_is_better, name=name)
+        return partial(metric, greater_is_better=greater_is_better, name=name, needs=needs)
+    if needs not in (None, *get_args(Needs)):
+        raise InputError(f'needs must be "labels", "probabilities" or "scores", not {needs!r}.')
     name = _name(function, name, ("nan_policy", "reduction"))
     return Metric(
         Definition(
@@ -130,6 +144,7 @@ def metric(  # type: ignore[misc]
             best="higher" if greater_is_better else "lower",
             range=REAL,
             train_with="write the loss of one row with @ls.objective",
+            needs=needs,
         )
     )
 
