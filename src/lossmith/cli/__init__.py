@@ -11,7 +11,7 @@ from lossmith.cli.fit import fit
 from lossmith.cli.loading import UserCodeError
 from lossmith.cli.metrics import metrics
 from lossmith.cli.output import show_error, write
-from lossmith.cli.score import compare, score
+from lossmith.cli.score import Compare, Score
 from lossmith.cli.terminal import INTERRUPTED, stop_promptly
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError
@@ -26,8 +26,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(score)
-app.command()(compare)
+app.command()(Score)
+app.command()(Compare)
 app.command()(fit)
 app.command()(metrics)
 
@@ -56,7 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if arguments is None:  # the process is ours, and not that of a program that calls us
         stop_promptly()
     try:
-        status = app(arguments, prog_name="lossmith", standalone_mode=False)
+        parsed = app(arguments, prog_name="lossmith", standalone_mode=False)
+        status = parsed.run() if isinstance(parsed, Score) else parsed
     except InputError as error:
         show_error(str(error) if isinstance(error, UserCodeError) else with_flags(str(error)))
         status = BAD_INPUT

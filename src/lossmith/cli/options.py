@@ -10,6 +10,8 @@ from typer import Argument, Option
 
 from lossmith.cli.loading import file_of
 from lossmith.errors import InputError
+from lossmith.evaluation.inputs import files_in
+from lossmith.report.output import destination
 from lossmith.sources import Files
 
 
@@ -67,9 +69,6 @@ def split(value: str, flag: str) -> list[str]:
 
 def check_destination(path: Path, data: Files, metrics: Iterable[str]) -> None:
     """Refuse before the work is done. The Python files that metrics come from are inputs too."""
-    from lossmith.evaluation.inputs import files_in
-    from lossmith.report.output import destination
-
     destination(path, [*files_in(data), *filter(None, map(file_of, metrics))])
 
 

@@ -1,134 +1,225 @@
-"""``lossmith score`` and ``lossmith compare``: their options."""
+"""``lossmith score`` and ``lossmith compare``. A field of their classes is an option."""
 
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from lossmith.cli.options import Decimal, Encoding, Format, NanPolicy, Paths, Separator, Sheet
+from lossmith.catalog import get
+from lossmith.cli.gates import Gate
+from lossmith.cli.loading import loaded
+from lossmith.cli.options import (
+    Decimal,
+    Encoding,
+    Format,
+    NanPolicy,
+    Paths,
+    Separator,
+    Sheet,
+    check_destination,
+    columns,
+    files_of,
+    split,
+)
+from lossmith.cli.output import write, write_notes
+from lossmith.cli.terminal import reading_bar
+from lossmith.cli.wording import with_flags
+from lossmith.errors import (
+    InfiniteLossWarning,
+    InputError,
+    OmittedRowsWarning,
+    UndefinedMetricWarning,
+)
+from lossmith.evaluation.compare import compare
+from lossmith.evaluation.evaluate import evaluate
+from lossmith.evaluation.selection import names_of, select
+from lossmith.measures.metric import Metric
+from lossmith.report import Comparison, Report
+from lossmith.report.exports import as_json
+from lossmith.sources import Files
 
-Truth = Annotated[
-    list[str], Option(metavar="COL", help="The column of true values; a,b for several outputs.")
-]
-Pred = Annotated[
-    list[str],
-    Option(
-        metavar="COL",
-        help="A model's column, or a,b,c for its classes or outputs. Repeat for more models.",
-    ),
-]
-PredFiles = Annotated[
-    list[str] | None,
-    Option(metavar="FILE", help="Take the --pred columns from this file, matched by --on."),
-]
-On = Annotated[str | None, Option(metavar="ID", help="The column of ids that both files have.")]
-Metrics = Annotated[
-    list[str] | None,
-    Option(
-        "--metric",
-        "-m",
-        metavar="METRIC",
-        help="A metric or preset, such as mae or 'msle(offset=0)', or your own, as "
-        "losses.py:name. Repeat for more. By default the truth column chooses a preset.",
-    ),
-]
-By = Annotated[
-    list[str] | None,
-    Option(metavar="COL", help="Also score each group of this column. Repeat to cross columns."),
-]
-Cluster = Annotated[
-    str | None, Option(metavar="COL", help="Rows that share a value here may be correlated.")
-]
-Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
-PosLabel = Annotated[
-    str | None, Option(metavar="LABEL", help="The class that a single --pred column scores.")
-]
-Labels = Annotated[
-    str | None, Option(metavar="A,B,C", help="The class of each --pred column, in order.")
-]
-Raw = Annotated[bool, Option("--raw", help="Predictions are raw scores, such as logits.")]
-Missing = Annotated[
-    NanPolicy, Option(help="Stop at a missing value, or omit its row and count it.")
-]
-Html = Annotated[
-    Path | None, Option(metavar="OUT", readable=False, help="Also write a page with plots here.")
-]
-Output = Annotated[Format, Option("--format", help="JSON and CSV have every digit.")]
+REQUIREMENT_FAILED = 1
+
+_ADVICE_TO_OMIT = re.compile(r"[A-Z][^.]*nan_policy=.omit.[^.]*\.")
 
 
-def score(
-    files: Paths,
-    truth: Truth,
-    pred: Pred,
-    metric: Metrics = None,
-    by: By = None,
-    cluster: Cluster = None,
-    ci: Annotated[
-        str, Option(metavar="LEVEL", help="The level of the intervals, or none.")
-    ] = "0.95",
-    require: Annotated[
-        list[str] | None,
-        Option(metavar="RULE", help="Exit with 1 unless, say, 'rmse<5' holds. Repeat for more."),
-    ] = None,
-    weight: Weight = None,
-    pos_label: PosLabel = None,
-    labels: Labels = None,
-    raw: Raw = False,
-    nan_policy: Missing = NanPolicy.raise_,
-    pred_file: PredFiles = None,
-    on: On = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    html: Html = None,
-    output: Output = Format.table,
-) -> int:
+def _column(meaning: str) -> Any:
+    return Option(metavar="COL", help=meaning)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
     """Score the predictions in files."""
-    options = dict(locals())
-    from lossmith.cli.scoring import Job  # loads Polars, which `--help` should not wait for
 
-    return Job(**options).run()
-
-
-def compare(
-    files: Paths,
-    truth: Truth,
-    pred: Pred,
-    metric: Metrics = None,
-    by: By = None,
-    cluster: Cluster = None,
-    time_ordered: Annotated[
-        bool,
-        Option("--time-ordered", help="Rows are in time order: use a Diebold-Mariano test."),
-    ] = False,
+    files: Paths
+    truth: Annotated[list[str], _column("The column of true values; a,b for several outputs.")]
+    pred: Annotated[
+        list[str],
+        _column("A model's column, or a,b,c for its classes or outputs. Repeat for more models."),
+    ]
+    metric: Annotated[
+        list[str] | None,
+        Option(
+            "--metric",
+            "-m",
+            metavar="METRIC",
+            help="A metric or preset, such as mae or 'msle(offset=0)', or your own, as "
+            "losses.py:name. Repeat for more. By default the truth column chooses a preset.",
+        ),
+    ] = None
+    by: Annotated[
+        list[str] | None, _column("Also score each group of this column. Repeat to cross columns.")
+    ] = None
+    cluster: Annotated[str | None, _column("Rows that share a value may be correlated.")] = None
     ci: Annotated[
-        str, Option(metavar="LEVEL", help="The level of the intervals and verdicts.")
-    ] = "0.95",
+        str, Option(metavar="LEVEL", help="The level of the intervals, or none in score.")
+    ] = "0.95"
     require: Annotated[
         list[str] | None,
         Option(
             metavar="RULE",
-            help="Exit with 1 unless, say, 'rmse<5', 'rmse not worse' or 'not worse' holds for "
-            "each model but the baseline. Repeat for more.",
+            help="Exit with 1 unless, say, 'rmse<5' holds or, in compare, 'rmse not worse' or "
+            "'not worse' holds for each model but the baseline. Repeat for more.",
         ),
-    ] = None,
-    weight: Weight = None,
-    pos_label: PosLabel = None,
-    labels: Labels = None,
-    raw: Raw = False,
-    nan_policy: Missing = NanPolicy.raise_,
-    pred_file: PredFiles = None,
-    on: On = None,
-    separator: Separator = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    html: Html = None,
-    output: Output = Format.table,
-) -> int:
-    """Test whether models are better or worse than the first --pred, the baseline."""
-    options = dict(locals())
-    from lossmith.cli.scoring import Job
+    ] = None
+    weight: Annotated[str | None, _column("The column of row weights.")] = None
+    pos_label: Annotated[
+        str | None, Option(metavar="LABEL", help="The class that a single --pred column scores.")
+    ] = None
+    labels: Annotated[
+        str | None, Option(metavar="A,B,C", help="The class of each --pred column, in order.")
+    ] = None
+    raw: Annotated[bool, Option("--raw", help="Predictions are raw scores, as logits are.")] = False
+    nan_policy: Annotated[
+        NanPolicy, Option(help="Stop at a missing value, or omit its row and count it.")
+    ] = NanPolicy.raise_
+    pred_file: Annotated[
+        list[str] | None,
+        Option(metavar="FILE", help="Take the --pred columns from this file, matched by --on."),
+    ] = None
+    on: Annotated[str | None, Option(metavar="ID", help="The column of ids in both files.")] = None
+    separator: Separator = None
+    decimal: Decimal = None
+    encoding: Encoding = None
+    sheet: Sheet = None
+    html: Annotated[
+        Path | None, Option(metavar="OUT", readable=False, help="Also write a page with plots.")
+    ] = None
+    format: Annotated[Format, Option(help="JSON and CSV have every digit.")] = Format.table
 
-    return Job(**options, comparing=True).run()
+    def run(self) -> int:
+        """Print the results, and return the exit status."""
+        if len(set(self.truth)) > 1:
+            raise InputError("Give --truth once: all models are scored against the same truth.")
+        comparing = isinstance(self, Compare)
+        gates = [Gate.parse(text, comparing=comparing) for text in self.require or ()]
+        asked = self.metric or []
+        texts = [*asked, *(gate.metric for gate in gates if gate.metric)]
+        data = files_of(self.files, self.separator, self.decimal, self.encoding, self.sheet)
+        data = replace(data, predictions=self.pred_file or None, on=self.on)
+        if self.html:
+            check_destination(self.html, data, texts)
+        with _quiet(), reading_bar() as advance, loaded(texts) as named:
+            metrics, gates = self._with_required(named[: len(asked)], named[len(asked) :], gates)
+            result = self._result(metrics, replace(data, progress=advance))
+        if self.html:
+            result.to_html(self.html)
+        outcomes = {gate.text: gate.failures(result) for gate in gates}
+        self._show(result, outcomes)
+        return REQUIREMENT_FAILED if any(outcomes.values()) else 0
+
+    @property
+    def _reading(self) -> dict[str, Any]:
+        labels = None if self.labels is None else split(self.labels, "--labels")
+        return {"pos_label": self.pos_label, "labels": labels, "raw": self.raw}
+
+    def _with_required(
+        self, asked: Sequence[str | Metric], named: Sequence[str | Metric], gates: Sequence[Gate]
+    ) -> tuple[Sequence[Metric], list[Gate]]:
+        """The metrics to compute, and the gates with the names that the report will use."""
+        shown = select(asked or None, self._reading)
+        known: dict[str | Metric, Metric] = dict(zip(names_of(shown), shown, strict=True))
+        required = [select(known.get(name) or get(name), self._reading)[0] for name in named]
+        metrics = select([*shown, *required] or None, self._reading)
+        names = map(dict(zip(metrics, names_of(metrics), strict=True)).get, required)
+        return metrics, [g._replace(metric=next(names)) if g.metric else g for g in gates]
+
+    def _result(self, metrics: Sequence[Metric], data: Files) -> Report | Comparison:
+        options: dict[str, Any] = self._reading | {
+            "data": data,
+            "sample_weight": self.weight,
+            "by": [name for value in self.by or () for name in split(value, "--by")] or None,
+            "cluster": self.cluster,
+            "ci": _level(self.ci),
+            "details": self.html is not None,
+            # Otherwise blanking the worst rows would meet any requirement.
+            "nan_policy": "raise" if self.require else self.nan_policy.value,
+        }
+        truth = columns(self.truth[0], "--truth")
+        models = {model: columns(model, "--pred") for model in self.pred}
+        try:
+            return self._score(truth, models, metrics or None, **options)
+        except InputError as error:
+            if self.require:
+                reason = "With --require every row must be scored, so none can be omitted."
+                error.args = (_ADVICE_TO_OMIT.sub(reason, str(error)),)
+            raise
+
+    def _score(self, *arguments: Any, **options: Any) -> Report | Comparison:
+        return evaluate(*arguments, **options)
+
+    def _show(self, result: Report | Comparison, outcomes: dict[str, list[str]]) -> None:
+        result = replace(result, notes=list(map(with_flags, result.notes)))
+        if self.format is Format.json:
+            checked = [
+                {"requirement": text, "passed": not failures, "failures": failures}
+                for text, failures in outcomes.items()
+            ]
+            write(as_json(result.to_dict() | ({"requirements": checked} if checked else {})) + "\n")
+        elif self.format is Format.csv:
+            write(result.to_csv())
+            write_notes(result.conclusions if isinstance(result, Comparison) else ())
+            write_notes(f"Note: {note}" for note in result.notes)
+        else:
+            write(result.to_markdown() if self.format is Format.markdown else f"{result}\n")
+        write_notes(
+            f"Requirement failed: {text}: {failure}."
+            for text, failures in outcomes.items()
+            for failure in failures
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compare(Score):
+    """Test whether models are better or worse than the first --pred, the baseline."""
+
+    time_ordered: Annotated[
+        bool, Option("--time-ordered", help="Rows are in time order: use a Diebold-Mariano test.")
+    ] = False
+
+    def _score(self, *arguments: Any, **options: Any) -> Comparison:
+        if len(set(self.pred)) < 2:
+            raise InputError("Give two different --pred: the baseline, then the model to test.")
+        return compare(*arguments, **options, time_ordered=self.time_ordered)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The report's notes say what these warnings do, without a line of Python source."""
+    with warnings.catch_warnings():
+        for category in (InfiniteLossWarning, OmittedRowsWarning, UndefinedMetricWarning):
+            warnings.simplefilter("ignore", category)
+        yield
+
+
+def _level(text: str) -> float | None:
+    if text.lower() == "none":
+        return None
+    if re.fullmatch(r"0?\.\d+", text) and 0 < float(text) < 1:
+        return float(text)
+    raise InputError(f"--ci takes a level between 0 and 1, such as 0.95, or none, not {text!r}.")
