@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from lossmith.report import grids
+from lossmith.report.details import Details
+from lossmith.report.findings import Findings
 from lossmith.report.report import Report, Table
 from lossmith.report.rows import Difference, Row
 from lossmith.report.text import Block, group_name, p_phrase
@@ -63,6 +65,14 @@ class Comparison(Table[Difference]):
             self.conclusions,
             grids.footer(self.rows[0].n, self.notes),
         ]
+
+    def _findings(self) -> Findings:
+        verdicts = list(map(self.verdict, self.rows))
+        own = self.scores.rows
+        return Findings(own, self.level, self.notes, self.rows, verdicts, self.conclusions)
+
+    def _details(self, *, read_again: bool) -> Details | None:
+        return self.scores._details(read_again=read_again)
 
     def _conclude(self, row: Difference) -> Iterator[str]:
         verdict = self.verdict(row)

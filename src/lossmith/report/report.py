@@ -9,6 +9,8 @@ from typing import Any, Generic, TypeVar
 from lossmith.errors import did_you_mean
 from lossmith.report import exports, grids
 from lossmith.report.details import Details
+from lossmith.report.findings import Findings
+from lossmith.report.output import draft_of
 from lossmith.report.rows import Difference, Row
 from lossmith.report.text import Block, as_markdown, as_text
 
@@ -57,19 +59,19 @@ class Table(Generic[R]):
         Unless it was scored with ``details=True``, the input is read again for the plots. A file
         that was scored is never overwritten.
         """
-        from lossmith.report.html import page
-        from lossmith.report.output import draft_of
+        from lossmith.report.html.page import page
 
+        text = page(self._findings(), self._details(read_again=True))
         if path is None:
-            return page(self)
+            return text
         with draft_of(path, self.files) as draft:
-            draft.write_text(page(self), encoding="utf-8", newline="")
+            draft.write_text(text, encoding="utf-8", newline="")
         return None
 
     def _repr_html_(self: Any) -> str:
-        from lossmith.report.html import fragment
+        from lossmith.report.html.page import fragment
 
-        return fragment(self)
+        return fragment(self._findings(), self._details(read_again=False))
 
     def to_pandas(self) -> Any:
         return exports.as_pandas(self.rows)
@@ -104,3 +106,11 @@ class Report(Table[Row]):
 
     def _blocks(self) -> list[Block]:
         return [grids.scores(self.rows, self.level), grids.footer(self.rows[0].n, self.notes)]
+
+    def _findings(self) -> Findings:
+        return Findings(self.rows, self.level, self.notes)
+
+    def _details(self, *, read_again: bool) -> Details | None:
+        if callable(self.details):
+            return self.details(self) if read_again else None
+        return self.details

@@ -4,9 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from xml.etree.ElementTree import Element
 
-from lossmith.report.comparison import Comparison
+from lossmith.report.findings import Findings
 from lossmith.report.html.markup import COLOURS, label, number, table, tag
-from lossmith.report.report import Report
 from lossmith.report.rows import Difference, Row
 from lossmith.report.text import group_name, interval_heading, p_phrase
 
@@ -17,15 +16,14 @@ Line = Row | Difference
 
 
 class Intervals:
-    """The rows of a report or a comparison."""
+    """The scores or, with their verdicts, the differences."""
 
-    def __init__(self, result: Report | Comparison) -> None:
-        self.rows: Sequence[Line] = result.rows
-        self.comparison = result if isinstance(result, Comparison) else None
-        scores = result.scores if isinstance(result, Comparison) else result
-        models = dict.fromkeys(row.model for row in scores.rows)
+    def __init__(self, found: Findings, rows: Sequence[Line], verdicts: Sequence[str] = ()) -> None:
+        self.rows, self.comparison = rows, bool(verdicts)
+        self.verdicts = dict(zip(map(id, rows), verdicts, strict=False))
+        models = dict.fromkeys(row.model for row in found.scores)
         self.colours = {model: f"c{k % COLOURS}" for k, model in enumerate(models)}
-        self.level = interval_heading(result.level) if result.level else ""
+        self.level = interval_heading(found.level) if found.level else ""
 
     def overall(self) -> Element:
         lines = [
@@ -60,9 +58,7 @@ class Intervals:
             )
 
     def _verdict(self, row: Line) -> str:
-        if self.comparison and isinstance(row, Difference):
-            return self.comparison.verdict(row)
-        return ""
+        return self.verdicts.get(id(row), "")
 
     def _table(self, first: str, lines: list[Element]) -> Element:
         value, last = ("Difference", "Verdict") if self.comparison else ("Value", "Rows")
@@ -71,14 +67,14 @@ class Intervals:
     def _lines(self, rows: Sequence[Line], name: Callable[[Line], str]) -> Iterator[Element]:
         """Rows of one metric, on one scale."""
         ends = [x for row in rows for x in (row.value, row.low, row.high) if x is not None]
-        ends = [x for x in ends if math.isfinite(x)] + [0.0] * bool(self.comparison)
+        ends = [x for x in ends if math.isfinite(x)] + [0.0] * self.comparison
         low, high = min(ends, default=0), max(ends, default=0)
 
         def at(x: float) -> str:
             share = (x / 2 - low / 2) / (high / 2 - low / 2) if high > low else 0.5
             return f"{4 + 92 * min(max(share, 0), 1):.1f}%"
 
-        sign = "+" * bool(self.comparison)
+        sign = "+" * self.comparison
         for k, row in enumerate(rows):
             starts = not k or (row.group, row.metric) != (rows[k - 1].group, rows[k - 1].metric)
             verdict = self._verdict(row)

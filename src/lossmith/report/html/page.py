@@ -6,12 +6,11 @@ from xml.etree.ElementTree import Element, tostring
 
 from lossmith.errors import count_of
 from lossmith.inputs.decisions import Rest
-from lossmith.report.comparison import Comparison
 from lossmith.report.details import Details, Sketches
+from lossmith.report.findings import Findings
 from lossmith.report.html import charts
 from lossmith.report.html.intervals import Intervals
 from lossmith.report.html.markup import COLOURS, label, tag
-from lossmith.report.report import Report
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _NO_ROWS = (
@@ -20,57 +19,52 @@ _NO_ROWS = (
 )
 
 
-def page(result: Report | Comparison) -> str:
-    scores = _scores(result)
-    details = scores.details(scores) if callable(scores.details) else scores.details
+def page(found: Findings, details: Details | None) -> str:
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
-        tag("title", _title(result)),
+        tag("title", _title(found)),
     )
-    body = tag("body", _article(result, details, _NO_ROWS), style="margin:0")
+    body = tag("body", _article(found, details, _NO_ROWS), style="margin:0")
     return f"<!doctype html>\n{_text(tag('html', head, body, lang='en'))}\n"
 
 
-def fragment(result: Report | Comparison) -> str:
-    """For a notebook, where showing a value should not read its input again."""
-    details = _scores(result).details
-    return _text(_article(result, None if callable(details) else details, ""))
+def fragment(found: Findings, details: Details | None) -> str:
+    """For a notebook."""
+    return _text(_article(found, details, ""))
 
 
 def _text(element: Element) -> str:
     return tostring(element, encoding="unicode", method="html")
 
 
-def _scores(result: Report | Comparison) -> Report:
-    return result.scores if isinstance(result, Comparison) else result
+def _title(found: Findings) -> str:
+    return "Model comparison" if found.differences else "Model evaluation"
 
 
-def _title(result: Report | Comparison) -> str:
-    return "Model comparison" if isinstance(result, Comparison) else "Model evaluation"
-
-
-def _article(result: Report | Comparison, details: Details | None, why_not: str) -> Element:
-    scores, style = _scores(result), Element("style")
+def _article(found: Findings, details: Details | None, why_not: str) -> Element:
+    style = Element("style")
     style.text = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
-    models = list(dict.fromkeys(row.model for row in scores.rows))
-    groups = len({row.group for row in scores.rows} - {None})
-    facts = [count_of(scores.rows[0].n), count_of(len(models), "model")]
+    models = list(dict.fromkeys(row.model for row in found.scores))
+    groups = len({row.group for row in found.scores} - {None})
+    facts = [count_of(found.scores[0].n), count_of(len(models), "model")]
     facts += [count_of(groups, "segment")] * bool(groups)
-    parts = [style, tag("h1", _title(result)), tag("p.aside", " · ".join(facts))]
-    if isinstance(result, Comparison):
-        parts.append(tag("ul.findings", *(tag("li", label(x, 2000)) for x in result.conclusions)))
-    if result.notes:
-        parts.append(tag("ul.notes", *(tag("li", label(x, 2000)) for x in result.notes)))
-    if isinstance(result, Comparison):
+    parts = [style, tag("h1", _title(found)), tag("p.aside", " · ".join(facts))]
+    if found.differences:
+        parts.append(tag("ul.findings", *(tag("li", label(x, 2000)) for x in found.conclusions)))
+    if found.notes:
+        parts.append(tag("ul.notes", *(tag("li", label(x, 2000)) for x in found.notes)))
+    if found.differences:
         how = (
             f"Each model's score less that of {label(models[0])}, on the same rows. The dashed "
             "line is no difference. Verdicts and p-values are Holm-adjusted; intervals are not."
         )
-        parts += _sections(Intervals(result), "Differences", tag("p.aside", how))
-    parts += _sections(Intervals(scores), "Scores")
+        parts += _sections(
+            Intervals(found, found.differences, found.verdicts), "Differences", tag("p.aside", how)
+        )
+    parts += _sections(Intervals(found, found.scores), "Scores")
     if details:
         parts += _row_plots(details, models)
     elif why_not:
