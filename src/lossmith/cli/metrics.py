@@ -1,12 +1,16 @@
 """``lossmith metrics``: the catalogue, or one entry of it."""
 
+import shutil
+import sys
+from textwrap import fill
 from typing import Annotated
 
 from typer import Argument
 
 import lossmith as ls
 from lossmith.cli.loading import loaded
-from lossmith.cli.output import literal, show, table
+from lossmith.cli.output import write
+from lossmith.report.text import Grid, as_text, printable
 
 
 def metrics(
@@ -19,32 +23,25 @@ def metrics(
 ) -> None:
     """List the metrics, or describe one in full."""
     if name is None:
-        _show_catalogue()
+        write(_catalogue() + "\n")
         return
     with loaded([name]) as (named,):
         metric = ls.get(named)
-    _show_metric(metric)
+    write(_entry(metric) + "\n")
 
 
-def _show_catalogue() -> None:
-    rows = (
-        [
-            metric.name,
-            "yes" if isinstance(metric, ls.Objective) else "no",
-            str(metric.range),
-            metric.direction,
-            _plain(metric.summary),
-        ]
-        for metric in ls.metrics()
-    )
-    show(
-        table(["name", "objective", "range", "direction", "summary"], rows),
-        "",
-        "'lossmith metrics NAME' gives a formula, and when to choose it.",
-    )
+def _catalogue() -> str:
+    headers, rows = ["name", "objective", "range", "direction", "summary"], []
+    for metric in ls.metrics():
+        trains = "yes" if isinstance(metric, ls.Objective) else "no"
+        rows.append(
+            [metric.name, trains, str(metric.range), metric.direction, _plain(metric.summary)]
+        )
+    hint = "'lossmith metrics NAME' gives a formula, and when to choose it."
+    return as_text([Grid(headers, rows, len(headers)), [hint]])
 
 
-def _show_metric(metric: "ls.Metric") -> None:
+def _entry(metric: ls.Metric) -> str:
     trains = isinstance(metric, ls.Objective)
     facts = {
         "Formula": metric.equation,
@@ -57,11 +54,16 @@ def _show_metric(metric: "ls.Metric") -> None:
         "Other names": ", ".join(metric.aliases),
         "When to choose": metric.advice,
     }
-    rows = ([label, _plain(fact)] for label, fact in facts.items() if fact)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    lines = (
+        fill(_plain(fact), width, initial_indent=label.ljust(16), subsequent_indent=" " * 16)
+        for label, fact in facts.items()
+        if fact
+    )
     title = f"{metric.name}: {_plain(metric.summary)}" if metric.summary else metric.name
-    show(literal(title), "", table(["", ""], rows), fit=True)
+    return "\n".join([printable(title), "", *lines])
 
 
 def _plain(text: str) -> str:
     """A docstring's text on one line, without its markup."""
-    return " ".join(text.replace("`", "").split())
+    return printable(" ".join(text.replace("`", "").split()))

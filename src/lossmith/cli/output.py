@@ -1,48 +1,13 @@
-"""Printing. Users' text stays text, and no number is ever cut short."""
+"""Printing. Users' text stays text."""
 
 import io
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TextIO
-
-from rich.console import Console, RenderableType
-from rich.table import Table
-from rich.text import Text
 
 from lossmith.errors import InputError
 from lossmith.report.text import printable
-
-_UNLIMITED_WIDTH = 1_000_000
-
-
-def literal(text: str) -> Text:
-    """One line with no markup, and with the characters that would steer a terminal spelled out."""
-    return Text(printable(text))
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
-    """A table without rules."""
-    result = Table(box=None, pad_edge=False, show_header=any(headers))
-    for position, header in enumerate(headers):
-        result.add_column(
-            literal(header),
-            no_wrap=position < len(headers) - 1,
-            overflow="fold",
-        )
-    for row in rows:
-        result.add_row(*map(literal, row))
-    return result
-
-
-def show(*parts: RenderableType, fit: bool = False) -> None:
-    """Print to standard output. Only with ``fit`` may a terminal's width reshape the text."""
-    width = None if fit and sys.stdout.isatty() else _UNLIMITED_WIDTH
-    console = Console(width=width, markup=False, highlight=False, emoji=False)
-    with console.capture() as capture:
-        for part in parts:
-            console.print(part)
-    write("".join(line.rstrip() + "\n" for line in capture.get().splitlines()))
 
 
 def show_error(message: str) -> None:
