@@ -25,7 +25,7 @@ def in_kernel(op, *arrays):
     values = {f"x{j}": np.resize(array, len(out)) for j, array in enumerate(arrays)}
     with running_on("kernels"):
         node = apply(op, *map(source, values))
-        Program(stores=[apply("native", np.nan, node)])(values, len(out), [out])
+        Program(stores=[node])(values, len(out), [out])
     return out[: len(arrays[0])]
 
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.adapters import require, traced
-from lossmith.engine.arrays import ArrayFunction, compile_graph, library_of
-from lossmith.engine.lowering import lower
+from lossmith.engine.arrays import ArrayFunction, compile_graph
 from lossmith.measures.metric import Metric, Reduction
 from lossmith.measures.objective import Objective
 
@@ -50,5 +49,4 @@ def to_jax(objective: str | Metric, *, reduction: Reduction = "mean") -> Callabl
 
 @lru_cache(maxsize=256)
 def _function(objective: Objective, *form: Any) -> ArrayFunction:
-    library = library_of(require("jax.numpy", "jax"))
-    return compile_graph(lower([traced.expansion(objective, *form)]), library)
+    return compile_graph([traced.expansion(objective, *form)], require("jax.numpy", "jax"))

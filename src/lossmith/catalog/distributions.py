@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from lossmith.catalog.numerics import relative_entropy
 from lossmith.catalog.registry import register
+from lossmith.engine.tracing import special
 from lossmith.formula.statistics import Value, xlogy
 from lossmith.inputs.domains import UNIT, Domain, Interval
 from lossmith.measures.objective import RowMean
@@ -61,7 +61,7 @@ def kl_divergence(p: Value, q: Value, *, base: float = math.e) -> Value:
     >>> round(ls.kl_divergence([0.5, 0.5], [0.25, 0.75]), 4)
     0.1438
     """
-    return np.sum(relative_entropy(p, q), axis=-1) / math.log(base)
+    return np.sum(special.relative_entropy(p, q), axis=-1) / math.log(base)
 
 
 @register(
@@ -78,5 +78,5 @@ def js_divergence(p: Value, q: Value, *, base: float = math.e) -> Value:
     1.0
     """
     middle = (p + q) / 2
-    both = relative_entropy(p, middle) + relative_entropy(q, middle)
+    both = special.relative_entropy(p, middle) + special.relative_entropy(q, middle)
     return np.minimum(np.sum(both, axis=-1) / 2, math.log(2)) / math.log(base)

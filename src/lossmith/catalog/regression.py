@@ -3,7 +3,8 @@
 import numpy as np
 
 from lossmith.catalog.registry import register
-from lossmith.formula.statistics import Value, hyperbola, squarable
+from lossmith.engine.tracing import special
+from lossmith.formula.statistics import Value, squarable
 from lossmith.inputs.domains import NON_NEGATIVE, POSITIVE, UNIT, Interval
 from lossmith.measures.objective import Objective
 
@@ -89,7 +90,7 @@ def pseudo_huber(y: Value, p: Value, *, delta: float = 1.0) -> Value:
     >>> ls.pseudo_huber([0], [3], delta=4)
     4.0
     """
-    return delta**2 * hyperbola((y - p) * (1 / delta))
+    return delta**2 * special.hyperbola((y - p) * (1 / delta))
 
 
 @register(

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from lossmith.catalog.numerics import log1p_ratio, near_relative_entropy, relative_entropy
 from lossmith.catalog.registry import alias, register
+from lossmith.engine.tracing import special
 from lossmith.errors import InputError
 from lossmith.formula.links import IDENTITY, LOG, Link
-from lossmith.formula.statistics import Value, refined
+from lossmith.formula.statistics import Value
 from lossmith.inputs.domains import NON_NEGATIVE, POSITIVE, REAL, Domain, Interval
 from lossmith.measures.objective import Objective
 
@@ -33,10 +33,7 @@ def msle(y: Value, p: Value, *, offset: float = 1.0) -> Value:
     >>> round(ls.msle([20], [30], offset=0), 3), round(ls.msle([2000], [3000], offset=0), 3)
     (0.164, 0.164)
     """
-    # One logarithm, of a ratio above 1, keeps its digits when y and p are close or tiny.
-    smaller: Value = np.where(y < p, y, p)
-    accurate = log1p_ratio(np.abs(y - p), offset + smaller) ** 2
-    return refined((np.log(offset + y) - np.log(offset + p)) ** 2, accurate, unless_raw=True)
+    return special.squared_log_ratio(y, p, offset)
 
 
 @register(
@@ -88,7 +85,7 @@ def poisson_deviance(y: Value, p: Value) -> Value:
     >>> ls.poisson_deviance([0, 3], [1, 3])
     1.0
     """
-    return 2 * relative_entropy(y, p)
+    return 2 * special.relative_entropy(y, p)
 
 
 @register(
@@ -107,10 +104,7 @@ def gamma_deviance(y: Value, p: Value) -> Value:
     >>> round(ls.gamma_deviance([2], [1]), 4)
     0.6137
     """
-    plain = np.log(p) - np.log(y) + y / p - 1
-    is_near, value = near_relative_entropy(p, y)
-    for_raw = refined(plain, np.where(is_near, value / p, plain))
-    return 2 * refined(for_raw, relative_entropy(p, y) / p, unless_raw=True)
+    return 2 * special.tweedie_divergence(y, p, 2)
 
 
 def _tweedie_power(power: object) -> None:
@@ -141,18 +135,9 @@ def tweedie_deviance(y: Value, p: Value, *, power: float = 1.5) -> Value:
     """
     if power == 0:
         return (y - p) ** 2
-    if power in (1, 2):
-        return (poisson_deviance if power == 1 else gamma_deviance).definition.formula(y, p)
-    a, b = 2 - power, 1 - power
-    plain = np.maximum(y, 0) ** a / (a * b) - np.where(y == 0, 0, y * p**b / b) + p**a / a
-    # The plain terms grow without bound and cancel as the power nears 1 or 2. These do not.
-    t = np.log(y / p)
-    accurate = p**a * (y / p * np.expm1(b * t) / b - np.expm1(a * t) / a)
-    general = 2 * refined(plain, np.where(np.abs(t) < 200 / (1 + abs(b)), accurate, plain))
-    if power != 1.5:
-        return general
-    gap = (y - p) / (np.sqrt(y) + np.sqrt(p))  # √y - √p; the usual power needs no logarithm
-    return refined(general, 4 * gap**2 / np.sqrt(p), unless_raw=True)
+    if power == 1:
+        return 2 * special.relative_entropy(y, p)
+    return 2 * special.tweedie_divergence(y, p, power)
 
 
 alias("mean_tweedie_deviance", tweedie_deviance.with_params(power=0))  # scikit-learn's default

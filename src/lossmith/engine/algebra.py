@@ -18,16 +18,20 @@ from lossmith.engine.graph import (
     constant,
     times,
     transform,
+    walk,
     where,
 )
-from lossmith.engine.lowering import lower
+from lossmith.engine.operations import OPERATIONS
+from lossmith.engine.operations.careful import refined
 
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "lt", "le", "eq", "ne"})
 _KEEP_NON_FINITE = frozenset({"add", "sub", "mul", "neg", "abs", "sqrt", "log", "row_sum"})
 
 
 def simplify(roots: Iterable[Node]) -> list[Node]:
-    return transform(roots, lambda n: _fold(n) or _identity(n) or _mask(n) or _exponential(n))
+    return transform(
+        roots, lambda n: _fold(n) or _identity(n) or _mask(n) or _exponential(n) or _linked(n)
+    )
 
 
 def spoilers(roots: Iterable[Node]) -> set[Node]:
@@ -53,12 +57,20 @@ def _fold(node: Node) -> Node | None:
     """Work out what does not depend on the data."""
     if node.op in ROW_REDUCTIONS and not node.args[0].width:
         return node.args[0] * node.value if node.op == "row_sum" else node.args[0]
-    if node.op in ("relative_entropy", "log1p_ratio"):  # which only kernels have
-        return None
     if not node.args or node.value is not None or any(arg.op != "const" for arg in node.args):
         return None
     with np.errstate(all="ignore"):
-        return constant(arrays.constant_value(lower([node])[0]))
+        return constant(arrays.constant_value(node))
+
+
+def _linked(node: Node) -> Node | None:
+    """Open a careful operation on a link, so that its logarithms can cancel that."""
+    operation = OPERATIONS.get(node.op)
+    if not (operation and operation.plain and operation.linked):
+        return None
+    if not any(part.op in ("exp", "expm1", "expit") for part in walk(node.args)):
+        return None
+    return refined(operation.plain(*node.args), operation.linked(*node.args))
 
 
 def _identity(node: Node) -> Node | None:

@@ -1,4 +1,4 @@
-"""The array back end: a lowered graph, printed as a Python function of whole arrays.
+"""The array back end: a graph, printed as a Python function of whole arrays.
 
 Rows lie along the last axis, so a node with columns has shape ``(width, rows)`` and broadcasts
 against one without.
@@ -6,12 +6,15 @@ against one without.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from lossmith.engine.graph import Node, walk
-from lossmith.engine.lowering import without_natives
+from lossmith.engine.lowering import lower
+from lossmith.engine.operations import OPERATIONS
 
 ArrayFunction = Callable[[Mapping[str, Any]], tuple[Any, ...]]
 
@@ -31,7 +34,8 @@ _OPERATORS = {
 }
 
 
-def library_of(xp: Any) -> dict[str, Callable[..., Any]]:
+@cache
+def _library(xp: Any) -> dict[str, Callable[..., Any]]:
     """The graph's operations in NumPy, torch or ``jax.numpy``."""
 
     def log_sum(a: Any, x: Any) -> Any:
@@ -40,31 +44,28 @@ def library_of(xp: Any) -> dict[str, Callable[..., Any]]:
         return xp.log(total) + xp.where(total < math.inf, x - (total - a), 0) / total.clip(0.5)
 
     alike = ("where", "abs", "sqrt", "exp", "expm1", "log", "log1p", "pow")
+    own = {name: op.own.get(xp.__name__) for name, op in OPERATIONS.items()}
     return {
         **{name: getattr(xp, name) for name in alike},
+        **{name: attrgetter(path)(xp) for name, path in own.items() if path},
         "not": xp.logical_not,
         "max": xp.maximum,
         "min": xp.minimum,
         "log_sum": log_sum,
-        "row_sum": lambda x: x.sum(0),
-        "row_max": lambda x: xp.amax(x, 0),
+        "row_sum": np.add.reduce if xp is np else lambda x: x.sum(0),
+        "row_max": np.maximum.reduce if xp is np else lambda x: xp.amax(x, 0),
     }
 
 
-NUMPY = library_of(np) | {"row_sum": np.add.reduce, "row_max": np.maximum.reduce}
-
-
-def compile_graph(
-    outputs: Sequence[Node], library: Mapping[str, Callable[..., Any]] = NUMPY
-) -> ArrayFunction:
+def compile_graph(outputs: Sequence[Node], xp: Any = np) -> ArrayFunction:
     """A function from the inputs and parameters, by name, to the outputs.
 
     A library other than NumPy needs ``values["number"]``, a function that makes its constants.
     """
-    outputs = without_natives(outputs, by_kernel=False)
+    outputs = lower(outputs, xp.__name__)
     nodes = walk(outputs)
     last_reader = {arg: node for node in nodes for arg in node.args}
-    scope: dict[str, Any] = {f"_{op}": function for op, function in library.items()}
+    scope: dict[str, Any] = {f"_{op}": function for op, function in _library(xp).items()}
     names: dict[Node, str] = {}
     spare: list[str] = []  # reusing a name frees its array, which keeps the work in cache
     lines = ["def run(values):"]
@@ -72,7 +73,7 @@ def compile_graph(
         if node.op in ("const", "per_column"):
             names[node] = f"c{index}"
             shape = "[:, None]" if node.width else ""
-            if library is NUMPY:
+            if xp is np:
                 scope[names[node]] = (
                     np.array(node.value)[:, None] if shape else np.array(node.value)
                 )
@@ -99,6 +100,6 @@ def compile_graph(
 
 
 def constant_value(node: Node) -> float:
-    """The value of a lowered graph that has no inputs."""
+    """The value of a graph that has no inputs."""
     value: float = compile_graph([node])({})[0].item()
     return value

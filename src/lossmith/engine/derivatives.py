@@ -12,38 +12,14 @@ from lossmith.engine.graph import (
     ROW_REDUCTIONS,
     ZERO,
     Node,
-    apply,
     equal,
     row_sum,
     times,
+    transform,
     walk,
     where,
 )
-
-# The slope of an operation in each of its arguments, from its result and the arguments.
-_SLOPES: dict[str, Callable[..., tuple[Node | float, ...]]] = {
-    "add": lambda f, a, b: (1, 1),
-    "sub": lambda f, a, b: (1, -1),
-    "mul": lambda f, a, b: (b, a),
-    "times": lambda f, a, b: (b, a),
-    "div": lambda f, a, b: (1 / b, -f / b),
-    "pow": lambda f, a, b: (times(b, a ** (b - 1)), times(f, apply("log", a))),
-    "refined": lambda f, plain, accurate: (1, 0),
-    "neg": lambda f, x: (-1,),
-    "sign": lambda f, x: (0,),
-    "sqrt": lambda f, x: (0.5 / f,),
-    "exp": lambda f, x: (f,),
-    "expm1": lambda f, x: (apply("exp", x),),
-    "log": lambda f, x: (1 / x,),
-    "log1p": lambda f, x: (1 / (1 + x),),
-    "softplus": lambda f, x: (apply("expit", x),),
-    "expit": lambda f, x: (f * apply("expit", -x),),
-    "tanh": lambda f, x: (4 * apply("expit", 2 * x) * apply("expit", -2 * x),),
-    "cosh": lambda f, x: (0.5 * (apply("expm1", x) - apply("expm1", -x)),),
-    "hyperbola": lambda f, x: (apply("softsign", x),),
-    "softsign": lambda f, x: ((1 + apply("hyperbola", x)) ** -3,),
-    "log_cosh": lambda f, x: (apply("tanh", x),),
-}
+from lossmith.engine.operations import OPERATIONS
 
 
 def gradient_and_hessian(loss: Node, x: Node) -> tuple[Node, Node]:
@@ -52,18 +28,28 @@ def gradient_and_hessian(loss: Node, x: Node) -> tuple[Node, Node]:
     At a kink the first is midway between the slopes on its two sides. The second is the one on the
     right, so it is exact wherever kinks cancel, as they do in ``max(x, 0) + log1p(exp(-abs(x)))``.
     """
-    (loss,) = simplify([loss])
+    loss = _plain(loss)
     on_the_right = _derivative(loss, x, midway=False)
     return _derivative(loss, x, midway=True), _derivative(on_the_right, x, midway=False)
 
 
 def directional(root: Node, x: Node, direction: Node) -> Node:
     """How fast the root changes as all the columns of `x` move along a direction."""
-    seeds = {x: direction}
+    root, seeds = _plain(root), {x: direction}
     for fold in walk([root]):
         if fold.op in ROW_REDUCTIONS:
             seeds[fold] = row_sum(times(_share(fold), _chain(fold.args[0], seeds, True)), x.width)
     return simplify([_chain(root, seeds, True)])[0]
+
+
+def _plain(root: Node) -> Node:
+    """With the textbook formula in place of each careful operation."""
+
+    def opened(node: Node) -> Node | None:
+        operation = OPERATIONS.get(node.op)
+        return operation.plain(*node.args) if operation and operation.plain else None
+
+    return simplify(transform([root], opened))[0]
 
 
 def _share(fold: Node) -> Node:
@@ -106,10 +92,10 @@ def _chain(root: Node, seeds: Mapping[Node, Node], midway: bool) -> Node:
             continue
         elif node.op == "where":
             d[node] = where(node.args[0], *inner[1:])
-        elif node.op in ("abs", "max", "min"):
+        elif (slopes_of := OPERATIONS[node.op].slopes) is None:
             d[node] = _kink(node, inner, midway)
         else:
-            slopes = zip(_SLOPES[node.op](node, *node.args), inner, strict=True)
+            slopes = zip(slopes_of(node, *node.args), inner, strict=True)
             d[node] = sum((times(slope, dx) for slope, dx in slopes if dx is not ZERO), ZERO)
     return d.get(root, ZERO)
 

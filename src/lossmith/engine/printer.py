@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from lossmith.engine.graph import ROW_REDUCTIONS, Node, walk
 from lossmith.engine.lanes import REGISTER
-from lossmith.engine.lowering import without_natives
+from lossmith.engine.lowering import lower
 
 BLOCK = 8192  # rows behind each partial total
 
@@ -48,8 +48,8 @@ def print_grouped_kernel(sums: Sequence[Node], maxima: Sequence[Node]) -> Listin
 
 class _Printer:
     def __init__(self, sums: Sequence[Node], maxima: Sequence[Node], stores: Sequence[Node]):
-        self.sums, self.totals = len(sums), without_natives([*sums, *maxima], by_kernel=True)
-        self.stores = stores = without_natives(stores, by_kernel=True)
+        self.sums, self.totals = len(sums), lower([*sums, *maxima], "kernels")
+        self.stores = stores = lower(stores, "kernels")
         self.nodes = walk([*self.totals, *stores])
         self.names = {node: f"v{index}" for index, node in enumerate(self.nodes)}
         self.level: dict[Node, int] = {}  # how many loops over the columns must come before

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from lossmith.engine.arrays import ArrayFunction, compile_graph, library_of
+from lossmith.engine.arrays import ArrayFunction, compile_graph
 from lossmith.engine.graph import Node, walk
 
 
 def compile_for_tensors(outputs: Sequence[Node]) -> ArrayFunction:
-    return compile_graph(outputs, library_of(torch))
+    return compile_graph(outputs, torch)
 
 
 def numbers_like(x: Any) -> Callable[[Any], Any]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import reduce
 from numbers import Real
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,13 +17,12 @@ from lossmith.engine.graph import (
     Node,
     apply,
     constant,
-    equal,
     row_max,
     row_sum,
-    times,
     walk,
     where,
 )
+from lossmith.engine.operations import OPERATIONS
 from lossmith.errors import FormulaError
 
 MOST_OPERATIONS = 2000
@@ -75,52 +74,20 @@ def _node(value: Any) -> Node:
     )
 
 
-def _op(name: str) -> Callable[..., Node]:
-    return lambda *args: apply(name, *args)
+def _traced(operation: Callable[..., Node]) -> Callable[..., Any]:
+    return lambda *args: Tracer(operation(*map(number, args)))
 
 
-def _logaddexp(a: Node, b: Node) -> Node:
-    if ZERO in (a, b):
-        return apply("softplus", b if a is ZERO else a)
-    return where(a > b, a + apply("softplus", b - a), b + apply("softplus", a - b))
+# Every operation by its name, as a function of tracers and numbers. It needs no SciPy.
+special = SimpleNamespace(**{name: _traced(op) for name, op in OPERATIONS.items()})
 
-
-_UFUNCS: dict[str, Callable[..., Node]] = {
-    **{name: _op(name) for name in ("sign", "sqrt", "exp", "expm1", "log", "log1p")},
-    **{name: _op(name) for name in ("tanh", "cosh", "expit")},
-    "add": _op("add"),
-    "subtract": _op("sub"),
-    "multiply": _op("mul"),
-    "divide": _op("div"),
-    "power": _op("pow"),
-    "float_power": _op("pow"),
-    "negative": _op("neg"),
-    "positive": lambda x: x,
-    "absolute": abs,
-    "fabs": abs,
-    "maximum": _op("max"),
-    "minimum": _op("min"),
-    "square": lambda x: x**2,
-    "reciprocal": lambda x: 1 / x,
-    "log2": lambda x: apply("log", x) / math.log(2),
-    "log10": lambda x: apply("log", x) / math.log(10),
-    "logaddexp": _logaddexp,
-    "log_expit": lambda x: -apply("softplus", -x),
-    "xlogy": lambda x, y: times(x, apply("log", y)),
-    "xlog1py": lambda x, y: times(x, apply("log1p", y)),
-    "less": lambda a, b: a < b,
-    "less_equal": lambda a, b: a <= b,
-    "greater": lambda a, b: a > b,
-    "greater_equal": lambda a, b: a >= b,
-    "equal": equal,
-    "not_equal": _op("ne"),
-}
+UFUNCS = {name: op for op in OPERATIONS.values() for name in f"{op.numpy} {op.scipy}".split()}
 
 _LOGIC: dict[str, Callable[..., Node]] = {
-    "and": _op("and"),
-    "or": _op("or"),
+    "and": Node.__and__,
+    "or": Node.__or__,
     "xor": lambda a, b: (a | b) & ~(a & b),
-    "not": _op("not"),
+    "not": Node.__invert__,
 }
 
 # What NumPy makes of these when all their arguments are masks.
@@ -193,10 +160,12 @@ _REDUCTIONS = frozenset(
 def _unsupported(name: str) -> NoReturn:
     if name in _REDUCTIONS:
         raise FormulaError(f"`{name}` combines rows. {_ONE_ROW}")
+    numpy = " ".join(op.numpy for op in OPERATIONS.values()).split()
+    scipy = " ".join(op.scipy for op in OPERATIONS.values()).split()
     raise FormulaError(
-        f"`{name}` cannot be used in a formula. Write it with arithmetic, comparisons, np.where, "
-        "abs, sign, maximum, minimum, clip, square, sqrt, exp, expm1, log, log1p, logaddexp, tanh, "
-        "cosh, and SciPy's expit and xlogy. For a function that only evaluates, use @ls.metric."
+        f"`{name}` cannot be used in a formula. Write it with NumPy's where, select, clip, "
+        f"{', '.join(numpy)}; or scipy.special's {', '.join(scipy)}. For a function that only "
+        "evaluates, use @ls.metric."
     )
 
 
@@ -219,8 +188,8 @@ class Tracer(NDArrayOperatorsMixin):
             node = _LOGIC[name.removeprefix("logical_")](*map(mask, inputs))
         elif name in _ON_MASKS and all(_node(x).is_mask for x in inputs):
             node = _LOGIC[_ON_MASKS[name]](*map(mask, inputs))
-        elif name in _UFUNCS:
-            node = _UFUNCS[name](*map(number, inputs))
+        elif name in UFUNCS:
+            node = UFUNCS[name](*map(number, inputs))
         elif name in _ON_MASKS:
             raise FormulaError("&, | and ~ take comparisons in brackets: (y > 0) & (p < y).")
         else:

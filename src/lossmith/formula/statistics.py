@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lossmith.engine.graph import apply, times
-from lossmith.engine.tracing import Tracer, mask, number
+from lossmith.engine.graph import apply
+from lossmith.engine.tracing import Tracer, mask, number, special
 from lossmith.summaries.kinds import Outcome, Recipe, Summary
 
 Value: TypeAlias = Any  # a tracer or a plain number; NumPy's stubs know nothing of tracers
@@ -64,19 +64,4 @@ def undefined_if(condition: Value, reason: str, result: Value) -> Value:
     return Tracer(apply("undefined_if", mask(condition), number(result), value=reason))
 
 
-def refined(plain: Value, accurate: Value, *, unless_raw: bool = False) -> Value:
-    """Two forms of one expression: the plain one gives derivatives, the accurate one values.
-
-    With `unless_raw`, the plain one gives the values for raw scores too, as it cancels the link.
-    """
-    return Tracer(apply("refined", number(plain), number(accurate), value=unless_raw or None))
-
-
-def hyperbola(x: Value) -> Value:
-    """``sqrt(1 + x²) - 1``, which as one operation keeps its digits, as do its derivatives."""
-    return Tracer(apply("hyperbola", number(x)))
-
-
-def xlogy(x: Value, y: Value) -> Value:
-    """SciPy's ``xlogy``, without the time it takes to import."""
-    return Tracer(times(number(x), apply("log", number(y))))
+xlogy = special.xlogy

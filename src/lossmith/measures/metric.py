@@ -20,7 +20,6 @@ from lossmith.engine.graph import (
     source,
     substitute,
     times,
-    transform,
     unroll,
 )
 from lossmith.engine.tracing import Tracer, check_size, number
@@ -265,10 +264,6 @@ class Metric:
             other = ZERO if self.task == "margin" else 1 - p
             pairs = {source("y", 2): (1 - y, y), source("p", 2): (other, p)}
             graph = unroll(self._call(source("y", 2), source("p", 2)), pairs)
-        if self.option("raw"):
-            (graph,) = transform(
-                [graph], lambda n: n.args[0] if n.op == "refined" and n.value else None
-            )
         return graph
 
     def _call(self, y: Node, p: Node, shape: Shape = _UNNAMED) -> Node:

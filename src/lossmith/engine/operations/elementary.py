@@ -1,0 +1,79 @@
+"""Arithmetic, comparisons, exponentials and logarithms."""
+
+import math
+
+from lossmith.engine.graph import ZERO, Node, apply, times, where
+from lossmith.engine.operations.table import Operation
+
+# Primitives, which every back end has. The slopes at kinks are in `derivatives`.
+Operation("add", lambda f, a, b: (1, 1), numpy="add")
+Operation("sub", lambda f, a, b: (1, -1), numpy="subtract")
+Operation("mul", lambda f, a, b: (b, a), numpy="multiply")
+Operation("div", lambda f, a, b: (1 / b, -f / b), numpy="divide")
+Operation("neg", lambda f, x: (-1,), numpy="negative")
+Operation(
+    "pow", lambda f, a, b: (times(b, a ** (b - 1)), times(f, log(a))), numpy="power float_power"
+)
+Operation("abs", numpy="absolute fabs")
+maximum = Operation("max", numpy="maximum")
+minimum = Operation("min", numpy="minimum")
+Operation("lt", numpy="less")
+Operation("le", numpy="less_equal")
+Operation("eq", numpy="equal")
+Operation("ne", numpy="not_equal")
+sqrt = Operation("sqrt", lambda f, x: (0.5 / f,), numpy="sqrt")
+exp = Operation("exp", lambda f, x: (f,), numpy="exp")
+expm1: Operation = Operation("expm1", lambda f, x: (exp(x),), numpy="expm1")
+log: Operation = Operation("log", lambda f, x: (1 / x,), numpy="log")
+log1p = Operation("log1p", lambda f, x: (1 / (1 + x),), numpy="log1p")
+
+
+def _decay(x: Node) -> Node:
+    return exp(-abs(x))
+
+
+def _tanh(x: Node) -> Node:
+    m = expm1(-2 * abs(x))
+    return where(x < 0, m, -m) / (2 + m)
+
+
+def _cosh(x: Node) -> Node:
+    root = exp(0.5 * abs(x))  # exp(x) itself overflows before cosh does
+    return 0.5 * root * root + 0.5 / (root * root)
+
+
+def _logaddexp(a: Node, b: Node) -> Node:
+    if ZERO in (a, b):
+        return softplus(b if a is ZERO else a)
+    return where(a > b, a + softplus(b - a), b + softplus(a - b))
+
+
+Operation(
+    "times",
+    lambda f, a, b: (b, a),
+    lambda a, b: where(apply("ne", a, 0) & apply("ne", b, 0), a * b, 0),
+)
+Operation("sign", lambda f, x: (0,), lambda x: where(x > 0, 1, where(x < 0, -1, x)), numpy="sign")
+expit: Operation = Operation(
+    "expit",
+    lambda f, x: (f * expit(-x),),
+    lambda x: where(x > 0, 1, _decay(x)) * (1 / (1 + _decay(x))),
+    scipy="expit",
+)
+softplus = Operation(
+    "softplus", lambda f, x: (expit(x),), lambda x: maximum(x, 0) + log1p(_decay(x))
+)
+tanh = Operation("tanh", lambda f, x: (4 * expit(2 * x) * expit(-2 * x),), _tanh, numpy="tanh")
+Operation("cosh", lambda f, x: (0.5 * (expm1(x) - expm1(-x)),), _cosh, numpy="cosh")
+
+Operation("gt", plain=lambda a, b: a > b, numpy="greater")
+Operation("ge", plain=lambda a, b: a >= b, numpy="greater_equal")
+Operation("positive", plain=lambda x: x, numpy="positive")
+Operation("square", plain=lambda x: x**2, numpy="square")
+Operation("reciprocal", plain=lambda x: 1 / x, numpy="reciprocal")
+Operation("log2", plain=lambda x: log(x) / math.log(2), numpy="log2")
+Operation("log10", plain=lambda x: log(x) / math.log(10), numpy="log10")
+Operation("logaddexp", plain=_logaddexp, numpy="logaddexp")
+Operation("log_expit", plain=lambda x: -softplus(-x), scipy="log_expit")
+Operation("xlogy", plain=lambda x, y: times(x, log(y)), scipy="xlogy")
+Operation("xlog1py", plain=lambda x, y: times(x, log1p(y)), scipy="xlog1py")
