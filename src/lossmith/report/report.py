@@ -61,11 +61,10 @@ class Table(Generic[R]):
         """
         from lossmith.report.html.page import page
 
-        text = page(self._findings(), self._details(read_again=True))
         if path is None:
-            return text
+            return page(self._findings(), self._details(read_again=True))
         with draft_of(path, self.files) as draft:
-            draft.write_text(text, encoding="utf-8", newline="")
+            draft.write_text(self.to_html(), encoding="utf-8", newline="")
         return None
 
     def _repr_html_(self: Any) -> str:
