@@ -76,6 +76,9 @@ class Score:
         list[str] | None, _column("Also score each group of this column. Repeat to cross columns.")
     ] = None
     cluster: Annotated[str | None, _column("Rows that share a value may be correlated.")] = None
+    time: Annotated[
+        str | None, _column("Dates or periods. Rows that are near in time may be correlated.")
+    ] = None
     ci: Annotated[
         str, Option(metavar="LEVEL", help="The level of the intervals, or none in score.")
     ] = "0.95"
@@ -155,6 +158,7 @@ class Score:
             "sample_weight": self.weight,
             "by": [name for value in self.by or () for name in split(value, "--by")] or None,
             "cluster": self.cluster,
+            "time": self.time,
             "ci": _level(self.ci),
             "details": self.html is not None,
             # Otherwise blanking the worst rows would meet any requirement.
@@ -199,7 +203,7 @@ class Compare(Score):
     """Test whether models are better or worse than the first --pred, the baseline."""
 
     time_ordered: Annotated[
-        bool, Option("--time-ordered", help="Rows are in time order: use a Diebold-Mariano test.")
+        bool, Option("--time-ordered", help="The rows are one series, in time order.")
     ] = False
 
     def _score(self, *arguments: Any, **options: Any) -> Comparison:

@@ -17,6 +17,7 @@ _FLAGS = {
     "raw": "--raw",
     "sample_weight": "--weight",
     "sheet": "--sheet",
+    "time": "--time",
     "time_ordered": "--time-ordered",
     "y_pred": "--pred",
     "y_true": "--truth",

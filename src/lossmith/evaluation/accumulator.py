@@ -15,6 +15,7 @@ from lossmith.evaluation.tabulate import Tables
 from lossmith.formula.readers import Reader
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column, as_column, as_labels
+from lossmith.inputs.periods import as_periods
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Comparison, Report
 from lossmith.report.details import Details
@@ -75,18 +76,22 @@ class Accumulator:
         sample_weight: Any = None,
         by: Any = None,
         cluster: Any = None,
+        time: Any = None,
     ) -> None:
         """Add a batch. `y_pred` may be a dict of models. After an error, nothing has changed."""
         models = models_in(y_pred, "y_pred")
         if set(models) == set(self._models):
             models = {name: models[name] for name in self._models}
         names = [f"y_pred[{m!r}]" for m in models] if isinstance(y_pred, Mapping) else ["y_pred"]
+        check_one_unit(cluster=cluster, time=time)
+        units = None if cluster is None else as_labels(cluster, "cluster")
         batch = Batch(
             as_column(y_true, "y_true"),
             list(map(as_column, models.values(), names)),
             None if sample_weight is None else as_column(sample_weight, "sample_weight"),
             by=[as_labels(column, "by") for column in _columns_in(by)],
-            cluster=None if cluster is None else as_labels(cluster, "cluster"),
+            cluster=units if time is None else as_periods(time, "time"),
+            is_timed=time is not None,
         )
         if self._details and self._state:  # the worst rows are named by their place in the stream
             seen = self._state.rows
@@ -100,7 +105,9 @@ class Accumulator:
             metrics = self.metrics or select(preset_for(batch, self._options), self._options)
             if self.ci is None:
                 batch = replace(batch, cluster=None)
-            units: Any = self.ci and ("clusters" if batch.cluster else "rows")
+            units: Any = self.ci and (
+                "periods" if batch.is_timed else "clusters" if batch.cluster else "rows"
+            )
             request = Request(metrics, len(models), units=units, paired=self._paired)
             state = fold(request, batch, self.nan_policy)
             self._absorb(state, models, self._details and Details.of(batch, metrics))
@@ -137,10 +144,10 @@ class Accumulator:
         """`result`, without the work of the intervals."""
         return replace(self._tables().report(None), details=self._details)
 
-    def _tables(self, *, time_ordered: bool = False) -> Tables:
+    def _tables(self) -> Tables:
         if self._state is None:
             raise InputError("The input is empty: there are no rows to score.")
-        return Tables(self._state, self._models, time_ordered=time_ordered)
+        return Tables(self._state, self._models)
 
 
 class PairedAccumulator(Accumulator):
@@ -150,16 +157,23 @@ class PairedAccumulator(Accumulator):
     time_ordered = False
 
     def add(self, batch: Batch, models: tuple[str, ...]) -> None:
-        if self.time_ordered:  # each row is a cluster, numbered by its place in time
+        if self.time_ordered:  # each row is a period, numbered by its place in time
             times = np.arange(len(batch)) + (self._state.rows if self._state else 0)
-            batch = replace(batch, cluster=Column("time", times))
+            batch = replace(batch, cluster=Column("time", times), is_timed=True)
         super().add(batch, models)
 
     @np.errstate(all="ignore")
     def comparison(self) -> Comparison:
         assert self.ci
-        found = self._tables(time_ordered=self.time_ordered).comparison(self.ci)
+        found = self._tables().comparison(self.ci)
         return replace(found, scores=replace(found.scores, details=self._details))
+
+
+def check_one_unit(**options: Any) -> None:
+    """Each of these options says which rows may be correlated."""
+    given = [f"{name}=" for name, value in options.items() if value is not None]
+    if len(given) > 1:
+        raise InputError(f"Give {given[0]} or {given[1]}, not both.")
 
 
 def _columns_in(by: Any) -> Sequence[Any]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lossmith.errors import InputError, did_you_mean
-from lossmith.evaluation.accumulator import PairedAccumulator, models_in
+from lossmith.evaluation.accumulator import PairedAccumulator, check_one_unit, models_in
 from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.selection import Metrics
 from lossmith.measures.metric import NanPolicy
@@ -22,6 +22,7 @@ def compare(
     sample_weight: Any = None,
     by: Any = None,
     cluster: Any = None,
+    time: Any = None,
     time_ordered: bool = False,
     ci: float = 0.95,
     nan_policy: NanPolicy = "raise",
@@ -37,8 +38,8 @@ def compare(
     Args:
         y_pred: A dict of two or more models.
         baseline: The name of the model to compare with. By default, the first.
-        time_ordered: The rows are in time order, and neighbours' errors may be correlated. This
-            gives a Diebold-Mariano test.
+        time_ordered: The rows are one series in time order, so each is a period. With several
+            rows a period, give `time` instead. Either gives a Diebold-Mariano test.
 
     >>> y = [1, 2, 3, 4, 5, 6]
     >>> (row,) = compare(y, {"old": [3, 5, 1, 7, 2, 9], "new": [2, 3, 3, 5, 4, 6]}, ["mae"]).rows
@@ -56,8 +57,7 @@ def compare(
                 f"There is no model {baseline!r}.{did_you_mean(str(baseline), models)}"
             )
         models = {str(baseline): None} | models
-    if time_ordered and cluster is not None:
-        raise InputError("Give cluster= or time_ordered=True, not both.")
+    check_one_unit(cluster=cluster, time=time, time_ordered=time_ordered or None)
     if ci is None:
         raise InputError("A comparison needs a level, such as ci=0.95.")
     running = PairedAccumulator(
@@ -70,7 +70,7 @@ def compare(
         details=details,
     )
     running.time_ordered = time_ordered
-    source = Input(y_true, models, data, sample_weight, by, cluster)
+    source = Input(y_true, models, data, sample_weight, by, cluster, time)
     source.feed(running)
     found = running.comparison()
     return replace(found, scores=source.attached_to(found.scores, running))

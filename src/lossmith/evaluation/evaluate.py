@@ -19,6 +19,7 @@ def evaluate(
     sample_weight: Any = None,
     by: Any = None,
     cluster: Any = None,
+    time: Any = None,
     ci: float | None = 0.95,
     nan_policy: NanPolicy = "raise",
     pos_label: Hashable = None,
@@ -39,6 +40,8 @@ def evaluate(
         sample_weight: A weight for each row, or a column's name.
         by: Labels, or several columns of them, that each get their own rows in the report.
         cluster: Labels, such as customers or days, within which rows may be correlated.
+        time: Each row's period, as a number, date or ISO text. Rows may be correlated within a
+            period and with those of nearby periods. Their order does not matter.
         ci: The level of the intervals, or None for none.
         nan_policy: ``"omit"`` leaves out, for all models, each row with a missing value.
         pos_label: The class that one prediction a row is for.
@@ -59,6 +62,6 @@ def evaluate(
         raw=raw,
         details=details,
     )
-    source = Input(y_true, y_pred, data, sample_weight, by, cluster)
+    source = Input(y_true, y_pred, data, sample_weight, by, cluster, time)
     source.feed(running)
     return source.attached_to(running.result(), running)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.evaluation.accumulator import Accumulator, models_in
+from lossmith.evaluation.accumulator import Accumulator, check_one_unit, models_in
 from lossmith.report import Report
 from lossmith.report.details import Details
 
@@ -28,9 +28,11 @@ class Input:
     sample_weight: Any
     by: Any
     cluster: Any
+    time: Any = None
 
     def feed(self, running: Accumulator) -> None:
-        others = {"sample_weight": self.sample_weight, "by": self.by, "cluster": self.cluster}
+        check_one_unit(cluster=self.cluster, time=self.time)
+        others = {name: getattr(self, name) for name in ("sample_weight", "by", "cluster", "time")}
         if self.data is None:
             running.update(self.y_true, self.y_pred, **others)
             return

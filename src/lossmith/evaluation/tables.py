@@ -10,6 +10,7 @@ from lossmith.formula.readers import Reader
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column, Stack, as_column, as_labels
 from lossmith.inputs.labels import is_text
+from lossmith.inputs.periods import as_periods
 from lossmith.sources import Chunk, Files, Role, read_chunks
 
 
@@ -35,7 +36,9 @@ class Selection:
         sample_weight: Any = None,
         by: Any = None,
         cluster: Any = None,
+        time: Any = None,
     ) -> None:
+        self.is_timed = time is not None
         self.models, self.truths = tuple(models), column_names(truth, "y_true")
         self.has_labels = any(reader.labels for reader in readers)
         self.predictions = [column_names(names, "y_pred") for names in models.values()]
@@ -44,11 +47,11 @@ class Selection:
             for names, argument in (
                 (sample_weight, "sample_weight"),
                 (by, "by"),
-                (cluster, "cluster"),
+                (time, "time") if self.is_timed else (cluster, "cluster"),
             )
         )
         if len(self.clusters) > 1:
-            raise InputError("cluster= takes one column.")
+            raise InputError(f"{'time' if self.is_timed else 'cluster'}= takes one column.")
         self.roles: dict[str, Role] = dict.fromkeys([*self.by, *self.clusters], "label")
         self.roles |= dict.fromkeys(
             self.truths, _truth_role(self.truths, self.predictions[0], readers)
@@ -72,8 +75,11 @@ class Selection:
 
     def batch(self, chunk: Chunk, predicted: Chunk | None = None) -> Batch:
         by, clusters = (
-            [as_labels(chunk.columns[name], f"Column {name!r}") for name in names]
-            for names in (self.by, self.clusters)
+            [read(chunk.columns[name], f"Column {name!r}") for name in names]
+            for read, names in (
+                (as_labels, self.by),
+                (as_periods if self.is_timed else as_labels, self.clusters),
+            )
         )
         truth = _column(chunk, self.truths)
         predictions = [_column(predicted or chunk, names) for names in self.predictions]
@@ -88,6 +94,7 @@ class Selection:
             chunk.locate,
             by,
             clusters[0] if clusters else None,
+            is_timed=self.is_timed,
         )
 
 

@@ -21,12 +21,12 @@ from lossmith.uncertainty.intervals import holm
 class Tables:
     """The overall rows come first, then those of each segment. The caller silences NumPy."""
 
-    def __init__(self, state: State, models: Sequence[str], *, time_ordered: bool = False) -> None:
+    def __init__(self, state: State, models: Sequence[str]) -> None:
         state.check_has_rows()
         self.state, self.models, self.targets = state, models, state.scheme.targets
         self.names = names_of(state.scheme.request.metrics) * len(models)
         levels = [state.overall(), state] if state.cells.keys[0] else [state]
-        found = (Estimates(level, time_ordered=time_ordered) for level in levels)
+        found = map(Estimates, levels)
         self.levels = [(estimates, _Segments(estimates)) for estimates in found]
 
     def report(self, level: float | None) -> Report:

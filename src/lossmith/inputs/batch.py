@@ -21,6 +21,7 @@ class Batch:
     locate: Callable[[int], str] = "row {}".format
     by: Sequence[Column] = ()  # the labels that sort the rows into segments
     cluster: Column | None = None  # rows that share one of these may be correlated
+    is_timed: bool = False  # the clusters are periods, whose numbers sort as time does
     is_unusual: bool = False  # a sample of the rows has proved to be no guide to the rest
 
     def __post_init__(self) -> None:

@@ -40,8 +40,8 @@ class Request:
     metrics: tuple[Metric, ...]
     models: int = 1
     summed: bool = False  # sums of the row losses in place of means
-    # What the intervals take as independent: the rows, or clusters of them. None for no intervals.
-    units: Literal["rows", "clusters"] | None = None
+    # What the intervals take as independent: rows, clusters, or periods that lie far apart.
+    units: Literal["rows", "clusters", "periods"] | None = None  # None for no intervals
     paired: bool = False  # each model is also to be compared with the first
 
     def __hash__(self) -> int:
@@ -59,6 +59,10 @@ class Request:
     @cached_property
     def _hash(self) -> int:
         return hash((self.metrics, self.models, self.summed))
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.units in ("clusters", "periods")
 
     @cached_property
     def readers(self) -> tuple[Reader, ...]:
@@ -101,7 +105,7 @@ class Scheme:
         self.recipes = [node for node in self.statistics if node.op == "summary"]
         # Metrics that finish the same summary in different ways share it.
         self.summaries = list(dict.fromkeys((node.value.kind, node.args) for node in self.recipes))
-        self.keeps_rows = request.paired or request.units == "clusters"
+        self.keeps_rows = request.paired or request.is_clustered
         if self.keeps_rows:
             self.summaries += dict.fromkeys((Rows, node.args) for node in self.recipes)
         self.weight_powers = [term.weight_power for term in self.moments.slots]
@@ -144,7 +148,7 @@ class Scheme:
                 needs.append((list(difference(*slopes)), [2]))
         spread = (node.args[0] for statistics, _ in needs for node in statistics)
         variables = list(dict.fromkeys([*self._arguments("variance"), *spread]))
-        if self.request.units == "clusters":  # a cluster's own sums are all that is needed
+        if self.request.is_clustered:  # a cluster's own sums are all that is needed
             return Moments(variables)
         terms = [t for s, powers in needs for t in terms_for(s, variables, powers)]
         return Moments(variables, [*terms, Term(4)] if terms else [])

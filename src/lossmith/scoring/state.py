@@ -153,8 +153,10 @@ def _merged(a: Sequence[Any], b: Sequence[Any]) -> Sequence[Any]:
 
 def _check_alike(a: State, b: State) -> None:
     check_same_order("Earlier rows", a.headers, "later ones", b.headers)
-    if len({(len(s.cells.keys[0]), s.cells.cluster is None) for s in (a, b)}) > 1:
-        raise InputError("Cannot combine rows of which only some have the same by= or cluster=.")
+    if len({(len(s.cells.keys[0]), s.scheme.request.units) for s in (a, b)}) > 1:
+        raise InputError(
+            "Cannot combine rows of which only some have the same by= or cluster= or time=."
+        )
     if a.scheme is b.scheme:
         return
     for mine, theirs in zip(a.scheme.shapes, b.scheme.shapes, strict=False):

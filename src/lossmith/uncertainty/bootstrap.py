@@ -105,16 +105,17 @@ def _units(
     models: Sequence[Resampled], clusters: Array | None, time_ordered: bool
 ) -> tuple[Array, Array]:
     """An order of the rows, and where in it each row, cluster or stretch of time starts."""
-    if clusters is not None and time_ordered:
-        count = int(0.4 * len(clusters) ** (2 / 3)) + 1  # the freedom that `Error.of_series` has
-        return clusters.argsort(), np.arange(count) * len(clusters) // count
     # A sum, so that the draws are the same whichever model is the baseline.
     digests = np.sum([_digests(model) for model in models], axis=0)
     # Weights only break ties, so that their scale does not change the draws.
     order = np.lexsort([x for x in (models[0].weights, digests, clusters) if x is not None])
     if clusters is None:
         return order, np.arange(len(order))
-    return order, np.unique(clusters[order], return_index=True)[1]
+    starts = np.unique(clusters[order], return_index=True)[1]
+    if time_ordered:
+        count = int(0.4 * len(starts) ** (2 / 3)) + 1  # the freedom that `Error.of_series` has
+        starts = starts[np.arange(count) * len(starts) // count]
+    return order, starts
 
 
 def _digests(model: Resampled) -> Array:

@@ -1,6 +1,7 @@
 """A state's scores, with their intervals and differences, in each of its segments."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -22,8 +23,9 @@ _SMALLEST, _LARGEST = 1e-100, 1e100  # row losses whose cubes float64 can hold
 class Estimates:
     """Results are arrays with a place for each of `keys`, and NaN where there is none."""
 
-    def __init__(self, state: State, *, time_ordered: bool = False) -> None:
-        self.state, self.scheme, self.time_ordered = state, state.scheme, time_ordered
+    def __init__(self, state: State) -> None:
+        self.state, self.scheme = state, state.scheme
+        self.time_ordered = state.scheme.request.units == "periods"
         self.segments = state.by_segment()
         self.keys, self.counts = state.cells.keys, self.segments.totals.counted
         self.scores = self.segments.scores()
@@ -48,11 +50,7 @@ class Estimates:
     def _interval(self, target: int, value: Array, level: float) -> tuple[Any, Any]:
         smooth = self.scheme.smooth[target]
         if smooth is None:
-            found = [
-                summarised.interval(kept, level, self.time_ordered) if kept else (np.nan, np.nan)
-                for kept in self._kept(target)
-            ]
-            return tuple(np.array(found, float).T)
+            return tuple(self._each(summarised.interval, level, target))
         mean = smooth.single_mean
         if mean is None:
             slopes = smooth.evaluate(self._statistics)[1]
@@ -84,11 +82,7 @@ class Estimates:
             )
             found: Any = self._paired(target, change, self._error(slopes, skewed=False), level)
         else:
-            each = [
-                summarised.difference(a, b, level, self.time_ordered) if a and b else [np.nan] * 3
-                for a, b in zip(self._kept(target), self._kept(baseline), strict=True)
-            ]
-            found = np.array(each, float).T
+            found = self._each(summarised.difference, level, target, baseline)
         exists = np.isfinite(change) & self._has_moments(target, baseline)
         low, high, p = (np.where(exists, x, np.nan) for x in found)
         allowed = self.scheme.targets[target].metric.range
@@ -100,6 +94,14 @@ class Estimates:
         size = np.abs(self.values[target]) + self.scheme.targets[target].metric.greater_is_better
         floor = np.where(change == 0, 0, _ROUNDING * size)
         return intervals.paired(change, error._replace(size=np.maximum(error.size, floor)), level)
+
+    def _each(self, method: Callable[..., Any], level: float, *targets: int) -> Array:
+        """The results of a method that takes one segment's summaries at a time."""
+        found = np.full((len(self.keys), 1 + len(targets)), np.nan)
+        for k, kept in enumerate(zip(*map(self._kept, targets), strict=True)):
+            with suppress(intervals.Withheld):
+                found[k] = method(*kept, level, self.time_ordered) if all(kept) else np.nan
+        return found.T
 
     def _kept(self, target: int) -> list[summarised.Scored | None]:
         """For each segment, what the target's value was made from, if that was a summary."""

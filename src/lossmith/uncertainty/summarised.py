@@ -158,7 +158,7 @@ def _error(scored: Scored, influence: Influence, time_ordered: bool) -> Error:
     if clusters is None:
         error = Error(np.sqrt(parts @ parts), rows - 1)
     elif time_ordered:
-        error = Error.of_series(parts[clusters.argsort()])
+        error = Error.of_series(np.bincount(np.unique(clusters, return_inverse=True)[1], parts))
     else:
         places = np.unique(clusters, return_inverse=True)[1]
         parts = np.bincount(places, parts)

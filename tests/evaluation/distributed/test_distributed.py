@@ -104,7 +104,7 @@ def test_what_cannot_be_scored_is_refused(spread, rows):
         ls.evaluate("y", "old", data=frame)
     with refuses("no column 'olde'", "Did you mean 'old'"):
         ls.evaluate("y", "olde", data=frame)
-    with refuses("time_ordered", "cluster="):
+    with refuses("time_ordered", "time="):
         ls.compare("y", {"a": "old", "b": "w"}, data=frame, time_ordered=True)
 
 

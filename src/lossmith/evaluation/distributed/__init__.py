@@ -29,8 +29,7 @@ def feed_partitions(running: Accumulator, selection: Selection, data: Any, run: 
     if getattr(running, "time_ordered", False):
         raise InputError(
             "time_ordered=True needs every row's loss, in order, in one place, so it cannot take a "
-            "Dask or Spark frame. Give cluster= a column of periods, such as weeks, or sort the "
-            "rows and collect them."
+            "Dask or Spark frame. Give time= the column of dates or periods."
         )
     whole = run(data, Job(running, selection))
     if len(whole.presets) > 1:  # a partition's types misled it, as a column of only None does
