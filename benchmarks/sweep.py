@@ -52,7 +52,7 @@ def best_times(calls, rows):
 
 def measure(metric, dtype, weighted, sizes):
     """For each size, our time, each peer's, and for plain regression input that of `np.dot`."""
-    task = metric.task if metric.task in ("regression", "distribution") else "classes"
+    task = metric.task.name if metric.task.name in ("regression", "distribution") else "classes"
     function = metric.with_params(n_features=3) if "n_features" in metric.params else metric
     for rows in sizes:
         y, p, w = data(task, rows, dtype)

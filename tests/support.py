@@ -111,11 +111,11 @@ class Subject:
         return draw_sample()
 
     def _shape(self, n):
-        return (n, 3) if self.metric.task == "distribution" else (n,)
+        return (n, 3) if self.metric.task.name == "distribution" else (n,)
 
     def _place(self, u, v):
         """Turn numbers between 0 and 1 into truths and predictions."""
-        task, domain = self.metric.task, self.metric.domain
+        task, domain = self.metric.task.name, self.metric.domain
         if task == "distribution":
             return u / u.sum(axis=1, keepdims=True), v / v.sum(axis=1, keepdims=True)
         p = _spread_over(domain.prediction, v)
@@ -159,7 +159,7 @@ def takes_classes(metric):
 
 
 def is_regression(metric):
-    return metric.task == "regression"
+    return metric.task.name == "regression"
 
 
 def is_row_mean(metric):

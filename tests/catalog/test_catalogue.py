@@ -36,7 +36,7 @@ def test_unweighted_value_matches_the_reference(subject, back_end):
 @subjects(takes_classes, all_params=True)
 def test_class_columns_match_the_reference(subject, back_end):
     y, raw, w = subject.class_sample()
-    p = raw if subject.metric.task == "margin" else special.softmax(raw, axis=1)
+    p = raw if subject.metric.task.name == "margin" else special.softmax(raw, axis=1)
     if "alpha" in subject.params:
         with pytest.raises(ls.InputError, match="alpha"):
             subject(y, p)
@@ -132,7 +132,7 @@ def test_objectives_and_evaluation_only_metrics():
     objectives = """mae mse rmse msle rmsle huber pseudo_huber log_cosh pinball expectile mape
         epsilon_insensitive poisson_deviance gamma_deviance tweedie_deviance hinge squared_hinge
         log_loss focal brier"""
-    found = {m.name for m in ls.metrics() if is_objective(m) and m.task != "distribution"}
+    found = {m.name for m in ls.metrics() if is_objective(m) and m.task.name != "distribution"}
     assert found == set(objectives.split())
 
 

@@ -43,7 +43,7 @@ def build(spec, copies):
 
 def score(case, copies):
     metric = ls.get(case["call"])
-    if metric.task == "distribution" and copies > 1:
+    if metric.task.name == "distribution" and copies > 1:
         arrays = [np.tile(build(spec, 1), (copies, 1)) for spec in case["args"]]
     else:
         arrays = [build(spec, copies) for spec in case["args"]]

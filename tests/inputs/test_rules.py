@@ -17,7 +17,7 @@ ARGUMENTS = ["y_true", "y_pred", "sample_weight"]
 
 
 def takes_predictions(metric):
-    return metric.task != "distribution"
+    return metric.task.name != "distribution"
 
 
 def spoiled(subject, argument, value):
@@ -103,7 +103,7 @@ class TestBadInput:
         with refuses(argument, "3 rows", r"\b17\b"):
             subject(y, p, sample_weight=w)
 
-    @subjects(lambda metric: metric.task == "distribution")
+    @subjects(lambda metric: metric.task.name == "distribution")
     @pytest.mark.parametrize("value", [math.nan, math.inf, -0.1, 0])
     def test_bad_distributions(self, subject, value):
         y, p, w = spoiled(subject, "y_true", value)
@@ -155,7 +155,7 @@ class TestBadInput:
         with refuses("y_pred", "2 rows", "700,?001"):
             ls.mse(y, p)
 
-    @subjects(lambda metric: metric.task == "distribution")
+    @subjects(lambda metric: metric.task.name == "distribution")
     def test_distributions_must_sum_to_one(self, subject):
         y, p, _ = spoiled(subject, "y_true", 0.5)
         with refuses("sum", "3 rows", r"\b17\b"):

@@ -15,7 +15,7 @@ TAIL_DIGITS = 800  # 1 - expit(1000) loses 435, and the error left must be below
 
 
 def is_trainable(metric):
-    return is_objective(metric) and metric.task != "distribution"
+    return is_objective(metric) and metric.task.name != "distribution"
 
 
 def reference(subject, y, raw, digits=50):

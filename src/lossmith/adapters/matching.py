@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lossmith.errors import InputError
+from lossmith.formula import tasks
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import check_pos_label, find, listed
 from lossmith.measures.metric import Metric
@@ -24,10 +25,12 @@ def scorer(
     metric: Metric, objective: Objective, classes: Sequence[Any], features: int | None
 ) -> Scorer:
     """A metric as a function of the raw scores of a model trained on `objective`."""
-    suited = ["classification", "margin", "ranking", "decision"] if classes else ["regression"]
-    if metric.task not in ("any", *suited):
+    if not (
+        metric.task == tasks.ANY
+        or (metric.task.has_classes if classes else metric.task == tasks.REGRESSION)
+    ):
         raise InputError(f"{metric} cannot score a {'classifier' if classes else 'regressor'}.")
-    if metric.task == "classification" and objective.link != "logit":
+    if metric.task == tasks.CLASSIFICATION and objective.link != "logit":
         raise InputError(f"{metric} needs probabilities, which {objective} does not give.")
     pos_label = metric.reader.pos_label
     check_pos_label(pos_label, tuple(classes))
@@ -42,7 +45,7 @@ def scorer(
         z = scores[:, 0] if scores.shape[1] == 1 else scores
         if is_flipped:
             y, z = 1 - y, -z
-        if metric.task in ("any", "regression"):
+        if metric.task in (tasks.ANY, tasks.REGRESSION):
             return float(metric(y, objective.link.inverse(z), sample_weight=weights))
         return float(metric(y, z, sample_weight=weights, raw=True))
 
@@ -50,13 +53,13 @@ def scorer(
 
 
 def for_regression(objective: Objective, family: str) -> Objective:
-    if objective.task != "regression":
+    if objective.task.has_classes:
         raise InputError(f"{objective} is not for regression. Use {family}Classifier.")
     return without_reading_options(objective)
 
 
 def check_is_for_classes(objective: Objective, family: str) -> None:
-    if objective.task not in ("classification", "margin"):
+    if objective.task not in (tasks.CLASSIFICATION, tasks.MARGIN):
         raise InputError(
             f"{objective} is not for classes. Use {family}Regressor, or declare a loss of your "
             'own with link="logit" or task="margin".'
@@ -65,7 +68,7 @@ def check_is_for_classes(objective: Objective, family: str) -> None:
 
 def for_classes(objective: Objective, labels: Sequence[Any]) -> Objective:
     positive = objective.reader.pos_label
-    if len(labels) > 2 and objective.definition.columns == "never":
+    if len(labels) > 2 and objective.definition.class_columns == "never":
         raise InputError(
             f"Only binary classification is supported by {objective}, but y has the classes "
             f"{listed(labels)}. Write it with multiclass=True, or use OneVsRestClassifier."
@@ -89,8 +92,8 @@ def response_method(metric: Metric, model: Any, classes: Sized | None) -> str:
     elif classes is not None:
         # Probabilities round to 0 and 1, but only they rank one of many classes against the rest.
         ranks = ["decision_function", "predict_proba"][:: 1 if len(classes) == 2 else -1]
-        by_task = {"classification": ["predict_proba"], "margin": ["decision_function"]}
-        methods = {**by_task, "ranking": ranks}.get(metric.task, methods)
+        by_task = {tasks.CLASSIFICATION: ["predict_proba"], tasks.MARGIN: ["decision_function"]}
+        methods = {**by_task, tasks.RANKING: ranks}.get(metric.task, methods)
     if metric.option("raw"):
         methods = ["decision_function"]
     for method in methods:
@@ -103,13 +106,13 @@ def response_method(metric: Metric, model: Any, classes: Sized | None) -> str:
 
 
 def check_scores_models(metric: Metric) -> None:
-    if metric.task == "distribution":
+    if metric.task == tasks.DISTRIBUTION:
         raise InputError(f"{metric} compares distributions. To score a classifier, use log_loss.")
 
 
 def _has_own_threshold(metric: Metric) -> bool:
     default = metric.definition.defaults.get("threshold")
-    return metric.task == "decision" and metric.option("threshold") != default
+    return metric.task == tasks.DECISION and metric.option("threshold") != default
 
 
 def read_response(
@@ -128,7 +131,7 @@ def read_response(
     if method != "predict_proba":
         return metric, -values if is_first else values
     values = values[:, 0 if is_first else 1]
-    if metric.task == "decision":
+    if metric.task == tasks.DECISION:
         # As labels, since a tree's probabilities of 0 and 1 would be mistaken for them.
         values = np.where((values > metric.option("threshold")) == is_first, *classes)
     return metric, values

@@ -25,6 +25,7 @@ from lossmith.engine.graph import (
     where,
 )
 from lossmith.errors import InputError
+from lossmith.formula.raw import RawLoss
 from lossmith.formula.readers import Form, Shape
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
@@ -53,13 +54,13 @@ def checked(objective: str | Metric, reduction: str) -> Objective:
 def expansion(objective: Objective, classes: int, by_index: bool, in_truth: bool) -> Node:
     """Each row's loss, or NaN if the row is invalid, with its terms in the steps."""
     coding: Any = (
-        "index" if by_index else "plain" if classes or objective.task == "regression" else "soft"
+        "index" if by_index else "plain" if classes or not objective.task.has_classes else "soft"
     )
     forms = Form(coding, 0 if by_index else classes, classes), Form("plain", classes)
     inputs = Inputs(Request((objective,)), Layout(((Shape(classes), forms),), False, False))
     y, z, step = (source(name, classes) for name in (TRUTH, RAW, "step"))
-    formula = objective.trace_formula(y, z)
-    gradient, hessian = gradient_and_hessian(formula, z)
+    raw = RawLoss.of(objective, y, z)
+    formula, (gradient, hessian) = raw.graph, raw.derivatives
     slope_in_y = gradient_and_hessian(formula, y)[0] if in_truth else None
 
     def ready(node: Node) -> Node:
@@ -98,7 +99,7 @@ def arrange(objective: Objective, y: Any, raw: Any) -> tuple[Any, Any, int, bool
         raw = raw[..., 0]
     elif y.ndim and y.shape[-1] == 1 and y.ndim >= max(raw.ndim, 2):
         y, raw = y[..., 0], raw[..., 0] if _has_shape(raw, *y.shape) else raw
-    has_classes = objective.task != "regression" and objective.definition.columns != "never"
+    has_classes = objective.task.has_classes and objective.definition.class_columns != "never"
     if has_classes and raw.ndim and _has_shape(y, *raw.shape[:-1]):
         return y, raw, raw.shape[-1], True
     if not _has_shape(y, *raw.shape):

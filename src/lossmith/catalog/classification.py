@@ -12,18 +12,19 @@ from lossmith.catalog.registry import register
 from lossmith.engine.graph import per_column
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
+from lossmith.formula import tasks
 from lossmith.formula.links import LOGIT
 from lossmith.formula.statistics import Value, xlogy
 from lossmith.inputs.domains import NON_NEGATIVE, REAL, UNIT, Domain, Interval
 from lossmith.measures.objective import Objective, RowMean
 
 PROBABILITIES: dict[str, Any] = {
-    "task": "classification",
-    "columns": "always",
+    "task": tasks.CLASSIFICATION,
+    "class_columns": "always",
     "link": LOGIT,
     "domain": Domain(UNIT, UNIT),
 }
-MARGINS = {"task": "margin", "columns": "always", "domain": Domain(UNIT, REAL)}
+MARGINS = {"task": tasks.MARGIN, "class_columns": "always", "domain": Domain(UNIT, REAL)}
 
 
 @register(
@@ -100,7 +101,7 @@ def focal(y: Value, p: Value, *, gamma: float = 2.0, alpha: float | None = None)
     aliases=("brier_score_loss", "brier_score"),
     range=Interval(0, 2, includes_low=True, includes_high=True),
     best_constant="mean",
-    **PROBABILITIES | {"columns": "as given"},
+    **PROBABILITIES | {"class_columns": "as given"},
 )
 def brier(y: Value, p: Value) -> Value:
     """Brier score: the squared error of the probabilities.

@@ -9,6 +9,7 @@ import numpy as np
 from lossmith.catalog.averaging import averaged
 from lossmith.catalog.registry import register
 from lossmith.errors import InputError
+from lossmith.formula import tasks
 from lossmith.formula.links import LOGIT
 from lossmith.formula.statistics import Value, summary
 from lossmith.inputs.columns import Array
@@ -28,8 +29,8 @@ from lossmith.summaries.kinds import (
 )
 
 DECISIONS: dict[str, Any] = {
-    "task": "decision",
-    "columns": "as given",
+    "task": tasks.DECISION,
+    "class_columns": "as given",
     "link": LOGIT,
     "domain": Domain(UNIT, UNIT),
     "best": "higher",

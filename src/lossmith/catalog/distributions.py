@@ -6,12 +6,13 @@ import numpy as np
 
 from lossmith.catalog.registry import register
 from lossmith.engine.tracing import special
+from lossmith.formula import tasks
 from lossmith.formula.statistics import Value, xlogy
 from lossmith.inputs.domains import UNIT, Domain, Interval
 from lossmith.measures.objective import RowMean
 
 DISTRIBUTIONS = {
-    "task": "distribution",
+    "task": tasks.DISTRIBUTION,
     "domain": Domain(UNIT, UNIT),
     "allowed": {"base": Interval(1, math.inf)},
     "train_with": "use log_loss, which takes a distribution as a soft target",

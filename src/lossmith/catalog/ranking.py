@@ -9,6 +9,7 @@ import numpy as np
 from lossmith.catalog.averaging import averaged
 from lossmith.catalog.registry import register
 from lossmith.engine.tracing import Tracer
+from lossmith.formula import tasks
 from lossmith.formula.links import LOGIT
 from lossmith.formula.statistics import Value, summary
 from lossmith.inputs.columns import Array
@@ -31,8 +32,8 @@ from lossmith.summaries.tally import Tally
 Slopes = Callable[[Tally, Tally, float, Array, Array], tuple[Array, Array]]
 
 RANKING: dict[str, Any] = {
-    "task": "ranking",
-    "columns": "as given",
+    "task": tasks.RANKING,
+    "class_columns": "as given",
     "link": LOGIT,
     "domain": Domain(UNIT, REAL),
     "best": "higher",

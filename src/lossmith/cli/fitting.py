@@ -34,7 +34,7 @@ def model_for(data: Table, named: str | Metric | None, l1: float, l2: float) -> 
     target = data.target
     default = "mse" if target.dtype.is_numeric() else "log_loss"
     objective = get(default if named is None else named).as_objective()
-    if objective.task == "regression":
+    if not objective.task.has_classes:
         if target.dtype == pl.String:
             raise InputError(
                 f"{objective} needs numbers, but column {target.name!r} holds text, such as "

@@ -5,6 +5,7 @@ from typing import Any
 
 from lossmith.catalog import get
 from lossmith.errors import InputError
+from lossmith.formula import tasks
 from lossmith.inputs.batch import Batch
 from lossmith.measures.metric import Metric
 
@@ -42,14 +43,14 @@ def select(metrics: Metrics, options: Mapping[str, Any]) -> tuple[Metric, ...]:
 
 def _check_one_meaning(metrics: Sequence[Metric], options: Mapping[str, Any]) -> None:
     """The predictions cannot be raw scores, or of another class, for only some of the metrics."""
-    for numeric in (metric for metric in metrics if metric.task == "regression"):
+    for numeric in (metric for metric in metrics if metric.task == tasks.REGRESSION):
         if options["pos_label"] not in (None, 1, "1") or options["labels"] is not None:
             raise InputError(
                 f"{numeric} takes the truth as numbers, and cannot follow pos_label= or labels=. "
                 "For the squared error of probabilities, use brier."
             )
         for other in metrics:
-            if options["raw"] and other.task != "any" and other.link != numeric.link:
+            if options["raw"] and other.task != tasks.ANY and other.link != numeric.link:
                 raise InputError(
                     f"With raw=True, {numeric} and {other} would read the scores differently, as "
                     f"their links are {numeric.link} and {other.link}. Give predictions instead."

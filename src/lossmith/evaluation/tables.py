@@ -6,7 +6,7 @@ from itertools import starmap
 from typing import Any
 
 from lossmith.errors import InputError
-from lossmith.formula.readers import Reader
+from lossmith.formula.readers import AsGiven, Decisions, Numbers, Reader
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column, Stack, as_column, as_labels
 from lossmith.inputs.labels import is_text
@@ -59,7 +59,7 @@ class Selection:
         # Joined files may give the truth and a prediction the same name, so each has its own roles.
         self.given = self.roles.copy()
         self.given |= dict.fromkeys(self.weights, "number")
-        may_be_labels = all(reader.kind in ("decisions", "any") for reader in readers)
+        may_be_labels = all(isinstance(reader, Decisions | AsGiven) for reader in readers)
         for names in self.predictions:
             is_label = may_be_labels and len(names) == 1
             self.roles |= dict.fromkeys(names, _open_role(readers) if is_label else "number")
@@ -102,7 +102,7 @@ def _truth_role(truths: list[str], predictions: list[str], readers: Sequence[Rea
     """A class that is named by text, such as "4+" or "007", makes the truth a column of labels."""
     if len(truths) > 1:
         return "number"
-    if any(reader.kind == "numbers" for reader in readers):
+    if any(isinstance(reader, Numbers) for reader in readers):
         return "either"  # true and false are numbers too
     named = [label for reader in readers for label in (reader.pos_label, *(reader.labels or ()))]
     if any(map(is_text, named)):
@@ -113,7 +113,7 @@ def _truth_role(truths: list[str], predictions: list[str], readers: Sequence[Rea
 
 def _open_role(readers: Sequence[Reader]) -> Role:
     """For a column that may hold numbers or labels."""
-    return "class" if {reader.kind for reader in readers} == {"decisions"} else "either"
+    return "class" if set(map(type, readers)) == {Decisions} else "either"
 
 
 def _holds_text(series: Any) -> bool:

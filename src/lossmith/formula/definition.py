@@ -14,30 +14,16 @@ import numpy as np
 from lossmith.errors import InputError, did_you_mean
 from lossmith.formula.links import IDENTITY, Link
 from lossmith.formula.statistics import Value
+from lossmith.formula.tasks import DISTRIBUTION, REGRESSION, ClassColumns, Task
 from lossmith.inputs.columns import is_number
 from lossmith.inputs.domains import NON_NEGATIVE, Domain, Interval
 
-Task = Literal[
-    "regression", "classification", "margin", "ranking", "decision", "distribution", "any"
-]
 Needs = Literal["labels", "probabilities", "scores"]
 Formula = Callable[..., Value]
 Allowed = Interval | tuple[Any, ...] | Callable[[Any], None]
 
 REQUIRED = inspect.Parameter.empty
 DIRECTIONS = {"lower": "lower is better", "higher": "higher is better", "zero": "0 is best"}
-
-# Options that say how the input is read. They bind as parameters do, but no formula sees them.
-_CLASS_OPTIONS = {"raw": False, "pos_label": None, "labels": None}
-_OPTIONS: dict[Task, dict[str, Any]] = {
-    "regression": {"raw": False, "multioutput": "uniform_average"},
-    "classification": _CLASS_OPTIONS,
-    "margin": _CLASS_OPTIONS,
-    "ranking": _CLASS_OPTIONS,
-    "decision": _CLASS_OPTIONS,
-    "distribution": {},
-    "any": {},
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +33,7 @@ class Definition:
     name: str
     formula: Formula
     token: str  # the same in every copy of this definition, and in no other
-    task: Task = "regression"
+    task: Task = REGRESSION
     equation: str = ""
     advice: str = ""
     best: Literal["lower", "higher", "zero"] = "lower"
@@ -57,9 +43,7 @@ class Definition:
     allowed: Mapping[str, Allowed] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
     train_with: str = ""
-    # Whether a classification formula takes a column for each class. One that always does gets
-    # a single prediction as the two columns (1 - p, p), or (0, score) for a margin.
-    columns: Literal["never", "always", "as given"] = "never"
+    class_columns: ClassColumns = "never"
     # "mean", or the level of a quantile, if the best constant prediction is known to be that.
     best_constant: Literal["mean"] | float | Callable[..., Any] | None = None
     of_mean: Formula | None = None  # makes the score from the mean loss, y and p
@@ -91,16 +75,13 @@ class Definition:
     @cached_property
     def arity(self) -> int:
         """How many arrays it takes: 2, or 1 for a property of one distribution."""
-        return (
-            1
-            if self.task == "distribution" and "q" not in inspect.signature(self.formula).parameters
-            else 2
-        )
+        first = inspect.signature(self.formula).parameters
+        return 1 if self.task == DISTRIBUTION and "q" not in first else 2
 
     @cached_property
     def options(self) -> dict[str, Any]:
         worst = {"multioutput": "worst"} if self.takes_worst_output else {}
-        return {**_OPTIONS[self.task], **worst, **self.defaults}
+        return {**self.task.options, **worst, **self.defaults}
 
     def bind(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Check parameters, and return in a fixed order those that differ from their defaults."""

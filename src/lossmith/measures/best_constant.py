@@ -3,41 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from lossmith.engine.derivatives import gradient_and_hessian
 from lossmith.engine.graph import ONE, Node, parameter, source, substitute
 from lossmith.engine.program import Program
 from lossmith.errors import InputError
+from lossmith.formula.raw import RawLoss
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.labels import in_order
+from lossmith.measures.metric import Metric
 from lossmith.scoring.rowwise import map_rows
 from lossmith.scoring.scheme import Request, Target
 from lossmith.summaries.tally import Tally
 
-if TYPE_CHECKING:
-    from lossmith.measures.objective import Objective
-
 _FARTHEST_LOGIT = 745.0  # beyond it, exp is 0 or infinite
 
 
-def best_raw_constant(objective: Objective, y_true: Any, sample_weight: Any) -> Any:
+def best_raw_constant(objective: Metric, y_true: Any, sample_weight: Any) -> Any:
     """`objective` must take raw scores."""
     y, w = _read(objective, y_true, sample_weight)
-    if y.ndim == 2 and objective.task != "regression":
+    if y.ndim == 2 and objective.task.has_classes:
         return _for_classes(objective, y, w)
     found = [_for_column(objective, column, w) for column in (y.T if y.ndim == 2 else [y])]
     return np.array(found) if y.ndim == 2 else found[0]
 
 
-def _read(objective: Objective, y_true: Any, sample_weight: Any) -> tuple[Array, Array]:
+def _read(objective: Metric, y_true: Any, sample_weight: Any) -> tuple[Array, Array]:
     """The truth as formulas see it and the weights, checked as for any score."""
     truth = as_column(y_true, "y_true")
     width, labels = truth.width, objective.reader.labels
-    if objective.task != "regression" and not width and objective.reader.pos_label is None:
+    if objective.task.has_classes and not width and objective.reader.pos_label is None:
         is_binary = truth.labels is None and truth.values.max(initial=0) <= 1
         seen = labels or (() if is_binary else in_order(truth.categorised().labels or ()))
         if labels or (len(seen) > 2 and not any(isinstance(label, float) for label in seen)):
@@ -60,7 +58,7 @@ def _truth(target: Target) -> Sequence[Node]:
     return [target.truth]
 
 
-def _for_column(objective: Objective, y: Array, w: Array) -> float:
+def _for_column(objective: Metric, y: Array, w: Array) -> float:
     best = objective.definition.best_constant
     level = best(**objective.params) if callable(best) else best
     if level == "mean":
@@ -112,7 +110,7 @@ def _first_past(is_past: Callable[[float], bool], start: float, step: float, lim
     return past
 
 
-def _for_classes(objective: Objective, y: Array, w: Array) -> Array:
+def _for_classes(objective: Metric, y: Array, w: Array) -> Array:
     shares = np.average(y, axis=0, weights=w)
     if objective.definition.best_constant == "mean":
         return objective.link(shares[None, :])[0]  # type: ignore[no-any-return]
@@ -129,12 +127,11 @@ def _for_classes(objective: Objective, y: Array, w: Array) -> Array:
     return found - found.mean()  # type: ignore[no-any-return]
 
 
-def _cost(objective: Objective, y: Array, w: Array) -> Callable[[Any], tuple[float, Any]]:
+def _cost(objective: Metric, y: Array, w: Array) -> Callable[[Any], tuple[float, Any]]:
     """The mean loss and its gradient, as a function of one raw score for all the rows."""
     width = y.shape[1] if y.ndim == 2 else 0
-    z = source("z", width)
-    loss = objective.trace_formula(source("y", width), z)
-    terms = substitute([loss, gradient_and_hessian(loss, z)[0]], {z: parameter("z", width)})
+    raw = RawLoss.of(objective, source("y", width), source("z", width))
+    terms = substitute([raw.graph, raw.derivatives[0]], {raw.z: parameter("z", width)})
     program = Program([source("w") * term for term in terms])
     y, w = y[w > 0], w[w > 0] / w.sum()
 

@@ -18,6 +18,7 @@ from lossmith.formula.definition import REQUIRED, Definition, Formula, Needs
 from lossmith.formula.freezing import frozen
 from lossmith.formula.links import Link
 from lossmith.formula.statistics import Value, summary
+from lossmith.formula.tasks import ANY, CLASSIFICATION, MARGIN, REGRESSION
 from lossmith.inputs.domains import REAL, UNIT, Domain, Interval
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
@@ -25,6 +26,7 @@ from lossmith.summaries.kinds import Kept, Outcome
 
 Bounds = str | tuple[float, float] | Interval
 
+_TASKS = {task.name: task for task in (REGRESSION, CLASSIFICATION, MARGIN)}
 _RESERVED = (
     "sample_weight",
     "nan_policy",
@@ -76,7 +78,7 @@ def objective(  # type: ignore[misc]
     if link not in ("identity", "log", "logit"):
         raise InputError(f'link must be "identity", "log" or "logit", not {link!r}.')
     task = task or ("classification" if link == "logit" else "regression")
-    if task not in ("regression", "classification", "margin"):
+    if task not in _TASKS:
         raise InputError(f'task must be "regression", "classification" or "margin", not {task!r}.')
     if multiclass and task == "regression":
         raise InputError('A multiclass objective needs link="logit" or task="margin".')
@@ -85,13 +87,13 @@ def objective(  # type: ignore[misc]
             _name(function, name, _RESERVED),
             frozen(function),
             token=os.urandom(16).hex(),
-            task=task,
+            task=_TASKS[task],
             range=REAL,
             link=Link(link),
             domain=_domain(
                 domain, Domain(REAL if task == "regression" else UNIT, Link(link).predictions)
             ),
-            columns="always" if multiclass else "never",
+            class_columns="always" if multiclass else "never",
         )
     )
     if not any(default is REQUIRED for default in made.definition.defaults.values()):
@@ -140,7 +142,7 @@ def metric(  # type: ignore[misc]
             name,
             _WholeArrays(function, name),
             token=os.urandom(16).hex(),
-            task="any",
+            task=ANY,
             best="higher" if greater_is_better else "lower",
             range=REAL,
             train_with="write the loss of one row with @ls.objective",

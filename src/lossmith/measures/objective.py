@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.engine.derivatives import gradient_and_hessian
 from lossmith.engine.graph import Node, apply, equal, where
 from lossmith.engine.tracing import Tracer, number
 from lossmith.errors import InputError
 from lossmith.formula.definition import BUILT_IN
-from lossmith.formula.readers import Shape
+from lossmith.formula.raw import RawLoss
 from lossmith.formula.statistics import mean
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
+from lossmith.inputs.labels import Labels
 from lossmith.measures.best_constant import best_raw_constant
 from lossmith.measures.metric import Metric, Scored
 from lossmith.measures.weighted_sum import weighted_sum
@@ -27,7 +27,7 @@ from lossmith.scoring.state import infinite_loss
 class RowMean(Metric):
     """A metric whose formula gives a value for each row."""
 
-    def trace_score(self, y: Node, p: Node, shape: Shape, *, summed: bool = False) -> Node:
+    def trace_score(self, y: Node, p: Node, classes: Labels | None, summed: bool = False) -> Node:
         of_mean = self.definition.of_mean
         if of_mean is None:
             return apply("total" if summed else "mean", self.trace_rows(y, p))
@@ -134,8 +134,8 @@ def _row_losses(target: Target) -> Sequence[Node]:
 
 
 def _derivatives(target: Target) -> Sequence[Node]:
-    loss = target.metric.trace_formula(target.truth, target.prediction)
-    gradient, hessian = gradient_and_hessian(loss, target.prediction)
+    raw = RawLoss.of(target.metric, target.truth, target.prediction)
+    loss, (gradient, hessian) = raw.graph, raw.derivatives
     if target.metric.definition.token not in BUILT_IN:
         # Its domain may let in rows where it is NaN, and log(x) has a slope even for x < 0.
         gradient = where(equal(loss, loss), gradient, loss)

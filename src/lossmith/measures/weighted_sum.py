@@ -63,7 +63,7 @@ def weighted_sum(parts: Sequence[tuple[float, Metric]]) -> tuple[Definition, dic
             _overlap([d.truth for d in domains]), _overlap([d.prediction for d in domains])
         ),
         link=first.link,
-        columns="as given",
+        class_columns="as given",
     )
     return definition, options
 

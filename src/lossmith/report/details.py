@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossmith.engine.program import to_host
+from lossmith.formula import tasks
 from lossmith.formula.links import LOGIT
-from lossmith.formula.readers import Reader, Reading
+from lossmith.formula.readers import AsGiven, ClassScores, Decisions, Numbers, Reading
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import Rest
@@ -95,28 +96,28 @@ def _way_to_read(
     batch: Batch, metrics: Sequence[Metric]
 ) -> tuple[Reading | None, Callable[[_Rows, Array], Sketches]]:
     """Read as the metrics do. Those of classes win over those of numbers."""
-    first = {metric.reader.kind: metric for metric in reversed(metrics)}
-    if chosen := first.get("classes") or first.get("decisions"):
-        if "classes" not in first:
+    first = {type(metric.reader): metric for metric in reversed(metrics)}
+    if chosen := first.get(ClassScores) or first.get(Decisions):
+        if ClassScores not in first:
             reading = chosen.reader.read(batch)
             if reading.forms[0].coding == "code":
                 return reading, _of_labels
-        reader = chosen.reader._replace(kind="classes")
+        reader = ClassScores(chosen.reader.pos_label, chosen.reader.labels)
         scale = _Scale(
             chosen.option("raw"),
-            is_margin=any(metric.task == "margin" for metric in metrics),
-            is_probability=any(m.task == "classification" and m.link == LOGIT for m in metrics),
-            threshold=first.get("decisions", chosen).reader.threshold,
+            is_margin=any(metric.task == tasks.MARGIN for metric in metrics),
+            is_probability=any(m.task == tasks.CLASSIFICATION and m.link == LOGIT for m in metrics),
+            threshold=getattr(first.get(Decisions, chosen).reader, "threshold", 0.5),
             positive=1 if reader.pos_label is None else reader.pos_label,
         )
         return reader.read(replace(batch, is_unusual=True)), scale.sketch
-    numeric = next((metric for metric in metrics if metric.task == "regression"), None)
+    numeric = next((metric for metric in metrics if metric.task == tasks.REGRESSION), None)
     if numeric and numeric.option("raw"):
         inverse = numeric.link.inverse
         return numeric.reader.read(batch), lambda rows, p: _of_numbers(rows, inverse(p))
     are_numbers = all(c.labels is None and not c.width for c in (batch.truth, *batch.predictions))
-    if numeric or (are_numbers and "any" in first):
-        return Reader("numbers").read(batch), _of_numbers
+    if numeric or (are_numbers and AsGiven in first):
+        return Numbers().read(batch), _of_numbers
     return None, _of_numbers
 
 

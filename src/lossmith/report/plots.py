@@ -15,7 +15,7 @@ def draw_losses(objectives: Mapping[str, Objective], y_true: float, span: Any) -
     figure, (left, right) = _figure(2)
     is_natural = all(loss.link == "identity" for loss in objectives.values())
     for name, loss in objectives.items():
-        is_number = loss.task == "regression"
+        is_number = not loss.task.has_classes
         centre = float(loss.link(y_true)) if is_number else 0.0
         centre = centre if np.isfinite(centre) else 0.0
         low, high = span or (centre - 3, centre + 3)

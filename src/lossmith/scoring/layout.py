@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from lossmith.engine.algebra import simplify
 from lossmith.engine.graph import (
@@ -12,23 +11,16 @@ from lossmith.engine.graph import (
     ONE,
     TRUE,
     Node,
-    equal,
-    is_column,
     parameter,
     source,
     substitute,
     where,
 )
-from lossmith.formula.links import top_column
-from lossmith.formula.readers import Form, Reader, Reading, Shape
+from lossmith.formula.readers import Form, Reading, Shape
 from lossmith.inputs import rules as checks
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
-from lossmith.inputs.domains import REAL, UNIT
 from lossmith.scoring.scheme import Request, input_name
-
-if TYPE_CHECKING:
-    from lossmith.measures.metric import Metric
 
 
 class Layout(NamedTuple):
@@ -50,12 +42,13 @@ class Inputs:
             arrays = [source(input_name(r, k), form.width) for k, form in enumerate(forms)]
             held += arrays
             for x, form in zip(arrays, forms, strict=True):
-                self._decoded[source(x.value, shape.width)] = _decode(x, form, reader, shape)
+                self._decoded[source(x.value, shape.width)] = reader.decode(x, form, shape)
             for metric in request.metrics:
                 if metric.reader == reader:
-                    self._rules += _truth_rules(metric, arrays[0], forms[0])
+                    task, declared = metric.task, metric.declared()
+                    self._rules += task.truth_rules(declared, arrays[0], forms[0])
                     for x, form in zip(arrays[1:], forms[1:], strict=True):
-                        self._rules += _prediction_rules(metric, x, form)
+                        self._rules += task.prediction_rules(declared, x, form)
 
         self._weight, self.counts = ONE, TRUE
         if layout.weighted:
@@ -93,54 +86,3 @@ class Inputs:
     def explain(self, batch: Batch, columns: Mapping[str, Column]) -> None:
         """Raise the error for the first rule that the batch breaks, if it breaks any."""
         checks.raise_first_failure([*self._presence, *self._rules], self.skipped, batch, columns)
-
-
-def _decode(x: Node, form: Form, reader: Reader, shape: Shape) -> Node:
-    match form.coding:
-        case "zero_one" | "signed":
-            return where(equal(x, 1), 1, 0)
-        case "index" if shape.width:
-            return where(is_column(x, shape.width), 1, 0)
-        case "top":
-            return top_column(x)
-        case "above":
-            t = reader.threshold
-            logit = math.log(t / (1 - t)) if 0 < t < 1 else math.copysign(math.inf, t - 0.5)
-            return where(x > (logit if reader.raw else t), 1, 0)
-    return x
-
-
-def _truth_rules(metric: Metric, y: Node, form: Form) -> list[checks.Check]:
-    name, rules = str(metric), []
-    if form.coding == "index":
-        return [checks.class_index(y, form.classes)]
-    if form.coding == "code":
-        return [checks.within(y, REAL, name)]
-    if form.coding in ("plain", "top"):
-        rules.append(checks.within(y, metric.domain.truth, name))
-        if metric.task not in ("regression", "any"):
-            rules.append(checks.sums_to_one(y))
-    else:
-        rules.append(checks.binary_label(y, form.coding))
-    if metric.task in ("margin", "ranking", "decision") and form.coding not in (
-        "zero_one",
-        "signed",
-    ):
-        rules.append(checks.hard_label(y, name))
-    return rules
-
-
-def _prediction_rules(metric: Metric, p: Node, form: Form) -> list[checks.Check]:
-    name, scale = str(metric), metric.domain.prediction
-    if form.coding == "code":
-        return [checks.within(p, REAL, name)]
-    if metric.option("raw") and metric.link != "identity":
-        return [checks.within(p, metric.link.raw_scores, name)]
-    if form.coding == "top":  # the highest score wins, whatever its scale
-        return [checks.within(p, REAL, name), checks.not_multilabel(p)]
-    is_probability = metric.link == "logit" and scale == UNIT
-    fix = "If they are logits, say so with raw=True." if is_probability else ""
-    rules = [checks.within(p, scale, name, fix)]
-    if p.width and (is_probability or metric.task == "distribution"):
-        rules.append(checks.sums_to_one(p, fix))
-    return rules

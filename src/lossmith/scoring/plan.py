@@ -24,6 +24,7 @@ from lossmith.engine.grouped import GroupedProgram
 from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError
 from lossmith.formula.readers import Form, Reading, Shape
+from lossmith.formula.tasks import REGRESSION
 from lossmith.inputs import rules as checks
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
@@ -252,7 +253,7 @@ def _plan_for(request: Request, layout: tuple[Any, ...]) -> Plan:
 
 def plain_plan(request: Request, weighted: bool) -> Plan | None:
     """The plan for `Plan.plain_score`, if the request is of numbers and needs only plain sums."""
-    if request.metrics[0].task != "regression":
+    if request.metrics[0].task != REGRESSION:
         return None
     plan = _plan_for(request, (((Shape(), (Form("plain"),) * 2),), weighted, False))
     return None if plan.scheme.moments.variables or plan.scheme.summaries else plan

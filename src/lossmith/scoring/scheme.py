@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from lossmith.engine.algebra import simplify
 from lossmith.engine.arrays import ArrayFunction, compile_graph
@@ -23,21 +23,19 @@ from lossmith.engine.graph import (
     where,
 )
 from lossmith.engine.lowering import lower
+from lossmith.formula.bound import BoundFormula
 from lossmith.formula.readers import Reader, Shape
 from lossmith.formula.statistics import GUARDS, STATISTICS
 from lossmith.scoring.influence import Smooth, difference, terms_for
 from lossmith.summaries.kinds import Rows
 from lossmith.summaries.moments import COUNT, WEIGHT, Moments, Term
 
-if TYPE_CHECKING:
-    from lossmith.measures.metric import Metric
-
 
 @dataclass(frozen=True)
 class Request:
     """What is asked for."""
 
-    metrics: tuple[Metric, ...]
+    metrics: tuple[BoundFormula, ...]
     models: int = 1
     summed: bool = False  # sums of the row losses in place of means
     # What the intervals take as independent: rows, clusters, or periods that lie far apart.
@@ -72,7 +70,7 @@ class Request:
 class Target(NamedTuple):
     """One number to report: one metric of one model."""
 
-    metric: Metric
+    metric: BoundFormula
     model: int
     truth: Node
     prediction: Node
@@ -93,7 +91,7 @@ class Scheme:
                 reader = request.readers.index(metric.reader)
                 shape = shapes[reader]
                 y, p = (source(input_name(reader, k), shape.width) for k in (0, model + 1))
-                graph = metric.trace_score(y, p, shape, summed=request.summed)
+                graph = metric.trace_score(y, p, shape.classes, request.summed)
                 self.targets.append(Target(metric, model, y, p, graph))
 
         graphs = [target.graph for target in self.targets]

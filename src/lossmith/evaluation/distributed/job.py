@@ -10,6 +10,7 @@ from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.selection import preset_for, select
 from lossmith.evaluation.tables import Selection
+from lossmith.formula.tasks import DECISION
 from lossmith.measures.metric import Metric
 from lossmith.sources.chunk import Chunk, rows_from
 from lossmith.sources.names import find_columns
@@ -95,5 +96,5 @@ def merge(parts: Iterable[Part]) -> Part:
 
 def _evidence(preset: Preset) -> int:
     """A column holds labels if any partition shows it to, so the preset that saw most wins."""
-    kinds = {metric.reader.kind for metric in preset}
-    return ("decisions" in kinds) + (kinds == {"decisions"})
+    kinds = {metric.task for metric in preset}
+    return (DECISION in kinds) + (kinds == {DECISION})

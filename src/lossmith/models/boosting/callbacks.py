@@ -8,6 +8,7 @@ import numpy as np
 from lossmith.adapters.matching import Scorer, scorer
 from lossmith.catalog import get, get_objective
 from lossmith.errors import InputError
+from lossmith.formula import tasks
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.boosting.curvature import Curvature, curvature_of, sample_of
@@ -35,11 +36,11 @@ class Callbacks:
     def start(self, y_true: Any, sample_weight: Any = None) -> Any:
         """The raw score to boost from: a float, or an array with one for each class."""
         y = np.asarray(y_true)
-        if self.loss.task != "regression" and y.dtype.kind == "f" and not (y % 1).any():
+        if self.loss.task.has_classes and y.dtype.kind == "f" and not (y % 1).any():
             y_true = y.astype(int)  # boosters keep classes as floats
         start = self.loss.best_constant(y_true, sample_weight=sample_weight, raw=True)
         start = np.nan_to_num(start, posinf=_FARTHEST_START, neginf=-_FARTHEST_START)
-        if self.loss.task == "margin":  # whose best constant leaves the larger class no slope
+        if self.loss.task == tasks.MARGIN:  # whose best constant leaves the larger class no slope
             start = np.zeros_like(start)
         return start if np.ndim(start) else float(start)
 
@@ -48,7 +49,7 @@ class Callbacks:
         return self.loss.link.inverse(raw)
 
     def curvature(self, z: Array) -> Curvature:
-        if z.ndim == 2 and self.loss.task == "regression":
+        if z.ndim == 2 and not self.loss.task.has_classes:
             raise InputError(f"Boosting on {self.loss} takes one target. Fit a model to each.")
         return curvature_of(self.loss, z.shape[1] if z.ndim == 2 else 0)
 
@@ -67,7 +68,7 @@ class Callbacks:
 
     def check_labels(self, y: Array, classes: int) -> None:
         low, high = (0, classes - 1) if classes else (-1, 1)
-        if self.loss.task != "regression" and not low <= y.min() <= y.max() <= high:
+        if self.loss.task.has_classes and not low <= y.min() <= y.max() <= high:
             raise InputError(
                 f"The booster gives {self.loss} scores for the classes 0 to {high}, but the labels "
                 f"run from {y.min():g} to {y.max():g}. Number them from 0, and set their count."
@@ -79,7 +80,7 @@ class Callbacks:
     def score(self, y: Array, z: Array, w: Array | None) -> float:
         """The watched metric, or its size if it is best at 0."""
         scores = np.asarray(z, float).reshape(len(y), -1) + self.offset
-        count = 0 if self.loss.task == "regression" else max(scores.shape[1], 2)
+        count = 0 if not self.loss.task.has_classes else max(scores.shape[1], 2)
         if count:
             y = np.maximum(y, 0)
         value = scorer(self.watched, self.loss, range(count), None)(y, scores, w)

@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmith.engine.derivatives import directional, gradient_and_hessian
+from lossmith.engine.derivatives import directional
 from lossmith.engine.graph import (
     Node,
     apply,
-    is_column,
     parameter,
     source,
     substitute,
@@ -24,6 +23,8 @@ from lossmith.engine.graph import (
 )
 from lossmith.engine.program import Program
 from lossmith.errors import InputError
+from lossmith.formula import tasks
+from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
 
@@ -51,13 +52,9 @@ class Curvature:
     @np.errstate(all="ignore")
     def __init__(self, objective: Objective, classes: int) -> None:
         self.objective, self.classes, self._z = objective, classes, source("z", classes)
-        self.is_regression = objective.task == "regression"
-        if classes:
-            truth = where(is_column(_Y, classes), 1, 0)
-        else:
-            truth = _Y if self.is_regression else apply("max", _Y, 0)  # which also reads ±1
-        loss = objective.with_params(raw=True).trace_formula(truth, self._z)
-        self._g, self._h = gradient_and_hessian(loss, self._z)
+        self.is_regression = not objective.task.has_classes
+        raw = training_loss(objective, classes, soft=True)
+        loss, (self._g, self._h) = raw.graph, raw.derivatives
         self._programs: dict[tuple[Node, ...], Program] = {}
         self.is_true, self.is_poisson, self.unit = (
             self._probe_numbers() if self.is_regression else self._probe_classes()
@@ -70,7 +67,7 @@ class Curvature:
             curvature = self._h
         elif self.is_regression:
             curvature = self._secant()
-        elif objective.task == "margin":
+        elif objective.task == tasks.MARGIN:
             curvature = _larger(self._h, self._parabola(loss) + _RESTING / self.unit)
         else:
             curvature = _larger(self._h, abs(self._g) / _LONGEST_STEP)
@@ -110,7 +107,11 @@ class Curvature:
         zeros = np.zeros((count, count) if self.classes else count)
         slope = np.abs(self._true(np.arange(count, dtype=float), zeros)[0]).mean()
         usual = 2 * (count - 1) / count**2  # log loss's, and half that of the binary hinge
-        return is_true, False, _ratio(usual * (2 if self.objective.task == "margin" else 1), slope)
+        return (
+            is_true,
+            False,
+            _ratio(usual * (2 if self.objective.task == tasks.MARGIN else 1), slope),
+        )
 
     def _true(self, y: Array, z: Array) -> list[Array]:
         return self._rows((self._g, self._h), {"y": y, "z": z})

@@ -118,7 +118,7 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
 
     def _validation(self, rows: Samples, monitor: Metric, patience: int | None) -> Validation:
         objective = self.objective_
-        if objective.task == "regression":
+        if not objective.task.has_classes:
             with target_called("y_val"):
                 objective.best_constant(rows.y, sample_weight=rows.weights)
         metrics = [*select(self.metrics or None, _READING), *[monitor] * (monitor != objective)]

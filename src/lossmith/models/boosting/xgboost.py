@@ -27,7 +27,7 @@ class XGBoostCallbacks(Callbacks):
     @property
     def params(self) -> dict[str, Any]:
         """XGBoost's own metric off, as it would misread raw scores, and its guard for counts."""
-        is_poisson = self.loss.task == "regression" and curvature_of(self.loss, 0).is_poisson
+        is_poisson = not self.loss.task.has_classes and curvature_of(self.loss, 0).is_poisson
         guard = {"max_delta_step": self.poisson_step} if is_poisson else {}
         return {"disable_default_eval_metric": True, **guard}
 

@@ -312,5 +312,5 @@ class LinearClassifier(ClassifierMixin, LinearModel):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if objective := _declared(self):
-            tags.classifier_tags.multi_class = objective.definition.columns != "never"
+            tags.classifier_tags.multi_class = objective.definition.class_columns != "never"
         return tags

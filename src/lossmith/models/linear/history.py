@@ -51,7 +51,7 @@ class History:
     def _check(self, validation: Samples) -> None:
         """A target outside the objective's domain is an error, and not a run of NaNs."""
         objective = self.problem.objective
-        if objective.task == "regression":
+        if not objective.task.has_classes:
             with target_called("y_val"):
                 objective.best_constant(validation.y, sample_weight=validation.weights)
 

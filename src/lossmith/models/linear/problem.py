@@ -45,9 +45,7 @@ class Problem:
         self.l1, self.l2 = l1 * per_unit, l2 * per_unit * per_unit
         self.start = np.zeros((self.design.size, classes or 1))
         # A bounded loss can have its best constant at infinity, where no slope leads anywhere.
-        is_saturated = (
-            objective.task != "regression" and np.abs(constant).max() > _LARGEST_START / 2
-        )
+        is_saturated = objective.task.has_classes and np.abs(constant).max() > _LARGEST_START / 2
         if fit_intercept and not is_saturated:
             self.start[0] = np.nan_to_num(constant, posinf=_LARGEST_START, neginf=-_LARGEST_START)
         self.settings: dict[str, Any] = {}  # whatever else the loss's graph takes
@@ -74,7 +72,7 @@ class Problem:
     @cached_property
     def anchors(self) -> Array:
         """The raw score that each row's loss is built around: that of its target, or else 0."""
-        if self.objective.task != "regression":
+        if self.objective.task.has_classes:
             return np.zeros(len(self.y))
         with np.errstate(invalid="ignore"):
             scores = self.objective.link(self.y)
@@ -83,7 +81,7 @@ class Problem:
     @cached_property
     def score_scale(self) -> float:
         """A typical distance from the first raw scores to the best."""
-        if self.objective.task != "regression":
+        if self.objective.task.has_classes:
             return 1.0
         return float(self.design.weights @ np.abs(self.anchors - self.start[0, 0])) or 1.0
 

@@ -14,8 +14,6 @@ from lossmith.engine.graph import (
     ZERO,
     Node,
     apply,
-    equal,
-    is_column,
     parameter,
     row_max,
     row_sum,
@@ -24,9 +22,9 @@ from lossmith.engine.graph import (
     times,
     transform,
     walk,
-    where,
 )
 from lossmith.engine.program import Program
+from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 
@@ -117,9 +115,4 @@ def _rounded(node: Node, mu: Node) -> Node:
 @lru_cache(maxsize=64)
 def row_loss(objective: Metric, classes: int) -> RowLoss:
     """For y as a target, as 0 or 1, or as the position of a class."""
-    if classes:
-        truth = where(is_column(Y, classes), 1, 0)
-    else:
-        truth = Y if objective.task == "regression" else where(equal(Y, 1), 1, 0)
-    graph = objective.with_params(raw=True).trace_formula(truth, source("z", classes))
-    return RowLoss(graph, classes)
+    return RowLoss(training_loss(objective, classes).graph, classes)

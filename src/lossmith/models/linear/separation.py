@@ -26,7 +26,7 @@ _REMEDY = "The coefficients grow without limit, and their sizes mean nothing. Se
 
 def can_run_away(problem: Problem) -> bool:
     """Whether the loss has rows that are best at an infinite score, with no penalty to stop it."""
-    if problem.objective.task != "regression":
+    if problem.objective.task.has_classes:
         return not problem.is_penalised and _far_slope(problem) < 0
     is_log = problem.objective.link == "log"
     return is_log and not problem.is_penalised and bool((problem.y <= 0).any())
@@ -36,7 +36,7 @@ def can_run_away(problem: Problem) -> bool:
 def separation(problem: Problem, scores: Array, names: Sequence[str]) -> str | None:
     """What to warn of, given the raw scores at the end of a fit."""
     counts, objective = problem.design.weights > 0, problem.objective
-    if objective.task == "regression":
+    if not objective.task.has_classes:
         if objective.link != "log" or (problem.y > 0).all():
             return None
         if not (problem.y[counts] > 0).any():
@@ -45,7 +45,7 @@ def separation(problem: Problem, scores: Array, names: Sequence[str]) -> str | N
     if problem.is_penalised:
         return None
     margins, exists = _margins(problem, scores), _exists(problem)
-    if objective.task != "regression" and ((margins > 0) | ~exists).all():
+    if objective.task.has_classes and ((margins > 0) | ~exists).all():
         if (slope := _far_slope(problem)) > 0:
             return None
         consequence = (
@@ -56,7 +56,7 @@ def separation(problem: Problem, scores: Array, names: Sequence[str]) -> str | N
         return f"The classes are separable (complete separation): {consequence}"
 
     is_large = exists & (margins > _LARGE_MARGIN)
-    if objective.task == "regression":
+    if not objective.task.has_classes:
         is_large &= problem.y[:, None] <= 0
     if not (is_large.any() and problem.start.size <= DIRECT_SIZE and can_run_away(problem)):
         return None
@@ -67,7 +67,7 @@ def separation(problem: Problem, scores: Array, names: Sequence[str]) -> str | N
     rows = count_of(int((gains > 1e-6 * gains.max()).any(axis=1).sum()))
     size = np.abs(direction[1:]).max(axis=1)
     used = listed(compress(names, size > 1e-6 * size.max()))
-    what = "with a target of 0" if objective.task == "regression" else "from another class"
+    what = "with a target of 0" if not objective.task.has_classes else "from another class"
     return (
         f"There is quasi-complete separation: {used} can set apart {rows} {what} without error, "
         f"so there is no finite maximum of the likelihood or minimum of {objective}. {_REMEDY}"
@@ -87,7 +87,7 @@ def _margins(problem: Problem, scores: Array) -> Array:
     y = problem.y[:, None]
     if problem.loss.classes:
         return np.take_along_axis(scores, y.astype(int), axis=1) - scores  # type: ignore[no-any-return]
-    return -scores if problem.objective.task == "regression" else scores * (2 * y - 1)
+    return -scores if not problem.objective.task.has_classes else scores * (2 * y - 1)
 
 
 def _exists(problem: Problem) -> Array:

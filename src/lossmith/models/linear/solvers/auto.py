@@ -118,7 +118,7 @@ def _stretches(problem: Problem, theta: Array) -> list[float]:
     Huber's loss with delta=1 and errors of 10,000 is smooth, but to Newton's method it is a kink.
     """
     loss = problem.loss
-    if problem.objective.task != "regression" or problem.objective.link != "identity":
+    if problem.objective.task.has_classes or problem.objective.link != "identity":
         return []
     if loss.hessian is ZERO or not loss.follows_z(loss.hessian):
         return []

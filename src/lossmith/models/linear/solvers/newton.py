@@ -187,7 +187,7 @@ class Newton:
 
     def _longest(self, change: Array) -> float:
         """A loss of class scores may level off, and a leap onto its plateau is never undone."""
-        if self.problem.objective.task == "regression" or np.abs(change).max() < 2:
+        if not self.problem.objective.task.has_classes or np.abs(change).max() < 2:
             return 1.0
         moved, present = (np.sum(self.design.weights @ x**2) ** 0.5 for x in (change, self.scores))
         return float(min(1.0, (2 + present) / moved))

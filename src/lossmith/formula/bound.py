@@ -1,0 +1,185 @@
+"""`BoundFormula`: a definition with its parameters set, as an immutable value that gives graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import cached_property, partial
+from types import MappingProxyType
+from typing import Any, NoReturn, Self
+
+from lossmith.engine.graph import Node, per_column, row_max, row_sum, times
+from lossmith.engine.tracing import Tracer, check_size, number
+from lossmith.errors import FormulaError, InputError, count_of
+from lossmith.formula.definition import REQUIRED, Definition
+from lossmith.formula.links import Link
+from lossmith.formula.readers import Reader
+from lossmith.formula.tasks import Declared, Task
+from lossmith.inputs.domains import Domain, Interval
+from lossmith.inputs.labels import Labels
+
+_MOST_VARIANTS = 256
+
+
+class BoundFormula:
+    definition: Definition
+    name: str
+    task: Task
+    reader: Reader
+    _bound: dict[str, Any]
+
+    def __init__(self, definition: Definition, params: Mapping[str, Any] | None = None) -> None:
+        bound, task = definition.bind(params or {}), definition.task
+        reading = {f.name: bound[f.name] for f in fields(task.reader) if f.name in bound}
+        vars(self).update(
+            definition=definition,
+            name=definition.name,
+            task=task,
+            reader=task.reader(**reading),
+            _bound=bound,
+            __name__=definition.name,
+            __doc__=definition.formula.__doc__,
+            __module__=getattr(definition.formula, "__module__", None),
+        )
+
+    def with_params(self, **params: Any) -> Self:
+        """The same metric with these parameters, or reading options such as ``pos_label``."""
+        try:
+            key = tuple([(name, type(value), value) for name, value in params.items()])
+            variant = self._variants.get(key)
+        except TypeError:  # a list or an array
+            return type(self)(self.definition, {**self._bound, **params})
+        if variant is None:
+            if len(self._variants) >= _MOST_VARIANTS:
+                self._variants.clear()
+            variant = self._variants[key] = type(self)(self.definition, {**self._bound, **params})
+        return variant
+
+    @cached_property
+    def params(self) -> Mapping[str, Any]:
+        """The formula's parameters. One that has no default and is not set is None."""
+        defaults = self.definition.defaults
+        values = {k: self._bound.get(k, None if v is REQUIRED else v) for k, v in defaults.items()}
+        return MappingProxyType(values)
+
+    def option(self, name: str) -> Any:
+        """A parameter or a reading option; None if this metric has no such thing."""
+        return self._bound.get(name, self.definition.options.get(name))
+
+    @property
+    def reading_options(self) -> dict[str, Any]:
+        """Those that are set, such as ``raw`` and ``pos_label``."""
+        return {name: value for name, value in self._bound.items() if name not in self.params}
+
+    def _settled(self, declared: Any) -> Any:
+        """A declaration may be a function of the parameters."""
+        is_value = isinstance(declared, Link) or not callable(declared)
+        return declared if is_value else declared(**self.params)
+
+    @property
+    def greater_is_better(self) -> bool:
+        return self.definition.best == "higher"
+
+    @cached_property
+    def range(self) -> Interval:
+        return self._settled(self.definition.range)  # type: ignore[no-any-return]
+
+    @cached_property
+    def domain(self) -> Domain:
+        return self._settled(self.definition.domain)  # type: ignore[no-any-return]
+
+    @cached_property
+    def link(self) -> Link:
+        """What turns a raw score into the prediction that the formula takes."""
+        return self._settled(self.definition.link)  # type: ignore[no-any-return]
+
+    # Its graphs
+
+    def declared(self, classes: Labels | None = None) -> Declared:
+        call, columns = partial(self._call, classes=classes), self.definition.class_columns
+        return Declared(str(self), call, self.domain, self.link, columns, bool(self.option("raw")))
+
+    def trace_score(self, y: Node, p: Node, classes: Labels | None, summed: bool = False) -> Node:
+        """The score's graph, whose leaves are statistics of the rows."""
+        return self._across_outputs(self.trace_formula(y, p, classes), y)
+
+    def trace_formula(self, y: Node, p: Node, classes: Labels | None = None) -> Node:
+        """The formula's graph, given the truth and the predictions or raw scores."""
+        for name, default in self.definition.defaults.items():
+            if default is REQUIRED and name not in self._bound:
+                raise InputError(
+                    f"{self.name} needs the parameter {name}, as in {self.name}({name}=3)."
+                )
+        return self.task.trace(self.declared(classes), y, p)
+
+    def _call(self, y: Node, p: Node, classes: Labels | None) -> Node:
+        arrays = [Tracer(y), Tracer(p)][: self.definition.arity]
+        context = {"_classes": classes, "_pos_label": self.reader.pos_label}
+        wanted = {name: context[name] for name in self.definition.context}
+        try:
+            graph = number(self.definition.formula(*arrays, **self.params, **wanted))
+        except OverflowError as error:
+            raise InputError(f"A constant in {self} is too large for float64.") from error
+        check_size(graph)
+        if graph.width and self.definition.class_columns == "always":
+            raise FormulaError(f"{self.name} must give one number a row: use np.sum(..., axis=-1).")
+        return graph
+
+    def _across_outputs(self, x: Node, y: Node) -> Node:
+        """Combine a value for each output of a regression into one, as `multioutput` says."""
+        how = self.option("multioutput")
+        if isinstance(how, tuple) and len(how) != (y.width or 1):
+            raise InputError(
+                f"multioutput has {len(how)} weights for {count_of(y.width or 1, 'output')}."
+            )
+        if not y.width or how in (None, "raw_values"):
+            return x
+        if how == "worst":
+            return row_max(x)
+        if how == "uniform_average":
+            return row_sum(x, y.width) / y.width
+        if isinstance(how, tuple):
+            weights = per_column(how)
+        else:
+            assert self.definition.output_weight
+            weights = number(self.definition.output_weight(Tracer(y)))
+        return row_sum(times(weights, x)) / row_sum(weights)
+
+    # As a value
+
+    @cached_property
+    def _variants(self) -> dict[Any, Self]:
+        return {}
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.definition.token, *self._bound))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, BoundFormula):
+            return NotImplemented
+        return self.definition.token == other.definition.token and self._bound == other._bound
+
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
+        raise AttributeError("A metric cannot be changed. Make another with with_params().")
+
+    __delattr__ = __setattr__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.definition, self._bound)
+
+    def __str__(self) -> str:
+        """Its name in reports: the function's, with any parameters that are not the default."""
+        shown = {k: v for k, v in self._bound.items() if k in self.params or k == "multioutput"}
+        return _spell(self.name, shown)
+
+    def __repr__(self) -> str:
+        return _spell(self.name, self._bound)
+
+
+def _spell(name: str, params: Mapping[str, Any]) -> str:
+    shown = (f"{k}={repr(v).removesuffix('.0')}" for k, v in params.items())
+    return f"{name}({', '.join(shown)})" if params else name

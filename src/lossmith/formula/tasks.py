@@ -1,0 +1,168 @@
+"""The kinds of loss. Each says how its input is read, what it must be, and what formulas see."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from lossmith.engine.graph import ZERO, Node, row_sum, source, substitute, unroll
+from lossmith.errors import InputError
+from lossmith.formula import readers
+from lossmith.formula.links import Link
+from lossmith.formula.readers import Form, Reader
+from lossmith.inputs import rules
+from lossmith.inputs.domains import REAL, UNIT, Domain
+from lossmith.inputs.rules import Check
+
+# Whether a formula takes a column for each class. One that always does gets a single prediction
+# as the two columns (1 - p, p), or (0, score) for a margin.
+ClassColumns = Literal["never", "always", "as given"]
+
+
+class Declared(NamedTuple):
+    """What a task needs to know of a formula whose parameters are set."""
+
+    name: str
+    call: Callable[..., Node]  # of the truth and the predictions
+    domain: Domain
+    link: Link
+    class_columns: ClassColumns
+    raw: bool
+
+    def natural(self, p: Node) -> Node:
+        return self.link.trace_inverse(p) if self.raw else p
+
+
+class Task:
+    """A function of the user's own, which takes its input as it is. Other kinds add to this."""
+
+    name: ClassVar[str] = "any"
+    reader: ClassVar[type[Reader]] = readers.AsGiven
+    # Options that say how the input is read. They bind as parameters do, but no formula sees them.
+    options: ClassVar[Mapping[str, Any]] = {}
+    arguments: ClassVar[tuple[str, str]] = "y_true", "y_pred"  # as messages call them
+    has_classes: ClassVar[bool] = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def trace(self, formula: Declared, y: Node, p: Node) -> Node:
+        return formula.call(y, formula.natural(p))
+
+    def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
+        return [rules.within(y, formula.domain.truth, formula.name)]
+
+    def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
+        is_linked = formula.raw and formula.link != "identity"
+        allowed = formula.link.raw_scores if is_linked else formula.domain.prediction
+        return [rules.within(p, allowed, formula.name)]
+
+
+class Regression(Task):
+    name, reader = "regression", readers.Numbers
+    options: ClassVar[Mapping[str, Any]] = {"raw": False, "multioutput": "uniform_average"}
+
+    def trace(self, formula: Declared, y: Node, p: Node) -> Node:
+        """One cell at a time, so that the columns cannot mix."""
+        cell = {source("y"): y, source("p"): p}
+        return substitute([super().trace(formula, *cell)], cell)[0]
+
+
+class Distribution(Task):
+    name, reader, arguments = "distribution", readers.Numbers, ("p", "q")
+
+    def trace(self, formula: Declared, y: Node, p: Node) -> Node:
+        if not y.width:
+            raise InputError(f"{formula.name} needs a column for each outcome.")
+        return formula.call(y * (1 / row_sum(y)), p * (1 / row_sum(p)))
+
+    def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
+        return [*super().truth_rules(formula, y, form), rules.sums_to_one(y)]
+
+    prediction_rules = truth_rules
+
+
+class Classification(Task):
+    """The truth is 0 or 1 for each class, or a soft label between them."""
+
+    name, reader, has_classes = "classification", readers.ClassScores, True
+    options: ClassVar[Mapping[str, Any]] = {"raw": False, "pos_label": None, "labels": None}
+    takes_soft_labels: ClassVar[bool] = True
+
+    def trace(self, formula: Declared, y: Node, p: Node) -> Node:
+        p = formula.natural(p)
+        if formula.class_columns == "never":
+            if y.width:
+                raise InputError(
+                    f"{formula.name} is for two classes. Give the positive one's column."
+                )
+            return formula.call(self.binary_truth(y), p)
+        if y.width or formula.class_columns == "as given":
+            return formula.call(y, p)
+        pairs = {source("y", 2): (1 - y, y), source("p", 2): (self.negative_score(p), p)}
+        return unroll(formula.call(*pairs), pairs)
+
+    def binary_truth(self, y: Node) -> Node:
+        return y
+
+    def negative_score(self, p: Node) -> Node:
+        return 1 - p
+
+    def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
+        if form.coding == "index":
+            return [rules.class_index(y, form.classes)]
+        if form.coding in ("plain", "top"):
+            found = [*super().truth_rules(formula, y, form), rules.sums_to_one(y)]
+        else:
+            found = [rules.binary_label(y, form.coding)]
+        if not (self.takes_soft_labels or form.coding in ("zero_one", "signed")):
+            found.append(rules.hard_label(y, formula.name))
+        return found
+
+    def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
+        if formula.raw or (formula.link, formula.domain.prediction) != ("logit", UNIT):
+            return super().prediction_rules(formula, p, form)
+        fix = "If they are logits, say so with raw=True."
+        within = rules.within(p, UNIT, formula.name, fix)
+        return [within, rules.sums_to_one(p, fix)] if p.width else [within]
+
+
+class Margin(Classification):
+    name, takes_soft_labels = "margin", False
+
+    def binary_truth(self, y: Node) -> Node:
+        return 2 * y - 1
+
+    def negative_score(self, p: Node) -> Node:
+        return ZERO
+
+
+class Ranking(Classification):
+    name, takes_soft_labels = "ranking", False
+
+
+class Decision(Classification):
+    name, reader, takes_soft_labels = "decision", readers.Decisions, False
+
+    def trace(self, formula: Declared, y: Node, p: Node) -> Node:
+        return formula.call(y, p)  # its reader has seen to raw scores
+
+    def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
+        if form.coding == "code":
+            return [rules.within(y, REAL, formula.name)]
+        return super().truth_rules(formula, y, form)
+
+    def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
+        if form.coding == "code":
+            return [rules.within(p, REAL, formula.name)]
+        if form.coding == "top" and not formula.raw:  # the highest wins, whatever its scale
+            return [rules.within(p, REAL, formula.name), rules.not_multilabel(p)]
+        return super().prediction_rules(formula, p, form)
+
+
+ANY, REGRESSION, DISTRIBUTION = Task(), Regression(), Distribution()
+CLASSIFICATION, MARGIN, RANKING, DECISION = Classification(), Margin(), Ranking(), Decision()
