@@ -1,19 +1,32 @@
 """Match objectives and metrics to a model. A `family` is the start of its estimators' names."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 
+from lossmith.engine.graph import ZERO
 from lossmith.errors import InputError
 from lossmith.formula import tasks
+from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
-from lossmith.inputs.labels import check_pos_label, find, listed
+from lossmith.inputs.labels import check_pos_label, find, find_each, listed
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
 
 M = TypeVar("M", bound=Metric)
 Scorer = Callable[[Array, Array, Array | None], float]  # of y, raw scores and weights
+
+_NEEDS = {
+    tasks.CLASSIFICATION: "probabilities",
+    tasks.REGRESSION: "probabilities",
+    tasks.MARGIN: "margins",
+    tasks.RANKING: "scores",
+    tasks.DECISION: "labels",
+}
+# Where wrappers keep the model that answers for them.
+_INNER = ("best_estimator_", "final_estimator_", "_final_estimator", "estimator_")
 
 
 def without_reading_options(metric: M) -> M:
@@ -21,16 +34,38 @@ def without_reading_options(metric: M) -> M:
     return type(metric)(metric.definition, params) if metric.reading_options else metric
 
 
+def need_of(metric: Metric, classes: int) -> str:
+    """What a metric takes from a classifier: labels, probabilities, scores or margins."""
+    if metric.task == tasks.REGRESSION and classes != 2:
+        raise InputError(
+            f"{metric} scores numbers, and a classifier has one a row only for two classes. To "
+            f"score its labels as numbers, use ls.metric(lambda y, p: ls.{metric.name}(y, p), "
+            'needs="labels").'
+        )
+    need = metric.definition.needs or _NEEDS.get(metric.task)
+    if need is None:
+        raise InputError(
+            f"Say what {metric} takes from a classifier, as in "
+            '@ls.metric(needs="probabilities"). The choices are "labels", "probabilities" and, '
+            'for a metric of ranks, "scores".'
+        )
+    return need
+
+
+def is_of_ranks(metric: Metric) -> bool:
+    """Whether it compares one row's score with another's, so that one model must give them all."""
+    return (metric.definition.needs or _NEEDS.get(metric.task)) == "scores"
+
+
 def scorer(
     metric: Metric, objective: Objective, classes: Sequence[Any], features: int | None
 ) -> Scorer:
     """A metric as a function of the raw scores of a model trained on `objective`."""
-    if not (
-        metric.task == tasks.ANY
-        or (metric.task.has_classes if classes else metric.task == tasks.REGRESSION)
-    ):
-        raise InputError(f"{metric} cannot score a {'classifier' if classes else 'regressor'}.")
-    if metric.task == tasks.CLASSIFICATION and objective.link != "logit":
+    check_scores_models(metric)
+    if not classes and metric.task.has_classes:
+        raise InputError(f"{metric} cannot score a regressor.")
+    need = need_of(metric, len(classes)) if classes else None
+    if need == "probabilities" and objective.link != "logit":
         raise InputError(f"{metric} needs probabilities, which {objective} does not give.")
     pos_label = metric.reader.pos_label
     check_pos_label(pos_label, tuple(classes))
@@ -45,17 +80,35 @@ def scorer(
         z = scores[:, 0] if scores.shape[1] == 1 else scores
         if is_flipped:
             y, z = 1 - y, -z
-        if metric.task in (tasks.ANY, tasks.REGRESSION):
-            return float(metric(y, objective.link.inverse(z), sample_weight=weights))
-        return float(metric(y, z, sample_weight=weights, raw=True))
+        if metric.task.has_classes:
+            return float(metric(y, z, sample_weight=weights, raw=True))
+        if need == "labels":
+            picked = z.argmax(axis=1) if z.ndim == 2 else z > 0
+            y, p = np.array(classes)[np.array([y, picked], int)]
+        else:  # as in `response_method`, probabilities rank one of many classes against the rest
+            p = z if need == "scores" and z.ndim == 1 else objective.link.inverse(z)
+        return float(metric(y, p, sample_weight=weights))
 
     return score
+
+
+@lru_cache(maxsize=64)
+def check_has_gradient(objective: Objective, scores: int = 0) -> None:
+    """Refuse a loss that is flat between its jumps. `scores` is 0 for one raw score a row."""
+    if training_loss(objective, scores).derivatives[0] is ZERO:
+        raise InputError(
+            f"{objective} has no gradient anywhere: it is flat wherever it does not jump, so "
+            "nothing can be trained on it. Train on a loss with a slope, such as log_loss with "
+            "the costs as weights, and keep this one as a metric."
+        )
 
 
 def for_regression(objective: Objective, family: str) -> Objective:
     if objective.task.has_classes:
         raise InputError(f"{objective} is not for regression. Use {family}Classifier.")
-    return without_reading_options(objective)
+    objective = without_reading_options(objective)
+    check_has_gradient(objective)
+    return objective
 
 
 def check_is_for_classes(objective: Objective, family: str) -> None:
@@ -78,24 +131,31 @@ def for_classes(objective: Objective, labels: Sequence[Any]) -> Objective:
             f"The positive class is the second of two in sorted order, here {listed(labels)}. "
             f"For pos_label={positive!r}, fit to y == {positive!r}."
         )
-    return without_reading_options(objective)
+    objective = without_reading_options(objective)
+    check_has_gradient(objective, len(labels) if len(labels) > 2 else 0)
+    return objective
 
 
-def response_method(metric: Metric, model: Any, classes: Sized | None) -> str:
-    """The name of the scikit-learn model's method that gives what the metric scores."""
+def response_method(metric: Metric, model: Any, classes: int | None) -> str:
+    """The name of the scikit-learn model's method that gives what the metric scores.
+
+    `classes` is how many a classifier has, 0 if it has several targets, and None for a regressor.
+    """
     check_scores_models(metric)
     methods = ["predict"]
-    if _has_own_threshold(metric) and (classes is not None or hasattr(model, "predict_proba")):
-        if classes is None or len(classes) != 2:
+    if _has_own_threshold(metric) and classes is not None:
+        if classes != 2:
             raise InputError(f"{metric} needs a target with two classes. Leave out threshold=.")
         methods = ["predict_proba"]
     elif classes is not None:
         # Probabilities round to 0 and 1, but only they rank one of many classes against the rest.
-        ranks = ["decision_function", "predict_proba"][:: 1 if len(classes) == 2 else -1]
-        by_task = {tasks.CLASSIFICATION: ["predict_proba"], tasks.MARGIN: ["decision_function"]}
-        methods = {**by_task, tasks.RANKING: ranks}.get(metric.task, methods)
-    if metric.option("raw"):
+        ranks = ["decision_function", "predict_proba"][:: 1 if classes == 2 else -1]
+        by_need = {"probabilities": ["predict_proba"], "margins": ["decision_function"]}
+        methods = {**by_need, "scores": ranks}.get(need_of(metric, classes), methods)
+    if metric.reading_options.get("raw"):
         methods = ["decision_function"]
+    if classes == 0 and methods != ["predict"]:
+        raise InputError(f"{metric} scores one target, but this model predicts several.")
     for method in methods:
         if hasattr(model, method):
             return method
@@ -103,6 +163,33 @@ def response_method(metric: Metric, model: Any, classes: Sized | None) -> str:
         f"{metric} needs a model with {' or '.join(methods)}, which this "
         f"{type(model).__name__} does not have. Choose another metric."
     )
+
+
+def class_scores(model: Any, method: str, X: Any) -> Array:
+    """A column for each of the model's classes, or for the margins of two, the second's lead."""
+    values, count = np.asarray(getattr(model, method)(X)), len(model.classes_)
+    values = values.reshape(len(values), -1)
+    is_margin = method == "decision_function"
+    if is_margin and count == 2 and values.shape[1] <= 2:
+        return values[:, 0] if values.shape[1] == 1 else values[:, 1] - values[:, 0]
+    # Three classes make three pairs, so the number of columns does not tell.
+    if is_margin and _scores_pairs(model):
+        raise InputError(
+            'With decision_function_shape="ovo", the scores are of pairs of classes, and not of '
+            'classes. Set it to "ovr".'
+        )
+    if values.shape[1] != count:
+        raise InputError(
+            f"{method} of this {type(model).__name__} has {values.shape[1]} columns, which cannot "
+            f"be its {count} classes."
+        )
+    return values
+
+
+def _scores_pairs(model: Any) -> bool:
+    if getattr(model, "decision_function_shape", None) == "ovo":
+        return True
+    return any(_scores_pairs(getattr(model, name)) for name in _INNER if hasattr(model, name))
 
 
 def check_scores_models(metric: Metric) -> None:
@@ -115,23 +202,50 @@ def _has_own_threshold(metric: Metric) -> bool:
     return metric.task == tasks.DECISION and metric.option("threshold") != default
 
 
+def own_pos_label(metric: Metric) -> Any:
+    """The one that was set on it, if any. A user's function may have a default of its own."""
+    label = metric.option("pos_label")
+    return None if label is metric.definition.options.get("pos_label") else label
+
+
 def read_response(
-    metric: Metric, method: str, values: Array, classes: Sequence[Any]
-) -> tuple[Metric, Array]:
-    """The metric told of the classes, and for two of them, the positive one's score alone."""
-    metric = metric.with_params(labels=tuple(classes))
-    if len(classes) != 2:
-        return metric, values
-    positive = metric.option("pos_label")
+    metric: Metric,
+    method: str,
+    y: Any,
+    values: Array,
+    classes: Sequence[Any],
+    pos_label: Hashable = None,
+) -> tuple[Metric, Any, Array]:
+    """The metric, the truth and the predictions to call it with, given a classifier's response.
+
+    Of two classes, only the positive one's score is kept. A metric's own `pos_label` comes first.
+    """
+    if (own := own_pos_label(metric)) is not None:
+        pos_label = own
+    elif pos_label is not None and "pos_label" in metric.definition.options:
+        metric = metric.with_params(pos_label=pos_label)
+    if method == "predict":
+        return metric, y, values
+    positive = pos_label if len(classes) == 2 else None
     check_pos_label(positive, tuple(classes))
     is_first = positive is not None and find(positive, classes) == 0
+    if len(classes) == 2 and method == "predict_proba":
+        values = values[:, 0 if is_first else 1]
+    elif is_first:
+        values = -values
+
+    if not metric.task.has_classes:
+        if own_pos_label(metric) is not None:  # a user's function looks for that label itself
+            return metric, y, values
+        labels, codes = np.unique(np.ravel(y), return_inverse=True)
+        positions = np.array(find_each(labels.tolist(), classes))[codes]
+        return metric, 1 - positions if is_first else positions, values
+    metric = metric.with_params(labels=tuple(classes))
     # Which class is called positive is all that these are about, so it is not assumed.
-    if positive is None and metric.name not in ("average_precision", "precision", "recall", "f1"):
+    is_about_positives = metric.name in ("average_precision", "precision", "recall", "f1")
+    if len(classes) == 2 and positive is None and not is_about_positives:
         metric = metric.with_params(pos_label=classes[1])
-    if method != "predict_proba":
-        return metric, -values if is_first else values
-    values = values[:, 0 if is_first else 1]
-    if metric.task == tasks.DECISION:
+    if metric.task == tasks.DECISION and method == "predict_proba":
         # As labels, since a tree's probabilities of 0 and 1 would be mistaken for them.
         values = np.where((values > metric.option("threshold")) == is_first, *classes)
-    return metric, values
+    return metric, y, values

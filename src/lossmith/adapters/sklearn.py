@@ -6,9 +6,17 @@ import numpy as np
 from sklearn import config_context
 from sklearn.metrics._scorer import _Scorer
 
-from lossmith.adapters.matching import check_scores_models, read_response, response_method
+from lossmith.adapters.matching import (
+    check_scores_models,
+    class_scores,
+    own_pos_label,
+    read_response,
+    response_method,
+)
 from lossmith.catalog import get
 from lossmith.errors import InputError
+from lossmith.inputs.columns import as_column
+from lossmith.inputs.labels import find_each, listed
 from lossmith.measures.metric import Metric
 
 
@@ -37,7 +45,10 @@ class Scorer(_Scorer):  # type: ignore[misc]
     """
 
     def __init__(self, metric: Metric) -> None:
-        super().__init__(_Unsigned(metric), 1 if metric.greater_is_better else -1, {}, "predict")
+        label = own_pos_label(metric)
+        keywords = {} if label is None else {"pos_label": label}  # where threshold tuning looks
+        sign = 1 if metric.greater_is_better else -1
+        super().__init__(_OfLabels(metric), sign, keywords, "predict")
         self.metric = metric
         with config_context(enable_metadata_routing=True):
             self.set_score_request(sample_weight=True)
@@ -48,22 +59,45 @@ class Scorer(_Scorer):  # type: ignore[misc]
     def _score(self, _: Any, estimator: Any, X: Any, y_true: Any, **metadata: Any) -> float:
         metric = self.metric
         classes = getattr(estimator, "classes_", None)
-        method = response_method(metric, estimator, classes)
-        values = getattr(estimator, method)(X)
-        if classes is not None and method != "predict":
-            if np.ndim(classes[0]):
-                raise InputError(f"{metric} scores one target, but this model predicts several.")
+        count = None if classes is None else 0
+        if classes is not None and not np.ndim(classes[0]) and np.squeeze(y_true).ndim < 2:
+            count = len(classes)
+        method = response_method(metric, estimator, count)
+        if classes is None or method == "predict":
+            values = getattr(estimator, method)(X)
+        else:
             labels = np.array(classes).tolist()
-            metric, values = read_response(metric, method, np.asarray(values), labels)
-        return float(self._sign * _Unsigned(metric)(y_true, values, **metadata))
+            _check_seen(y_true, labels)
+            scores = class_scores(estimator, method, X)
+            metric, y_true, values = read_response(metric, method, y_true, scores, labels)
+        return float(self._sign * _unsigned(metric, y_true, values, **metadata))
 
 
-class _Unsigned:
+def _check_seen(y_true: Any, classes: list[Any]) -> None:
+    labels = as_column(y_true, "y_true").categorised().labels or ()
+    places = find_each(labels, classes)
+    if unseen := [label for label, place in zip(labels, places, strict=True) if place is None]:
+        raise InputError(
+            f"The model never saw {listed(unseen)} in training, and has scores only for the "
+            f"classes {listed(classes)}. Stratify the split, or merge the rarest classes."
+        )
+
+
+def _unsigned(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
     """The metric, or its distance from 0 where that is best."""
+    value = metric(y_true, y_pred, sample_weight=sample_weight)
+    return abs(value) if metric.definition.best == "zero" else value
+
+
+class _OfLabels:
+    """What threshold tuning calls, with the labels that each threshold gives."""
 
     def __init__(self, metric: Metric) -> None:
         self.metric, self.__name__ = metric, metric.name
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
-        value = self.metric(y_true, y_pred, sample_weight=sample_weight)
-        return abs(value) if self.metric.definition.best == "zero" else value
+    def __call__(
+        self, y_true: Any, y_pred: Any, sample_weight: Any = None, pos_label: Any = None
+    ) -> Any:
+        if (needs := self.metric.definition.needs) not in (None, "labels"):
+            raise InputError(f"{self.metric} needs {needs}, but a threshold gives labels.")
+        return _unsigned(self.metric, y_true, y_pred, sample_weight)

@@ -71,3 +71,41 @@ def test_collinear_columns_are_named(kind, solver):
     with pytest.warns(ls.CollinearityWarning, match=message):
         kind(solver=solver).fit(frame, Y > 0)
     kind(solver=solver, l2=0.1).fit(frame, Y > 0)
+
+
+@ls.objective
+def capped(y, p):
+    return np.minimum((y - p) ** 2, 1)
+
+
+@ls.objective(task="margin")
+def ramp(y, score):
+    return np.clip(1 - y * score, 0, 2)
+
+
+def test_a_start_on_a_plateau_does_not_end_the_fit():
+    y = X @ [3e4, -4e4] + 0.1 * (Y - X @ [3, -4])
+    assert ls.LinearRegressor(capped).fit(X, y).coef_ == pytest.approx([3e4, -4e4], abs=0.05)
+    assert ls.LinearClassifier(ramp, l2=1e-3).fit(X, Y > 4).score(X, Y > 4) > 0.9
+
+
+@pytest.mark.parametrize("solver", ["auto", "gd"])
+def test_a_fit_that_ends_on_a_plateau_says_so(solver):
+    with pytest.warns(ls.ConvergenceWarning, match="stalled|did not converge"):
+        model = ls.LinearRegressor(capped, solver=solver).fit(X, 1e4 * Y)
+    assert model.summary().rows[0].std_error is None
+
+
+def test_descent_that_crawls_says_so():
+    twins = np.c_[X[:, 0], X[:, 0] + 1e-6 * X[:, 1]]
+    with pytest.warns(ls.ConvergenceWarning, match="stalled .* far from the optimum"):
+        ls.LinearRegressor(solver="gd").fit(twins, Y)
+
+
+@pytest.mark.parametrize(
+    ("objective", "y"), [("epsilon_insensitive", Y / 1e3), ("mae", Y * (np.arange(3000) % 9 == 0))]
+)
+def test_a_fit_that_learns_nothing_says_so(objective, y):
+    with pytest.warns(ls.ConvergenceWarning, match="learned nothing"):
+        ls.LinearRegressor(objective).fit(X, y)
+    assert "learned nothing" in str(ls.LinearRegressor(l1=100).fit(X, y).summary())

@@ -91,11 +91,51 @@ def test_r2_does_not_depend_on_the_targets_units(unit):
     assert summary["adjusted_r2"] == pytest.approx(expected.rsquared_adj)
 
 
+def is_a_little_wider(summary, expected):
+    """Than the plain sandwich, which is too narrow by a share that fades with the rows."""
+    ratios = column(summary, "std_error") / expected.bse
+    return ((ratios > 1) & (ratios < 1.5)).all()
+
+
 def test_other_smooth_losses_get_the_sandwich():
     family = sm.families.Gamma(sm.families.links.Log())
-    expected = sm.GLM(SIZES, A, family, var_weights=W).fit(method="newton", cov_type="HC0")
-    summary = ls.LinearRegressor("gamma_deviance").fit(X, SIZES, W).summary()
-    assert_allclose(column(summary, "std_error"), expected.bse, rtol=1e-5)
+    x, y, w = np.tile(X, (100, 1)), np.tile(SIZES, 100), np.tile(W, 100)
+    expected = sm.GLM(y, sm.add_constant(x), family, var_weights=w)
+    summary = ls.LinearRegressor("gamma_deviance").fit(x, y, w).summary()
+    errors = expected.fit(method="newton", cov_type="HC0").bse
+    assert_allclose(column(summary, "std_error"), errors, rtol=1e-3)
+
+
+def test_the_sandwich_of_several_classes():
+    y = np.digitize(Y, [-1, 1])
+    expected = sm.MNLogit(np.tile(y, 30), np.tile(A, (30, 1))).fit(disp=0, cov_type="HC0")
+    model = ls.LinearClassifier().fit(np.tile(X, (30, 1)), np.tile(y, 30), np.full(9000, 2.0))
+    centring = np.kron((np.eye(3) - 1 / 3)[:, 1:], np.eye(3))
+    variances = np.diag(centring @ expected.cov_params() @ centring.T)
+    assert_allclose(column(model.summary(), "std_error") ** 2, variances, rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    "objective", ["gamma_deviance", "poisson_deviance", "log_cosh", "expectile(alpha=0.8)"]
+)
+def test_a_category_of_one_row_has_no_standard_error(objective):
+    summary = ls.LinearRegressor(objective).fit(np.c_[X, np.arange(300) == 7], SIZES).summary()
+    assert [row.p_value is None for row in summary.rows] == [False, False, False, True]
+    assert "too few rows" in str(summary)
+
+
+@pytest.mark.parametrize("size", [3, 5, 10])
+def test_thin_categories_of_noise_are_seldom_significant(size):
+    """The plain sandwich finds 10% to 25% of these."""
+    random = np.random.default_rng(size)
+    members = np.arange(800)[:, None] // size == np.arange(40)
+    fits = (
+        ls.LinearRegressor("gamma_deviance").fit(members, random.gamma(3, size=800))
+        for _ in range(8)
+    )
+    p_values = np.concatenate([column(fit.summary(), "p_value")[1:] for fit in fits])
+    assert np.mean(p_values < 0.05) <= 0.07
+    assert size < 10 or np.isfinite(p_values).all()
 
 
 @pytest.mark.parametrize(
@@ -106,7 +146,7 @@ def test_other_smooth_losses_get_the_sandwich():
 def test_a_target_without_poissons_spread_gets_the_sandwich(y):
     expected = sm.GLM(y, A, sm.families.Poisson()).fit(cov_type="HC0", tol=1e-12)
     summary = ls.LinearRegressor("poisson_deviance").fit(X, y).summary()
-    assert_allclose(column(summary, "std_error"), expected.bse, rtol=1e-5)
+    assert is_a_little_wider(summary, expected)
     assert "sandwich" in str(summary)
 
 

@@ -207,9 +207,8 @@ def test_the_positive_class_can_be_the_first():
     margins = ms.cross_val_predict(model, X, y, cv=FOLDS, method="decision_function")
     report = ls.cross_validate(model, X, y, ["average_precision", "recall"], FOLDS, pos_label="ill")
     assert report["recall"] == pytest.approx(sk.recall_score(y == "ill", margins < 0))
-    assert report["average_precision"] == pytest.approx(
-        sk.average_precision_score(y == "ill", -margins)
-    )
+    each = [sk.average_precision_score(y[k] == "ill", -margins[k]) for _, k in FOLDS.split(X)]
+    assert report["average_precision"] == pytest.approx(np.mean(each))
     with pytest.raises(ls.InputError, match="pos_label"):
         ls.cross_validate(model, X, y, "average_precision")
     with pytest.raises(ls.InputError, match="log_loss needs a model with predict_proba"):
@@ -223,6 +222,9 @@ def test_a_class_that_training_lacks_has_probability_zero():
     assert report.responses["predict_proba"][0, 0] == 0
     assert report["log_loss"] == np.inf
     assert "1 row" in report.notes[0]
+    assert "never saw 'a'" in report.notes[-1]
+    with pytest.raises(ls.InputError, match="never saw 'a'"):
+        ls.cross_validate(LogisticRegression(), X, y, "hinge", FOLDS)
 
 
 def test_a_constant_target_has_no_predicted_r2():

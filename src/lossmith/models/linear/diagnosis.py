@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from lossmith.errors import CollinearityWarning
@@ -13,9 +14,11 @@ from lossmith.models.linear.problem import Problem
 from lossmith.models.linear.separation import can_run_away, separation
 from lossmith.models.linear.solvers import Solution, solve
 from lossmith.models.linear.solvers.newton import DIRECT_SIZE
+from lossmith.models.linear.solvers.plateaus import survey
 from lossmith.models.linear.solvers.solution import UNFINISHED
 
 _MOST_NAMED = 8
+_FAR = 0.01  # of all that there is to gain over a constant
 
 
 @dataclass
@@ -30,11 +33,13 @@ def diagnose(
 ) -> Diagnosis:
     """Also warns the caller of `fit` of each finding."""
     found, scores = Diagnosis(solution.dropped), history.scores
+    # Descent can crawl so slowly that it seems to have arrived.
+    exact = solve(problem, max_iter=50) if by_descent and not solution.stopped else None
     if by_descent and not problem.is_penalised and problem.start.size <= DIRECT_SIZE:
         found.collinear = problem.design.dependencies
         found.doubt = "the columns are collinear" if found.collinear else None
-        if not solution.stopped and can_run_away(problem):  # descent is too slow to show it
-            scores = problem.design.predict(solve(problem).theta.astype(float))
+        if exact and can_run_away(problem):
+            scores = problem.design.predict(exact.theta.astype(float))
     if found.collinear:
         found.notes.append(_collinearity(found.collinear, names, by_descent))
         warnings.warn(found.notes[0], CollinearityWarning, stacklevel=3)
@@ -51,7 +56,51 @@ def diagnose(
             message += f" Raise max_iter from {solution.iterations}"
             message += ', or use solver="auto".' if by_descent else "."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    elif message := _stall(problem, history, exact):
+        found.doubt = "the fit stalled"
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    elif not found.collinear and _is_constant(problem, solution, history):
+        found.notes.append(_nothing_learned(problem))
+        if not problem.l1.any():  # which is asked to remove features, and in a search often all
+            warnings.warn(found.notes[-1], ConvergenceWarning, stacklevel=3)
     return found
+
+
+def _stall(problem: Problem, history: History, exact: Solution | None) -> str | None:
+    value = history.records[-1]["objective"]
+    if exact:
+        least = problem.value(exact.theta)
+        if value - least > _FAR * (problem.value(problem.start) - least) + 1e-6 * abs(least):
+            return (
+                f"The fit of {problem.objective} stalled at {value:.6g}, far from the optimum. "
+                f'Use solver="auto", which reaches {least:.6g}.'
+            )
+    if not problem.is_least_squares and (share := survey(problem, history.scores).stranded) > 0.5:
+        return (
+            f"The fit of {problem.objective} stalled, perhaps far from the optimum: the loss has "
+            f"no slope in {share:.0%} of the rows, although they are badly fitted. Match its "
+            "constants to the size of the errors, or add a part that keeps growing, such as mae."
+        )
+    return None
+
+
+def _is_constant(problem: Problem, solution: Solution, history: History) -> bool:
+    """Whether the features go unused, although there is something to predict."""
+    is_near = bool(np.abs(solution.theta[1:]).max() <= 1e-6 * problem.score_scale)
+    if not (is_near or problem.loss.switches):  # only a flat stretch lets a fit drift for no gain
+        return False
+    first = problem.value(problem.start)
+    if first - history.records[-1]["objective"] > 1e-9 * abs(first) * is_near:
+        return False
+    return bool(np.ptp(problem.y[problem.design.weights > 0]))
+
+
+def _nothing_learned(problem: Problem) -> str:
+    remedy = "Lower the penalty, or check" if problem.is_penalised else "Check"
+    return (
+        f"The fit of {problem.objective} learned nothing: no model was better than a constant. "
+        f"{remedy} that the loss has a slope at errors of this size, and that it suits the target."
+    )
 
 
 def _collinearity(collinear: dict[int, list[int]], names: Sequence[str], by_descent: bool) -> str:

@@ -130,9 +130,10 @@ class LinearModel(BaseEstimator):  # type: ignore[misc]
 
         values = np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])
         errors = np.full(values.shape, np.nan) if found.errors is None else found.errors.T
+        freedom = np.broadcast_to(np.transpose(found.freedom), values.shape)
         labels = self._labels() if len(values) > 1 else [None]
         rows = [
-            Coefficient.of(label, term, float(values[k, j]), float(errors[k, j]), found.freedom)
+            Coefficient.of(label, term, float(values[k, j]), float(errors[k, j]), freedom[k, j])
             for k, label in enumerate(labels)
             for j, term in enumerate(["(intercept)", *feature_names(self)])
             if j or self.fit_intercept

@@ -8,12 +8,13 @@ from scipy import linalg, special
 
 from lossmith.catalog.regression_scores import adjusted_r2, r2
 from lossmith.engine.graph import ZERO
-from lossmith.errors import InputError
+from lossmith.errors import InputError, count_of
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.linear.diagnosis import Diagnosis
 from lossmith.models.linear.likelihood import family
 from lossmith.models.linear.problem import Problem
+from lossmith.models.linear.sandwich import sandwich
 from lossmith.models.linear.solvers.kinks import find_kinks
 from lossmith.models.linear.solvers.newton import DIRECT_SIZE
 
@@ -24,7 +25,7 @@ _ASK_WITH_DATA = "On this much data, {} only on request: call summary(X, y)."
 @dataclass
 class Inference:
     errors: Array | None = None  # shaped like theta, in the units of X
-    freedom: float = np.inf  # of Student's t
+    freedom: Array | float = np.inf  # of Student's t, for all or shaped like `errors`
     statistics: dict[str, float] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -144,13 +145,28 @@ def _from_curvature(
     )
     if is_likelihood and not design.is_weighted:
         root = vectors * np.sqrt((2 if assumed == "poisson" else 1) / rows / values)
+        roots = np.tensordot(basis, root.reshape(width, len(kept), -1), 1)
+        found.errors = np.hstack([_errors(problem, kept, part) for part in roots])
+        return
+
+    if loss.classes:
+        bends = np.tensordot(p, basis[:, :, None] * basis[:, None], 1) - q[:, :, None] * q[:, None]
+        bends *= design.weights[:, None, None]
     else:
-        pulls = slope @ basis
-        noise, axes = np.linalg.eigh(blocks(lambda j, k: pulls[:, j] * pulls[:, k]))
-        root = (vectors / values) @ vectors.T @ (axes * np.sqrt(np.maximum(noise, 0)))
-        found.notes.append("Standard errors are robust (sandwich) estimates.")
-    roots = np.tensordot(basis, root.reshape(width, len(kept), -1), 1)
-    found.errors = np.hstack([_errors(problem, kept, part) for part in roots])
+        bends = bend[:, :, None]
+    coef, intercept = problem.coefficients(np.eye(design.size)[:, kept])
+    reported = np.kron(basis, np.vstack([intercept, coef.T])[kept])
+    size = values[-1]  # the loss's unit, which cancels
+    inverse = (vectors / (values / size)) @ vectors.T
+    figures = sandwich(design, kept, inverse, reported, slope @ basis / size, bends / size)
+    found.errors, found.freedom = both = np.full((2, design.size, len(basis)), np.nan)
+    both[:, kept] = np.reshape(figures, (2, len(basis), -1)).transpose(0, 2, 1)
+    found.notes.append("Standard errors are robust (sandwich) estimates.")
+    if thin := int(np.isnan(figures[0]).sum()):
+        found.notes.append(
+            f"No standard error for {count_of(thin, 'coefficient')} that too few rows bear on, as "
+            "in a rare category."
+        )
 
 
 def _has_poisson_spread(y: Array, mean: Array) -> bool:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
 
+from lossmith.adapters.matching import is_of_ranks
 from lossmith.catalog.regression_scores import r2
-from lossmith.errors import InputError, LeakWarning
+from lossmith.errors import InputError, LeakWarning, count_of
 from lossmith.evaluation.selection import PRESETS, Metrics, names_of, select
 from lossmith.inputs.columns import Array
+from lossmith.inputs.labels import listed
 from lossmith.measures.metric import Metric
 from lossmith.models.linear.estimators import LinearRegressor
 from lossmith.models.validation import shortcuts
@@ -31,6 +33,7 @@ Progress = Callable[[int, int], object]
 class Validation(Report):
     """A report whose overall rows are the scores of the pooled out-of-fold predictions.
 
+    A metric of ranks, such as ROC AUC, has the mean of its folds' scores there instead.
     The other rows have the group ``"training"``, or ``"fold 1"``, ``"fold 2"`` and so on.
     """
 
@@ -67,8 +70,9 @@ def predicted_r2(
     -0.0612
     """
     trial = _Trial(model, X, y, cv, groups, sample_weight, random_state)
-    predictions = trial.out_of_fold(["predict"])["predict"]
-    value, warning = score(r2, "predict", predictions, trial.data, trial.folds.tested)
+    method = method_for(r2, trial.model, trial.data)
+    predictions = trial.out_of_fold([method])[method]
+    value, warning = score(r2, method, predictions, trial.data, trial.folds.tested)
     for leak in find_leaks(trial.data, trial.folds):
         warnings.warn(leak, LeakWarning, stacklevel=2)
     if warning:
@@ -111,12 +115,17 @@ def cross_validate(
     """
     trial = _Trial(model, X, y, cv, groups, sample_weight, random_state, progress)
     data, folds = trial.data, trial.folds
-    options = {"pos_label": pos_label, "labels": None, "raw": False}
+    # A classifier's positive class is applied with its response, since any metric can follow it.
+    options = {
+        "pos_label": pos_label if data.classes is None else None,
+        "labels": None,
+        "raw": False,
+    }
     chosen = select(trial.preset() if metrics is None else metrics, options)
     methods = {metric: method_for(metric, trial.model, data) for metric in chosen}
     held_out = trial.out_of_fold(dict.fromkeys(["predict", *methods.values()]))
 
-    table = _Table(type(trial.model).__name__, data, methods)
+    table = _Table(type(trial.model).__name__, data, methods, pos_label)
     order = np.argsort(folds.tested, kind="stable")
     pooled = {method: values[order] for method, values in held_out.items()}
     table.add(None, pooled, folds.tested[order])
@@ -127,13 +136,14 @@ def cross_validate(
             span, start = slice(start, start + len(test)), start + len(test)
             if data.weights is None or data.weights[test].any():
                 table.add(f"fold {fold}", {m: part[span] for m, part in held_out.items()}, test)
+    table.average_folds()
 
     leaks = find_leaks(data, folds)
     for leak in leaks:
         warnings.warn(leak, LeakWarning, stacklevel=2)
     return Validation(
         table.rows,
-        leaks + table.notes(),
+        leaks + table.notes() + trial.notes(),
         trial.whole.model,
         folds.tested[order],
         folds.of_tested[order] + 1,
@@ -165,6 +175,15 @@ class _Trial:
         self.data = Dataset(X, y, weights, groups, classify=is_classifier(self.model))
         self.folds = make_folds(cv, self.data, seed)
         self.progress: Progress = progress or (lambda done, total: None)
+        self._unseen: dict[Any, None] = {}  # classes that some fold's model lacks
+
+    def notes(self) -> list[str]:
+        if not self._unseen:
+            return []
+        return [
+            f"In some folds the model never saw {listed(self._unseen)} in training, and so could "
+            "not predict every class. Merge or remove the rarest classes."
+        ]
 
     def preset(self) -> Metrics:
         if not is_classifier(self.model):
@@ -198,6 +217,7 @@ class _Trial:
             self.progress(int(fold), len(self.folds) + 1)
             try:
                 fit = Fit(self.model, self.data, self.folds.train(fold))
+                self._unseen |= dict.fromkeys(fit.unseen)
                 for method in methods:
                     parts[method].append(fit.respond(method, self.folds.tests[fold]))
             except InputError as error:
@@ -210,8 +230,10 @@ class _Trial:
 class _Table:
     """The rows of the report, and its notes."""
 
-    def __init__(self, model: str, data: Dataset, methods: dict[Metric, str]) -> None:
-        self.model, self.data, self.methods = model, data, methods
+    def __init__(
+        self, model: str, data: Dataset, methods: dict[Metric, str], pos_label: Hashable
+    ) -> None:
+        self.model, self.data, self.methods, self.pos_label = model, data, methods, pos_label
         self.rows: list[Row] = []
         self._names = names_of(methods)
         self._remarks: dict[str, list[str]] = {}
@@ -219,11 +241,35 @@ class _Table:
     def add(self, group: str | None, responses: dict[str, Array], rows: Array | None) -> None:
         weights = self.data.weights_of(rows)
         for name, (metric, method) in zip(self._names, self.methods.items(), strict=True):
-            value, warning = score(metric, method, responses[method], self.data, rows)
-            count = len(responses[method]) if weights is None else int(np.count_nonzero(weights))
+            values = responses[method]
+            value, warning = np.nan, None  # until `average_folds`
+            if group or not is_of_ranks(metric):
+                value, warning = score(metric, method, values, self.data, rows, self.pos_label)
+            count = len(values) if weights is None else int(np.count_nonzero(weights))
             self.rows.append(Row(self.model, group, name, value, None, None, count))
             if warning:
-                self._remarks.setdefault(str(warning), []).append(group or "held-out")
+                self._remark(str(warning), group or "held-out")
+
+    def average_folds(self) -> None:
+        """Each fold's model has a scale of its own, so ranks mean nothing across folds."""
+        step = len(self.methods)
+        for at, metric in enumerate(self.methods):
+            if not is_of_ranks(metric):
+                continue
+            overall, _, *folds = self.rows[at::step]
+            scored = [row for row in folds if not np.isnan(row.value)]
+            if scored:
+                value = float(np.mean([row.value for row in scored]))
+                self.rows[at] = replace(overall, value=value, n=sum(row.n for row in scored))
+            if not scored:
+                text = "is undefined: it ranks rows within a fold, and no fold has them to rank"
+                self._remark(f"{overall.metric} {text}. Use fewer, larger folds.", "held-out")
+            elif len(scored) < len(folds):
+                text = f"is the mean of the {count_of(len(scored), 'fold')} in which it is defined"
+                self._remark(f"{overall.metric} {text}.", "held-out")
+
+    def _remark(self, text: str, group: str) -> None:
+        self._remarks.setdefault(text, []).append(group)
 
     def notes(self) -> list[str]:
         """Each remark once, however many folds it is true of."""

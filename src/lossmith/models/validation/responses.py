@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
-from sklearn import clone, get_config
+from sklearn import clone, config_context, get_config
+from sklearn.base import is_classifier
+from sklearn.feature_selection import RFECV
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from lossmith.adapters.matching import read_response, response_method
+from lossmith.adapters.matching import class_scores, read_response, response_method
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
+from lossmith.inputs.labels import find_each, listed
 from lossmith.measures.metric import Metric
 from lossmith.models.validation.dataset import Dataset
 
@@ -26,7 +32,29 @@ class Fit:
         if weights is not None and not weights.any():
             raise InputError("sample_weight is 0 in all the training rows of a fold.")
         options = {} if weights is None else {_weight_keyword(model): weights}
-        self.model.fit(self._features(train), data.y if train is None else data.y[train], **options)
+        is_routed = get_config()["enable_metadata_routing"]
+        rows = slice(None) if train is None else train
+        if data.groups is not None:
+            keywords = [] if is_routed else list(_group_keywords(model))
+            if len(keywords) < _count_group_splitters(model):  # only routing reaches the rest
+                if not is_routed and weights is not None:
+                    raise InputError(
+                        f"Both groups and sample_weight can reach into this {type(model).__name__} "
+                        "only with sklearn.set_config(enable_metadata_routing=True)."
+                    )
+                is_routed, keywords = True, ["groups"]
+            options |= dict.fromkeys(keywords, data.groups[rows])
+        with config_context(enable_metadata_routing=is_routed):
+            self.model.fit(self._features(train), data.y[rows], **options)
+
+    @property
+    def unseen(self) -> list[Any]:
+        """The classes that none of the training rows have."""
+        data = self.data
+        if data.classes is None or self.train is None:
+            return []
+        counts = np.bincount(data.target[self.train], minlength=len(data.classes))
+        return list(data.classes[counts == 0].tolist())
 
     def _features(self, rows: Array | None) -> Any:
         X = self.data.features(rows)
@@ -36,23 +64,46 @@ class Fit:
 
     def respond(self, method: str, rows: Array | None = None) -> Array:
         """The method's result. Columns stand for all the data's classes, seen here or not."""
-        values = np.asarray(getattr(self.model, method)(self._features(rows)))
-        if method == "predict":
+        X, classes = self._features(rows), self.data.classes
+        if method == "predict" or classes is None:
+            values = np.asarray(getattr(self.model, method)(X))
             return values.reshape(len(values), *self.data.y.shape[1:])
-        classes = self.data.classes
-        assert classes is not None
-        seen = np.searchsorted(classes, self.model.classes_)
-        if method == "predict_proba":
-            probabilities = np.zeros((len(values), len(classes)))
-            probabilities[:, seen] = values
-            return probabilities
-        if len(seen) < len(classes):
-            unseen = np.delete(classes, seen).tolist()[0]
+        values, own = class_scores(self.model, method, X), np.array(self.model.classes_).tolist()
+        seen: list[Any] = find_each(own, classes.tolist())
+        if None in seen:
             raise InputError(
-                f"The class {unseen!r} is not among the training rows of a fold, so the model has "
-                "no score for it. Merge or remove the rarest classes."
+                f"The model has the classes {listed(own)}, but y has {listed(classes.tolist())}."
             )
-        return values
+        if method == "decision_function" and len(seen) < len(classes):
+            raise InputError(
+                f"The model never saw {listed(np.delete(classes, seen).tolist())} in training, so "
+                "it has no score for every class. Merge or remove the rarest classes."
+            )
+        if values.ndim == 1:
+            return values if seen == [0, 1] else -values
+        ordered = np.zeros((len(values), len(classes)))
+        ordered[:, seen] = values
+        return ordered
+
+
+def _splits_by_group(cv: Any) -> bool:
+    return hasattr(cv, "split") and bool(get_routing_for_object(cv).consumes("split", ["groups"]))
+
+
+def _count_group_splitters(model: Any) -> int:
+    return sum(map(_splits_by_group, model.get_params().values()))
+
+
+def _group_keywords(model: Any) -> Iterator[str]:
+    """The arguments of `fit` by which groups reach the model's own searches, with routing off."""
+    if isinstance(model, Pipeline):
+        for name, step in model.steps:
+            yield from (f"{name}__{keyword}" for keyword in _group_keywords(step))
+    elif isinstance(model, BaseSearchCV | RFECV):
+        # A splitter of the user's own need not declare that it reads groups.
+        is_own = hasattr(model.cv, "split") and not model.cv.__module__.startswith("sklearn.")
+        if is_own or _splits_by_group(model.cv):
+            yield "groups"
 
 
 def _weight_keyword(model: Any) -> str:
@@ -68,15 +119,23 @@ def _weight_keyword(model: Any) -> str:
 
 def method_for(metric: Metric, model: Any, data: Dataset) -> str:
     """The name of the model's method that gives what the metric scores."""
-    return response_method(metric, model, data.classes)
+    count = 0 if data.classes is None else len(data.classes)
+    return response_method(metric, model, count if is_classifier(model) else None)
 
 
 def score(
-    metric: Metric, method: str, values: Array, data: Dataset, rows: Array | None
+    metric: Metric,
+    method: str,
+    values: Array,
+    data: Dataset,
+    rows: Array | None,
+    pos_label: Hashable = None,
 ) -> tuple[float, Warning | None]:
     """The metric for a response in some rows, and anything that there is to say about it."""
-    if data.classes is not None and method != "predict":
-        metric, values = read_response(metric, method, values, data.classes.tolist())
-    batch = metric.batch(data.y if rows is None else data.y[rows], values, data.weights_of(rows))
+    y = data.y if rows is None else data.y[rows]
+    if data.classes is not None:
+        classes = data.classes.tolist()
+        metric, y, values = read_response(metric, method, y, values, classes, pos_label)
+    batch = metric.batch(y, values, data.weights_of(rows))
     value, _, warning = metric._score(batch, "raise", "mean")
     return value, warning

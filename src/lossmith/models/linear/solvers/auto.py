@@ -11,6 +11,7 @@ from lossmith.models.linear.design import Design, triangular_factor
 from lossmith.models.linear.problem import Problem
 from lossmith.models.linear.solvers.least_squares import least_squares
 from lossmith.models.linear.solvers.newton import DIRECT_SIZE, Newton, sample_of
+from lossmith.models.linear.solvers.plateaus import convex_stand_in, survey
 from lossmith.models.linear.solvers.solution import Solution, Watch
 
 _DENSE_CELLS = 1 << 26  # the most that a sparse X may grow to
@@ -22,7 +23,24 @@ def solve(
     problem: Problem, *, max_iter: int = 500, tol: float = 1e-10, watch: Watch | None = None
 ) -> Solution:
     """`tol` is relative to the objective's value."""
-    watch = watch or (lambda theta, scores: False)
+    solution = _from_the_start(problem, max_iter, tol, watch or _unwatched)
+    if solution.stopped or problem.is_least_squares:
+        return solution
+    theta = solution.theta.astype(float)
+    if survey(problem, problem.design.predict(theta)).is_convex:
+        return solution
+    guess = _from_the_start(convex_stand_in(problem), 30, 1e-4, _unwatched).theta
+    if not problem.value(guess) < problem.value(theta):
+        return solution
+    again = _from_the_start(problem.variant(start=guess), max_iter, tol, watch or _unwatched)
+    return replace(again, iterations=solution.iterations + again.iterations)
+
+
+def _unwatched(theta: Array, scores: Array | None) -> bool:
+    return False
+
+
+def _from_the_start(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution:
     design = problem.design
     is_small = design.size <= DIRECT_SIZE
     is_direct = is_small and problem.is_least_squares and not problem.l1.any()
@@ -61,7 +79,7 @@ def _in_orthonormal_basis(problem: Problem, max_iter: int, tol: float, watch: Wa
         design=Design(
             X, design.weights if design.is_weighted else None, design.has_intercept, units
         ),
-        start=problem.start[kept],
+        start=np.linalg.solve(basis[kept], problem.start[kept]),
         l1=problem.l1[kept],
         l2=problem.l2[kept],
     )
@@ -79,7 +97,7 @@ def _by_newton(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Sol
         return replace(solution, theta=solution.theta + problem.start)
     theta, used = problem.start, 0
     if (sample := sample_of(problem)) is not None and not problem.l1.any():
-        guess = _by_newton(problem.take(sample), 20, 1e-4, lambda theta, scores: False).theta
+        guess = _by_newton(problem.take(sample), 20, 1e-4, _unwatched).theta
         theta = min(theta, guess, key=problem.value)
     stretches = [*_stretches(problem, theta), 1.0]
     for stretch in stretches:
@@ -97,6 +115,8 @@ def _near_zero(problem: Problem) -> Problem | None:
     """The same problem without a large offset in the target, if the loss ignores that offset."""
     offset = problem.start[0, 0]
     if problem.objective.link != "identity" or abs(offset) < 100 * problem.score_scale:
+        return None
+    if problem.start[1:].any():
         return None
     shifted = problem.variant(y=problem.y - offset, start=0 * problem.start)
     for nudge in (0, problem.score_scale):
