@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lightgbm import LGBMClassifier, LGBMRegressor
+from lightgbm import Dataset, LGBMClassifier, LGBMRegressor, train
 from sklearn import config_context
 from sklearn import metrics as sk
 from sklearn import model_selection as ms
@@ -208,3 +208,8 @@ def misses(y, p):
 def test_a_loss_with_no_gradient_is_refused(model, y):
     with refuses("no gradient anywhere"):
         model.fit(X, y)
+
+
+def test_so_it_is_by_a_native_booster():
+    with refuses("no gradient anywhere"):
+        train({"objective": ls.to_lightgbm(misses).objective, "verbose": -1}, Dataset(X, Y))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lossmith.adapters.matching import check_has_gradient
 from lossmith.engine.derivatives import directional
 from lossmith.engine.graph import (
     Node,
@@ -206,6 +207,7 @@ class Curvature:
 
 @lru_cache(maxsize=64)
 def curvature_of(objective: Objective, classes: int) -> Curvature:
+    check_has_gradient(objective, classes)
     return Curvature(objective, classes)
 
 
