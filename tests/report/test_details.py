@@ -65,7 +65,7 @@ def test_binary_sketches_match_scikit_learn(raw):
     expected = calibration_curve(y.repeat(w), p.repeat(w), n_bins=10)
     np.testing.assert_allclose([outcomes / weights, forecasts / weights], expected)
     classes = Rest.NEGATIVE, "a"
-    matrix = [[found["confusion"].weights[a, b] for b in classes] for a in classes]
+    matrix = [[found["confusion"].pairs()[a, b] for b in classes] for a in classes]
     np.testing.assert_array_equal(matrix, confusion_matrix(y, p > 0.5, sample_weight=w))
     assert found["worst"].rows[0].place == f"row {np.argmax(abs(y - p) * (w > 0))}"
 
@@ -75,14 +75,14 @@ def test_columns_follow_labels():
     labels, p = np.array(["z", "a", "m"]), rng.dirichlet([1, 1, 1], 200)
     y = rng.choice(labels, 200)
     found = sketches(y, p, ["log_loss"], labels=list(labels))
-    matrix = [[found["confusion"].weights[a, b] for b in labels] for a in labels]
+    matrix = [[found["confusion"].pairs()[a, b] for b in labels] for a in labels]
     np.testing.assert_array_equal(matrix, confusion_matrix(y, labels[p.argmax(1)], labels=labels))
     assert area(found["roc z"]) == pytest.approx(roc_auc_score(y == "z", p[:, 0]))
 
 
 def test_the_confusion_matrix_follows_the_threshold():
     found = sketches([1, 1], [0.6, 0.9], ["accuracy(threshold=0.7)"])
-    assert found["confusion"].weights == {(1, Rest.NEGATIVE): 1, (1, 1): 1}
+    assert found["confusion"].pairs() == {(1, Rest.NEGATIVE): 1, (1, 1): 1}
 
 
 def test_a_second_pass_gives_the_same_page_unless_the_input_has_changed():

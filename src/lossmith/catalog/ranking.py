@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmith.catalog.averaging import averaged
+from lossmith.catalog.averaging import reasons
 from lossmith.catalog.registry import register
 from lossmith.engine.tracing import Tracer
 from lossmith.formula import tasks
@@ -16,20 +16,9 @@ from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import REAL, UNIT, Domain
 from lossmith.inputs.labels import Labels
 from lossmith.measures.metric import Metric
-from lossmith.summaries.kinds import (
-    Influence,
-    Outcome,
-    Ranks,
-    Rows,
-    Share,
-    columns_of,
-    effective_rows,
-)
-from lossmith.summaries.tally import Tally
-
-# From a class's tallies and value: the value's derivatives by the weights of a negative row at
-# each of some scores, and of a positive row at each of some others.
-Slopes = Callable[[Tally, Tally, float, Array, Array], tuple[Array, Array]]
+from lossmith.summaries.outcomes import Influence, Outcome, spread_of
+from lossmith.summaries.ranks import Ranks, Steps
+from lossmith.summaries.rows import columns_of, kish
 
 RANKING: dict[str, Any] = {
     "task": tasks.RANKING,
@@ -56,7 +45,7 @@ def roc_auc(y: Value, score: Value, *, average: str | None = "macro", _classes: 
     >>> ls.roc_auc([0, 0, 1, 1], [0.1, 0.4, 0.4, 0.8])
     0.875
     """
-    return summary(Ranks, _area_under_roc, (y, _unsquashed(score)), average, _classes)
+    return summary(Ranks, _over_classes, (y, _unsquashed(score)), _area, average, _classes)
 
 
 @register(
@@ -74,7 +63,9 @@ def average_precision(
     >>> ls.average_precision([1, 0, 0, 1], [0.9, 0.8, 0.7, 0.6])
     0.75
     """
-    return summary(Ranks, _mean_precision, (y, _unsquashed(score)), average, _classes)
+    return summary(
+        Ranks, _over_classes, (y, _unsquashed(score)), _mean_precision, average, _classes
+    )
 
 
 def _unsquashed(score: Value) -> Value:
@@ -82,145 +73,117 @@ def _unsquashed(score: Value) -> Value:
     return Tracer(score.node.args[0]) if score.node.op in ("expit", "exp") else score
 
 
-def weight_below(tally: Tally, points: Array) -> tuple[Array, Array]:
-    """The tally's weight below each point, and its weight at each."""
-    at = tally.values.searchsorted(points)
-    below = np.concatenate([[0], tally.weights.cumsum()])[at]
-    is_tied = tally.values.take(at, mode="clip") == points
-    return below, np.where(
-        is_tied, tally.weights.take(at, mode="clip"), 0
-    ) if is_tied.any() else np.zeros(1)
+class _OfClass(NamedTuple):
+    values: Array
+    # Their derivatives by the weight of a negative row at each step, and of a positive one.
+    slopes: Callable[[], tuple[Array, Array]]
 
 
-def _area_under_roc(ranks: Ranks, average: str | None, classes: Labels | None) -> Outcome:
-    def area(negative: Tally, positive: Tally) -> Any:
-        if not len(negative.values):
-            return np.nan
-        below, tied = weight_below(negative, positive.values)
-        return _mean((below + tied / 2) / negative.weights.sum(), positive)
+def _area(steps: Steps) -> _OfClass:
+    spans, (negative, positive), (negatives, positives) = steps.spans, steps.weights, steps.totals
+    beaten = spans.running(negative)
+    if steps.firsts is not None:
+        beaten -= negative / 2
+    area = np.minimum(spans.sum(beaten * positive) / negatives / positives, 1)
 
-    return _for_each_class(area, _area_slopes, ranks, average, classes)
-
-
-def _area_slopes(
-    negative: Tally, positive: Tally, area: float, at_negatives: Array, at_positives: Array
-) -> tuple[Array, Array]:
-    """DeLong's components, scaled so that their squares sum to his variance."""
-
-    def component(own: Tally, other: Tally, points: Array, centre: float) -> Array:
-        below, tied = weight_below(other, points)
-        rows = np.float64(effective_rows(own.weights, own.norms))
-        scale = np.sqrt(rows / (rows - 1)) / own.weights.sum()
-        return np.asarray(((below + tied / 2) / other.weights.sum() - centre) * scale)
-
-    return (
-        -component(negative, positive, at_negatives, 1 - area),
-        component(positive, negative, at_positives, area),
-    )
-
-
-def _mean_precision(ranks: Ranks, average: str | None, classes: Labels | None) -> Outcome:
-    def mean_precision(negative: Tally, positive: Tally) -> Any:
-        hits, flagged = _hits_and_flagged(negative, positive)
-        return _mean(hits / flagged, positive)
-
-    return _for_each_class(mean_precision, _precision_slopes, ranks, average, classes)
-
-
-def _hits_and_flagged(negative: Tally, positive: Tally) -> tuple[Array, Array]:
-    """The weight of the positive rows, and of all rows, at or above each positive score."""
-    hits = positive.weights[::-1].cumsum()[::-1]
-    # Summed from the top, where a few rows decide the precision.
-    from_the_top = np.concatenate([negative.weights[::-1].cumsum()[::-1], [0]])
-    return hits, hits + from_the_top[negative.values.searchsorted(positive.values)]
-
-
-def _precision_slopes(
-    negative: Tally, positive: Tally, value: float, at_negatives: Array, at_positives: Array
-) -> tuple[Array, Array]:
-    """A row moves the precision at every threshold that it passes, and a positive adds its own."""
-    hits, flagged = _hits_and_flagged(negative, positive)
-    precisions, reach = hits / flagged, positive.weights / flagged
-    losses = np.concatenate([[0], np.cumsum(reach * precisions)])
-    gains = np.cumsum(reach * (1 - precisions)) + precisions - value
-    return (
-        -losses[positive.values.searchsorted(at_negatives, "right")] / hits[0],
-        gains[positive.values.searchsorted(at_positives)] / hits[0],
-    )
-
-
-def _mean(values: Array, tally: Tally) -> Any:
-    return min((values * tally.weights).sum() / tally.weights.sum(), 1.0)
-
-
-def _for_each_class(
-    score: Callable[[Tally, Tally], Any],
-    slopes: Slopes,
-    ranks: Ranks,
-    average: str | None,
-    classes: Labels | None,
-) -> Outcome:
-    values = np.array([score(*pair) if len(pair[1].values) else np.nan for pair in ranks.classes])
-    support = np.array([positive.weights.sum() for _, positive in ranks.classes])
-    weights = support if average == "weighted" and classes else np.ones(len(values))
-
-    def why(k: int) -> str:
-        is_absent = classes and np.count_nonzero(support) > 1
-        return (
-            f"class {classes[k]!r} is not in y_true"
-            if classes and is_absent
-            else "only one class is in y_true"
+    def slopes() -> tuple[Array, Array]:
+        """DeLong's components, scaled so that their squares sum to his variance."""
+        down, up = (
+            np.sqrt(rows / (rows - 1)) / negatives / positives for rows in _effective_rows(steps)
         )
+        above = spans.running(positive, backwards=True)
+        if steps.firsts is not None:
+            above -= positive / 2
+        above -= spans.each(area * positives)
+        above *= spans.each(down)
+        return above, (beaten - spans.each(area * negatives)) * spans.each(up)
 
-    mean = _MeanOverClasses(slopes, ranks, values, weights, weights is support)
-    share = Share("logit", mean.spread, mean.influence)
-    return averaged(values, None if average is None else weights, why, share)
+    return _OfClass(area, slopes)
+
+
+def _mean_precision(steps: Steps) -> _OfClass:
+    spans, (negative, positive), (_, positives) = steps.spans, steps.weights, steps.totals
+    # Summed from the top, where a few rows decide the precision.
+    flagged = spans.running(negative + positive, backwards=True)
+    precisions = spans.running(positive, backwards=True)
+    precisions /= flagged
+    value = np.minimum(spans.sum(precisions * positive) / positives, 1)
+
+    def slopes() -> tuple[Array, Array]:
+        """A row moves the precision at each threshold that it passes. A positive adds its own."""
+        reach, total = positive / flagged, spans.each(positives)
+        gains = spans.running(reach * (1 - precisions)) + precisions - spans.each(value)
+        return -spans.running(reach * precisions) / total, gains / total
+
+    return _OfClass(value, slopes)
+
+
+def _effective_rows(steps: Steps) -> Array:
+    """Of the negatives and of the positives."""
+    if steps.squares is steps.weights:
+        return np.array(steps.totals)
+    return kish(np.array(steps.totals), np.array([steps.spans.sum(x) for x in steps.squares]))
+
+
+def _over_classes(
+    ranks: Ranks, score: Callable[[Steps], _OfClass], average: str | None, classes: Labels | None
+) -> Outcome:
+    each = [score(steps) for steps in ranks.steps]
+    values = np.array([x.values for x in each])
+    support = np.array([steps.totals[1] for steps in ranks.steps])
+    weights = support if average == "weighted" and classes else np.ones(values.shape)
+    lacking = np.isnan(values) & (weights > 0)
+    has_several = np.count_nonzero(support, axis=0) > 1
+    undefined = [(lacking.any(axis=0) & ~has_several, "only one class is in y_true")]
+    if classes:
+        absent, cells = np.nonzero(lacking & has_several)
+        undefined += reasons(
+            cells, absent, ranks.size, lambda k: f"class {classes[k]!r} is not in y_true"
+        )
+    if average is None:
+        return Outcome(values, undefined)
+    mean = np.where(weights > 0, values * weights, 0).sum(axis=0) / weights.sum(axis=0)
+    return Outcome(
+        mean, undefined, _MeanOverClasses(ranks, each, mean, weights, weights is support)
+    )
 
 
 @dataclass(frozen=True)
 class _MeanOverClasses:
     """The delta method for a mean of the classes' values."""
 
-    slopes: Slopes
     ranks: Ranks
-    values: Array
+    each: list[_OfClass]
+    mean: Array
     weights: Array
     by_support: bool  # the weights are the classes' own, and so vary with the rows
 
-    def spread(self) -> tuple[float, float]:
-        if len(self.values) > 1:
-            weights = self.ranks.rows.weights()
-            slopes, rests_on = self.influence(self.ranks.rows)
-            return np.square(slopes * weights).sum(), effective_rows(weights[rests_on])
-        ((negative, positive),) = self.ranks.classes
-        sides = self.slopes(negative, positive, self.values[0], negative.values, positive.values)
-        squares = (
-            np.square(x * t.norms).sum() for x, t in zip(sides, self.ranks.tallies, strict=True)
+    def spread(self) -> tuple[Array, Array]:
+        if len(self.each) > 1:
+            return spread_of(self.ranks, self.influence())
+        (steps,) = self.ranks.steps
+        a, b = (
+            steps.spans.sum(np.multiply(np.square(x, out=x), squares, out=x))
+            for x, squares in zip(self.each[0].slopes(), steps.squares, strict=True)
         )
-        return sum(squares), self._scarcest()[0]
+        return a + b, _effective_rows(steps).min(axis=0)
 
-    def influence(self, rows: Rows) -> Influence:
-        truths, scores = map(columns_of, rows.joined().arrays)
-        total, shares = np.zeros(scores.shape[1]), self.weights / self.weights.sum()
-        mean = np.nansum(self.values * shares)
-        for k in np.flatnonzero(shares):
-            order = scores[k].argsort()  # a search for sorted points stays in the cache
-            is_positive = truths[k][order] == 1
-            negatives, positives = order[~is_positive], order[is_positive]
-            down, up = self.slopes(
-                *self.ranks.classes[k], self.values[k], scores[k][negatives], scores[k][positives]
-            )
-            total[negatives] += shares[k] * down
-            total[positives] += shares[k] * up
+    def influence(self) -> Influence:
+        ranks, total = self.ranks, self.weights.sum(axis=0)
+        truths, slopes = columns_of(ranks.whole.arrays[0]), np.zeros(ranks.whole.length)
+        for steps, found, weight, truth in zip(
+            ranks.steps, self.each, self.weights, truths, strict=True
+        ):
+            own = steps.of_rows(*found.slopes(), truth)
+            if len(self.each) > 1:
+                own *= ranks.each(weight / total)
             if self.by_support:
-                total[positives] += (self.values[k] - mean) / self.weights.sum()
+                own += truth * ranks.each((found.values - self.mean) / total)
+                own = np.where(ranks.each(weight > 0), own, 0)
+            slopes += own
         if self.by_support:  # a rare class then counts for little
-            return Influence(total, np.ones(len(total), bool))
-        column, side = divmod(self._scarcest()[1], 2)
-        return Influence(total, truths[column] == side)
-
-    def _scarcest(self) -> tuple[float, int]:
-        """The effective rows of the tally that has fewest, and its position."""
-        return min(
-            (effective_rows(t.weights, t.norms), k) for k, t in enumerate(self.ranks.tallies)
-        )
+            return Influence(slopes, True)
+        scarcest = np.vstack([_effective_rows(steps) for steps in ranks.steps]).argmin(axis=0)
+        column, side = np.divmod(ranks.each(scarcest), 2)
+        truth = truths[0] if len(truths) == 1 else truths[column, np.arange(len(slopes))]
+        return Influence(slopes, truth == side.astype(bool))

@@ -19,7 +19,8 @@ from lossmith.formula.statistics import (
 from lossmith.inputs.domains import REAL, Interval
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import RowMean
-from lossmith.summaries.kinds import Outcome, Values
+from lossmith.summaries.outcomes import Outcome
+from lossmith.summaries.tally import Tally
 
 AT_MOST_ONE = Interval(-math.inf, 1, includes_high=True)
 
@@ -160,8 +161,8 @@ def wape(y: Value, p: Value) -> Value:
     return undefined_if(size == 0, "y_true is all zero", mean(np.abs(y - p)) / size)
 
 
-def _medians(values: Values) -> Outcome:
-    return Outcome([tally.quantile(0.5) for tally in values.tallies])
+def _medians(tally: Tally) -> Outcome:
+    return Outcome(tally.quantile(0.5))
 
 
 @register(
@@ -176,4 +177,4 @@ def median_absolute_error(y: Value, p: Value) -> Value:
     >>> ls.median_absolute_error([0, 0, 0], [1, 2, 100])
     2.0
     """
-    return summary(Values, _medians, [np.abs(y - p)])
+    return summary(Tally, _medians, [np.abs(y - p)])

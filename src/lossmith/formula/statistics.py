@@ -7,7 +7,8 @@ import numpy as np
 
 from lossmith.engine.graph import apply
 from lossmith.engine.tracing import Tracer, mask, number, special
-from lossmith.summaries.kinds import Outcome, Recipe, Summary
+from lossmith.summaries.outcomes import Outcome, Recipe
+from lossmith.summaries.rows import Rows
 
 Value: TypeAlias = Any  # a tracer or a plain number; NumPy's stubs know nothing of tracers
 
@@ -53,7 +54,7 @@ def squarable(x: Value, result: Value) -> Value:
 
 
 def summary(
-    kind: type[Summary], finish: Callable[..., Outcome], arrays: Sequence[Value], *options: Any
+    kind: type[Rows], finish: Callable[..., Outcome], arrays: Sequence[Value], *options: Any
 ) -> Value:
     """``finish(summary of the arrays, *options)``, for what no fixed set of sums can give."""
     return Tracer(apply("summary", *map(number, arrays), value=Recipe(kind, finish, options)))

@@ -17,6 +17,8 @@ from lossmith.inputs.labels import in_order
 from lossmith.measures.metric import Metric
 from lossmith.scoring.rowwise import map_rows
 from lossmith.scoring.scheme import Request, Target
+from lossmith.summaries.rows import Sample
+from lossmith.summaries.sorting import distinct
 from lossmith.summaries.tally import Tally
 
 _FARTHEST_LOGIT = 745.0  # beyond it, exp is 0 or infinite
@@ -64,12 +66,13 @@ def _for_column(objective: Metric, y: Array, w: Array) -> float:
     if level == "mean":
         return float(objective.link(np.average(y, weights=w)))
     if level is not None:
-        return float(objective.link(Tally.of(y, w).quantile(level)))
+        return float(objective.link(Tally.of(Sample([y], w)).quantile(level)[0]))
 
-    tally = Tally.of(y, w)
-    cost = _cost(objective, tally.values, tally.weights)
+    tally = distinct(Sample([y], w), 1)
+    (values,) = tally.arrays
+    cost = _cost(objective, values, tally.all_weights())
     # The loss may have several dips, so look around before going downhill.
-    tried = objective.link(tally.values[np.linspace(0, len(tally.values) - 1, 33, dtype=int)])
+    tried = objective.link(values[np.linspace(0, len(values) - 1, 33, dtype=int)])
     guesses = np.unique([0.0, objective.link(np.average(y, weights=w)), *tried])
     guesses = guesses[np.isfinite(guesses)]
     start = float(guesses[np.argmin([cost(z)[0] for z in guesses])])

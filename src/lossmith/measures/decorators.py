@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -22,7 +21,9 @@ from lossmith.formula.tasks import ANY, CLASSIFICATION, MARGIN, REGRESSION
 from lossmith.inputs.domains import REAL, UNIT, Domain, Interval
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
-from lossmith.summaries.kinds import Kept, Outcome
+from lossmith.summaries.outcomes import Outcome
+from lossmith.summaries.rows import Rows, Sample
+from lossmith.summaries.sorting import rows_by_cell
 
 Bounds = str | tuple[float, float] | Interval
 
@@ -166,11 +167,17 @@ class _WholeArrays:
         self.__doc__, self.__qualname__ = self.function.__doc__, self.name
 
     def __call__(self, y: Value, p: Value, **params: Any) -> Value:
-        return summary(Kept, self._finish, (y, p), self.name, *params.items())
+        return summary(Rows, self._finish, (y, p), self.name, *params.items())
 
-    def _finish(self, kept: Kept, name: str, *params: tuple[str, Any]) -> Outcome:
-        y, p, weights = kept.arrays()
-        options = dict(params)
+    def _finish(self, rows: Rows, name: str, *params: tuple[str, Any]) -> Outcome:
+        samples = map(rows.whole.take, rows_by_cell(rows))
+        values = np.array(
+            [self._of(x, name, dict(params)) if x.length else np.nan for x in samples]
+        )
+        return Outcome(values, [(np.isnan(values), "its function returned NaN")])
+
+    def _of(self, sample: Sample, name: str, options: dict[str, Any]) -> float:
+        (y, p), weights, *_ = sample
         if weights is not None and not self.takes_weights:
             raise InputError(f"{name} cannot use weights: it has no parameter sample_weight.")
         if self.takes_weights:
@@ -180,7 +187,7 @@ class _WholeArrays:
         value = self.function(y, p, **options)
         if np.ndim(value) or np.asarray(value).dtype.kind not in "fiub":
             raise InputError(f"{name} must return one number, not {type(value).__name__}.")
-        return Outcome(float(value), "its function returned NaN" if math.isnan(value) else "")
+        return float(value)
 
 
 def _name(function: Formula, name: str | None, reserved: tuple[str, ...]) -> str:

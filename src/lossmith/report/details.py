@@ -17,7 +17,9 @@ from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import Rest
 from lossmith.measures.metric import Metric
-from lossmith.report.sketches import MOST_WORST, Calibration, Confusion, Histogram, Miss, Worst
+from lossmith.report.sketches import MOST_WORST, Calibration, Histogram, Miss, Worst
+from lossmith.summaries.confusion import Confusion
+from lossmith.summaries.rows import Sample
 
 MOST_CURVES = 8  # classes that get a ROC curve
 _SLICE = 1 << 18  # numbers at a time, which bounds the temporary arrays
@@ -62,6 +64,9 @@ class _Rows(NamedTuple):
     positions: Array
     y: Array
     w: Array
+
+    def confusion(self, true: Array, picked: Array, classes: Sequence[Hashable]) -> Confusion:
+        return Confusion.collect(Sample([true, picked], self.w), 1, [tuple(classes)])
 
     def worst(self, badness: Array, cells: Callable[[int], dict[str, Any]]) -> Worst:
         last = max(0, len(badness) - MOST_WORST)
@@ -142,7 +147,7 @@ def _of_numbers(rows: _Rows, p: Array) -> Sketches:
 def _of_labels(rows: _Rows, p: Array) -> Sketches:
     classes, true, picked = rows.reading.labels[0] or (), rows.y.astype(int), p.astype(int)
     return {
-        "confusion": Confusion.of(true, picked, rows.w, classes),
+        "confusion": rows.confusion(true, picked, classes),
         "worst": rows.worst(
             np.where(true == picked, -np.inf, rows.w),
             lambda k: {"Actual": classes[true[k]], "Predicted": classes[picked[k]]},
@@ -188,7 +193,7 @@ class _Scale(NamedTuple):
             sketches["calibration"] = Calibration.of(y, p, rows.w)
         if is_unit or self.is_margin:  # other scores have no threshold
             true, picked = (y > 0.5).astype(int), (p > middle).astype(int)
-            sketches["confusion"] = Confusion.of(true, picked, rows.w, classes)
+            sketches["confusion"] = rows.confusion(true, picked, classes)
         return sketches
 
     def _of_columns(self, rows: _Rows, scores: Array, p: Array, is_unit: bool) -> Sketches:
@@ -201,7 +206,7 @@ class _Scale(NamedTuple):
             return named | {"Prediction for the actual class": p[k, true[k]]}
 
         sketches = {
-            "confusion": Confusion.of(true, picked, rows.w, classes),
+            "confusion": rows.confusion(true, picked, classes),
             "worst": rows.worst(-p[each, true], cells),
         }
         for j, name in enumerate(classes[:MOST_CURVES]):

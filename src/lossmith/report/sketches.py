@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -101,24 +99,6 @@ class Calibration:
 
     def merge(self, other: Calibration) -> Calibration:
         return Calibration(self.sums + other.sums)
-
-
-@dataclass(frozen=True)
-class Confusion:
-    """The weight of each pair of a true and a predicted class that occurs."""
-
-    weights: dict[tuple[Hashable, Hashable], float]
-
-    @classmethod
-    def of(cls, true: Array, picked: Array, weights: Array, classes: Any) -> Confusion:
-        pairs, places = np.unique(true * len(classes) + picked, return_inverse=True)
-        named = ((classes[k // len(classes)], classes[k % len(classes)]) for k in pairs.tolist())
-        return cls(dict(zip(named, np.bincount(places, weights).tolist(), strict=True)))
-
-    def merge(self, other: Confusion) -> Confusion:
-        weights = Counter(self.weights)
-        weights.update(other.weights)
-        return Confusion(dict(weights))
 
 
 class Miss(NamedTuple):

@@ -1,8 +1,8 @@
-"""Hand the rows of a checked batch to the summaries that need them, segment by segment."""
+"""Hand the rows of a checked batch to the summaries that need them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import islice, product
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,20 @@ from lossmith.engine.graph import ONE, TRUE, Node, equal, walk, where
 from lossmith.engine.program import Program, to_host
 from lossmith.formula.readers import Reading
 from lossmith.inputs.columns import Array
-from lossmith.inputs.groups import Cells, Key
 from lossmith.inputs.labels import Labels
 from lossmith.inputs.rules import rows_where
 from lossmith.scoring.layout import Inputs
 from lossmith.scoring.scheme import Scheme, input_position
-from lossmith.summaries.kinds import Confusion, Sample
+from lossmith.summaries.confusion import Confusion
+from lossmith.summaries.rows import Rows, Sample
+
+_PAIRS = np.divmod(np.arange(4), 2)
 
 
 class Collector:
     def __init__(self, scheme: Scheme, inputs: Inputs) -> None:
         self.summaries, self.counts = scheme.summaries, inputs.counts
-        self.inputs = inputs
+        self.inputs, self.kept = inputs, scheme.keeps_rows
         self.sources: dict[Node, str | Program] = {}
         for x in (x for _, args in self.summaries for x in args):
             (node,) = simplify([inputs.concrete(x)])
@@ -38,38 +40,39 @@ class Collector:
         values: dict[str, Any],
         rows: int,
         readings: Sequence[Reading],
-        cells: Cells,
         places: Array | None,
-    ) -> dict[Key, list[Any]]:
-        arrays = {x: self._array(x, values, rows) for x in self.sources}
-        weights = np.asarray(to_host(values["w"]), float) if "w" in values else None
-        clusters = None if cells.cluster is None else cells.cluster[places]
-
-        def collect(chosen: Any) -> list[Any]:
-            some = {x: array[chosen] for x, array in arrays.items()}
-            shared = (None if x is None else x[chosen] for x in (weights, clusters))
-            w, c = shared
-            return [
-                kind.collect(
-                    Sample([some[x] for x in args], w, [_labels(x, readings) for x in args], c)
-                )
-                for kind, args in self.summaries
-            ]
-
+        size: int,
+    ) -> list[Rows]:
+        """`places` holds each row's cell, of which there are `size`."""
         counts = np.True_ if self.counts is TRUE else rows_where(self.counts, values, rows)
-        kept = None if counts.all() else np.flatnonzero(counts)
-        if places is None:
-            return {(): collect(slice(None) if kept is None else kept)}
-        kept = np.arange(rows) if kept is None else kept
-        segments = cells.segment.astype(np.min_scalar_type(len(cells.keys)))[places[kept]]
-        parts = np.split(kept[segments.argsort(kind="stable")], np.bincount(segments).cumsum()[:-1])
-        return {
-            key: collect(part) for key, part in zip(cells.keys, parts, strict=False) if len(part)
+        chosen = None if counts.all() else np.flatnonzero(np.broadcast_to(counts, rows))
+
+        def own(x: Array, dtype: Any = None, *, is_new: bool = False) -> Array:
+            """The caller may fill the same arrays with the next batch."""
+            if chosen is None and not is_new:
+                return np.array(x, dtype)
+            return np.asarray(x if chosen is None else x[chosen], dtype)
+
+        arrays = {
+            x: own(self._array(x, values, rows), is_new=not isinstance(source, str))
+            for x, source in self.sources.items()
         }
+        weights = own(to_host(values["w"]), float) if "w" in values else None
+        cells = None if places is None else own(places, np.int32)
+        samples = (Sample([arrays[x] for x in args], weights, cells) for _, args in self.summaries)
+        return self._collected(samples, size, readings)
+
+    def _collected(
+        self, samples: Iterable[Sample], size: int, readings: Sequence[Reading]
+    ) -> list[Rows]:
+        return [
+            kind.collect(sample, size, [_labels(x, readings) for x in args], kept=self.kept)
+            for (kind, args), sample in zip(self.summaries, samples, strict=True)
+        ]
 
     def needs_only_sums(self, readings: Sequence[Reading]) -> bool:
         """Whether all are confusions of two classes, whose four cells need no array of classes."""
-        return all(
+        return not self.kept and all(
             kind is Confusion and len(_labels(args[0], readings) or ()) == 2
             for kind, args in self.summaries
         )
@@ -86,17 +89,12 @@ class Collector:
 
     def from_sums(
         self, sums: Sequence[Any], scale: float, readings: Sequence[Reading]
-    ) -> dict[Key, list[Any]]:
-        confusions, rest = [], map(float, sums)
-        for _, args in self.summaries:
-            confusion = Confusion(_labels(args[0], readings) or (), {}, {})
-            for pair in product(confusion.classes, confusion.classes):
-                weight, squares = islice(rest, 2)
-                if weight:
-                    confusion.cells[pair] = weight / scale
-                    confusion.norms[pair] = squares**0.5 / scale
-            confusions.append(confusion)
-        return {(): confusions}
+    ) -> list[Rows]:
+        samples = (
+            Sample(_PAIRS, weights / scale, None, np.sqrt(squares) / scale).take(weights > 0)
+            for weights, squares in np.reshape(sums, (-1, 4, 2)).swapaxes(1, 2)
+        )
+        return self._collected(samples, 1, readings)
 
     def _array(self, x: Node, values: dict[str, Any], rows: int) -> Array:
         source = self.sources[x]

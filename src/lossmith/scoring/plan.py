@@ -130,12 +130,14 @@ class Plan:
                 state.headers = next((c.headers for c in reading.columns if c.headers), None)
             if reading.negatives:
                 state.negatives |= {(position, label) for label in reading.negatives}
-        if by_sums and totals.counted.any():
+        if by_sums:
             state.summaries = self._collect.from_sums(cell_sums, values["scale"], readings)
-        elif scheme.summaries and totals.counted.any():
-            state.summaries = self._collect(values, rows, readings, cells, places)
+        elif scheme.summaries:
+            state.summaries = self._collect(values, rows, readings, places, len(cells.segment))
         if seen is not None:
             state.cells, state.totals = cells.take(seen > 0), totals.take(seen > 0)
+            moved = np.cumsum(seen > 0) - 1
+            state.summaries = [x.pooled(moved, moved[-1] + 1) for x in state.summaries]
         return state
 
     @np.errstate(all="ignore")

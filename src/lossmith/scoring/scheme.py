@@ -27,7 +27,6 @@ from lossmith.formula.bound import BoundFormula
 from lossmith.formula.readers import Reader, Shape
 from lossmith.formula.statistics import GUARDS, STATISTICS
 from lossmith.scoring.influence import Smooth, difference, terms_for
-from lossmith.summaries.kinds import Rows
 from lossmith.summaries.moments import COUNT, WEIGHT, Moments, Term
 
 
@@ -104,8 +103,6 @@ class Scheme:
         # Metrics that finish the same summary in different ways share it.
         self.summaries = list(dict.fromkeys((node.value.kind, node.args) for node in self.recipes))
         self.keeps_rows = request.paired or request.is_clustered
-        if self.keeps_rows:
-            self.summaries += dict.fromkeys((Rows, node.args) for node in self.recipes)
         self.weight_powers = [term.weight_power for term in self.moments.slots]
         self.weight_powers += [1] * len(self.addends)
         self.total_names = [f"t{j}" for j in range(len(self.weight_powers) + len(self.maxima))]

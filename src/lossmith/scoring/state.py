@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import reduce
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossmith.errors import InfiniteLossWarning, InputError, count_of
 from lossmith.inputs.columns import Array
-from lossmith.inputs.groups import WHOLE, Cells, Key, distinct, joined
+from lossmith.inputs.groups import WHOLE, Cells, distinct, joined
 from lossmith.inputs.labels import Labels, check_negatives, check_same_order, listed
 from lossmith.scoring.scheme import Scheme
 from lossmith.scoring.totals import Totals
-from lossmith.summaries.kinds import Outcome
+from lossmith.summaries.outcomes import Outcome
+from lossmith.summaries.rows import Rows
 
 _HEAVIEST = 1e307  # Summaries hold the weights unscaled, and may add a few totals together.
 
@@ -26,7 +26,7 @@ class Score(NamedTuple):
 
     values: Array
     undefined: Sequence[tuple[Any, str]]  # masks of cells that may be NaN, each with its reason
-    outcomes: Sequence[Outcome | None] = ()  # if it is made from a summary
+    outcome: Outcome | None = None  # if it is made from a summary
 
 
 @dataclass(slots=True)
@@ -39,7 +39,7 @@ class State:
     omitted: int = 0
     scale: float = 1.0  # a power of two that the weights were multiplied by, to stay in range
     cells: Cells = WHOLE
-    summaries: Mapping[Key, Sequence[Any]] = field(default_factory=dict)  # where any row counts
+    summaries: Sequence[Rows] = ()
     infinite: Counter[int] | None = None  # how many rows made each target infinite
     negatives: frozenset[tuple[int, Hashable]] = frozenset()  # by reader
     headers: Labels | None = None  # the names of the outputs, if they have any
@@ -54,9 +54,8 @@ class State:
         is_whole = self.cells is other.cells is WHOLE
         both = None if is_whole else joined(self.cells, other.cells)
         cells, places = (WHOLE, np.zeros(2, np.intp)) if both is None else distinct(both)
-        summaries = {**self.summaries, **other.summaries}
-        for key in self.summaries.keys() & other.summaries.keys():
-            summaries[key] = _merged(self.summaries[key], other.summaries[key])
+        pairs = zip(self.summaries, other.summaries, strict=True)
+        summaries = [mine.merged(theirs, places, len(cells.segment)) for mine, theirs in pairs]
         merged = State(
             scheme,
             a.beside(b).pooled(scheme, places, len(cells.segment)),
@@ -79,10 +78,7 @@ class State:
 
     def overall(self) -> State:
         """With all the segments as one."""
-        whole: Key = ()
-        summaries = {whole: reduce(_merged, self.summaries.values())} if self.summaries else {}
-        cells = self.cells._replace(keys=[()], segment=0 * self.cells.segment)
-        return replace(self._regrouped(cells), summaries=summaries)
+        return self._regrouped(self.cells._replace(keys=[()], segment=0 * self.cells.segment))
 
     def by_segment(self) -> State:
         """With one cell for each segment, in the order of the keys."""
@@ -90,10 +86,13 @@ class State:
 
     def _regrouped(self, cells: Cells) -> State:
         cells, places = distinct(cells)
-        if len(cells.segment) == len(places):  # no two cells meet
-            return replace(self, totals=self.totals.take(places.argsort()), cells=cells)
-        totals = self.totals.pooled(self.scheme, places, len(cells.segment))
-        return replace(self, totals=totals, cells=cells)
+        size = len(cells.segment)
+        if size == len(places):  # no two cells meet
+            totals = self.totals.take(places.argsort())
+        else:
+            totals = self.totals.pooled(self.scheme, places, size)
+        summaries = [summary.pooled(places, size) for summary in self.summaries]
+        return replace(self, totals=totals, cells=cells, summaries=summaries)
 
     def check_has_rows(self) -> None:
         check_has_rows(self.rows, self.omitted, self.totals.values[0])
@@ -103,37 +102,27 @@ class State:
         return dict(zip(self.scheme.total_names, self.totals.values, strict=True), scale=self.scale)
 
     def scores(self) -> list[Score]:
-        """Each target's score, in a state of one cell a segment. The caller silences NumPy."""
+        """Each target's score in each cell. The caller silences NumPy."""
         scheme, known = self.scheme, self.known()
         if scheme.recipes and self.scale < 1 and self.totals.weight.sum() > _HEAVIEST * self.scale:
             raise InputError("The sum of the weights is too large for float64. Scale them down.")
-        outcomes = [self._outcomes(node) for node in scheme.recipes] if scheme.recipes else []
-        for j, each in enumerate(outcomes):
-            values = np.broadcast_arrays(*(np.ravel(x.value if x else np.nan) for x in each))
-            known[f"outcome{j}"] = np.array(values, float).T
+        outcomes = [x.value.finish(self.summary_for(x), *x.value.options) for x in scheme.recipes]
+        known |= {f"outcome{j}": outcome.values for j, outcome in enumerate(outcomes)}
         results = scheme.finish(known)
         scores = []
         for position, target in enumerate(scheme.targets):
-            undefined: list[tuple[Any, str]] = []
-            each = outcomes[scheme.outcomes[position][0]] if scheme.outcomes[position] else []
-            for reason in (
-                dict.fromkeys(x.undefined for x in each if x and x.undefined) if each else ()
-            ):
-                undefined.append(
-                    (np.array([bool(x and x.undefined == reason) for x in each]), reason)
-                )
+            outcome = next((outcomes[j] for j in scheme.outcomes[position]), None)
+            undefined = [x for x in outcome.undefined if x[0].any()] if outcome else []
             for guard, slot in scheme.guards[position]:
                 if results[slot].any():
                     if guard.op == "refuse_if":
                         raise InputError(f"{target.metric} cannot be computed: {guard.value}.")
                     undefined.append((np.atleast_2d(results[slot]).any(axis=0), guard.value))
-            scores.append(Score(results[position], undefined[::-1], each))
+            scores.append(Score(results[position], undefined[::-1], outcome))
         return scores
 
-    def _outcomes(self, node: Any) -> list[Outcome | None]:
-        recipe, at = node.value, self.scheme.summaries.index((node.value.kind, node.args))
-        kept = (self.summaries.get(key) for key in self.cells.keys)
-        return [recipe.finish(each[at], *recipe.options) if each else None for each in kept]
+    def summary_for(self, recipe: Any) -> Rows:
+        return self.summaries[self.scheme.summaries.index((recipe.value.kind, recipe.args))]
 
 
 def check_has_rows(rows: int, omitted: int, counted: Any) -> None:
@@ -145,10 +134,6 @@ def check_has_rows(rows: int, omitted: int, counted: Any) -> None:
 
 def infinite_loss(metric: str, rows: int) -> Warning:
     return InfiniteLossWarning(f"{metric} is infinite in {count_of(rows)}.")
-
-
-def _merged(a: Sequence[Any], b: Sequence[Any]) -> Sequence[Any]:
-    return [x.merge(y) for x, y in zip(a, b, strict=True)]
 
 
 def _check_alike(a: State, b: State) -> None:

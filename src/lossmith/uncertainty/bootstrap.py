@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossmith.inputs.columns import Array
-from lossmith.summaries.kinds import effective_rows
+from lossmith.summaries.rows import effective_rows
 from lossmith.uncertainty import intervals
 
 _ROUNDS, _FEWEST_ROUNDS = 499, 39

@@ -1,7 +1,6 @@
 """A state's scores, with their intervals and differences, in each of its segments."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +10,10 @@ from lossmith.engine.graph import Node
 from lossmith.inputs.columns import Array
 from lossmith.scoring import influence
 from lossmith.scoring.state import State
-from lossmith.summaries.kinds import Rows
 from lossmith.summaries.moments import Term
-from lossmith.uncertainty import intervals, summarised
+from lossmith.uncertainty import intervals
 from lossmith.uncertainty.intervals import Error
+from lossmith.uncertainty.summarised import Summarised
 
 _ROUNDING = 1e-14
 _SMALLEST, _LARGEST = 1e-100, 1e100  # row losses whose cubes float64 can hold
@@ -50,7 +49,8 @@ class Estimates:
     def _interval(self, target: int, value: Array, level: float) -> tuple[Any, Any]:
         smooth = self.scheme.smooth[target]
         if smooth is None:
-            return tuple(self._each(summarised.interval, level, target))
+            found = self._summarised[target]
+            return found.interval(level) if found else (np.nan, np.nan)
         mean = smooth.single_mean
         if mean is None:
             slopes = smooth.evaluate(self._statistics)[1]
@@ -82,7 +82,8 @@ class Estimates:
             )
             found: Any = self._paired(target, change, self._error(slopes, skewed=False), level)
         else:
-            found = self._each(summarised.difference, level, target, baseline)
+            a, b = self._summarised[target], self._summarised[baseline]
+            found = a.difference(b, level) if a and b else [np.nan] * 3
         exists = np.isfinite(change) & self._has_moments(target, baseline)
         low, high, p = (np.where(exists, x, np.nan) for x in found)
         allowed = self.scheme.targets[target].metric.range
@@ -95,32 +96,15 @@ class Estimates:
         floor = np.where(change == 0, 0, _ROUNDING * size)
         return intervals.paired(change, error._replace(size=np.maximum(error.size, floor)), level)
 
-    def _each(self, method: Callable[..., Any], level: float, *targets: int) -> Array:
-        """The results of a method that takes one segment's summaries at a time."""
-        found = np.full((len(self.keys), 1 + len(targets)), np.nan)
-        for k, kept in enumerate(zip(*map(self._kept, targets), strict=True)):
-            with suppress(intervals.Withheld):
-                found[k] = method(*kept, level, self.time_ordered) if all(kept) else np.nan
-        return found.T
-
-    def _kept(self, target: int) -> list[summarised.Scored | None]:
-        """For each segment, what the target's value was made from, if that was a summary."""
-        outcomes, scheme = self.scores[target].outcomes, self.scheme
-        if not outcomes:
-            return [None] * len(self.keys)
-        node = scheme.recipes[scheme.outcomes[target][0]]
-        at = scheme.summaries.index((node.value.kind, node.args))
-        rows_at = scheme.summaries.index((Rows, node.args)) if scheme.keeps_rows else None
+    @cached_property
+    def _summarised(self) -> list[Summarised | None]:
+        """For each target, what its value was made from, if that was a summary."""
+        states, recipes = (self.state, self.segments), self.scheme.recipes
         return [
-            summarised.Scored(
-                node.value,
-                self.state.summaries[key][at],
-                outcome,
-                None if rows_at is None else self.state.summaries[key][rows_at],
+            Summarised(*states, recipes[at[0]], score.outcome, values) if score.outcome else None
+            for at, score, values in zip(
+                self.scheme.outcomes, self.scores, self.values, strict=True
             )
-            if outcome and np.isfinite(value)
-            else None
-            for key, outcome, value in zip(self.keys, outcomes, self.values[target], strict=True)
         ]
 
     @cached_property

@@ -9,10 +9,6 @@ from lossmith.inputs.columns import Array
 FEWEST = 5  # effective rows or clusters; with fewer, no method keeps its coverage
 
 
-class Withheld(Exception):
-    """There is no valid interval or test. The message is why, as a clause for a report's note."""
-
-
 class Error(NamedTuple):
     """Of an estimate. Each field is a number, or an array of them."""
 

@@ -1,182 +1,169 @@
 """Intervals and tests for the metrics that are made from a summary of the rows."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from lossmith.engine.graph import Node
 from lossmith.inputs.columns import Array
-from lossmith.summaries.kinds import (
-    Influence,
-    Kept,
-    Outcome,
-    Recipe,
-    Rows,
-    Sample,
-    Share,
-    Values,
-    columns_of,
-    effective_rows,
-)
+from lossmith.scoring.state import State
+from lossmith.summaries.outcomes import Influence, Outcome
+from lossmith.summaries.rows import Sample, kish
+from lossmith.summaries.sorting import changes, rows_by_cell
 from lossmith.summaries.tally import Tally
-from lossmith.uncertainty import intervals
-from lossmith.uncertainty.bootstrap import Resampled, bootstrap
+from lossmith.uncertainty import intervals, shares
+from lossmith.uncertainty.bootstrap import Replicates, Resampled, bootstrap
 from lossmith.uncertainty.intervals import FEWEST, Error
 
-_NONE = np.nan, np.nan
 
+class Summarised:
+    """One metric of one model. Results are arrays with a place for each segment."""
 
-class Scored(NamedTuple):
-    """One metric of one model in one segment, whose value is finite."""
+    def __init__(
+        self, state: State, segments: State, node: Node, outcome: Outcome, values: Array
+    ) -> None:
+        self.cells, self.time_ordered = state.cells, state.scheme.request.units == "periods"
+        self.recipe, self.basis, self.values = node.value, outcome.basis, values
+        self.summary, self._in_cells = segments.summary_for(node), state.summary_for(node)
+        self.withheld: list[tuple[Array, str]] = []  # masks of segments, each with its reason
 
-    recipe: Recipe
-    summary: Any
-    outcome: Outcome
-    rows: Rows | None  # kept only for a comparison, and for clusters
+    def interval(self, level: float) -> tuple[Any, Any]:
+        if self.basis:
+            variance, rows, freedom = *self.basis.spread(), np.inf
+            if self.cells.cluster is not None and self.influence:
+                size, freedom, _ = self._error(self.influence)
+                variance, rows = size**2, np.minimum(rows, freedom + 1)
+            ends = shares.interval(self.basis, self.values, variance, rows, level, freedom)
+            return tuple(np.where(self._are_enough(rows), ends, np.nan))
+        if isinstance(self.summary, Tally):
+            return self._of_median(self.summary, level)
+        found = np.full((2, len(self.values)), np.nan)
+        for k, replicates in self._bootstraps([self], self.values):
+            # No resample goes beyond a maximum, and the bootstrap says nothing of such a value.
+            if replicates.surrounds_value:
+                found[:, k] = replicates.interval(level)
+        return tuple(found)
+
+    def difference(self, baseline: Summarised, level: float) -> Array:
+        """The interval of this value less the other, and the p-value of their being equal."""
+        change, mine, theirs = self.values - baseline.values, self.influence, baseline.influence
+        found, is_rough = np.full((3, len(change)), np.nan), np.ones(len(change), bool)
+        if mine and theirs:
+            both = Influence(mine.slopes - theirs.slopes, mine.rests_on | theirs.rests_on)
+            found = np.array(intervals.paired(change, self._error(both), level))
+            if self.basis:
+                return found
+            is_rough = np.isnan(self.summary.sum(both.slopes))
+        for k, replicates in self._bootstraps([self, baseline], np.where(is_rough, change, np.nan)):
+            found[:, k] = *replicates.interval(level), replicates.p_value()
+        return found
+
+    @cached_property
+    def influence(self) -> Influence | None:
+        """NaN in a segment whose value is no smooth function of the rows' weights."""
+        if isinstance(self.summary, Tally):
+            slopes = [_median_slopes(tally) for tally in self.summary.columns or [self.summary]]
+            return Influence(np.mean(slopes, axis=0), True)
+        return self.basis.influence() if self.basis else None
 
     @property
-    def value(self) -> float:
-        return float(np.mean(self.outcome.value))
+    def parts(self) -> Array | None:
+        """What each row adds to the error of its segment's value."""
+        return self.influence.slopes * self.summary.weights if self.influence else None
 
-    @property
-    def clusters(self) -> Array | None:
-        samples = self.rows.samples if self.rows else ()
-        found = [sample.clusters for sample in samples if sample.clusters is not None]
-        return np.concatenate(found) if found else None
+    @cached_property
+    def units(self) -> Array:
+        """Each row's place among the state's cells: its cluster or period, if there are any."""
+        return self._in_cells.whole.all_cells()
 
+    def _are_enough(self, rows: Array) -> Array:
+        are_enough = rows > FEWEST - 1e-9
+        self.withheld.append((rows <= FEWEST - 1e-9, f"it rests on fewer than {FEWEST} rows"))
+        return are_enough
 
-def interval(scored: Scored, level: float, time_ordered: bool) -> tuple[Any, Any]:
-    if scored.outcome.share:
-        return _of_share(scored, scored.outcome.share, level, time_ordered)
-    if isinstance(scored.summary, Values):
-        return _of_median(scored, level, time_ordered)
-    if isinstance(scored.summary, Kept):
-        found = bootstrap([_resampled(scored)], scored.value, scored.clusters, time_ordered)
-        # No resample goes beyond a maximum, and the bootstrap says nothing of such a value.
-        return found.interval(level) if found and found.surrounds_value else _NONE
-    return _NONE
-
-
-def difference(
-    model: Scored, baseline: Scored, level: float, time_ordered: bool
-) -> tuple[float, float, float]:
-    """The interval of the one's value less the other's, and the p-value of their being equal."""
-    change, mine, theirs = model.value - baseline.value, _influence(model), _influence(baseline)
-    if mine and theirs:
-        both = Influence(mine.slopes - theirs.slopes, mine.rests_on | theirs.rests_on)
-        return intervals.paired(change, _error(model, both, time_ordered), level)
-    models = [_resampled(model), _resampled(baseline)]
-    found = bootstrap(models, change, model.clusters, time_ordered)
-    return (*found.interval(level), found.p_value()) if found else (*_NONE, np.nan)
-
-
-def _of_share(scored: Scored, share: Share, level: float, time_ordered: bool) -> tuple[Any, Any]:
-    from scipy.special import expit, logit
-
-    value, (variance, trials), freedom = scored.value, share.spread(), np.inf
-    if scored.rows and scored.clusters is not None:
-        error = _error(scored, share.influence(scored.rows), time_ordered)
-        variance, freedom, trials = (
-            error.size**2,
-            error.freedom,
-            np.minimum(trials, error.freedom + 1),
+    def _error(self, influence: Influence) -> Error:
+        summary, size = self.summary, len(self.values)
+        rows = summary.effective(influence.rests_on)
+        rows = np.where(self._are_enough(rows), rows, np.nan)
+        parts = summary.weights * influence.slopes
+        if self.basis:
+            unit = np.ones(1)
+        else:  # in which their squares stay in range
+            unit = np.fmax(summary.sum(np.abs(parts)), np.finfo(float).tiny)
+            parts /= summary.each(unit)
+        if self.cells.cluster is None:
+            return Error(np.sqrt(summary.sum(parts * parts)) * unit, rows - 1)
+        segment, stakes = self.cells.segment, summary.weights * influence.rests_on
+        parts, stakes, counts = (
+            np.bincount(self.units, x, len(segment)) for x in (parts, stakes, None)
         )
-    if not trials > FEWEST - 1e-9:
-        return _NONE
-    if share.scale == "jaccard":
-        value, variance = value / (2 - value), variance * 4 / (2 - value) ** 4
-    # At 0 or 1 the rows show no spread, but so many trials without an exception still bound it.
-    if value * (1 - value) < 1e-12:
-        ends = intervals.wilson(value, trials, level, freedom)
-    elif not variance > 1e-24:  # all that is left is rounding
-        return _NONE
-    elif share.scale == "logit":
-        half = intervals.critical(level, freedom) * np.sqrt(variance) / (value * (1 - value))
-        ends = expit(logit(value) - half), expit(logit(value) + half)
-    else:
-        ends = intervals.wilson(value, value * (1 - value) / variance, level, freedom)
-    low, high = (2 * x / (1 + x) if share.scale == "jaccard" else x for x in ends)
-    return low, high
+        if self.time_ordered:
+            series = np.split(parts[counts > 0], segment[counts > 0].searchsorted(range(1, size)))
+            error = Error(*np.array([Error.of_series(x) for x in series], float).T)
+        else:
+            squares, *spread = (
+                np.bincount(segment, x, size) for x in (parts**2, stakes, stakes**2)
+            )
+            error = Error.of(squares, 0, kish(*spread))
+        return Error(error.size * unit, np.where(rows > 0, error.freedom, np.nan))
+
+    def _of_median(self, summary: Tally, level: float) -> tuple[Any, Any]:
+        """Order statistics, as many ranks from the middle as a sign test allows (Woodruff, 1952).
+
+        The ends are averaged over the outputs, as if their errors moved together.
+        """
+        ends = []
+        for tally in summary.columns or [summary]:
+            rows, freedom = summary.effective(), np.inf
+            if self.cells.cluster is not None:
+                size, freedom, _ = self._error(Influence(_sides(tally), True))
+                rows = np.minimum(rows, 0.25 / size**2)
+            rank = np.floor((rows + 1 - intervals.critical(level, freedom) * np.sqrt(rows)) / 2)
+            tail = np.where(rank >= 1, (rank - 0.5) / rows, 0.5)
+            ends.append(np.where(rank >= 1, [tally.quantile(x) for x in (tail, 1 - tail)], np.nan))
+        return tuple(np.mean(ends, axis=0))
+
+    def _bootstraps(
+        self, models: list[Summarised], values: Array
+    ) -> Iterator[tuple[int, Replicates]]:
+        """For each segment that has a finite value, and a valid bootstrap."""
+        wanted, cluster = np.flatnonzero(np.isfinite(values)), self.cells.cluster
+        parts = rows_by_cell(self.summary) if len(wanted) else []
+        for k in wanted:
+            resampled = [model._resampled(parts[k]) for model in models]
+            clusters = None if cluster is None else cluster[self.units[parts[k]]]
+            if found := bootstrap(resampled, values[k], clusters, self.time_ordered):
+                yield k, found
+
+    def _resampled(self, rows: Array) -> Resampled:
+        recipe, sample = self.recipe, self.summary.whole.take(rows)
+
+        def score(arrays: Any, weights: Array | None) -> float:
+            summary = recipe.kind.of(Sample(arrays, weights))
+            return float(recipe.finish(summary, *recipe.options).values.mean())
+
+        return Resampled(sample.arrays, sample.weights, score)
 
 
-def _of_median(scored: Scored, level: float, time_ordered: bool) -> tuple[Any, Any]:
-    """Order statistics, as many ranks from the middle as a sign test allows (Woodruff, 1952).
-
-    The ends are averaged over the outputs, as if their errors moved together.
-    """
-    ends = []
-    for k, tally in enumerate(scored.summary.tallies):
-        rows, freedom = effective_rows(tally.weights, tally.norms), np.inf
-        if scored.rows and scored.clusters is not None:
-            sample = scored.rows.joined()
-            sides = _sides(sample, k, tally)
-            error = _error(scored, Influence(sides, np.ones(len(sides), bool)), time_ordered)
-            rows, freedom = min(rows, 0.25 / error.size**2), error.freedom
-        rank = np.floor((rows + 1 - intervals.critical(level, freedom) * np.sqrt(rows)) / 2)
-        if not rank >= 1:
-            return _NONE
-        tail = (rank - 0.5) / rows
-        ends.append((tally.quantile(tail), tally.quantile(1 - tail)))
-    low, high = np.mean(ends, axis=0)
-    return low, high
-
-
-def _sides(sample: Sample, column: int, tally: Tally) -> Array:
+def _sides(tally: Tally) -> Array:
     """Each row's influence on the share of the weight that lies above the median."""
-    above = columns_of(sample.arrays[0])[column] > tally.quantile(0.5)
-    return np.asarray((above - np.average(above, weights=sample.weights)) / tally.weights.sum())
-
-
-def _influence(scored: Scored) -> Influence | None:
-    """None if the value is no smooth function of the rows' weights."""
-    assert scored.rows
-    if scored.outcome.share:
-        return scored.outcome.share.influence(scored.rows)
-    if not isinstance(scored.summary, Values):
-        return None
-    sample, slopes = scored.rows.joined(), []
-    for k, tally in enumerate(scored.summary.tallies):
-        rows = effective_rows(tally.weights, tally.norms)
-        reach = min(rows ** (-1 / 3), 0.4)  # Hall and Sheather's (1988) bandwidth
-        low, high = tally.quantile(0.5 - reach), tally.quantile(0.5 + reach)
-        near = np.count_nonzero((low <= tally.values) & (tally.values <= high))
-        # Among errors that take few values, the median moves in steps as large as its own error.
-        if near < 2 * reach * np.sqrt(rows) * 5:
-            return None
-        slopes.append(_sides(sample, k, tally) * (high - low) / (2 * reach))
-    return Influence(np.mean(slopes, axis=0), np.ones(len(slopes[0]), bool))
-
-
-def _error(scored: Scored, influence: Influence, time_ordered: bool) -> Error:
-    assert scored.rows
-    weights, clusters = scored.rows.weights(), scored.clusters
-    parts, stakes = weights * influence.slopes, weights * influence.rests_on
-    rows = effective_rows(stakes)
-    if not rows > FEWEST - 1e-9:
-        return Error(np.nan, np.nan)
-    unit = np.abs(parts).max() or 1  # in which their squares stay in range
-    parts = parts / unit
-    if clusters is None:
-        error = Error(np.sqrt(parts @ parts), rows - 1)
-    elif time_ordered:
-        error = Error.of_series(np.bincount(np.unique(clusters, return_inverse=True)[1], parts))
-    else:
-        places = np.unique(clusters, return_inverse=True)[1]
-        parts = np.bincount(places, parts)
-        error = Error.of(parts @ parts, 0, effective_rows(np.bincount(places, stakes)))
-    return error._replace(size=error.size * unit)
-
-
-def _resampled(scored: Scored) -> Resampled:
-    def finish(summary: Any) -> float:
-        return float(np.mean(scored.recipe.finish(summary, *scored.recipe.options).value))
-
-    if isinstance(scored.summary, Kept):
-        y, p, weights = scored.summary.arrays()
-        return Resampled([y, p], weights, lambda x, w: finish(Kept(((x[0], x[1], w),))))
-    assert scored.rows
-    sample = scored.rows.joined()
-    return Resampled(
-        sample.arrays,
-        sample.weights,
-        lambda x, w: finish(scored.recipe.kind.collect(Sample(x, w, sample.labels))),
+    above, total = tally.whole.arrays[0] > tally.each(tally.quantile(0.5)), tally.sum(tally.weights)
+    return np.asarray(above - tally.each(tally.sum(above * tally.weights) / total)) / tally.each(
+        total
     )
+
+
+def _median_slopes(tally: Tally) -> Array:
+    rows, (values, spans, _) = tally.effective(), tally.ordered
+    reach = np.minimum(rows ** (-1 / 3), 0.4)  # Hall and Sheather's (1988) bandwidth
+    low, high = tally.quantile(0.5 - reach), tally.quantile(0.5 + reach)
+    is_new = changes(values)
+    is_new[spans.starts[spans.lengths > 0]] = True
+    near = spans.sum(is_new & (spans.each(low) <= values) & (values <= spans.each(high)))
+    # Among errors that take few values, the median moves in steps as large as its own error.
+    sparsity = np.where(near < 2 * reach * np.sqrt(rows) * 5, np.nan, (high - low) / (2 * reach))
+    return np.asarray(_sides(tally) * tally.each(sparsity))

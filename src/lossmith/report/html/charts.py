@@ -10,7 +10,8 @@ import numpy as np
 
 from lossmith.inputs.columns import Array
 from lossmith.report.html.markup import COLOURS, Child, label, number, table, tag
-from lossmith.report.sketches import Calibration, Confusion, Histogram, Worst
+from lossmith.report.sketches import Calibration, Histogram, Worst
+from lossmith.summaries.confusion import Confusion
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 342, 10, 290
 _BARS, _SHADES, _MOST_CLASSES = 60, 12, 10
@@ -158,9 +159,10 @@ def roc(classes: Mapping[str, Histogram], colour: str) -> Element:
     return plot.figure("ROC curve", caption, plot.diagonal(), *curves, key=tag("p.key", *names))
 
 
-def confusion(pairs: Confusion, named: Callable[[Hashable], str], weighted: bool) -> Element:
+def confusion(counted: Confusion, named: Callable[[Hashable], str], weighted: bool) -> Element:
+    pairs = counted.pairs()
     sizes: dict[str, float] = {}
-    for (true, picked), weight in pairs.weights.items():
+    for (true, picked), weight in pairs.items():
         sizes[named(true)] = sizes.get(named(true), 0) + weight
         sizes.setdefault(named(picked), 0)
     kept = sorted(sizes, key=lambda name: -sizes[name])[:_MOST_CLASSES]
@@ -168,7 +170,7 @@ def confusion(pairs: Confusion, named: Callable[[Hashable], str], weighted: bool
     places = {name: k for k, name in enumerate(kept)}
     names = kept + ["(others)"] * (len(sizes) > len(kept))
     matrix = np.zeros((len(names), len(names)))
-    for pair, weight in pairs.weights.items():
+    for pair, weight in pairs.items():
         matrix[tuple(places.get(named(x), -1) for x in pair)] += weight
     rows = []
     for name, row in zip(names, matrix, strict=True):

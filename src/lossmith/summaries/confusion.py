@@ -1,0 +1,79 @@
+"""The confusion matrix of each cell, as the pairs of a true and a predicted class that occur."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Self
+
+import numpy as np
+
+from lossmith.inputs.labels import Labels, check_class_count, in_order
+from lossmith.summaries.rows import Rows, Sample
+
+_DENSE = 1 << 12  # so many possible codes are counted, however few the rows
+
+
+class Confusion(Rows):
+    """Its two arrays hold positions among its labels."""
+
+    @classmethod
+    def collect(
+        cls, sample: Sample, size: int, labels: Sequence[Labels | None], *, kept: bool = False
+    ) -> Self:
+        sample = sample._replace(arrays=[x.astype(np.intp, copy=False) for x in sample.arrays])
+        found = cls.of(sample, size, labels[0] or (), kept=kept)
+        return found if kept or sample.length < _DENSE else found._with(found._shrunk(sample))
+
+    def _with(self, sample: Sample, labels: Labels | None = None) -> Self:
+        return self.of(sample, self.size, labels or self.labels, kept=self.kept)
+
+    def _shrunk(self, sample: Sample) -> Sample:
+        (truth, picked), weights, cells, _ = sample
+        shape = self.size, len(self.labels), len(self.labels)
+        codes = truth * shape[1] + picked
+        if cells is not None:
+            codes += cells * np.int64(shape[1] ** 2)
+        possible = np.arange(self.size * shape[1] ** 2) if is_dense(shape, len(codes)) else None
+        if possible is None:
+            possible, codes = np.unique(codes, return_inverse=True)
+        sums = np.bincount(codes, weights, len(possible)).astype(float)
+        if weights is None:
+            norms = np.sqrt(sums)
+        else:
+            norms = (
+                sums * np.bincount(codes, (sample.all_norms() / sums[codes]) ** 2, len(sums)) ** 0.5
+            )
+        used = np.flatnonzero(sums)
+        places, *arrays = np.unravel_index(possible[used], shape)
+        return Sample(arrays, sums[used], None if cells is None else places, norms[used])
+
+    def _aligned(self, other: Self) -> tuple[Self, Self]:
+        if self.labels == other.labels:
+            return self, other
+        labels = in_order({*self.labels, *other.labels})
+        check_class_count(len(labels))
+        places = {label: k for k, label in enumerate(labels)}
+        a, b = (x.recoded([places[label] for label in x.labels], labels) for x in (self, other))
+        return a, b
+
+    def recoded(self, places: Sequence[int], labels: Labels) -> Self:
+        """With each class as the one of some new labels that `places` says. No row moves."""
+        if list(places) == list(range(len(places))):
+            return type(self)(self._pieces, self.size, labels, self.kept)
+        arrays = [np.take(places, x) for x in self.whole.arrays]
+        return self._with(self.whole._replace(arrays=arrays), labels)
+
+    def merge(self, other: Self) -> Self:
+        """Of two that have one cell each."""
+        return self.merged(other, np.zeros(2, np.intp), 1)
+
+    def pairs(self) -> dict[tuple[Hashable, Hashable], float]:
+        """The weight of each pair of labels, for one cell."""
+        found = self._shrunk(self.whole)
+        named = ([self.labels[k] for k in x.tolist()] for x in found.arrays)
+        return dict(zip(zip(*named, strict=True), found.all_weights().tolist(), strict=True))
+
+
+def is_dense(shape: Sequence[int], rows: int) -> bool:
+    """Whether an array of that shape is a quicker way to count the rows than a sort is."""
+    return bool(np.prod(shape, dtype=float) <= _DENSE + 4 * rows)

@@ -1,0 +1,119 @@
+"""Any formula of the confusion counts, with the derivatives that its interval needs.
+
+A formula is plain arithmetic. It is differentiated by a complex step, which loses no digits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lossmith.inputs.columns import Array
+from lossmith.summaries.confusion import Confusion, is_dense
+from lossmith.summaries.outcomes import Influence, spread_of
+
+OfCounts = Callable[..., Any]  # of tp, fp, fn and tn, each an array
+
+_STEP = 1e-60
+_TRACE = 1e-12  # of a cell's weight, added to see which way a count of 0 would move a value
+
+
+class Counts:
+    """Each class against the rest. A slot is one class in one cell.
+
+    Of many cells and classes, only those that occur together have a slot, unless `every` does.
+    """
+
+    def __init__(self, confusion: Confusion, *, every: bool = False) -> None:
+        self.confusion, whole, classes = confusion, confusion.whole, len(confusion.labels)
+        # The slots of each row's true class and of its predicted one.
+        self.truth, self.picked = whole.arrays
+        if whole.cells is not None:
+            self.truth, self.picked = (whole.cells * np.int64(classes) + x for x in whole.arrays)
+        if every or is_dense((confusion.size, classes), whole.length):
+            slots = np.arange(confusion.size * classes)
+        else:
+            slots, places = np.unique(np.append(self.truth, self.picked), return_inverse=True)
+            self.truth, self.picked = places.reshape(2, -1)
+        self.cells, self.classes = np.divmod(slots, classes)
+        self.is_hit = self.truth == self.picked
+        self.weights = self.tabled(confusion.weights)
+
+    def tabled(self, x: Array) -> Array:
+        """A number for each row, summed into the tp, fp, fn and tn of each slot."""
+        slots, hits = len(self.cells), x * self.is_hit
+        tp = np.bincount(self.truth, hits, slots)
+        fp, fn = (np.bincount(side, x - hits, slots) for side in (self.picked, self.truth))
+        tn = self.sum(tp + fn)[self.cells] - (tp + fn) - fp
+        return np.array([tp, fp, fn, np.maximum(tn, 0)])
+
+    def of_rows(self, table: Array) -> Array:
+        """The transpose of `tabled`: for each row, the sum over the counts that it is part of."""
+        tp, fp, fn = table[:3] - table[3]
+        own = np.where(self.is_hit, tp[self.truth], fn[self.truth] + fp[self.picked])
+        return np.asarray(own + self.confusion.each(self.sum(table[3])))
+
+    def sum(self, x: Array) -> Array:
+        """In each cell, of a number for each slot."""
+        return np.bincount(self.cells, x, self.confusion.size)
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A value in each cell: ``finish(*sums over its chosen classes of terms(tp, fp, fn, tn))``.
+
+    That form holds each way to average a formula, and such measures as Matthews' and Cohen's.
+    """
+
+    counts: Counts
+    chosen: Array  # a mask of the slots
+    terms: OfCounts
+    finish: Callable[..., Any]
+    of_class: OfCounts | None = None  # if the value is one class's, or a mean of the classes'
+    is_single: bool = False  # one class is chosen in each cell
+
+    def at(self, table: Array) -> Array:
+        return np.asarray(self.finish(*self._sums(table)))
+
+    def _sums(self, table: Array) -> list[Array]:
+        return [self.counts.sum(np.where(self.chosen, x, 0)) for x in self.terms(*table)]
+
+    def slopes_at(self, table: Array) -> Array:
+        """By each count of each slot."""
+        outer = slopes_of(self.finish, self._sums(table))[:, self.counts.cells]
+
+        def linear(*counts: Array) -> Any:
+            return sum(slope * x for slope, x in zip(outer, self.terms(*counts), strict=True))
+
+        return np.where(self.chosen, slopes_of(linear, list(table)), 0)
+
+    @cached_property
+    def leanings(self) -> Array:
+        """1 for the counts that raise their class's value, -1 for those that lower it, or 0."""
+        assert self.of_class
+        slopes = slopes_of(self.of_class, list(traced(self.counts.weights)))
+        return np.where(self.chosen, np.sign(slopes), 0)
+
+    def influence(self) -> Influence:
+        counts = self.counts
+        rests_on = counts.of_rows(np.abs(self.leanings)) > 0 if self.is_single else True
+        return Influence(counts.of_rows(self.slopes_at(counts.weights)), rests_on)
+
+    def spread(self) -> tuple[Array, Array]:
+        return spread_of(self.counts.confusion, self.influence())
+
+
+def traced(table: Array) -> Array:
+    """With no count exactly 0."""
+    return np.where(table > 0, table, _TRACE * table.sum(axis=0))
+
+
+def slopes_of(function: Callable[..., Any], point: Sequence[Array]) -> Array:
+    """Of an elementwise function, by each of its arguments."""
+    steps = np.eye(len(point))[:, :, None] * (_STEP * 1j)
+    moved = function(*(x + step for x, step in zip(point, steps, strict=True)))
+    return np.asarray(moved.imag / _STEP)

@@ -1,0 +1,46 @@
+"""How a value follows from a summary, and what its interval needs to know."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from lossmith.inputs.columns import Array
+from lossmith.summaries.rows import Rows
+
+
+class Influence(NamedTuple):
+    """How each cell's value depends on each row of its summary."""
+
+    slopes: Array  # its derivative by the row's scaled weight
+    rests_on: Any  # a mask of the rows whose number limits what is known, such as the positives
+
+
+class Basis(Protocol):
+    """Of a value that is a smooth function of the weights. Nothing is computed until asked for."""
+
+    def influence(self) -> Influence: ...
+
+    def spread(self) -> tuple[Array, Array]:
+        """In each cell: the variance for independent rows, and the effective rows it rests on."""
+
+
+class Outcome(NamedTuple):
+    values: Array  # with a last axis for the cells
+    undefined: Sequence[tuple[Array, str]] = ()  # masks of cells that are NaN, and why
+    basis: Basis | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The `value` of a summary's node: ``finish(summary, *options)`` gives its outcome."""
+
+    kind: type[Rows]
+    finish: Callable[..., Outcome]
+    options: tuple[Any, ...] = ()
+
+    def __str__(self) -> str:
+        return str([getattr(x, "__qualname__", x) for x in (self.finish, *self.options)])
+
+
+def spread_of(rows: Rows, influence: Influence) -> tuple[Array, Array]:
+    return rows.sum(influence.slopes**2 * rows.squares), rows.effective(influence.rests_on)

@@ -1,0 +1,120 @@
+"""Scores in order, with the weight of the negative and of the positive rows at each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from lossmith.engine.threads import run_all
+from lossmith.inputs.columns import Array
+from lossmith.inputs.labels import Labels
+from lossmith.summaries.rows import Rows, Sample, columns_of
+from lossmith.summaries.sorting import (
+    ROWS_WORTH_A_THREAD,
+    Spans,
+    by_cell,
+    changes,
+    in_order,
+    without_ties,
+)
+
+
+class Steps(NamedTuple):
+    """The distinct scores of each cell, rising. In a pair, the negatives come first."""
+
+    spans: Spans
+    weights: tuple[Array, Array]  # at each step
+    squares: tuple[Array, Array]  # the sums of their rows' squared weights
+    totals: tuple[Array, Array]  # in each cell
+    order: Array | None  # of the rows, if they have weights or are kept
+    firsts: Array | None  # where each step starts in that order, if any rows tie
+
+    def of_rows(self, negative: Array, positive: Array, is_positive: Array) -> Array:
+        """For each row, the number that its side has at its step."""
+        assert self.order is not None
+        if self.firsts is None:
+            chosen = self.weights[1] > 0
+        else:
+            rows = np.diff(self.firsts, append=len(self.order))
+            negative, positive = negative.repeat(rows), positive.repeat(rows)
+            chosen = is_positive[self.order]
+        found = np.empty(len(self.order))
+        found[self.order] = np.where(chosen, positive, negative)
+        return found
+
+
+class Ranks(Rows):
+    """Of a mask of the positive rows and their scores, each of which may have several columns."""
+
+    @classmethod
+    def collect(
+        cls, sample: Sample, size: int, labels: Sequence[Labels | None], *, kept: bool = False
+    ) -> Self:
+        truth, scores = sample.arrays
+        # The errors of several columns go together row by row.
+        kept = kept or scores.ndim > 1
+        return cls.of(sample._replace(arrays=[truth == 1, scores]), size, kept=kept)
+
+    def _shrunk(self, sample: Sample) -> Sample:
+        return without_ties(sample, self.size)
+
+    @cached_property
+    def steps(self) -> list[Steps]:
+        """For each column."""
+        columns = list(zip(*map(columns_of, self.whole.arrays), strict=True))
+        threads = self.whole.arrays[1].size // ROWS_WORTH_A_THREAD
+        return run_all(lambda column: self._steps(*column), columns, threads)
+
+    def _steps(self, is_positive: Array, scores: Array) -> Steps:
+        whole, order = self.whole, None
+        keys = None if self.kept or whole.weights is not None else _keys(scores, is_positive)
+        if keys is None:
+            order, spans = in_order(scores, whole.cells, self.size)
+            is_positive, is_new = is_positive[order], changes(scores[order])
+        else:
+            keys, spans = by_cell(keys, whole.cells, self.size)
+            is_positive = (spans.sort(keys).astype(np.uint8) & 1).view(bool)
+            keys >>= 1
+            is_new = changes(keys)
+        firsts, spans = (None, spans) if is_new.all() else spans.firsts(is_new)
+
+        def sides(x: Array | None) -> tuple[Array, Array]:
+            a, b = (side if x is None else x * side for side in (~is_positive, is_positive))
+            if firsts is not None:
+                a, b = (np.add.reduceat(side, firsts, dtype=float) for side in (a, b))
+            return a, b
+
+        weights = squares = sides(None if whole.weights is None else self.weights[order])
+        if whole.weights is not None:
+            squares = sides(self.squares[order])
+        totals = spans.sum(weights[0]), spans.sum(weights[1])
+        return Steps(spans, weights, squares, totals, order, firsts)
+
+
+def _keys(scores: Array, is_positive: Array) -> Array | None:
+    """Integers that sort as the scores do and end in the truth's bit, if no digit need be lost.
+
+    Sorting them is several times quicker than finding the order of the rows.
+    """
+    if scores.dtype.kind != "f" or scores.itemsize > 8 or not len(scores):
+        return None
+    if (low := scores.min()) >= 0:  # the sign's bit is free
+        keys: Array = scores.astype(float, copy=False).view(np.uint64) << 1
+        keys |= is_positive
+        return keys
+    # Below 1, the exponent's first bit is free.
+    with suppress(FloatingPointError), np.errstate(under="raise"):
+        if np.isfinite(largest := max(-low, scores.max())):
+            scale = 2.0 ** -max(int(np.frexp(largest)[1]), 0)
+            keys = np.multiply(scores, scale, dtype=float).view(np.int64)
+            signs = keys >> 63
+            keys <<= 1
+            keys ^= signs
+            keys -= signs
+            keys |= is_positive
+            return keys
+    return None

@@ -1,0 +1,160 @@
+"""Sort and add up rows within each of their cells, with no loop over the cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lossmith.engine.threads import run_all
+from lossmith.inputs.columns import Array
+from lossmith.summaries.rows import Rows, Sample
+
+MANY_ROWS = 1 << 14  # with fewer, a plain sort is as quick as anything
+ROWS_WORTH_A_THREAD = 1 << 16
+_BLOCK = 1 << 16  # values that stay in the cache while they are worked on
+
+
+class Spans:
+    """Rows that are in the order of their cells. A cell may have none."""
+
+    def __init__(self, edges: Array) -> None:
+        self.edges, self.starts, self.lengths = edges, edges[:-1], edges[1:] - edges[:-1]
+
+    def sum(self, x: Array) -> Array:
+        if len(self.starts) == 1:
+            return x.sum(keepdims=True, dtype=float)
+        sums, filled = np.zeros(len(self.starts)), self.lengths > 0
+        sums[filled] = np.add.reduceat(x, self.starts[filled], dtype=float)
+        return sums
+
+    def each(self, x: Array) -> Array:
+        """For each row, its cell's number."""
+        return x if len(x) == 1 else x.repeat(self.lengths)
+
+    def running(self, x: Array, *, backwards: bool = False) -> Array:
+        """Cumulative sums that start again in each cell, and so owe no rounding to the others."""
+        step, sums = -1 if backwards else 1, x.astype(float)
+        return self._within(lambda b: np.cumsum(b[:, ::step], 1, out=b[:, ::step]), sums)
+
+    def sort(self, x: Array) -> Array:
+        return self._within(np.ndarray.sort, x)
+
+    def firsts(self, is_new: Array) -> tuple[Array, Spans]:
+        """Where each run of equal rows starts, and the spans of the runs. It changes the mask."""
+        is_new[self.starts[self.lengths > 0]] = True
+        firsts = np.flatnonzero(is_new)
+        return firsts, Spans(firsts.searchsorted(self.edges))
+
+    def _within(self, change: Callable[[Array], object], x: Array) -> Array:
+        """Change a contiguous array in place, in blocks whose rows are cells of one length."""
+
+        def work(block: tuple[int, Array]) -> None:
+            length, starts = block
+            if len(starts) == 1:
+                change(x[None, starts[0] : starts[0] + length])
+            else:
+                windows: Array = np.ndarray(
+                    (len(x) - length + 1, length), x.dtype, x, 0, x.strides * 2
+                )
+                change(some := windows[starts])
+                windows[starts] = some
+
+        if len(self.starts) == 1:
+            change(x[None])
+        else:
+            run_all(work, self._blocks, len(x) // ROWS_WORTH_A_THREAD)
+        return x
+
+    @cached_property
+    def _blocks(self) -> list[tuple[int, Array]]:
+        """There are few, since n rows allow only √(2n) different lengths."""
+        order = self.lengths.astype(np.min_scalar_type(self.lengths.max())).argsort(kind="stable")
+        lengths, starts, blocks = self.lengths[order], self.starts[order], []
+        for first, last in pairwise(np.flatnonzero(np.diff(lengths, prepend=1, append=0)).tolist()):
+            if (length := int(lengths[first])) > 1:
+                step = _BLOCK // length + 1
+                blocks += [(length, starts[k:last][:step]) for k in range(first, last, step)]
+        return blocks
+
+
+def by_cell(x: Array, cells: Array | None, size: int) -> tuple[Array, Spans]:
+    """The values in the order of their cells, and within each as they were. For one cell, `x`."""
+    if cells is None:
+        return x, Spans(np.array([0, len(x)]))
+    if len(x) < 8 * MANY_ROWS:
+        order = cells.astype(np.min_scalar_type(size)).argsort(kind="stable")
+        return x[order], Spans(np.append(0, np.bincount(cells, minlength=size).cumsum()))
+    from scipy.sparse import csc_array
+
+    # To transpose a sparse matrix is to sort by counting, in two passes.
+    index = np.int32 if len(x) < 2**31 - 1 else np.int64
+    columns = x, cells.astype(index, copy=False), np.arange(len(x) + 1, dtype=index)
+    matrix = csc_array(columns, shape=(size, len(x))).tocsr()
+    return matrix.data, Spans(matrix.indptr.astype(np.intp))
+
+
+def rows_by_cell(rows: Rows) -> list[Array]:
+    """The positions of each cell's rows, for what cannot be done to all the cells at once."""
+    order, spans = by_cell(np.arange(rows.whole.length), rows.whole.cells, rows.size)
+    return np.split(order, spans.starts[1:])
+
+
+def in_order(values: Array, cells: Array | None, size: int) -> tuple[Array, Spans]:
+    """The positions of the rows, by cell and then by value."""
+    order = _order(values)
+    return by_cell(order, None if cells is None else cells[order], size)
+
+
+def changes(x: Array) -> Array:
+    """A mask of the values that differ from the one before."""
+    is_new = np.ones(len(x), bool)
+    np.not_equal(x[1:], x[:-1], out=is_new[1:])
+    return is_new
+
+
+def distinct(sample: Sample, size: int) -> Sample:
+    """In order, with equal rows added together. The arrays are values, after at most one mask."""
+    order, spans = in_order(sample.arrays[-1], sample.cells, size)
+    for mask in sample.arrays[:-1]:
+        order, spans = by_cell(order, (2 * sample.all_cells() + mask)[order], 2 * size)
+    ordered = sample.take(order)
+    firsts, _ = spans.firsts(changes(ordered.arrays[-1]))
+    weights = np.add.reduceat(ordered.all_weights(), firsts)
+    norms = np.sqrt(weights) if ordered.weights is None else ordered.all_norms()
+    norms = norms if ordered.weights is None else np.hypot.reduceat(norms, firsts)
+    return ordered.take(firsts)._replace(weights=weights, norms=norms)
+
+
+def without_ties(sample: Sample, size: int) -> Sample:
+    """`distinct`, if a draw of the rows shows that many tie. So a stream of them stays small."""
+    values = sample.arrays[-1]
+    if values.ndim > 1 or len(values) < MANY_ROWS:
+        return sample
+    # If each value came twice, 32 pairs of these would be equal.
+    rows = np.unique(
+        np.random.default_rng(0).integers(len(values), size=int(8 * len(values) ** 0.5))
+    )
+    drawn: Any = values[rows] if sample.cells is None else values[rows] + 1j * sample.cells[rows]
+    return distinct(sample, size) if len(rows) - len(np.unique(drawn)) > 16 else sample
+
+
+def _order(values: Array) -> Array:
+    """`argsort`, by way of NumPy's far quicker `sort`: each key's last bits give way to its row."""
+    if len(values) < MANY_ROWS or values.dtype.kind != "f" or values.itemsize > 8:
+        return values.argsort()
+    rows = (1 << len(values).bit_length()) - 1
+    keys = np.add(values, 0.0, dtype=float).view(np.int64)
+    keys ^= (keys >> 63) & (2**63 - 1)  # so that the bits of negative numbers rise with them
+    keys &= ~rows
+    keys |= np.arange(len(values))
+    keys.sort()
+    order = keys & rows
+    if values.itemsize == 8 or rows >> 29:  # digits were lost, so look again at keys that tie
+        ties = (keys[1:] ^ keys[:-1]).view(np.uint64) <= rows
+        tied = np.flatnonzero(np.r_[ties, False] | np.r_[False, ties])
+        order[tied] = order[tied[values[order[tied]].argsort(kind="stable")]]
+    return order
