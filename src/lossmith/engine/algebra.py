@@ -23,15 +23,20 @@ from lossmith.engine.graph import (
 )
 from lossmith.engine.operations import OPERATIONS
 from lossmith.engine.operations.careful import refined
+from lossmith.engine.ranges import in_range
 
 _ARITHMETIC = frozenset({"add", "sub", "mul", "div", "neg", "lt", "le", "eq", "ne"})
 _KEEP_NON_FINITE = frozenset({"add", "sub", "mul", "neg", "abs", "sqrt", "log", "row_sum"})
 
 
 def simplify(roots: Iterable[Node]) -> list[Node]:
-    return transform(
-        roots, lambda n: _fold(n) or _identity(n) or _mask(n) or _exponential(n) or _linked(n)
-    )
+    return transform(roots, _rewritten)
+
+
+def _rewritten(n: Node) -> Node | None:
+    if n.op == "in_range":
+        return in_range(n.args[0])
+    return _fold(n) or _identity(n) or _mask(n) or _exponential(n) or _normal(n) or _linked(n)
 
 
 def spoilers(roots: Iterable[Node]) -> set[Node]:
@@ -111,6 +116,8 @@ def _identity(node: Node) -> Node | None:
             return apply("pow", x, power)
         case "times", (x, Node("const", _, c)) | (Node("const", _, c), x) if math.isfinite(c):
             return c * x if c else ZERO
+        case "over", (a, b) if a is ZERO or b.op == "const":
+            return times(a, 1 / b)
     return None
 
 
@@ -198,7 +205,7 @@ def _exponential(node: Node) -> Node | None:
             return -(a - p)
         case "mul" | "times", (Node("exp", (x,)), Node("exp", (y,))):
             return apply("exp", x + y)
-        case "div", (a, Node("exp", (x,))):
+        case "div" | "over", (a, Node("exp", (x,))):
             return times(a, apply("exp", -x))
         case "div", (Node("exp") as growth, a):
             return growth * (1 / a)
@@ -214,4 +221,23 @@ def _exponential(node: Node) -> Node | None:
             return apply("exp", times(power, x))
         case "pow", (Node("expit", (x,)), Node("const", _, power)) if power % 1:
             return apply("exp", -power * apply("softplus", -x))
+    return None
+
+
+def _normal(node: Node) -> Node | None:
+    """Take a normal tail from its own side, where it does not round to 1."""
+    match node.op, node.args:
+        case "log", (Node("ndtr", (x,)),):
+            return apply("log_ndtr", x)
+        case "log1p", (Node("neg", (Node("ndtr", (x,)),)),):
+            return apply("log_ndtr", -x)
+        case "sub", (Node("const", _, 1), Node("ndtr", (x,))):
+            return apply("ndtr", -x)
+        case "sub", (Node("const", _, 1), Node("erf", (x,))):
+            return apply("erfc", x)
+        case "add", (Node("const", _, 1), Node("erf", (x,))) | (
+            Node("erf", (x,)),
+            Node("const", _, 1),
+        ):
+            return apply("erfc", -x)
     return None

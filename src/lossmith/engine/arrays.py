@@ -34,6 +34,13 @@ _OPERATORS = {
 }
 
 
+def _polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+    total = coefficients[-1]
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
 @cache
 def _library(xp: Any) -> dict[str, Callable[..., Any]]:
     """The graph's operations in NumPy, torch or ``jax.numpy``."""
@@ -43,7 +50,7 @@ def _library(xp: Any) -> dict[str, Callable[..., Any]]:
         total = a + x
         return xp.log(total) + xp.where(total < math.inf, x - (total - a), 0) / total.clip(0.5)
 
-    alike = ("where", "abs", "sqrt", "exp", "expm1", "log", "log1p", "pow")
+    alike = ("where", "abs", "sqrt", "exp", "expm1", "log", "log1p", "pow", "floor")
     own = {name: op.own.get(xp.__name__) for name, op in OPERATIONS.items()}
     return {
         **{name: getattr(xp, name) for name in alike},
@@ -52,6 +59,8 @@ def _library(xp: Any) -> dict[str, Callable[..., Any]]:
         "max": xp.maximum,
         "min": xp.minimum,
         "log_sum": log_sum,
+        "polynomial": _polynomial,
+        "libm": lambda x, name: getattr(xp, name)(x),
         "row_sum": np.add.reduce if xp is np else lambda x: x.sum(0),
         "row_max": np.maximum.reduce if xp is np else lambda x: xp.amax(x, 0),
     }
@@ -82,6 +91,8 @@ def compile_graph(outputs: Sequence[Node], xp: Any = np) -> ArrayFunction:
                 lines.append(f"    c{index} = values['number'](k{index}){shape}")
             continue
         args = [names[arg] for arg in node.args]
+        if node.op in ("polynomial", "libm"):
+            args.append(repr(node.value))
         if node.op in _OPERATORS:
             code = _OPERATORS[node.op].format(*args)
         else:

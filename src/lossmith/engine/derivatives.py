@@ -12,7 +12,9 @@ from lossmith.engine.graph import (
     ROW_REDUCTIONS,
     ZERO,
     Node,
+    Operand,
     equal,
+    over,
     row_sum,
     times,
     transform,
@@ -39,7 +41,11 @@ def directional(root: Node, x: Node, direction: Node) -> Node:
     for fold in walk([root]):
         if fold.op in ROW_REDUCTIONS:
             seeds[fold] = row_sum(times(_share(fold), _chain(fold.args[0], seeds, True)), x.width)
-    return simplify([_chain(root, seeds, True)])[0]
+    products = transform(  # so that the direction meets nothing but sums and `times`
+        [_chain(root, seeds, True)],
+        lambda node: times(node.args[0], 1 / node.args[1]) if node.op == "over" else None,
+    )
+    return simplify(products)[0]
 
 
 def _plain(root: Node) -> Node:
@@ -92,12 +98,21 @@ def _chain(root: Node, seeds: Mapping[Node, Node], midway: bool) -> Node:
             continue
         elif node.op == "where":
             d[node] = where(node.args[0], *inner[1:])
-        elif (slopes_of := OPERATIONS[node.op].slopes) is None:
+        elif node.op in ("abs", "max", "min"):
             d[node] = _kink(node, inner, midway)
         else:
+            slopes_of = OPERATIONS[node.op].slopes
+            assert slopes_of, f"{node.op} has no derivative"
             slopes = zip(slopes_of(node, *node.args), inner, strict=True)
-            d[node] = sum((times(slope, dx) for slope, dx in slopes if dx is not ZERO), ZERO)
+            d[node] = sum((_link(slope, dx) for slope, dx in slopes if dx is not ZERO), ZERO)
     return d.get(root, ZERO)
+
+
+def _link(slope: Operand, dx: Node) -> Node:
+    """One link of the chain. Division comes last, so that no divisor is ever squared."""
+    if isinstance(slope, Node) and slope.op == "over":
+        return over(_link(slope.args[0], dx), slope.args[1])
+    return times(slope, dx)
 
 
 def _kink(node: Node, inner: list[Node], midway: bool) -> Node:

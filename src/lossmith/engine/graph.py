@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
-MASK_OPS = frozenset({"lt", "le", "eq", "ne", "and", "or", "not", "is_column"})
+MASK_OPS = frozenset({"lt", "le", "eq", "ne", "and", "or", "not", "is_column", "leads"})
 ROW_REDUCTIONS = frozenset({"row_sum", "row_max"})
 
 
@@ -165,6 +165,21 @@ def equal(a: Operand, b: Operand) -> Node:
 def times(a: Operand, b: Operand) -> Node:
     """A product that is 0 when either factor is, even if the other is infinite or NaN."""
     return apply("times", a, b)
+
+
+def over(a: Operand, b: Operand) -> Node:
+    """A quotient in a derivative: 0 when `a` is, and NaN when `b` has overflowed."""
+    return apply("over", a, b)
+
+
+def leads(a: Operand, b: Operand) -> Node:
+    """``a > b``, to choose between two forms of one smooth function. It marks no kink."""
+    return apply("leads", a, b)
+
+
+def polynomial(x: Node, coefficients: Iterable[float]) -> Node:
+    """The lowest power comes first."""
+    return apply("polynomial", x, value=tuple(map(float, coefficients)))
 
 
 def row_sum(x: Node, width: int = 0) -> Node:

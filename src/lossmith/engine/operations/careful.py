@@ -8,6 +8,8 @@ from lossmith.engine.operations.table import Operation
 
 # Algebra makes this of an operation on a link: one form for derivatives, and one for values.
 refined = Operation("refined", plain=lambda plain, _: plain, spelling=lambda _, accurate: accurate)
+# A formula that nobody has checked for overflow. Algebra hands it to `ranges`, link and all.
+Operation("in_range", lambda f, x: (1,), lambda x: x)
 
 
 def _log_cosh(x: Node) -> Node:

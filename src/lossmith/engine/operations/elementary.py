@@ -2,18 +2,31 @@
 
 import math
 
-from lossmith.engine.graph import ZERO, Node, apply, times, where
+from lossmith.engine.graph import ONE, ZERO, Node, Operand, apply, leads, over, times, where
 from lossmith.engine.operations.table import Operation
+
+
+def _quotient_slopes(f: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    return over(1, b), over(-f, b)
+
+
+def _power_slopes(f: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    is_falling = b.op == "const" and b.value < 0
+    return over(b * f, a) if is_falling else times(b, a ** (b - 1)), times(f, log(a))
+
+
+def _beyond(x: Node, far: Node, factor: Operand, value: Node) -> tuple[Node, Node]:
+    """A value that is ``factor · exp(x)`` where a mask holds."""
+    return where(far, factor, value), where(far, x, 0)
+
 
 # Primitives, which every back end has. The slopes at kinks are in `derivatives`.
 Operation("add", lambda f, a, b: (1, 1), numpy="add")
 Operation("sub", lambda f, a, b: (1, -1), numpy="subtract")
 Operation("mul", lambda f, a, b: (b, a), numpy="multiply")
-Operation("div", lambda f, a, b: (1 / b, -f / b), numpy="divide")
+Operation("div", _quotient_slopes, numpy="divide")
 Operation("neg", lambda f, x: (-1,), numpy="negative")
-Operation(
-    "pow", lambda f, a, b: (times(b, a ** (b - 1)), times(f, log(a))), numpy="power float_power"
-)
+Operation("pow", _power_slopes, numpy="power float_power")
 Operation("abs", numpy="absolute fabs")
 maximum = Operation("max", numpy="maximum")
 minimum = Operation("min", numpy="minimum")
@@ -21,11 +34,17 @@ Operation("lt", numpy="less")
 Operation("le", numpy="less_equal")
 Operation("eq", numpy="equal")
 Operation("ne", numpy="not_equal")
-sqrt = Operation("sqrt", lambda f, x: (0.5 / f,), numpy="sqrt")
-exp = Operation("exp", lambda f, x: (f,), numpy="exp")
-expm1: Operation = Operation("expm1", lambda f, x: (exp(x),), numpy="expm1")
-log: Operation = Operation("log", lambda f, x: (1 / x,), numpy="log")
-log1p = Operation("log1p", lambda f, x: (1 / (1 + x),), numpy="log1p")
+floor = Operation("floor", lambda f, x: (0,))
+sqrt = Operation("sqrt", lambda f, x: (over(0.5, f),), numpy="sqrt")
+exp = Operation("exp", lambda f, x: (f,), numpy="exp", factored=lambda x: (ONE, x))
+expm1: Operation = Operation(
+    "expm1",
+    lambda f, x: (exp(x),),
+    numpy="expm1",
+    factored=lambda x: _beyond(x, leads(x, 0), -expm1(-x), expm1(x)),
+)
+log: Operation = Operation("log", lambda f, x: (over(1, x),), numpy="log")
+log1p = Operation("log1p", lambda f, x: (over(1, 1 + x),), numpy="log1p")
 
 
 def _decay(x: Node) -> Node:
@@ -42,10 +61,15 @@ def _cosh(x: Node) -> Node:
     return 0.5 * root * root + 0.5 / (root * root)
 
 
+def _factored_cosh(x: Node) -> tuple[Node, Node]:
+    far, size = leads(abs(x), 1), where(leads(x, 0), x, -x)
+    return _beyond(size, far, 0.5 + 0.5 * exp(-2 * size), apply("cosh", x))
+
+
 def _logaddexp(a: Node, b: Node) -> Node:
     if ZERO in (a, b):
         return softplus(b if a is ZERO else a)
-    return where(a > b, a + softplus(b - a), b + softplus(a - b))
+    return where(leads(a, b), a + softplus(b - a), b + softplus(a - b))
 
 
 Operation(
@@ -53,18 +77,30 @@ Operation(
     lambda f, a, b: (b, a),
     lambda a, b: where(apply("ne", a, 0) & apply("ne", b, 0), a * b, 0),
 )
+Operation("over", _quotient_slopes, lambda a, b: where(apply("ne", a, 0), a * (1 / b + (b - b)), 0))
+Operation("leads", spelling=lambda a, b: a > b)
 Operation("sign", lambda f, x: (0,), lambda x: where(x > 0, 1, where(x < 0, -1, x)), numpy="sign")
 expit: Operation = Operation(
     "expit",
     lambda f, x: (f * expit(-x),),
     lambda x: where(x > 0, 1, _decay(x)) * (1 / (1 + _decay(x))),
     scipy="expit",
+    factored=lambda x: _beyond(x, leads(0, x), expit(-x), expit(x)),
 )
-softplus = Operation(
-    "softplus", lambda f, x: (expit(x),), lambda x: maximum(x, 0) + log1p(_decay(x))
+softplus: Operation = Operation(
+    "softplus",
+    lambda f, x: (expit(x),),
+    lambda x: maximum(x, 0) + log1p(_decay(x)),
+    factored=lambda x: _beyond(x, leads(-20, x), 1 - 0.5 * exp(x), softplus(x)),
 )
 tanh = Operation("tanh", lambda f, x: (4 * expit(2 * x) * expit(-2 * x),), _tanh, numpy="tanh")
-Operation("cosh", lambda f, x: (0.5 * (expm1(x) - expm1(-x)),), _cosh, numpy="cosh")
+Operation(
+    "cosh",
+    lambda f, x: (0.5 * (expm1(x) - expm1(-x)),),
+    _cosh,
+    numpy="cosh",
+    factored=_factored_cosh,
+)
 
 Operation("gt", plain=lambda a, b: a > b, numpy="greater")
 Operation("ge", plain=lambda a, b: a >= b, numpy="greater_equal")

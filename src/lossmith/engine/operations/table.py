@@ -28,6 +28,8 @@ class Operation:
     plain: Form | None = None
     # With both: its value when an argument holds a link, which algebra can then cancel.
     linked: Form | None = None
+    # If it grows or decays exponentially: its value as a factor and an exponent, both in range.
+    factored: Callable[..., tuple[Node, Node]] | None = None
 
     def __post_init__(self) -> None:
         OPERATIONS[self.name] = self
