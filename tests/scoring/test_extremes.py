@@ -1,7 +1,6 @@
 """At the edges of float64 and of 32-bit counts, a score is right or is refused."""
 
 import math
-from contextlib import suppress
 from decimal import Decimal, localcontext
 
 import numpy as np
@@ -57,27 +56,39 @@ def test_the_scale_of_the_weights_does_not_matter(scale):
     assert running.result()["mae"] == close((1 + 4 * 3 + 9 * 4) / 16)
 
 
-@pytest.mark.parametrize("scale", [1e300, 1e-300, 2.0**-1060])
-def test_an_interval_scales_with_the_values_or_is_not_given(scale):
+@pytest.mark.parametrize("scale", [1e90, 1e-90, 1e300, 1e-300, 2.0**-1060])
+def test_an_interval_scales_with_the_values_until_their_cubes_leave_the_range(scale):
     y, p = np.tile(Y, 25), np.tile(P, 25)
     (plain,), (row,) = (ls.evaluate(y * k, p * k, "mae").rows for k in (1, scale))
     assert row.value == close(2 * scale)
-    assert row.low is None or row.low == close(plain.low * scale, 1e-9)
+    if abs(math.log10(scale)) < 100:
+        assert [row.low / scale, row.high / scale] == close([plain.low, plain.high], 1e-9)
+    else:
+        assert row.low is row.high is None
 
 
-@pytest.mark.parametrize("scale", [1e-300, 1e-160, 1e-110, 1e-80, 1e-40, 1e40, 1e80, 1e110, 1e300])
+@pytest.mark.parametrize("digits", [-300, -160, -110, -80, -40, 40, 80, 110, 300])
 @pytest.mark.parametrize("name", ["mae", "mse", "rmse", "r2", "wape", "median_absolute_error"])
-def test_a_comparison_does_not_depend_on_the_units_or_is_not_given(name, scale):
+def test_a_comparison_does_not_depend_on_the_units_or_is_not_given(name, digits):
     y, a, b = np.random.default_rng(0).normal(size=(3, 200))
-    plain = ls.compare(y, {"a": a, "b": b}, name)
-    with suppress(ls.InputError):
-        found = ls.compare(y * scale, {"a": a * scale, "b": b * scale}, name)
-        (row,), own, wanted = found.rows, found.scores.rows[0], plain.scores.rows[0]
-        if row.p_value is None:
-            assert abs(math.log10(scale)) > 40 and name != "median_absolute_error"
-        elif own.value:  # which an mse of 1e-600 is not
-            assert row.p_value == close(plain.rows[0].p_value, 1e-9)
-            assert own.low / own.value == close(wanted.low / wanted.value, 1e-9)
+
+    def compared(scale):
+        return ls.compare(y * scale, {"a": a * scale, "b": b * scale}, name)
+
+    if name in ("rmse", "r2") and abs(digits) > 150:
+        with refuses("units"):
+            compared(10.0**digits)
+        return
+    plain, found = compared(1), compared(10.0**digits)
+    (row,), own, wanted = found.rows, found.scores.rows[0], plain.scores.rows[0]
+    power = {"mse": 2, "rmse": 2, "r2": 2, "median_absolute_error": 0}.get(name, 1)
+    if abs(digits) * power < 100:
+        assert row.p_value == close(plain.rows[0].p_value, 1e-9)
+        assert own.low / own.value == close(wanted.low / wanted.value, 1e-9)
+    elif own.value == 0:  # an mse of 1e-600: the models tie
+        assert row.p_value == 1
+    else:
+        assert row.p_value is None
 
 
 def test_an_mse_beyond_float64_is_infinite_and_says_so(back_end):
