@@ -181,3 +181,23 @@ def test_without_matplotlib_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ImportError, match=r"lossmith\[report\]"):
         ls.plot_loss("mse")
+
+
+def test_a_page_names_files_without_their_folders(tmp_path):
+    secret = tmp_path / "home of ann"
+    for part in ("monday", "tuesday"):
+        (secret / part).mkdir(parents=True)
+        (secret / part / "y.csv").write_text(f"id,y,a\n{part},1,3\n{part}2,2,7\n")
+    (secret / "p.csv").write_text("id,b\nmonday,4\nmonday2,9\n")
+    one = secret / "monday" / "y.csv"
+    for data, model, shown in [
+        (one, "a", "rows of y.csv"),
+        (secret / "*" / "y.csv", "a", "line 3 of tuesday/y.csv"),
+        (
+            ls.Files(one, predictions=secret / "p.csv", on="id"),
+            "b",
+            "y.csv (joined to line 2 of p.csv)",
+        ),
+    ]:
+        page = ls.evaluate("y", model, "mae", data=data).to_html()
+        assert (shown in page, "of ann" in page, tmp_path.name in page) == (True, False, False)

@@ -1,8 +1,10 @@
 """Plots of sketches, as inline SVG."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
+from pathlib import PurePath
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -15,6 +17,7 @@ from lossmith.summaries.confusion import Confusion
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 342, 10, 290
 _BARS, _SHADES, _MOST_CLASSES = 60, 12, 10
+_PATH = re.compile(r"( of (?:sheet .*? of )?)(.+?)(?= \(joined to |$)", re.S)
 
 
 class Axis(NamedTuple):
@@ -185,17 +188,30 @@ def confusion(counted: Confusion, named: Callable[[Hashable], str], weighted: bo
     return figure
 
 
+def _without_folders(places: list[str]) -> list[str]:
+    """A page gets sent on, so a file keeps only the folders that tell it from a namesake."""
+    paths = {PurePath(found[2]).parts for place in places for found in _PATH.finditer(place)}
+
+    def shortened(found: re.Match[str]) -> str:
+        parts, kept = PurePath(found[2]).parts, 1
+        while any(other[-kept:] == parts[-kept:] for other in paths - {parts}):
+            kept += 1
+        return found[1] + "/".join(parts[-kept:])
+
+    return [_PATH.sub(shortened, place) for place in places]
+
+
 def worst(found: Worst, named: Callable[[Hashable], str]) -> Element:
     if not found.rows:
         return _figure("Worst rows", "No row is wrong.")
     headings = Counter(heading for row in found.rows for heading in row.cells)
     # "line 7 of test.csv": a file that all the rows share is named once, in the caption.
-    source = found.rows[0].place.partition(" of ")[2]
-    is_shared = source and all(row.place.endswith(f" of {source}") for row in found.rows)
+    places = _without_folders([row.place for row in found.rows])
+    source = places[0].partition(" of ")[2]
+    is_shared = source and all(place.endswith(f" of {source}") for place in places)
     suffix = f" of {source}" if is_shared else ""
     rows = []
-    for row in found.rows:
-        place = row.place.removesuffix(suffix)
+    for row, place in zip(found.rows, (x.removesuffix(suffix) for x in places), strict=True):
         cells = (row.cells.get(heading, "") for heading in headings)
         texts = (number(x, 5) if isinstance(x, float) else named(x) for x in cells)
         rows.append(tag("tr", tag("th", place, scope="row"), *(tag("td", x) for x in texts)))
