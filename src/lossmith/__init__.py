@@ -50,6 +50,7 @@ from lossmith.errors import (
     LeakWarning,
     NotAnObjectiveError,
     OmittedRowsWarning,
+    RequirementError,
     UndefinedMetricWarning,
 )
 from lossmith.evaluation import Accumulator, compare, evaluate
@@ -115,6 +116,7 @@ __all__ = [
     "Objective",
     "OmittedRowsWarning",
     "Report",
+    "RequirementError",
     "UndefinedMetricWarning",
     "accuracy",
     "adjusted_r2",

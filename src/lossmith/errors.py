@@ -15,6 +15,10 @@ class NotAnObjectiveError(InputError, TypeError):
     """A metric that can only evaluate was given where a model needs something to minimise."""
 
 
+class RequirementError(AssertionError):
+    """A result does not meet a requirement. The message has a line for each failure."""
+
+
 class UndefinedMetricWarning(UserWarning):
     """The value does not exist for this data, so the result is NaN."""
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from support import SHARED
+
 # The absolute errors of old are 2 and 3 in turn, and those of new 1 and 0.
 ROWS = [f"{k},{k},{k + 2 + k % 2},{k + 1 - k % 2},7,1" for k in range(40)]
 
@@ -112,6 +114,37 @@ def test_a_segment_that_got_worse_fails(run, tmp_path):
     assert run("compare", path, *options).status == 0
     result = run("compare", path, *options, "--by=flat")
     assert (result.status, "in group 8" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize("metric", ["mae", "mse", "r2", ""])
+@pytest.mark.parametrize(
+    ("name", "by", "said"),
+    [("three_blow_ups", [], "far worse"), ("small_group_worse", ["--by=g"], "in group b")],
+)
+def test_a_few_ruinous_rows_fail(run, name, by, said, metric):
+    path = SHARED / "failing" / f"{name}.csv"
+    if not path.exists():
+        pytest.skip("The sample files are not here.")
+    options = ["--truth=y", "--pred=old", "--pred=new", f"--require={metric} not worse", *by]
+    result = run("compare", path, *options)
+    assert (result.status, said in result.err) == (1, True)
+
+
+@pytest.mark.parametrize(("margin", "status"), [("2.25", 1), ("2.3", 0), ("450%", 1), ("460%", 0)])
+def test_a_margin(run, tmp_path, margin, status):
+    """The differences are 1 and 3 in turn, so the bound is 2 + 1.685 / √39 = 2.27."""
+    options = ["--truth=y", "--pred=new", "--pred=old", f"--require=mae not worse by {margin}"]
+    assert run("compare", save(tmp_path), *options).status == status
+
+
+@pytest.mark.parametrize("fault", [MemoryError, RuntimeError, EOFError, BaseException, SystemExit])
+def test_no_error_looks_like_a_failed_requirement(run, tmp_path, monkeypatch, fault):
+    def fail(*_, **__):
+        raise fault(1)
+
+    monkeypatch.setattr("lossmith.cli.score.evaluate", fail)
+    result = run("score", save(tmp_path), "--truth=y", "--pred=new", "--require=mae<1")
+    assert (result.status, result.out, "Error: " in result.err) == (2, "", True)
 
 
 @pytest.mark.parametrize("rule", ["gap<0.4", "own.py:gap<0.4"])

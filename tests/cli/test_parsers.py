@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,17 +10,20 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import lossmith as ls
-from lossmith.cli.gates import Gate
+from lossmith.report.requirements import Requirement
 from support import close, refuses
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
 PIECES = [*"()[]{}=,<>'\"\\*-+.#:\n\0 e1j", "huber", "delta", "mse", "not worse", "None", "\ud800"]
+PIECES += [" by ", "%", "999"]
 NOISE = st.text() | st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 FINITE = st.floats(allow_nan=False, allow_infinity=False)
 ODD = ["0", "-1", "2", "0.5", "1e999", "1e308", "5e-324", "9" * 400, "1j", "nan", "True", "None"]
 ODD += ["...", "''", "b'a'", "macro", "[]", "{}", "{1}", "[1, 2]", "[[1], [2]]", "[None]", "['a']"]
 ODD += [f"[{'9' * 400}]", "0x" + "f" * 5000, "{1: []}", "([],)"]
+# Classes, positive numbers and distributions, so that each metric has rows that it accepts.
+SAMPLES = [([0, 1, 1], [0.25, 0.5, 0.75]), ([1, 2, 3], [2, 2, 1]), ([[0.5, 0.5]], [[0.25, 0.75]])]
 OPTIONS = [
     (metric.name, option)
     for metric in ls.metrics()
@@ -41,10 +45,10 @@ def test_any_text_is_a_metric_or_is_refused(text):
 @pytest.mark.filterwarnings("ignore::lossmith.InfiniteLossWarning")
 @pytest.mark.parametrize("value", ODD, ids=lambda text: text[:12])
 def test_any_value_of_any_parameter_scores_or_is_refused(value):
-    for name, option in {option: (name, option) for name, option in OPTIONS}.values():
+    for (name, option), (y, p) in product(OPTIONS, SAMPLES):
         with suppress(ls.InputError):
-            score = ls.get(f"{name}({option}={value})")([0, 1, 1], [0.25, 0.5, 0.75])
-            assert np.asarray(score).dtype == float
+            score = ls.get(f"{name}({option}={value})")(y, p)
+            assert np.asarray(score).dtype == float, (name, option)
 
 
 @seeded
@@ -57,7 +61,7 @@ def test_a_parameter_keeps_every_digit(delta, gap):
 @given(NOISE | st.builds("{}<{}".format, NOISE, NOISE | st.floats()), st.booleans())
 def test_any_text_is_a_requirement_or_is_refused(text, comparing):
     with suppress(ls.InputError):
-        gate = Gate.parse(text, comparing=comparing)
+        gate = Requirement.parse(text, comparing=comparing)
         assert math.isfinite(gate.limit) if gate.sign else comparing and "worse" in text
 
 
@@ -69,8 +73,26 @@ def test_any_text_is_a_requirement_or_is_refused(text, comparing):
     st.text(" \t", max_size=2),
 )
 def test_a_requirement_is_read_as_written(metric, sign, limit, gap):
-    gate = Gate.parse(gap.join(["", metric, sign, repr(limit), ""]), comparing=False)
+    gate = Requirement.parse(gap.join(["", metric, sign, repr(limit), ""]), comparing=False)
     assert (gate.metric, gate.sign, gate.limit) == (metric, sign, limit)
+
+
+@seeded
+@given(
+    st.sampled_from(["", "mae ", "huber(delta=2) ", "by.py:by\t"]),
+    st.floats(0, allow_infinity=False),
+    st.sampled_from(["", "%", " %"]),
+    st.just("") | NOISE,
+)
+def test_a_margin_is_read_as_written_or_refused(metric, margin, unit, tail):
+    text = f"{metric}not worse by {margin!r}{unit}"
+    rule = Requirement.parse(text, comparing=True)
+    assert rule[1:] == (metric.strip() or None, "", margin, bool(unit))
+    with refuses("Cannot read"):
+        Requirement.parse(text.replace("by ", "by -"), comparing=True)
+    with suppress(ls.InputError):
+        rule = Requirement.parse(text + tail, comparing=True)
+        assert rule.limit is None or math.isfinite(rule.limit)
 
 
 def test_code_in_a_metric_name_is_not_run(tmp_path):

@@ -20,7 +20,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 import contextlib, sys, numpy as np, lossmith as ls
 from lossmith.cli import main
-from lossmith.cli.gates import Gate
+from lossmith.report.requirements import Requirement
 
 def command(*arguments):
     with contextlib.redirect_stderr(sys.stdout), contextlib.suppress(SystemExit):
@@ -61,8 +61,8 @@ def under_caps(call):
         ("ls.accuracy(many, many)", "10,000,000 classes"),
         ("len(ls.evaluate(ids[1:], ids[1:], 'mae', by=ids[1:], ci=None).rows)", "1000001"),
         ("ls.get('huber(delta=' + '(' * 10**7)", "Cannot read"),
-        ("Gate.parse('a' + ' ' * 10**6 + 'b', comparing=True)", "Cannot read"),
-        ("Gate.parse('a<' + '1' * 10**6 + 'b', comparing=True)", "Cannot read"),
+        ("Requirement.parse('a' + ' ' * 10**6 + 'b', comparing=True)", "Cannot read"),
+        ("Requirement.parse('a<' + '1' * 10**6 + 'b', comparing=True)", "Cannot read"),
         ("ls.f1(ids[:100_000], ids[:100_000], average='macro')", "1.0"),
     ],
 )

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from traceback import format_exc
 from typing import Annotated, NoReturn
 
 import typer
@@ -18,7 +19,7 @@ from lossmith.errors import InputError
 
 __all__ = ["main"]
 
-BAD_INPUT = 2
+ERROR = 2
 
 app = typer.Typer(
     add_completion=False,
@@ -52,7 +53,7 @@ def _root(
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Run the command, and exit with 0, with 1 if a requirement fails, or with 2 on bad input."""
+    """Run the command, and exit with 0, with 1 if a requirement fails, or with 2 on any error."""
     if arguments is None:  # the process is ours, and not that of a program that calls us
         stop_promptly()
     try:
@@ -60,10 +61,16 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = parsed.run() if isinstance(parsed, Score) else parsed
     except InputError as error:
         show_error(str(error) if isinstance(error, UserCodeError) else with_flags(str(error)))
-        status = BAD_INPUT
+        status = ERROR
     except typer.TyperException as error:
         show_error(f"{error.format_message()} (Use --help to list the options.)")
-        status = BAD_INPUT
+        status = ERROR
     except KeyboardInterrupt:
         status = INTERRUPTED
+    except MemoryError:
+        show_error("There is not enough memory. Score fewer rows, groups or metrics at a time.")
+        status = ERROR
+    except BaseException:  # a panic in Polars is no Exception, and Python would exit with 1
+        show_error(f"lossmith failed unexpectedly.\n{format_exc().rstrip()}")
+        status = ERROR
     sys.exit(status or 0)

@@ -11,7 +11,6 @@ from typing import Annotated, Any
 from typer import Option
 
 from lossmith.catalog import get
-from lossmith.cli.gates import Gate
 from lossmith.cli.loading import loaded
 from lossmith.cli.options import (
     Decimal,
@@ -41,6 +40,7 @@ from lossmith.evaluation.selection import names_of, select
 from lossmith.measures.metric import Metric
 from lossmith.report import Comparison, Report
 from lossmith.report.exports import as_json
+from lossmith.report.requirements import Requirement, sentences
 from lossmith.sources import Files
 
 REQUIREMENT_FAILED = 1
@@ -86,8 +86,8 @@ class Score:
         list[str] | None,
         Option(
             metavar="RULE",
-            help="Exit with 1 unless, say, 'rmse<5' holds or, in compare, 'rmse not worse' or "
-            "'not worse' holds for each model but the baseline. Repeat for more.",
+            help="Exit with 1 unless, say, 'rmse<5' holds or, in compare, 'not worse' or "
+            "'rmse not worse by 2%' holds for each model but the baseline. Repeat for more.",
         ),
     ] = None
     weight: Annotated[str | None, _column("The column of row weights.")] = None
@@ -120,19 +120,20 @@ class Score:
         if len(set(self.truth)) > 1:
             raise InputError("Give --truth once: all models are scored against the same truth.")
         comparing = isinstance(self, Compare)
-        gates = [Gate.parse(text, comparing=comparing) for text in self.require or ()]
+        rules = [Requirement.parse(text, comparing=comparing) for text in self.require or ()]
         asked = self.metric or []
-        texts = [*asked, *(gate.metric for gate in gates if gate.metric)]
+        texts = [*asked, *(rule.metric for rule in rules if rule.metric)]
         data = files_of(self.files, self.separator, self.decimal, self.encoding, self.sheet)
         data = replace(data, predictions=self.pred_file or None, on=self.on)
         if self.html:
             check_destination(self.html, data, texts)
         with _quiet(), reading_bar() as advance, loaded(texts) as named:
-            metrics, gates = self._with_required(named[: len(asked)], named[len(asked) :], gates)
+            metrics, rules = self._with_required(named[: len(asked)], named[len(asked) :], rules)
             result = self._result(metrics, replace(data, progress=advance))
         if self.html:
             result.to_html(self.html)
-        outcomes = {gate.text: gate.failures(result) for gate in gates}
+        found = result._findings() if rules else None
+        outcomes = {rule.text: rule.failures(found) for rule in rules if found}
         self._show(result, outcomes)
         return REQUIREMENT_FAILED if any(outcomes.values()) else 0
 
@@ -142,15 +143,18 @@ class Score:
         return {"pos_label": self.pos_label, "labels": labels, "raw": self.raw}
 
     def _with_required(
-        self, asked: Sequence[str | Metric], named: Sequence[str | Metric], gates: Sequence[Gate]
-    ) -> tuple[Sequence[Metric], list[Gate]]:
-        """The metrics to compute, and the gates with the names that the report will use."""
+        self,
+        asked: Sequence[str | Metric],
+        named: Sequence[str | Metric],
+        rules: Sequence[Requirement],
+    ) -> tuple[Sequence[Metric], list[Requirement]]:
+        """The metrics to compute, and the rules with the names that the report will use."""
         shown = select(asked or None, self._reading)
         known: dict[str | Metric, Metric] = dict(zip(names_of(shown), shown, strict=True))
         required = [select(known.get(name) or get(name), self._reading)[0] for name in named]
         metrics = select([*shown, *required] or None, self._reading)
         names = map(dict(zip(metrics, names_of(metrics), strict=True)).get, required)
-        return metrics, [g._replace(metric=next(names)) if g.metric else g for g in gates]
+        return metrics, [r._replace(metric=next(names)) if r.metric else r for r in rules]
 
     def _result(self, metrics: Sequence[Metric], data: Files) -> Report | Comparison:
         options: dict[str, Any] = self._reading | {
@@ -191,11 +195,7 @@ class Score:
             write_notes(f"Note: {note}" for note in result.notes)
         else:
             write(result.to_markdown() if self.format is Format.markdown else f"{result}\n")
-        write_notes(
-            f"Requirement failed: {text}: {failure}."
-            for text, failures in outcomes.items()
-            for failure in failures
-        )
+        write_notes(sentences(outcomes))
 
 
 @dataclass(frozen=True, kw_only=True)

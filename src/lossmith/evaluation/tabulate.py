@@ -14,6 +14,7 @@ from lossmith.inputs.labels import listed
 from lossmith.measures.metric import omitted_note
 from lossmith.report import MISSING, Comparison, Difference, Report, Row
 from lossmith.scoring.state import State, infinite_loss
+from lossmith.uncertainty import blow_ups
 from lossmith.uncertainty.estimates import Estimates
 from lossmith.uncertainty.intervals import holm
 
@@ -39,7 +40,7 @@ class Tables:
                 fields = segments.fields(name, estimates.values[t], *ends)
                 columns.append(map(Row, repeat(self.models[target.model]), *fields))
             rows += chain.from_iterable(zip(*columns, strict=True))
-        return Report(rows, list(self._notes()), level=level)
+        return Report(rows, list(self._notes()), level=level, omitted=self.state.omitted)
 
     def comparison(self, level: float) -> Comparison:
         """Each model against the first."""
@@ -59,7 +60,16 @@ class Tables:
         best = {
             name: metric.definition.best for name, metric in zip(self.names, metrics, strict=False)
         }
-        return Comparison(rows, scores.notes, scores, best, level)
+        return Comparison(rows, scores.notes, scores, best, level, chances=self._chances())
+
+    def _chances(self) -> list[float]:
+        """For each row of the comparison."""
+        count, whole = len(self.state.scheme.request.metrics), self.levels[0][0]
+        targets, found = range(count, len(self.targets)), []
+        for estimates, segments in self.levels:
+            each = [blow_ups.chances(whole, estimates, t, t % count) for t in targets]
+            found += np.transpose(each)[segments.order].ravel().tolist()
+        return found
 
     def _notes(self) -> Iterator[str]:
         if self.state.omitted:

@@ -1,7 +1,7 @@
 """`Comparison`: the differences between models, and what they mean in words."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -25,6 +25,8 @@ class Comparison(Table[Difference]):
     scores: Report  # each model's own values
     best: Mapping[str, str]  # for each metric: "lower", "higher" or "zero"
     level: float
+    # For each row, how likely an equally good model is to do so badly, by the baseline's spread.
+    chances: Sequence[float] = field(default=(), kw_only=True, compare=False)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -67,9 +69,9 @@ class Comparison(Table[Difference]):
         ]
 
     def _findings(self) -> Findings:
+        own = self.scores.rows, self.level, self.notes, self.scores.omitted
         verdicts = list(map(self.verdict, self.rows))
-        own = self.scores.rows
-        return Findings(own, self.level, self.notes, self.rows, verdicts, self.conclusions)
+        return Findings(*own, self.rows, verdicts, self.conclusions, self.best, self.chances)
 
     def _details(self, *, read_again: bool) -> Details | None:
         return self.scores._details(read_again=read_again)

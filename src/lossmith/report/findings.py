@@ -1,6 +1,7 @@
 """`Findings`: what a report or a comparison hands to the code that draws or judges it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from lossmith.report.rows import Difference, Row
@@ -10,7 +11,10 @@ class Findings(NamedTuple):
     scores: Sequence[Row]
     level: float | None
     notes: Sequence[str]
+    omitted: int  # rows
     # The rest are empty unless models were compared.
     differences: Sequence[Difference] = ()
     verdicts: Sequence[str] = ()  # one for each difference
     conclusions: Sequence[str] = ()
+    best: Mapping[str, str] = MappingProxyType({})
+    chances: Sequence[float] = ()

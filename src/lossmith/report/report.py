@@ -38,6 +38,16 @@ class Table(Generic[R]):
         hint = did_you_mean(name, (row.metric for row in overall))
         raise KeyError(f"The report has no {key!r}.{hint}")
 
+    def require(self, *requirements: str) -> None:
+        """Raise `RequirementError`, a kind of `AssertionError`, unless each requirement holds.
+
+        They are those of the command's ``--require``: ``"rmse<5"`` or, in a comparison, also
+        ``"not worse"``, ``"mae not worse"``, ``"mae not worse by 0.005"`` and ``"... by 2%"``.
+        """
+        from lossmith.report.requirements import enforce
+
+        enforce(requirements, self._findings())
+
     def to_json(self) -> str:
         """Strict JSON, in which a number that is not finite is "inf", "-inf" or "nan"."""
         return exports.as_json(self.to_dict())
@@ -91,12 +101,16 @@ class Table(Generic[R]):
     def _blocks(self) -> list[Block]:
         raise NotImplementedError
 
+    def _findings(self) -> Findings:
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, repr=False)
 class Report(Table[Row]):
     """``report["mae"]`` is an overall value; with several models, ``report["new", "mae"]``."""
 
     level: float | None = field(default=None, kw_only=True)  # of the intervals
+    omitted: int = field(default=0, kw_only=True, compare=False)  # rows with a missing value
     # What the page plots of single rows, or a way to gather it.
     details: "Details | Callable[[Report], Details] | None" = field(
         default=None, kw_only=True, repr=False, compare=False
@@ -107,7 +121,7 @@ class Report(Table[Row]):
         return [grids.scores(self.rows, self.level), grids.footer(self.rows[0].n, self.notes)]
 
     def _findings(self) -> Findings:
-        return Findings(self.rows, self.level, self.notes)
+        return Findings(self.rows, self.level, self.notes, self.omitted)
 
     def _details(self, *, read_again: bool) -> Details | None:
         if callable(self.details):

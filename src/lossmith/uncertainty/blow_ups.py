@@ -1,0 +1,219 @@
+"""How unlikely a model's losses are, if they came from the same source as the baseline's.
+
+A paired test measures a difference against its own spread, so three ruinous rows hide behind the
+spread that they cause, and a group of four has no test at all. Here the yardstick is the baseline
+on all the rows, which the model cannot stretch. The chances are approximate, and err upwards.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lossmith.engine.graph import Node
+from lossmith.inputs.columns import Array
+from lossmith.scoring import influence
+from lossmith.summaries.moments import Term
+from lossmith.uncertainty.estimates import Estimates
+
+_LUCK = 0.6  # taken off a tail's index, since the baseline's worst row may have been a mild one
+_LIGHTEST = 4  # the highest index that a tail is trusted to have
+_PRIOR_ROWS = 20  # what the rate of mistakes on all the rows is worth, as evidence about one group
+
+
+class _Losses(NamedTuple):
+    """One model's, in each segment. A unit is a row or a cluster, and units are effective ones."""
+
+    mean: Any
+    units: Any
+    error: Any  # the standard error of the mean
+    largest: Any  # roughly the most that one unit adds to the mean
+
+    @property
+    def carrying(self) -> Any:
+        """The effective number of units that make up the total."""
+        return 1 / (1 / self.units + (self.error / self.mean) ** 2)
+
+
+def chances(whole: Estimates, parts: Estimates, target: int, baseline: int) -> Array:
+    """For each segment of `parts`, the chance of doing this badly. NaN where nothing is known."""
+    metric = parts.scheme.targets[target].metric
+    best = metric.definition.best
+    shortfall = {"lower": np.positive, "higher": np.negative, "zero": np.abs}[best]
+    mine, theirs = (shortfall(parts.values[t]) for t in (target, baseline))
+    is_worse = mine > theirs
+    if parts.scheme.smooth[target]:
+        each = [np.atleast_2d(x) for x in _of_means(whole, parts, target, baseline)]
+        rows = np.vstack([*each, np.full(len(mine), np.nan)])
+        found = np.fmin.reduce(rows) * (len(rows) - 1)
+        is_worse |= np.isnan(mine)  # as r2 is in a single row, whose squared error still counts
+    elif not is_worse.any():
+        found = np.nan
+    elif np.isfinite(metric.range.high - metric.range.low) and _basis(parts, target):
+        found = _of_shares(whole, parts, target, baseline)
+    else:
+        found = _of_values(whole, parts, baseline, mine, theirs)
+    return np.where(is_worse, found, np.nan)
+
+
+def _of_means(whole: Estimates, parts: Estimates, target: int, baseline: int) -> Iterator[Any]:
+    """For each mean of row losses that the metric is made of, such as the squared error in r2."""
+    mine, theirs = parts.scheme.smooth[target], parts.scheme.smooth[baseline]
+    assert mine and theirs
+    best = parts.scheme.targets[target].metric.definition.best
+    slopes = theirs.evaluate(whole._statistics)[1]
+    units = _whole_units(whole, parts)
+    for a, b in zip(mine.varying, theirs.varying, strict=True):
+        if a is b:  # of the truth alone
+            continue
+        new, old, usual = _losses(parts, a), _losses(parts, b), _losses(whole, b)
+        sign = np.sign(slopes[b]) * (-1 if best == "higher" else 1)
+        if best == "zero":
+            yield _of_signed(np.abs(new.mean) - np.abs(old.mean), old, units, usual)
+        elif parts.scheme.is_proportion(b):
+            rates = (np.where(sign > 0, x.mean, 1 - x.mean) for x in (new, old, usual))
+            yield _of_mistakes(*rates, old.units, usual.units)
+        else:
+            new, old, usual = (x._replace(mean=sign * x.mean) for x in (new, old, usual))
+            total = _of_total(new.mean, old.mean, units, usual)
+            each = _of_each(new, old, usual)
+            signed = _of_signed(new.mean - old.mean, old, units, usual)
+            yield np.where((usual.mean >= 0) & (old.mean >= 0), np.fmin(total, each), signed)
+
+
+def _losses(estimates: Estimates, statistic: Node) -> _Losses:
+    moments, cells = estimates.scheme.moments, estimates.state.cells
+    places, sums = cells.segment, estimates._sums
+    weight = estimates.segments.totals.weight
+    base = influence.polynomial({statistic: 1.0}, moments.variables, estimates._statistics)
+    base = {powers: (c / weight)[..., places] for powers, c in base.items()}
+
+    def total(power: int) -> Any:
+        """Of the units' contributions to the error of the mean, to a power."""
+        own = power if cells.cluster is None else 1
+        terms = influence.raised(base, own).items()
+        each = sum(c * sums[moments.slots[Term(own, powers)]] for powers, c in terms)
+        rows = np.atleast_2d(each) ** (power // own)
+        return np.array([np.bincount(places, row, len(weight)) for row in rows])
+
+    squares, units = np.maximum(total(2), 0), _units(estimates)
+    error, largest = np.sqrt(squares), np.cbrt(np.abs(total(3)))
+    if estimates.time_ordered:  # neighbours that move together are as one unit
+        together = np.fmax(estimates._error({statistic: 1.0}, skewed=False).size ** 2 / squares, 1)
+        units, error = np.maximum(units / together, 1), error * np.sqrt(together)
+        largest = largest * together ** (2 / 3)
+    # Cubes of both signs may cancel, but the largest unit is no smaller than a typical one.
+    largest = np.maximum(largest, error / np.sqrt(units))
+    return _Losses(estimates._statistics[statistic], units, error, largest)
+
+
+def _units(estimates: Estimates) -> Any:
+    state, slots = estimates.state, estimates.scheme.moments.slots
+    if state.cells.cluster is not None:
+        squares = state.totals.weight**2
+    elif Term(2) in slots:
+        squares = np.atleast_1d(estimates._sums[slots[Term(2)]])
+    else:
+        return estimates.counts
+    weight = estimates.segments.totals.weight
+    return weight**2 / np.bincount(state.cells.segment, squares, len(weight))
+
+
+def _whole_units(whole: Estimates, parts: Estimates) -> Any:
+    """Each segment's size in the units of all the rows: it may hold only a piece of a cluster."""
+    return np.minimum(_units(parts), _units(whole) * parts.counts / whole.counts)
+
+
+def _tail(excess: Any, units: Any, usual: _Losses) -> Any:
+    """The chance of so high a mean: from many units by a little, or from one by a lot.
+
+    A unit's tail is the power law through the baseline's typical loss and its largest.
+    """
+    from scipy.special import ndtr
+
+    many = ndtr(-excess / (2 * usual.error * np.sqrt(usual.units / units)))
+    top = usual.mean + usual.largest * usual.units
+    index = np.maximum(np.log(usual.units) / np.log(top / usual.mean) - _LUCK, 1 - _LUCK)
+    one = units / usual.units * (top / (usual.mean + excess * units)) ** np.fmin(index, _LIGHTEST)
+    return many + np.where(top > 0, one, 0)
+
+
+def _of_total(new: Any, old: Any, units: Any, usual: _Losses) -> Any:
+    """Where the baseline does worse than usual, all losses are taken to be that much larger."""
+    scale = np.fmax(old / usual.mean, 1)
+    return _tail((new - np.maximum(old, usual.mean)) / scale, units, usual)
+
+
+def _of_signed(excess: Any, old: _Losses, units: Any, usual: _Losses) -> Any:
+    """For values that cancel in a mean, whose size shows only in their squares."""
+    sizes = np.sqrt(old.error**2 + (old.mean - usual.mean) ** 2 / old.units)
+    largest = np.fmax.reduce(sizes * units / usual.units, axis=-1, keepdims=True)
+    spread = sizes * np.sqrt(units)
+    typical = np.nansum(spread * units, axis=-1, keepdims=True) / np.nansum(units)
+    scale = np.fmax(spread / (usual.error * np.sqrt(usual.units)), 1)
+    return _tail(excess / scale, units, usual._replace(mean=typical, largest=largest))
+
+
+def _of_each(new: _Losses, old: _Losses, usual: _Losses) -> Any:
+    """The chance that as many units as carry the model's loss are each so far above the usual.
+
+    It needs no tail, since by Markov's inequality at most one loss in r is r times the mean.
+    That will not do for a single unit, as a heavy tail hides the true mean.
+    """
+    from scipy.special import betaln
+
+    # Small losses of the baseline here are believed as far as several units show them.
+    trust = 1 - 1 / np.fmax(old.carrying, 1)
+    expected = np.maximum(old.mean, old.mean**trust * usual.mean ** (1 - trust))
+    carrying = new.carrying
+    each = 2 * expected / (expected + new.mean * new.units / carrying)
+    ways = -np.log1p(new.units) - betaln(carrying + 1, new.units - carrying + 1)
+    return np.where(carrying > 1.5, np.exp(ways + carrying * np.log(each)), np.nan)
+
+
+def _of_mistakes(new: Any, old: Any, usual: Any, trials: Any, all_trials: Any) -> Any:
+    """A beta-binomial tail, for the rate that the baseline shows here and, less so, elsewhere."""
+    from scipy.special import betaln
+
+    usual = (usual * all_trials + 1) / (all_trials + 2)
+    prior = np.minimum(_PRIOR_ROWS, all_trials - trials + 2)
+    a, b = prior * usual + trials * old, prior * (1 - usual) + trials * (1 - old)
+    wrong, right = trials * new, trials * (1 - new)
+    ways = -np.log1p(trials) - betaln(wrong + 1, right + 1)
+    exactly = np.exp(ways + betaln(a + wrong, b + right) - betaln(a, b))
+    step = right * (a + wrong) / ((wrong + 1) * np.maximum(b + right - 1, 1e-9))
+    return np.where(step < 1, exactly / (1 - step), 1)  # the further terms fall at least so fast
+
+
+def _basis(estimates: Estimates, target: int) -> Any:
+    outcome = estimates.scores[target].outcome
+    return outcome and outcome.basis
+
+
+def _of_shares(whole: Estimates, parts: Estimates, target: int, baseline: int) -> Any:
+    """For AUC, F1 and the like, whose trials are the rows that they rest on."""
+    metric = parts.scheme.targets[target].metric
+    perfect = metric.range.high if metric.greater_is_better else metric.range.low
+
+    def rate_and_trials(estimates: Estimates, t: int) -> tuple[Array, Array]:
+        rate = np.abs(estimates.values[t] - perfect) / (metric.range.high - metric.range.low)
+        return rate, np.minimum(_basis(estimates, t).spread()[1], _units(estimates))
+
+    (new, trials), (old, _) = rate_and_trials(parts, target), rate_and_trials(parts, baseline)
+    usual, all_trials = rate_and_trials(whole, baseline)
+    # Groups may all be harder than the whole, in which telling them apart earns credit.
+    usual = np.fmax(usual, np.nansum(old) / np.isfinite(old).sum())
+    return _of_mistakes(new, old, usual, trials, all_trials)
+
+
+def _of_values(whole: Estimates, parts: Estimates, baseline: int, new: Array, old: Array) -> Any:
+    """For a median or a user's function, of which only values and an interval are known."""
+    value, units, own = whole.values[baseline], _units(whole), _whole_units(whole, parts)
+    error = np.abs(np.array(whole.interval(baseline, 0.95)) - value).max(0) / 2
+    if whole.scheme.targets[baseline].metric.greater_is_better:
+        value = -value
+    largest = np.fmax.reduce([*error, *((old - value) * own / units)])
+    usual = _Losses(value, units, error, largest)
+    if value >= 0:
+        return _of_total(new, old, own, usual)
+    return _tail(new - old, own, usual._replace(mean=error * np.sqrt(units)))
