@@ -85,7 +85,7 @@ def refusal(data):
 def test_each_format_from_a_file_and_a_pipe(name, score, run, pipe):
     assert score(save(name, FORMS[name]), ASK) == {"mae": MAE}
     (chunk,) = read_chunks(name, {"id": "label"})
-    assert chunk.columns["id"].to_list() == FRAME["id"].to_list()
+    assert chunk.columns["id"].to_pylist() == FRAME["id"].to_list()
     pipe(FORMS[name])
     assert score("-", ASK) == {"mae": MAE}
     fit = ["--target", "y", "--cv", "2", "-m", "mae", "--format", "json"]
@@ -107,7 +107,7 @@ def test_folders_and_globs_skip_only_markers(data, score):
     for marker in ("_SUCCESS", "_metadata", ".part.crc", "~$a.xlsx"):
         save(f"out/{marker}", "\0")
     assert score(data, ASK) == {"mae": MAE}
-    assert [c.columns["y"][0] for c in read_chunks(data, {"y": "number"})] == [1, 3, 5]
+    assert [c.columns["y"][0].as_py() for c in read_chunks(data, {"y": "number"})] == [1, 3, 5]
 
 
 def test_a_folder_with_anything_else_is_refused():

@@ -34,7 +34,10 @@ def small_blocks(monkeypatch):
 
 def read(path, columns):
     chunks = list(read_chunks(path, columns))
-    return {name: [cell for chunk in chunks for cell in chunk.columns[name]] for name in columns}
+    return {
+        name: [cell for chunk in chunks for cell in chunk.columns[name].to_pylist()]
+        for name in columns
+    }
 
 
 FORMS = {
@@ -154,7 +157,10 @@ def test_an_exact_name_wins_over_another_case(save):
 
 def test_a_late_undecodable_byte_matters_only_in_a_wanted_label(save):
     path = save(b"y,city\n" + b"1,Rome\n" * 200_000 + b"2,K\xf6ln\n")
-    assert sum(chunk.columns["y"].sum() for chunk in read_chunks(path, {"y": "number"})) == 200_002
+    assert (
+        sum(chunk.columns["y"].sum().as_py() for chunk in read_chunks(path, {"y": "number"}))
+        == 200_002
+    )
     with pytest.raises(InputError, match=r"line 200002 .* UTF-8"):
         list(read_chunks(path, {"city": "label"}))
 
@@ -189,7 +195,9 @@ def test_rows_keep_their_values_and_lines_across_blocks(save, seed):
     found = [
         (*cells, int(chunk.locate(row).split()[1]))
         for chunk in chunks
-        for row, cells in enumerate(zip(*chunk.columns.values(), strict=True))
+        for row, cells in enumerate(
+            zip(*(c.to_pylist() for c in chunk.columns.values()), strict=True)
+        )
     ]
     assert len(chunks) > 10
     assert found == expected
@@ -197,7 +205,7 @@ def test_rows_keep_their_values_and_lines_across_blocks(save, seed):
 
 def test_utf8_that_starts_late_is_still_utf8(save):
     path = save("y,city\n" + "1,Rome\n" * 200_000 + "2,Köln\n")
-    assert list(read_chunks(path, {"city": "label"}))[-1].columns["city"][-1] == "Köln"
+    assert list(read_chunks(path, {"city": "label"}))[-1].columns["city"][-1].as_py() == "Köln"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

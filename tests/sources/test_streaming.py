@@ -13,26 +13,25 @@ import pytest
 
 import lossmith as ls
 from lossmith.errors import InputError
-from lossmith.sources import blocks, lazy, read_chunks
+from lossmith.sources import blocks, delimited, read_chunks
 
 NUMBERS = {"y": "number", "p": "number"}
 
 
 @pytest.fixture(autouse=True)
 def scans(monkeypatch):
-    """Treats small files as large ones, and lists whether the compiled scan took each block."""
+    """Treats small files as large ones, and lists whether Arrow parsed each block's numbers."""
     monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 200)
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
-    monkeypatch.setattr(blocks, "COMPILE_FROM_BYTES", 0)
-    monkeypatch.setattr(lazy, "BATCH_CELLS", 300)
-    taken, scan = [], blocks._scan
+    monkeypatch.setattr("lossmith.sources.chunk.BATCH_CELLS", 300)
+    taken, scan = [], delimited.parse_grid
 
     def watched(*arguments):
-        numbers = scan(*arguments)
-        taken.append(bool(numbers))
-        return numbers
+        grid = scan(*arguments)
+        taken.append(grid is not None and any(c.type == "double" for c in grid[0].values()))
+        return grid
 
-    monkeypatch.setattr(blocks, "_scan", watched)
+    monkeypatch.setattr(delimited, "parse_grid", watched)
     return taken
 
 
@@ -42,14 +41,16 @@ def read(tmp_path):
         path = tmp_path / "test.csv"
         path.write_bytes(text.encode())
         chunks = list(read_chunks(path, columns))
-        return {name: [cell for c in chunks for cell in c.columns[name]] for name in columns}
+        return {
+            name: [cell for c in chunks for cell in c.columns[name].to_pylist()] for name in columns
+        }
 
     return read
 
 
 @pytest.mark.parametrize("form", ["{!r}", "{:.18e}", "{:+.6E}", "{:.9g}"])
 @pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ",")])
-def test_the_scan_rounds_as_python_does(read, scans, form, separator, mark):
+def test_numbers_round_as_python_does(read, scans, form, separator, mark):
     rng = np.random.default_rng(0)
     values = rng.normal(size=5000) * 10.0 ** rng.integers(-200, 200, 5000)
     cells = [form.format(value) for value in [*values.tolist(), *rng.random(5000).tolist()]]
@@ -74,7 +75,7 @@ def test_ties_and_extremes(read, cell):
     "row",
     [
         *("1.5,a", "1.5,a,2,3", "1.5,a\n2,3,4,5", '1.5,"a,2', '1.5,"a"b,2', "1.5,a\rb,2"),
-        *("1.5x,a,2", "1e,a,2", "-,a,2", "1.2.3,a,2", '1.5,a,"1,5"'),
+        *("1.5x,a,2", "1e,a,2", "0x1F,a,2", "-,a,2", "1.2.3,a,2", '1.5,a,"1,5"'),
     ],
 )
 def test_a_bad_row_is_refused_with_its_line(read, scans, row):
@@ -100,13 +101,14 @@ def test_rows_that_run_over_blocks_are_read_once(read, scans, seed):
         read(text.getvalue() + "1,a\n")
 
 
-def test_a_small_file_needs_no_compiler(tmp_path):
+def test_a_plain_file_loads_no_frame_library(tmp_path):
     (path := tmp_path / "small.csv").write_text("y,p\n" + "1.5,2\n" * 200_000)
     code = (
         "import sys; from lossmith.sources import read_chunks;"
-        "list(read_chunks(sys.argv[1], {'y': 'number'})); print('numba' in sys.modules)"
+        "list(read_chunks(sys.argv[1], {'y': 'either', 'p': 'label'}));"
+        "print({'pandas', 'polars'} & {*sys.modules})"
     )
-    assert subprocess.check_output([sys.executable, "-c", code, path]).strip() == b"False"
+    assert subprocess.check_output([sys.executable, "-c", code, path]).strip() == b"set()"
 
 
 @pytest.fixture(params=["csv", "parquet"])

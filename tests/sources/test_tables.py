@@ -13,15 +13,20 @@ import pytest
 
 import lossmith as ls
 from lossmith.errors import InputError
-from lossmith.sources import lazy, read_chunks
+from lossmith.sources import read_chunks
 
 TABLE = {"price": np.array([1.0, 2.0, 3.0]), "other": np.array([4, 5, 6])}
 EAGER = {"mapping": dict, "pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
+EAGER["batch"] = pa.record_batch
 FRAMES = EAGER | {"lazy": pl.LazyFrame}
 
 
 def column(data, name, role):
-    return [cell for chunk in read_chunks(data, {name: role}) for cell in chunk.columns[name]]
+    return [
+        cell
+        for chunk in read_chunks(data, {name: role})
+        for cell in chunk.columns[name].to_pylist()
+    ]
 
 
 @pytest.mark.parametrize("frame", FRAMES)
@@ -45,7 +50,7 @@ def test_frames_are_not_copied(frame):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (pd.DataFrame([[1, 2]], columns=["y", "y"]), "repeated column name"),
+        (pd.DataFrame([[1, 2]], columns=["y", "y"]), "'y' is repeated"),
         (np.zeros(3), "not ndarray"),
         ([], "list of files is empty"),
         ("~no-such-file.csv", "Cannot read ~no-such-file.csv: No such file"),
@@ -57,12 +62,12 @@ def test_bad_data_is_refused(data, message):
 
 
 def test_parquet_comes_in_batches_that_know_their_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(lazy, "BATCH_CELLS", 100)
+    monkeypatch.setattr("lossmith.sources.chunk.BATCH_CELLS", 100)
     path = tmp_path / "part[1].parquet"
     pl.DataFrame({"y": range(1000)}).write_parquet(path)
     chunks = list(read_chunks(path, {"y": "number"}))
     assert max(len(chunk.columns["y"]) for chunk in chunks) <= 100
-    assert pl.concat(chunk.columns["y"] for chunk in chunks).to_list() == list(range(1000))
+    assert column(path, "y", "number") == list(range(1000))
     assert chunks[3].locate(5) == f"row {chunks[3].columns['y'][5]} of {path}"
 
 
@@ -81,10 +86,10 @@ def test_parquet_types(tmp_path):
     assert column(path, "money", "number") == [0.1, None]
     assert column(path, "code", "either") == ["007", "NA"]
     assert column(path, "hour", "label") == ["09:00:00", None]
-    assert column(path, "horizon", "label") == ["P2D", None]
+    assert column(path, "horizon", "label") == ["2 days, 0:00:00", None]
     with pytest.raises(InputError, match="'oops' on row 1 of"):
         column(path, "text", "number")
-    with pytest.raises(InputError, match="holds List"):
+    with pytest.raises(InputError, match="holds large_list"):
         column(path, "nested", "number")
 
 
@@ -113,7 +118,7 @@ def test_files_whose_columns_disagree_are_refused(tmp_path):
 
 
 def test_importing_loads_no_reader():
-    code = "import sys, lossmith.sources; print({'polars', 'narwhals', 'chardet'} & {*sys.modules})"
+    code = "import sys, lossmith.sources; print({'polars', 'pyarrow'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -10,8 +10,7 @@ import polars as pl
 
 from lossmith.errors import InputError, count_of
 from lossmith.sources import Chunk, Files, Role
-from lossmith.sources.files import described, read_files
-from lossmith.sources.header import copy_pipes, read_names
+from lossmith.sources.files import copy_pipes, described, read_files, read_names
 from lossmith.sources.names import find_columns, fold, quote
 from lossmith.sources.paths import expand
 
@@ -112,7 +111,7 @@ def _locate(chunks: list[Chunk], row: int) -> str:
 def _complete_rows(chunks: list[Chunk], omit: bool) -> tuple[pl.DataFrame, pl.Series]:
     """The rows that have every value, and which of the file's rows those are."""
     frame = pl.concat([pl.DataFrame(chunk.columns) for chunk in chunks], how="vertical_relaxed")
-    frame = frame.fill_nan(None)
+    frame = frame.fill_nan(None).cast({pl.Categorical: pl.String})
 
     def refuse(bad: pl.Series, problem: str, fix: str = "") -> None:
         if bad.any():

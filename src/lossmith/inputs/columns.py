@@ -194,30 +194,26 @@ def _from_pandas(data: Any, name: str) -> Column:
 
 
 def _from_arrow(data: Any, name: str) -> Column:
-    import polars as pl
+    if _is(data, "polars", "DataFrame"):
+        return _stack(Stack(data.get_columns(), data.columns), name)
+    if _is(data, "polars", "Series") and data.dtype.is_numeric():
+        is_wide = data.dtype.is_decimal() or "128" in str(data.dtype)
+        return Column(name, (data.cast(float) if is_wide else data).to_numpy())
+    if _is(data, "polars", "Series") and data.dtype.is_object():
+        return Column(name, data.to_numpy())
 
-    series = data if isinstance(data, pl.Series) else pl.Series(data)
-    dtype = series.dtype
-    if dtype == pl.Struct:
-        frame = series.struct.unnest()
-        return _stack(Stack(frame.get_columns(), frame.columns), name)
-    if dtype == pl.List:
-        lengths = series.list.len().drop_nulls().unique()
-        if len(lengths) != 1:
-            raise InputError(f"{name} must have rows of equal length.")
-        series = series.list.to_array(lengths[0])
-    if dtype in (pl.String, pl.Categorical, pl.Enum) or (
-        dtype == pl.Boolean and series.has_nulls()
-    ):
-        labels = series.drop_nulls().unique(maintain_order=True)
-        if dtype != pl.Boolean:
-            series = series.cast(pl.Enum(labels.cast(pl.String))).to_physical()
-        else:
-            labels = pl.Series([False, True])
-        return Column(name, series.cast(pl.Int32).fill_null(-1).to_numpy(), tuple(labels))
-    if dtype.is_decimal() or dtype in (pl.Int128, pl.Null):
-        series = series.cast(pl.Float64)
-    return Column(name, series.to_numpy())
+    import pyarrow as pa
+
+    from lossmith.inputs.arrow import as_codes, as_numpy, is_string, whole
+
+    values = whole(data)
+    if pa.types.is_struct(values.type):
+        return _stack(Stack(values.flatten(), [field.name for field in values.type]), name)
+    if pa.types.is_boolean(values.type) and values.null_count:
+        return Column(name, as_numpy(values, -1), (False, True))
+    if is_string(values) or pa.types.is_dictionary(values.type):
+        return Column(name, *as_codes(values))
+    return Column(name, as_numpy(values))
 
 
 def _stack(stack: Stack, name: str) -> Column:

@@ -1,16 +1,20 @@
 """The formats whose columns have a type: Parquet, and Arrow IPC as a file or a stream."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from lossmith.errors import InputError
-from lossmith.sources.chunk import Chunk, Role
-from lossmith.sources.lazy import read_lazy
-from lossmith.sources.names import fold
+from lossmith.inputs.arrow import is_string
+from lossmith.sources.cells import relabelled
+from lossmith.sources.chunk import Chunk, batch_rows, rows_from
+from lossmith.sources.kinds import Kinds
+from lossmith.sources.names import find_columns, fold
 from lossmith.sources.numbers import NumberReader
 from lossmith.sources.opening import Opened
 
@@ -18,62 +22,86 @@ _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
+def arrow_names(file: Opened, wanted: Collection[str]) -> list[str]:
+    with _batches(file, wanted) as (schema, _):
+        return [*schema.names, *_partitions(file.name, schema.names, wanted)]
+
+
+def read_arrow(file: Opened, kinds: Kinds) -> Iterator[Chunk]:
+    """The columns as numbers, booleans or text."""
+    numbers, start = NumberReader(), 0
+    numeric = [name for name, role in kinds.roles.items() if role == "number"]
+    with _batches(file, kinds.roles) as (schema, batches):
+        folders = _partitions(file.name, schema.names, kinds.roles)
+        names = [*schema.names, *folders]
+        positions = find_columns(kinds.roles, names, str(file.name))
+        for batch, file.share in batches:
+            for name, value in folders.items():
+                batch = batch.append_column(name, pa.repeat(pa.scalar(value, "str"), len(batch)))
+            plain = {name: _plain(batch[names[at]], name, file) for name, at in positions.items()}
+            if len(batch):
+                yield numbers.convert(Chunk(plain, rows_from(start, str(file.name))), numeric)
+            start += len(batch)
+
+
 @contextmanager
-def scanned(file: Opened, wanted: Collection[str] = ()) -> Iterator[pl.LazyFrame]:
-    """An Arrow or Parquet file as a query, within which damage is an `InputError`."""
+def _batches(
+    file: Opened, wanted: Collection[str]
+) -> Iterator[tuple[pa.Schema, Iterator[tuple[pa.RecordBatch, float]]]]:
+    """The schema, and each batch with the share of the file read. Damage is an `InputError`."""
+    rows, folded = batch_rows(wanted), set(map(fold, wanted))
     try:
         if file.format == "arrow stream":
             data = file.stream.read()
             # Cut between two batches, a stream would otherwise pass for a shorter one.
             if not data.endswith(_END_OF_STREAM):
                 raise InputError(f"{file.name} is truncated: its Arrow stream has no end marker.")
-            yield pl.read_ipc_stream(data).lazy()
+            table = pa.ipc.open_stream(data).read_all()
+            yield table.schema, ((batch, 1) for batch in table.to_batches(rows))
+            return
+        source = file.cleanup.enter_context(pa.OSFile(str(file.on_disk())))
+        if file.format == "parquet":
+            reader = pq.ParquetFile(source, pre_buffer=False)
+            names = [name for name in reader.schema_arrow.names if fold(name) in folded]
+            step = rows / max(reader.metadata.num_rows, 1)
+            batches = enumerate(reader.iter_batches(rows, columns=names), 1)
+            yield reader.schema_arrow, ((batch, min(at * step, 1)) for at, batch in batches)
         else:
-            scan = pl.scan_parquet if file.format == "parquet" else pl.scan_ipc
-            # An absolute path cannot be taken for a URL, and "[1].parquet" is not a pattern.
-            yield _with_partitions(scan(file.on_disk().absolute(), glob=False), file.name, wanted)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            schema = pa.ipc.open_file(source).schema
+            fields = [at for at, name in enumerate(schema.names) if fold(name) in folded]
+            ipc = pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=fields))
+            count = ipc.num_record_batches
+            yield schema, ((ipc.get_batch(at), (at + 1) / count) for at in range(count))
+    except (pa.ArrowException, OSError, UnicodeError) as error:
         kind = "Parquet" if file.format == "parquet" else "Arrow"
         cause = str(error).partition("\n")[0]
         raise InputError(f"{file.name} is truncated, damaged or not {kind}: {cause}") from None
 
 
-def read_arrow(file: Opened, columns: Mapping[str, Role]) -> Iterator[Chunk]:
-    """The columns as numbers, booleans or text."""
-    numbers = NumberReader()
-    numeric = [name for name, role in columns.items() if role == "number"]
-    with scanned(file, columns) as frame:
-        for chunk in read_lazy(frame, columns, str(file.name)):
-            plain = {name: _plain(values, file.name) for name, values in chunk.columns.items()}
-            yield numbers.convert(Chunk(plain, chunk.locate), numeric)
+def _partitions(path: Path, held: list[str], wanted: Collection[str]) -> dict[str, str | None]:
+    """The wanted columns that Spark and Arrow keep only in folder names, as in region=EU."""
+    lacking = set(map(fold, wanted)) - set(map(fold, held))
+    pairs = (map(unquote, part.split("=", 1)) for part in path.parent.parts if "=" in part)
+    return {n: None if text == _NULL_PARTITION else text for n, text in pairs if fold(n) in lacking}
 
 
-def _with_partitions(frame: pl.LazyFrame, path: Path, wanted: Collection[str]) -> pl.LazyFrame:
-    """Add the wanted columns that Spark and Arrow keep only in folder names, as in region=EU.
-
-    Polars' own option would let a folder's name replace a column of the file, and make 007 a 7.
-    """
-    lacking = set(map(fold, wanted)) - set(map(fold, frame.collect_schema().names()))
-    pairs = (part.split("=", 1) for part in path.parent.parts if "=" in part)
-    folders = {unquote(name): unquote(value) for name, value in pairs}
-    return frame.with_columns(
-        pl.lit(None if value == _NULL_PARTITION else value, pl.String).alias(name)
-        for name, value in folders.items()
-        if fold(name) in lacking
-    )
-
-
-def _plain(values: pl.Series, path: Path) -> pl.Series:
-    dtype = values.dtype
-    if dtype.is_decimal():
+def _plain(values: pa.Array, name: str, file: Opened) -> pa.Array:
+    values.validate(full=True)
+    kind, types = values.type, pa.types
+    if types.is_dictionary(kind):
+        return relabelled(values, lambda labels: _plain(labels, name, file).cast(pa.string()))
+    if types.is_decimal(kind):
         # By way of its digits, a decimal rounds once, to the float that a CSV file would give.
-        return values.cast(pl.String).cast(pl.Float64)
-    if dtype.is_numeric() or dtype in (pl.Boolean, pl.String):
+        return values.cast(pa.string()).cast(pa.float64())
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
         return values
-    if dtype == pl.Duration:
-        return values.dt.to_string()
-    if dtype in (pl.Categorical, pl.Enum, pl.Null) or dtype.is_temporal():
-        return values.cast(pl.String)
+    if types.is_duration(kind):
+        spans = values.cast(pa.duration("us"), safe=False)
+        return relabelled(spans, lambda each: pa.array(map(str, each.to_pylist()), pa.string()))
+    if types.is_time(kind):
+        return pc.replace_substring_regex(values.cast(pa.string()), r"\.0+$", "")
+    if is_string(values) or types.is_temporal(kind) or types.is_null(kind):
+        return values.cast(pa.string())
     raise InputError(
-        f"Column {values.name!r} of {path} holds {dtype}, not one number or label in each row."
+        f"Column {name!r} of {file.name} holds {kind}, not one number or label in each row."
     )

@@ -1,18 +1,48 @@
-"""Cells of the formats that give each value its own type: workbooks and JSON Lines."""
+"""Columns of text in Arrow. No Python value goes into one here, since that would import pandas."""
 
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from lossmith.errors import InputError
+from lossmith.inputs.arrow import as_numpy
 from lossmith.sources.chunk import Chunk
-from lossmith.sources.kinds import Kinds
-from lossmith.sources.numbers import NumberReader, refuse_cell
+from lossmith.sources.names import quote
 
 
-def parse_cells(chunk: Chunk, kinds: Kinds) -> Chunk:
-    """Parse cells, in which each true number is written with a decimal point."""
-    numbers = NumberReader()
-    parsed = kinds.parse(chunk, numbers)
-    for name in kinds.numeric:
-        # True numbers and text follow different rules, so neither shows the other's decimal mark.
-        marks = "[.,]" if numbers.marks.get(name) == "," else ","
-        unsure = chunk.columns[name].str.contains(rf"^\D*[1-9]\d{{0,2}}{marks}\d{{3}}(\s*$|[eE])")
-        cause = "which has two readings where numbers are stored as text. Store them as numbers."
-        refuse_cell(chunk, name, unsure, cause)
-    return parsed
+def holds_text(values: pa.Array) -> bool:
+    return values.type == pa.string() or isinstance(values, pa.DictionaryArray)
+
+
+def matches(cells: pa.Array, pattern: str) -> NDArray[Any]:
+    """Which cells hold the pattern. A null does not."""
+    if isinstance(cells, pa.DictionaryArray):
+        return np.append(matches(cells.dictionary, pattern), False)[as_numpy(cells.indices, -1)]
+    return as_numpy(pc.match_substring_regex(cells, pattern), 0).astype(bool)
+
+
+def without(cells: pa.Array, pattern: str) -> pa.Array:
+    """The cells, with null for those that hold the pattern."""
+    return pc.if_else(pc.match_substring_regex(cells, pattern), pa.nulls(len(cells)), cells)
+
+
+def relabelled(cells: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.DictionaryArray:
+    """The cells as categories, with a change that is worked out once for each."""
+    cells = cells.dictionary_encode()
+    if (changed := change(cells.dictionary)).equals(cells.dictionary):
+        return cells
+    new = changed.dictionary_encode()
+    indices = new.indices.take(cells.indices)
+    return pa.DictionaryArray.from_arrays(indices, new.dictionary, ordered=cells.type.ordered)
+
+
+def refuse_cell(chunk: Chunk, name: str, bad: NDArray[Any], cause: str) -> None:
+    """Raise for the first cell of a text column that ``bad`` marks, if there is one."""
+    if bad.any():
+        row = int(bad.argmax())
+        cell = quote(chunk.columns[name][row].as_py().strip())
+        raise InputError(f"Column {name!r} has {cell} on {chunk.locate(row)}, {cause}")

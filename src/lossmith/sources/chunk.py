@@ -1,6 +1,6 @@
 """What every source yields."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,24 +12,32 @@ Role = Literal["number", "label", "either", "class"]
 "class" is like "either", but takes codes such as 007 for text.
 """
 
+Locate = Callable[[int], str]
+
+BATCH_CELLS = 1 << 21
+
 
 @dataclass(frozen=True)
 class Chunk:
     """Consecutive rows of the columns asked for. A missing value is null or NaN."""
 
     columns: dict[str, Any]
-    locate: Callable[[int], str]
+    locate: Locate
     """Turns a 0-based row of this chunk into words such as ``"line 12 of test.csv"``."""
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
 
 
-def on_lines(lines: Sequence[int] | NDArray[Any], source: object) -> Callable[[int], str]:
+def batch_rows(columns: Sized) -> int:
+    return max(BATCH_CELLS // len(columns), 1)
+
+
+def on_lines(lines: Sequence[int] | NDArray[Any], source: object, first: int = 0) -> Locate:
     """A ``locate`` for rows of a text file."""
-    return lambda row: f"line {lines[row]} of {source}"
+    return lambda row: f"line {first + lines[row]} of {source}"
 
 
-def rows_from(start: int, source: str | None = None) -> Callable[[int], str]:
+def rows_from(start: int, source: str | None = None) -> Locate:
     """A ``locate`` for rows that have no line, counted from 0 as Python indexes them."""
     return lambda row: f"row {start + row}" + (f" of {source}" if source else "")

@@ -1,21 +1,25 @@
 """Several files of any format as one stream of batches."""
 
 import os
-from collections.abc import Iterator, Mapping
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import accumulate
 from pathlib import Path
 
-import polars as pl
+import pyarrow as pa
 
 from lossmith.errors import InputError
-from lossmith.sources.arrow import read_arrow, scanned
+from lossmith.sources.arrow import arrow_names, read_arrow
+from lossmith.sources.cells import holds_text
 from lossmith.sources.chunk import Chunk, Role
 from lossmith.sources.delimited import read_csv
-from lossmith.sources.jsonl import read_json
+from lossmith.sources.jsonl import json_names, read_json
 from lossmith.sources.kinds import Kinds
-from lossmith.sources.opening import Opened, is_pipe, name_of, opened
+from lossmith.sources.opening import Opened, copy_of, is_pipe, name_of, opened
 from lossmith.sources.options import Files
 from lossmith.sources.paths import expand
-from lossmith.sources.text import as_utf8
+from lossmith.sources.text import as_utf8, read_header
 from lossmith.sources.workbook import find_sheet, read_sheet
 
 _NAMES_SHOWN = 3
@@ -31,9 +35,10 @@ def read_files(
     paths = expand(files.paths)
     _check_distinct(paths)
     kinds = Kinds(columns)
-    meter = _Meter(paths, files)
+    sizes = [0] * len(paths) if any(map(is_pipe, paths)) else [p.stat().st_size for p in paths]
+    rows, bytes_done, total = 0, 0, sum(sizes)
     waiting: list[Chunk] = []
-    for path in paths:
+    for path, size in zip(paths, sizes, strict=True):
         with opened((copies or {}).get(path, path), name_of(path)) as file:
             for chunk in _read_file(file, kinds, files):
                 kinds.learn(chunk, from_text=file.format in ("csv", "jsonl", "xlsx"))
@@ -42,10 +47,14 @@ def read_files(
                 if kinds.settled:
                     yield from map(kinds.conform, waiting)
                     waiting.clear()
-                meter.advance(file, len(chunk))
-        meter.next_file()
+                rows += len(chunk)
+                if files.progress:
+                    files.progress(
+                        rows, (bytes_done + file.bytes_read(size)) / total if total else None
+                    )
+        bytes_done += size
     yield from map(kinds.conform, waiting)
-    if not meter.rows:
+    if not rows:
         raise InputError(f"There are no rows in {described(paths)}.")
 
 
@@ -73,34 +82,48 @@ def _read_file(file: Opened, kinds: Kinds, files: Files) -> Iterator[Chunk]:
             sheet = find_sheet(file.on_disk(), file.name, kinds.roles, files.sheet)
             return read_sheet(sheet, file.name, kinds)
         case _:
-            return read_arrow(file, kinds.roles)
+            return read_arrow(file, kinds)
 
 
-class _Meter:
-    """Counts rows, and tells ``progress`` what share of the stored bytes they stand for."""
+def gathered(chunks: Iterable[Chunk]) -> Chunk:
+    """All the rows as one chunk."""
+    parts = list(chunks)
+    starts, locators = [0, *accumulate(map(len, parts))], [part.locate for part in parts]
 
-    def __init__(self, paths: list[Path], files: Files) -> None:
-        self.report = files.progress
-        self.sizes = [] if any(map(is_pipe, paths)) else [path.stat().st_size for path in paths]
-        self.total = sum(self.sizes)
-        self.rows = self.files_done = self.bytes_done = self.rows_before = self.file_rows = 0
+    def locate(row: int) -> str:
+        at = bisect_right(starts, row) - 1
+        return locators[at](row - starts[at])
 
-    def advance(self, file: Opened, rows: int) -> None:
-        self.rows += rows
-        if self.report is not None:
-            done = (self.bytes_done + self._bytes_of(file)) / self.total if self.total else None
-            self.report(self.rows, done)
+    def column(name: str) -> pa.Array:
+        pieces = [part.columns[name] for part in parts]
+        if len({piece.type for piece in pieces}) > 1:
+            kind = pa.string() if holds_text(pieces[0]) else pa.float64()
+            pieces = [piece.cast(kind, safe=False) for piece in pieces]
+        return pa.concat_arrays(pieces)
 
-    def next_file(self) -> None:
-        self.bytes_done += self.sizes[self.files_done] if self.sizes else 0
-        self.files_done += 1
-        self.rows_before, self.file_rows = self.rows, 0
+    return Chunk({name: column(name) for name in parts[0].columns}, locate)
 
-    def _bytes_of(self, file: Opened) -> float:
-        size = self.sizes[self.files_done]
-        if file.format not in ("parquet", "arrow"):
-            return size if file.raw.closed or file.format == "xlsx" else int(file.raw.tell())
-        if not self.file_rows:
-            with scanned(file) as frame:
-                self.file_rows = frame.select(pl.len()).collect().item()
-        return size * (self.rows - self.rows_before) / self.file_rows
+
+def copy_pipes(paths: list[Path], cleanup: ExitStack) -> dict[Path, Path]:
+    """A temporary copy of each input that can be read only once."""
+    copies = {}
+    for path in filter(is_pipe, paths):
+        with opened(path) as file:
+            copies[path] = copy_of(file.stream, cleanup)
+    return copies
+
+
+def read_names(path: Path, stored: Path, known: Collection[str], files: Files) -> list[str]:
+    """In order, with "" for a column without one. `known` names tell the header from a title."""
+    with opened(stored, name_of(path)) as file:
+        match file.format:
+            case "csv":
+                text = as_utf8(file.stream, files.encoding)
+                header = read_header(text, file.name, known, files.separator)[0].header
+            case "jsonl":
+                return json_names(as_utf8(file.stream, files.encoding), file.name)
+            case "xlsx":
+                header = find_sheet(file.on_disk(), file.name, known, files.sheet).header
+            case _:
+                return arrow_names(file, known)
+        return [name.strip() for name in header]

@@ -6,9 +6,12 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
-import polars as pl
+import numpy as np
+import pyarrow as pa
 
 from lossmith.errors import InputError
+from lossmith.inputs.arrow import as_numpy
+from lossmith.sources.cells import holds_text, matches
 from lossmith.sources.chunk import Chunk
 
 _TAIL_BYTES = 1 << 14
@@ -28,11 +31,11 @@ _AROUND_NAMES = ' "\ufeff'  # a byte order mark also hides the quote after it
 def refuse_second_header(chunk: Chunk, header: Sequence[str], positions: Mapping[str, int]) -> None:
     """Files that were pasted together each bring one, perhaps with the columns in another order."""
     names = {header[at].strip() for at in positions.values()}
-    if len(names) < 2 or any(cells.dtype != pl.String for cells in chunk.columns.values()):
-        return
     columns = list(chunk.columns.values())
-    for row in columns[0].str.strip_chars(_AROUND_NAMES).is_in(names).arg_true():
-        if {(cells[row] or "").strip(_AROUND_NAMES) for cells in columns} == names:
+    if len(names) < 2 or not all(map(holds_text, columns)):
+        return
+    for row in np.flatnonzero(matches(columns[0], "|".join(map(re.escape, names)))).tolist():
+        if {(cells[row].as_py() or "").strip(_AROUND_NAMES) for cells in columns} == names:
             raise InputError(
                 f"The row on {chunk.locate(row)} repeats the header. Remove it, or pass the "
                 "tables as separate files."
@@ -54,14 +57,15 @@ class Footer:
 
     def see_values(self, chunk: Chunk) -> None:
         """Take in the next parsed rows."""
-        numbers = {name: cells for name, cells in chunk.columns.items() if cells.dtype.is_float()}
+        numbers = {
+            n: as_numpy(cells) for n, cells in chunk.columns.items() if cells.type == pa.float64()
+        }
         for name, cells in numbers.items():
-            self.sums[name] = self.sums.get(name, 0.0) + cells.sum()
+            with np.errstate(all="ignore"):
+                self.sums[name] = self.sums.get(name, 0.0) + float(np.nansum(cells))
         for row in range(len(chunk))[-_FOOTER_ROWS:]:
-            values = {name: cells[row] for name, cells in numbers.items()}
-            self.tail.append(
-                (chunk.locate(row), {n: v for n, v in values.items() if v is not None})
-            )
+            values = {name: float(cells[row]) for name, cells in numbers.items()}
+            self.tail.append((chunk.locate(row), {n: v for n, v in values.items() if v == v}))
         self.rows += len(chunk)
 
     def check(self) -> None:

@@ -1,38 +1,38 @@
 """Data frames and mappings of arrays."""
 
+import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from lossmith.errors import InputError
-from lossmith.sources.chunk import Chunk, Role, rows_from
+from lossmith.sources.chunk import Chunk, Role, batch_rows, rows_from
 from lossmith.sources.names import find_columns
 
 
 def read_frame(data: Any, columns: Mapping[str, Role]) -> Iterator[Chunk]:
     """The frame's own series, as they are: their types already say what they hold."""
-    if isinstance(data, Mapping):
-        yield _pick(data, list(data), columns)
-        return
-
-    import narwhals as nw
-
-    if nw.dependencies.is_polars_lazyframe(data):
-        from lossmith.sources.lazy import read_lazy
-
-        yield from read_lazy(data, columns)
-        return
-    try:
-        frame = nw.from_native(data, eager_only=True)
-    except nw.exceptions.DuplicateError as error:
-        raise InputError(f"The data has a repeated column name. {error}") from None
-    except TypeError:
+    if (polars := sys.modules.get("polars")) and isinstance(data, polars.LazyFrame):
+        return _read_query(polars, data, columns)
+    if not isinstance(data, Mapping) and not (hasattr(data, "columns") and hasattr(data, "shape")):
         raise InputError(
             "data= takes a path, a list of paths, a pandas, Polars or Arrow frame, or a mapping "
             f"of names to arrays, not {type(data).__name__}."
-        ) from None
-    yield _pick(frame.to_native(), frame.columns, columns)
-
-
-def _pick(table: Any, keys: list[Any], columns: Mapping[str, Role]) -> Chunk:
+        )
+    is_arrow = hasattr(type(data), "column_names")
+    keys = list(data.column_names if is_arrow else getattr(data, "columns", data))
     positions = find_columns(columns, [str(key) for key in keys], "the data")
-    return Chunk({name: table[keys[at]] for name, at in positions.items()}, rows_from(0))
+    return iter([Chunk({name: data[keys[at]] for name, at in positions.items()}, rows_from(0))])
+
+
+def _read_query(polars: Any, query: Any, columns: Mapping[str, Role]) -> Iterator[Chunk]:
+    """By way of a file, since Polars has no stable way to hand over a query's batches."""
+    positions = find_columns(columns, query.collect_schema().names(), "the data")
+    with TemporaryDirectory(prefix="lossmith-", ignore_cleanup_errors=True) as folder:
+        path, rows = Path(folder, "rows"), batch_rows(columns)
+        wanted = query.select(polars.nth(at).alias(name) for name, at in positions.items())
+        wanted.sink_ipc(path, compression="uncompressed")
+        stored = polars.scan_ipc(path, glob=False)
+        for start in range(0, stored.select(polars.len()).collect().item(), rows):
+            yield Chunk(stored.slice(start, rows).collect().to_dict(), rows_from(start))

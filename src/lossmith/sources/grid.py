@@ -1,53 +1,87 @@
-"""Proof that a block of CSV is a plain grid, at a fraction of the cost of parsing it."""
+"""A block of CSV, parsed by Arrow if it is a plain grid: whole rows, as wide as the header."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import csv
+
+from lossmith.inputs.arrow import as_numpy, whole
+from lossmith.sources.cells import matches
+from lossmith.sources.text import Layout
+
+Grid = tuple[dict[str, pa.Array], range | NDArray[np.intp]]
+"""The columns, and how many lines come before each row and then in all."""
 
 _NEWLINE, _QUOTE = b'\n"'
 
 
-def row_starts(data: bytes, separator: str, width: int) -> NDArray[np.intp] | None:
-    """How many lines come before each row, and then the number of lines in all.
-
-    The result is None unless every row has ``width`` cells. ``data`` must end with a newline.
-    """
-    if b"\r" in data:
+def parse_grid(layout: Layout, types: Mapping[str, Any], mark: str, data: bytes) -> Grid | None:
+    """With the given types or, failing that, as text. None if the rows need a closer look."""
+    starts = _row_starts(data, layout.separator) if _QUOTE in data else range(0)
+    if starts is None:
         return None
+    if pa.int64() in types.values() and any(x in data and b"0" + x in data for x in (b"x", b"X")):
+        types = {}  # Arrow would take 0x1F for an integer
+    for attempt in [types, {}] if types else [types]:
+        with suppress(pa.ArrowInvalid):
+            columns = _read(data, layout, attempt, mark)
+            rows = len(next(iter(columns.values())))
+            # Only the other cells of a row can tell a blank row from missing values.
+            if len(starts) in (0, rows + 1) and not _has_empty_row(list(columns.values())):
+                return columns, starts if len(starts) else range(rows + 1)
+    return None
+
+
+def _read(data: bytes, layout: Layout, types: Mapping[str, Any], mark: str) -> dict[str, pa.Array]:
+    # One column may be wanted under two spellings, and is typed only if they agree.
+    typed: dict[str, Any] = {}
+    for name, at in layout.positions.items():
+        kind = types.get(name, pa.string())
+        typed[str(at)] = kind if typed.get(str(at), kind) == kind else pa.string()
+    names = [str(at) for at in range(len(layout.header))]
+    quote = '"' if _QUOTE in data else False
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        csv.ParseOptions(delimiter=layout.separator, quote_char=quote, ignore_empty_lines=False),
+        csv.ConvertOptions(
+            column_types=typed,
+            include_columns=list(typed),
+            null_values=["", "NA"],
+            decimal_point=mark,
+        ),
+    )
+    columns = {name: whole(table[str(at)]) for name, at in layout.positions.items()}
+    return {
+        n: c.cast(pa.float64(), safe=False) if c.type == pa.int64() else c
+        for n, c in columns.items()
+    }
+
+
+def _has_empty_row(columns: list[pa.Array]) -> bool:
+    empty = np.True_
+    for cells in sorted(columns, key=lambda cells: cells.type != pa.float64()):
+        if cells.type == pa.float64():
+            empty = empty & (cells.null_count > 0 and np.isnan(as_numpy(cells)))
+        else:
+            empty = empty & matches(cells, r"^[\s\pZ]*$")
+        if not empty.any():
+            return False
+    return True
+
+
+def _row_starts(data: bytes, separator: str) -> NDArray[np.intp] | None:
+    """None unless each quote is at a cell's edge or is doubled, which Arrow does not check."""
     codes = np.frombuffer(data, np.uint8)
-    newlines = np.flatnonzero(codes == _NEWLINE)
-    separators = _Counter(codes == ord(separator))
-    seen = separators.before(newlines)
-    starts = np.arange(len(newlines) + 1)
-
-    if _QUOTE in data:
-        quotes = np.flatnonzero(codes == _QUOTE)
-        opening, closing = quotes[::2], quotes[1::2]
-        if len(opening) != len(closing):
-            return None
-        # Pairing quotes finds the cells only if each quote is at a cell's edge or is doubled.
-        beside = codes[np.concatenate([opening - 1, closing + 1])]
-        if not np.isin(beside, [ord(separator), _NEWLINE, _QUOTE]).all():
-            return None
-        pairs, inside = np.divmod(np.searchsorted(quotes, newlines), 2)
-        quoted = np.append(0, np.cumsum(separators.before(closing) - separators.before(opening)))
-        if separator == "\t" and inside.any() and quoted[-1]:
-            return None  # stray quotes may have joined whole rows
-        seen = (seen - quoted[pairs])[inside == 0]
-        starts = starts[np.append(True, inside == 0)]
-
-    return starts if (np.diff(seen, prepend=0) == width - 1).all() else None
-
-
-class _Counter:
-    """Counts the marked bytes before any position, 64 at a time, without listing them all."""
-
-    def __init__(self, marked: NDArray[np.bool_]) -> None:
-        bits = np.packbits(marked, bitorder="little")
-        self.words = np.pad(bits, (0, -len(bits) % 8)).view("<u8")
-        self.totals = np.bitwise_count(self.words).cumsum(dtype=np.intp)
-
-    def before(self, positions: NDArray[np.intp]) -> NDArray[np.intp]:
-        word = positions >> 6
-        later = np.bitwise_count(self.words[word] >> (positions & 63).astype(np.uint64))
-        counts: NDArray[np.intp] = self.totals[word] - later
-        return counts
+    quotes = np.flatnonzero(codes == _QUOTE)
+    beside = codes[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+    if len(quotes) % 2 or beside.tobytes().translate(None, b'"\r\n' + separator.encode()):
+        return None
+    ends_row = np.searchsorted(quotes, np.flatnonzero(codes == _NEWLINE)) % 2 == 0
+    if separator == "\t" and not ends_row.all():
+        return None  # stray quotes may have joined whole rows
+    return np.flatnonzero(np.append(True, ends_row))

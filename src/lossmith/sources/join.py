@@ -3,17 +3,18 @@
 The predictions are held in memory. The truth streams past them, and keeps its order.
 """
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import accumulate
+from typing import Any
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lossmith.errors import InputError, count_of
+from lossmith.inputs.arrow import as_numpy
 from lossmith.sources.chunk import Chunk, Role
-from lossmith.sources.files import read_files
+from lossmith.sources.files import gathered, read_files
 from lossmith.sources.names import quote
 from lossmith.sources.options import Files
 
@@ -28,76 +29,62 @@ def read_joined(
         raise InputError(f"Column {on!r} holds the ids, so it cannot also be scored.")
     if not isinstance(other, Files):
         other = replace(files, paths=other, predictions=None, on=None, progress=None)
-    chunks = list(read_files(other, {**predicted, on: "label"}))
-    ids = pl.concat(_ids(chunk, on) for chunk in chunks).rechunk()
-    frame = pl.concat(
-        (pl.DataFrame({name: chunk.columns[name] for name in predicted}) for chunk in chunks),
-        how="vertical_relaxed",
-        rechunk=True,
-    )
-    locate = _across(chunks)
-    del chunks
-    order = ids.arg_sort()
-    ordered = ids.gather(order)
-
-    uses = np.zeros(len(ids), np.int64)
-    unmatched = []
-    repeated = ids.filter(~ids.is_first_distinct())
-    for chunk in read_files(files, {**columns, on: "label"}):
+    held = gathered(read_files(other, {**predicted, on: "label"}))
+    ids = _ids(held, on)
+    uses, unmatched = np.zeros(len(ids), np.int64), []
+    # Each look-up hashes all the ids anew, so it is made for as many rows at once.
+    for chunk in _at_least(len(ids), read_files(files, {**columns, on: "label"})):
         wanted = _ids(chunk, on)
-        places = ordered.search_sorted(wanted).clip(upper_bound=len(ids) - 1)
-        found = ordered.gather(places) == wanted
-        rows = order.gather(places).filter(found)
-        np.add.at(uses, rows.to_numpy(), 1)
-        if not found.all():
-            unmatched.append(wanted.filter(~found))
-        # After a fault, the rest is read only to count.
-        if not unmatched and repeated.is_empty():
-            both = _both(chunk.locate, locate, rows)
-            yield Chunk(chunk.columns, both), Chunk(frame[rows].to_dict(), both)
-
-    if not unmatched and (uses == 1).all():
-        return
-    missing = pl.concat([ids.clear(), *unmatched])
-    faults = {
-        "with no prediction": missing,
-        "only among the predictions": ids.filter(~ids.is_in(ids.filter(uses > 0).implode())),
-        "repeated in the truth": pl.concat(
-            [ids.filter(uses > 1), missing.filter(missing.is_duplicated())]
-        ),
-        "repeated among the predictions": repeated,
-    }
-    listed = [
-        f"{count_of(bad.n_unique(), 'id')} {fault}, such as {quote(bad[0])}"
-        for fault, bad in faults.items()
-        if len(bad)
-    ]
-    raise InputError(f"The files do not match on column {on!r}: {'; '.join(listed)}.")
+        rows = pc.index_in(wanted, ids)
+        np.add.at(uses, as_numpy(rows.drop_null(), 0), 1)
+        if rows.null_count:
+            unmatched.append(wanted.filter(rows.is_null()))
+        if not unmatched:  # after a fault, the rest is read only to count
+            yield _paired(chunk, held, rows)
+    if unmatched or (uses != 1).any():
+        missing = pa.concat_arrays([ids[:0], *unmatched])
+        faults = {
+            "with no prediction": missing,
+            "only among the predictions": ids.filter(
+                pc.invert(pc.is_in(ids, ids.filter(uses > 0)))
+            ),
+            "repeated in the truth": pa.concat_arrays([ids.filter(uses > 1), _repeated(missing)]),
+            "repeated among the predictions": _repeated(ids),
+        }
+        listed = [
+            f"{count_of(len(bad.unique()), 'id')} {fault}, such as {quote(bad[0].as_py())}"
+            for fault, bad in faults.items()
+            if len(bad)
+        ]
+        raise InputError(f"The files do not match on column {on!r}: {'; '.join(listed)}.")
 
 
-def _ids(chunk: Chunk, on: str) -> pl.Series:
+def _ids(chunk: Chunk, on: str) -> pa.Array:
     """As text, so that 7 in Parquet matches 7 in CSV."""
-    ids: pl.Series = chunk.columns[on]
-    if ids.dtype.is_float():
-        ids = ids.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    if ids.has_nulls():
-        where = chunk.locate(ids.is_null().arg_true()[0])
-        raise InputError(f"Column {on!r} has no id on {where}.")
-    return ids.cast(pl.String)
+    ids = chunk.columns[on]
+    if (absent := as_numpy(ids.is_null(nan_is_null=True))).any():
+        raise InputError(f"Column {on!r} has no id on {chunk.locate(int(absent.argmax()))}.")
+    if pa.types.is_floating(ids.type):
+        ids = pa.array([repr(each).removesuffix(".0") for each in ids.to_pylist()])
+    return ids.cast(pa.large_string())
 
 
-def _across(chunks: list[Chunk]) -> Callable[[int], str]:
-    starts = [0, *accumulate(map(len, chunks))]
-    locators = [chunk.locate for chunk in chunks]
+def _at_least(rows: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    for first in chunks:
+        some = [first]
+        while sum(map(len, some)) < rows and (chunk := next(chunks, None)):
+            some.append(chunk)
+        yield gathered(some)
 
+
+def _paired(truth: Chunk, held: Chunk, rows: pa.Array) -> tuple[Chunk, Chunk]:
     def locate(row: int) -> str:
-        at = bisect_right(starts, row) - 1
-        return locators[at](row - starts[at])
+        return f"{truth.locate(row)} (joined to {held.locate(rows[int(row)].as_py())})"
 
-    return locate
+    predicted = {name: values.take(rows) for name, values in held.columns.items()}
+    return Chunk(truth.columns, locate), Chunk(predicted, locate)
 
 
-def _both(
-    truth: Callable[[int], str], predicted: Callable[[int], str], rows: pl.Series
-) -> Callable[[int], str]:
-    return lambda row: f"{truth(row)} (joined to {predicted(rows[int(row)])})"
+def _repeated(ids: pa.Array) -> Any:
+    distinct, counts = ids.value_counts().flatten()
+    return distinct.filter(pc.greater(counts, 1))

@@ -7,10 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import polars as pl
+import pyarrow as pa
 
 from lossmith.errors import InputError
-from lossmith.sources.cells import parse_cells
 from lossmith.sources.chunk import Chunk, on_lines
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.names import find_columns, fold
@@ -54,8 +53,8 @@ def read_json(text: io.BufferedReader, path: Path, kinds: Kinds) -> Iterator[Chu
         if not lines:
             return
         find_columns(cells, list(keys_seen), str(path))
-        columns = {name: pl.Series(name, column, pl.String) for name, column in cells.items()}
-        yield parse_cells(Chunk(columns, on_lines(lines, path)), kinds)
+        columns = {name: pa.array(column, pa.string()) for name, column in cells.items()}
+        yield kinds.parse_typed(Chunk(columns, on_lines(lines, path)))
 
 
 def _objects(text: io.BufferedReader, path: Path) -> Iterator[tuple[int, Any]]:

@@ -1,21 +1,22 @@
 """What each column holds, decided once for all the batches of all the files."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lossmith.errors import InputError
+from lossmith.inputs.arrow import as_numpy
+from lossmith.sources.cells import holds_text, matches, refuse_cell, relabelled, without
 from lossmith.sources.chunk import Chunk, Role
-from lossmith.sources.numbers import NumberReader, is_number, present, refuse_cell
+from lossmith.sources.numbers import NumberReader, is_number, present
 
 Kind = Literal["numbers", "booleans", "text"]
 
-_DTYPES: dict[Kind, type[pl.DataType]] = {
-    "numbers": pl.Float64,
-    "booleans": pl.Boolean,
-    "text": pl.String,
-}
+_TYPES = {"numbers": pa.float64(), "booleans": pa.bool_(), "text": pa.string()}
+_BOOLEAN = "(?i)^(true|false)$"
 # Digits that a number would not keep: zeros in front, or more than a float holds.
 _CODE = r"^(0[0-9]+|[0-9]{16,})$"
 # Fixed-width exports pad with NUL.
@@ -55,12 +56,26 @@ class Kinds:
                 parsed[name] = _labels(chunk, name)
         return numbers.convert(Chunk(chunk.columns | parsed, chunk.locate), self.numeric)
 
+    def parse_typed(self, chunk: Chunk) -> Chunk:
+        """The same for a workbook or JSON Lines, where a true number has a decimal point."""
+        numbers = NumberReader()
+        parsed = self.parse(chunk, numbers)
+        for name in self.numeric:
+            # True numbers and text follow different rules, so neither shows the other's mark.
+            marks = "[.,]" if numbers.marks.get(name) == "," else ","
+            unsure = matches(chunk.columns[name], rf"^\D*[1-9]\d{{0,2}}{marks}\d{{3}}(\s*$|[eE])")
+            cause = (
+                "which has two readings where numbers are stored as text. Store them as numbers."
+            )
+            refuse_cell(chunk, name, unsure, cause)
+        return parsed
+
     def learn(self, chunk: Chunk, *, from_text: bool) -> None:
         """Take the kinds of a batch's columns from their types."""
         for name, values in chunk.columns.items():
             # In text, "NA" alone does not say whether labels or numbers will follow.
             undecided = from_text and self.roles[name] in ("either", "class")
-            if not undecided and values.null_count() < len(values):
+            if not undecided and values.null_count < len(values):
                 self.known.setdefault(name, _kind_of_type(values))
 
     def conform(self, chunk: Chunk) -> Chunk:
@@ -69,48 +84,52 @@ class Kinds:
         for name, kind in self.known.items():
             values = columns[name]
             held = _kind_of_type(values)
-            if held == "text" and values.str.len_bytes().sum() != values.str.len_chars().sum():
-                # An accent is one character or two, depending on the system that saved it.
-                columns[name] = values.str.normalize("NFC")
-            if held == kind or (self.roles[name] == "number" and held == "booleans"):
-                continue
-            filled = (present(values) if held == "text" else values).is_not_null()
-            if filled.any():
-                raise InputError(
-                    f"The files disagree: column {name!r} holds {held} on "
-                    f"{chunk.locate(filled.arg_true()[0])}, but {kind} before that."
-                )
-            columns[name] = pl.Series(name, dtype=_DTYPES[kind]).clear(len(values))
+            if held != kind and (self.roles[name], held) != ("number", "booleans"):
+                filled = as_numpy((present(values) if held == "text" else values).is_valid())
+                if filled.any():
+                    raise InputError(
+                        f"The files disagree: column {name!r} holds {held} on "
+                        f"{chunk.locate(int(filled.argmax()))}, but {kind} before that."
+                    )
+                columns[name] = pa.nulls(len(values), _TYPES[kind])
+            if kind == "text":
+                columns[name] = relabelled(columns[name], _composed)
         return Chunk(columns, chunk.locate)
 
 
-def _kind_of_type(values: pl.Series) -> Kind:
-    if values.dtype == pl.Boolean:
-        return "booleans"
-    return "numbers" if values.dtype.is_numeric() else "text"
+def _kind_of_type(values: pa.Array) -> Kind:
+    return "text" if holds_text(values) else "booleans" if values.type == pa.bool_() else "numbers"
 
 
-def _kind_of_text(cells: pl.Series, role: Role) -> Kind | None:
-    cells = present(cells).drop_nulls()
-    if cells.is_empty():
+def _kind_of_text(cells: pa.Array, role: Role) -> Kind | None:
+    if not len(cells := present(cells).drop_null()):
         return None
-    if role == "class" and cells.str.contains(_CODE).any():
+    if role == "class" and matches(cells, _CODE).any():
         return "text"
     # Half is enough: a stray word must be reported, not turn each number into a class.
     if 2 * is_number(cells).sum() >= len(cells):
         return "numbers"
-    return "booleans" if cells.str.to_lowercase().is_in(["true", "false"]).all() else "text"
+    return "booleans" if matches(cells, _BOOLEAN).all() else "text"
 
 
-def _booleans(chunk: Chunk, name: str) -> pl.Series:
-    words = present(chunk.columns[name]).str.to_lowercase()
-    refuse_cell(chunk, name, ~words.is_in(["true", "false"]), "which is neither true nor false.")
-    return words == "true"
+def _booleans(chunk: Chunk, name: str) -> pa.Array:
+    words = present(chunk.columns[name])
+    others = as_numpy(without(words, _BOOLEAN).is_valid())
+    refuse_cell(chunk, name, others, "which is neither true nor false.")
+    return words.cast(pa.bool_())
 
 
-def _labels(chunk: Chunk, name: str) -> pl.Series:
-    cells: pl.Series = chunk.columns[name].str.strip_chars(_PADDING)
-    undecoded = cells.str.contains("\ufffd", literal=True)
+def _labels(chunk: Chunk, name: str) -> pa.Array:
+    cells = relabelled(chunk.columns[name], lambda raw: without(pc.utf8_trim(raw, _PADDING), "^$"))
     cause = "where a character cannot be read. Name the file's encoding, or save it as UTF-8."
-    refuse_cell(chunk, name, undecoded, cause)
-    return cells.replace("", None)
+    refuse_cell(chunk, name, matches(cells, "\ufffd"), cause)
+    return cells
+
+
+def _composed(labels: pa.Array) -> pa.Array:
+    """An accent is one character or two, depending on the system that saved it."""
+    if as_numpy(pc.string_is_ascii(labels), 1).all():
+        return labels
+    texts = labels.to_pylist()
+    composed = [text and unicodedata.normalize("NFC", text) for text in texts]
+    return labels if composed == texts else pa.array(composed, pa.string())

@@ -1,18 +1,21 @@
 """Text to numbers, for each way in which people write them."""
 
 from collections.abc import Iterable
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
 
-import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from lossmith.errors import InputError
+from lossmith.inputs.arrow import as_numpy
+from lossmith.sources.cells import holds_text, matches, refuse_cell, without
 from lossmith.sources.chunk import Chunk
-from lossmith.sources.names import quote
 
 Mark = Literal[".", ","]
 
-_MISSING = ["", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"]
-_MARK_NAMES = {".": "decimal point", ",": "decimal comma"}
+_MISSING = "(?i)^(|na|#?n/a|<na>|-?nan|null|none)$"
+_MARK_NAMES: dict[Mark, str] = {".": "decimal point", ",": "decimal comma"}
 _GAPS = " \u00a0\u2009\u202f'\u2019"
 
 
@@ -25,26 +28,17 @@ def _pattern(mark: Mark) -> str:
     # Groups of two are the Indian lakh and crore: 12,34,567.
     whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{2,3}})*{group}[0-9]{{3}})"
     digits = rf"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)"
-    return rf"(?i)^[+\-\u2212]?(?:{digits}(?:e[+\-\u2212]?[0-9]+)?|inf|infinity)$"
+    return f"(?i)^[-+\u2212]?(?:{digits}(?:e[-+\u2212]?[0-9]+)?|inf|infinity)$"
 
 
-def present(cells: pl.Series) -> pl.Series:
+def present(cells: pa.Array) -> pa.Array:
     """The cells without padding, and null where they spell a missing value."""
-    cells = cells.str.strip_chars()
-    return cells.set(cells.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
+    return without(pc.utf8_trim_whitespace(cells.cast(pa.string())), _MISSING)
 
 
-def is_number(cells: pl.Series) -> pl.Series:
+def is_number(cells: pa.Array) -> NDArray[Any]:
     """Which cells are numbers under either decimal mark."""
-    return cells.str.contains(_pattern(".")) | cells.str.contains(_pattern(","))
-
-
-def refuse_cell(chunk: Chunk, name: str, bad: pl.Series, cause: str) -> None:
-    """Raise for the first cell of a text column that ``bad`` marks, if there is one."""
-    if bad.any():
-        row = bad.arg_true()[0]
-        cell = quote(chunk.columns[name][row].strip())
-        raise InputError(f"Column {name!r} has {cell} on {chunk.locate(row)}, {cause}")
+    return matches(cells, f"{_pattern('.')}|{_pattern(',')}")
 
 
 class NumberReader:
@@ -68,25 +62,22 @@ class NumberReader:
 
     def convert(self, chunk: Chunk, names: Iterable[str]) -> Chunk:
         """The chunk with the named columns as float64, where they are still text."""
-        texts = {
-            name: present(chunk.columns[name])
-            for name in names
-            if chunk.columns[name].dtype == pl.String
-        }
+        columns = {name: chunk.columns[name] for name in names}
+        texts = {name: present(cells) for name, cells in columns.items() if holds_text(cells)}
         for name, cells in texts.items():
             self._check(chunk, name, cells)
         shown = set(self.marks.values())
         for name, cells in texts.items():
-            if name not in self.marks and cells.str.contains("[.,]").any():
+            if name not in self.marks and matches(cells, "[.,]").any():
                 self.marks[name] = self._borrow_mark(chunk, name, cells, shown)
-        numbers = {
-            name: _to_float(cells, self.marks.get(name, ".")) for name, cells in texts.items()
-        }
+        numbers = {n: _to_float(cells, self.marks.get(n, ".")) for n, cells in texts.items()}
         return Chunk(chunk.columns | numbers, chunk.locate)
 
-    def _check(self, chunk: Chunk, name: str, cells: pl.Series) -> None:
+    def _check(self, chunk: Chunk, name: str, cells: pa.Array) -> None:
         """Refuse what is not a number, and note the column's mark if these cells show it."""
-        point, comma = cells.str.contains(_pattern(".")), cells.str.contains(_pattern(","))
+        point, comma = (
+            matches(cells, _pattern(mark)) | as_numpy(cells.is_null()) for mark in _MARK_NAMES
+        )
         refuse_cell(chunk, name, ~(point | comma), "which is not a number.")
         if point.all() and comma.all():
             return
@@ -96,19 +87,23 @@ class NumberReader:
         cause = f"but {others} have a {_MARK_NAMES[mark]}."
         refuse_cell(chunk, name, ~(point if mark == "." else comma), cause)
 
-    def _borrow_mark(self, chunk: Chunk, name: str, cells: pl.Series, shown: set[Mark]) -> Mark:
+    def _borrow_mark(self, chunk: Chunk, name: str, cells: pa.Array, shown: set[Mark]) -> Mark:
         if len(shown) == 1:
             return next(iter(shown))
         refuse_cell(
             chunk,
             name,
-            cells.str.contains("[.,]" if self.doubt_points or shown else ","),
+            matches(cells, "[.,]" if self.doubt_points or shown else ","),
             "which could have decimals or a thousands separator. Save the file with no thousands "
             "separators, or for CSV pass decimal='.' or decimal=',' to name the decimal mark.",
         )
         return "."
 
 
-def _to_float(cells: pl.Series, mark: Mark) -> pl.Series:
-    digits = cells.str.replace_all(_group_marks(mark), "")
-    return digits.str.replace_many([",", "\u2212"], [".", "-"]).cast(pl.Float64)
+def _to_float(cells: pa.Array, mark: Mark) -> pa.Array:
+    if mark == ".":
+        with suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
+    digits = pc.replace_substring_regex(cells, _group_marks(mark), "")
+    digits = pc.replace_substring(pc.replace_substring(digits, ",", "."), "\u2212", "-")
+    return digits.cast(pa.float64())

@@ -1,11 +1,9 @@
 """A file or a pipe, unpacked, and the format that its first bytes show."""
 
-import gzip
 import io
 import re
 import shutil
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -13,14 +11,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
+import pyarrow as pa
+
 from lossmith.errors import InputError
 from lossmith.sources.paths import STANDARD_INPUT
 from lossmith.sources.text import SAMPLE_BYTES
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 Format = Literal["csv", "jsonl", "parquet", "arrow", "arrow stream", "xlsx"]
 
@@ -51,6 +46,12 @@ class Opened:
     stored: Path | None
     """Where the same bytes as the stream's are on disk, if they are."""
     cleanup: ExitStack
+    share: float = 1.0
+    """How much has been read, in a format that is not read from end to end."""
+
+    def bytes_read(self, size: int) -> float:
+        is_text = self.format in ("csv", "jsonl") and not self.raw.closed
+        return int(self.raw.tell()) if is_text else size * self.share
 
     def on_disk(self) -> Path:
         """A path for readers that seek, which for a pipe or a packed file is a temporary copy."""
@@ -86,9 +87,11 @@ def opened(path: Path, name: Path | None = None) -> Iterator[Opened]:
             stored = None if is_pipe(path) else path
             suffix = name.suffix
             if stream.peek().startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
-                unpack: Any = gzip.open if stream.peek()[0] == 0x1F else zstd.open
+                codec = "gzip" if stream.peek()[0] == 0x1F else "zstd"
                 source.is_text = False
-                source = _Source(cleanup.enter_context(unpack(stream)), name)
+                source = _Source(
+                    cleanup.enter_context(pa.CompressedInputStream(stream, codec)), name
+                )
                 stream, stored = io.BufferedReader(source, SAMPLE_BYTES), None
                 suffix = Path(name.stem).suffix
             start = stream.peek()
@@ -98,10 +101,10 @@ def opened(path: Path, name: Path | None = None) -> Iterator[Opened]:
             kind = next(shown, _SUFFIXES.get(suffix.lower(), "csv"))
             source.is_text = kind in ("csv", "jsonl")
             yield Opened(name, kind, stream, raw, stored, cleanup)
-    except (EOFError, gzip.BadGzipFile, zlib.error, zstd.ZstdError) as error:
-        raise InputError(f"{name} is truncated or damaged: {error}.") from None
     except OSError as error:
-        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from None
+        if error.errno is None:
+            raise InputError(f"{name} is truncated or damaged: {error}.") from None
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from None
     except UnicodeError as error:
         raise InputError(f"{name} is not in the encoding given: {error}.") from None
 

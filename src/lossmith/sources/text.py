@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -15,8 +14,6 @@ from lossmith.sources.names import find_columns, fold
 
 SAMPLE_BYTES = 1 << 20
 HEADER_RECORDS = 200
-_DIALECT_LINES = 10
-_DIALECT_BYTES = 1 << 15
 _LONGEST_CELL = 1 << 26
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
@@ -59,7 +56,7 @@ class Layout:
 
 
 def as_utf8(stream: io.BufferedReader, encoding: str | None = None) -> io.BufferedReader:
-    """The file as UTF-8 with plain newlines, which is all that Polars streams."""
+    """The file as UTF-8 with plain newlines."""
     import chardet
 
     sample = stream.peek()
@@ -131,7 +128,7 @@ def read_header(
         raise InputError(f"{path} is empty.")
     if b"\0" in taken[0]:
         raise InputError(f"{path} is neither CSV text nor Parquet, Arrow, xlsx, gzip or zstd.")
-    separator = separator or _separator(_below_titles(taken, wanted))
+    separator = separator or _separator(taken, path, wanted)
 
     def more() -> Iterator[bytes]:
         for line in text:
@@ -153,32 +150,28 @@ def read_header(
     return Layout(path, separator, header, positions, widths), body, line
 
 
-def _below_titles(lines: list[bytes], wanted: Collection[str]) -> str:
-    """A few lines from the first that mentions the wanted names. Titles have no dialect."""
-    texts = [line[:_DIALECT_BYTES].decode(errors="replace") for line in lines]
-    names = [re.compile(rf"(?<!\w){re.escape(fold(name))}(?!\w)") for name in wanted]
-    folded = enumerate(map(fold, texts))
-    start = next((at for at, text in folded if all(name.search(text) for name in names)), 0)
-    return "".join(texts[start : start + _DIALECT_LINES])[:_DIALECT_BYTES].replace("\0", "")
+def _separator(lines: list[bytes], path: Path, wanted: Collection[str]) -> str:
+    """The one that splits some line into the wanted names."""
 
+    def fit(separator: str) -> tuple[int, int]:
+        header = find_header(records(lines, separator, 1, path, strict=False), wanted)
+        return _likeness(header, wanted)[0], len(header)
 
-def _separator(sample: str) -> str:
-    import clevercsv
-
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
-    return (dialect and dialect.delimiter) or ","
+    return max(
+        (s for s in ",;\t|" if any(s.encode() in line for line in lines)), key=fit, default=","
+    )
 
 
 def find_header(rows: Iterable[Record], wanted: Collection[str]) -> list[str]:
     """The first row that holds the wanted names, or else the likeliest, to word the error."""
-    names = {fold(name) for name in wanted}
-    best: list[str] = []
-    best_score = (0, 0)
+    seen = []
     for _, cells in rows:
-        held = names.intersection(map(fold, cells))
-        if held == names:
+        if set(map(fold, cells)).issuperset(map(fold, wanted)):
             return cells
-        score = (len(held), sum(any(map(str.isalpha, cell)) for cell in cells))
-        if score > best_score or is_blank(best):
-            best, best_score = cells, score
-    return best
+        seen += [] if is_blank(cells) else [cells]
+    return max(seen, key=lambda cells: _likeness(cells, wanted), default=[])
+
+
+def _likeness(cells: list[str], wanted: Collection[str]) -> tuple[int, int]:
+    held = set(map(fold, wanted)).intersection(map(fold, cells))
+    return len(held), sum(any(map(str.isalpha, cell)) for cell in cells)

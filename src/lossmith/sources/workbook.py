@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import polars as pl
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lossmith.errors import InputError, did_you_mean
-from lossmith.sources.cells import parse_cells
+from lossmith.sources.cells import matches
 from lossmith.sources.chunk import Chunk
 from lossmith.sources.footer import TAIL_LINES, Footer, refuse_second_header
 from lossmith.sources.kinds import Kinds
@@ -29,7 +31,7 @@ _FILLED_CELL = re.compile(
 class Sheet:
     book: Any
     name: str
-    texts: pl.DataFrame
+    texts: pa.RecordBatch
     header: list[str]
     start: int  # how many rows come before the data
 
@@ -38,7 +40,6 @@ def find_sheet(stored: Path, path: Path, wanted: Collection[str], name: str | No
     """The sheet of that name, or else the only one that holds the wanted columns."""
     try:
         import fastexcel
-        import pyarrow  # noqa: F401
     except ImportError:
         raise InputError(f"To read {path}, run: pip install 'lossmith[excel]'") from None
 
@@ -71,26 +72,27 @@ def read_sheet(sheet: Sheet, path: Path, kinds: Kinds) -> Iterator[Chunk]:
     """The wanted columns of the rows that are not blank."""
     source = f"sheet {quote(sheet.name)} of {path}"
     positions = find_columns(kinds.roles, sheet.header, source)
-    filled = pl.any_horizontal(pl.all().str.strip_chars().fill_null("") != "")
+    lines = pc.binary_join_element_wise(*sheet.texts.columns, ",", null_handling="replace")
+    filled = matches(lines, r"[^,\s\pZ]")
     # A row of errors such as #N/A comes as empty cells, but it holds missing values.
     errors = _load(sheet.book, sheet.name, "string").to_arrow_with_errors()[1]
-    failed = pl.Series([e.position[0] for e in errors.errors] if errors else [], dtype=pl.UInt32)
-    rows = sheet.texts.select(filled).to_series().scatter(failed.unique().sort(), True).arg_true()
-    rows = rows.filter(rows >= sheet.start)
-    if rows.is_empty():
+    filled[[error.position[0] for error in errors.errors] if errors else []] = True
+    rows = np.flatnonzero(filled[sheet.start :]) + sheet.start
+    if not len(rows):
         return
-    numbers = _load(sheet.book, sheet.name, "float").to_polars()
+    numbers = _load(sheet.book, sheet.name, "float").to_arrow()
     columns = {}
     for name, at in positions.items():
-        texts, exact = sheet.texts[rows, at], numbers[rows, at]
+        texts, exact = sheet.texts[at].take(rows), numbers[at].take(rows)
         # As text, a number comes rounded to nine decimals.
-        rounded = (texts.cast(pl.Float64, strict=False) != exact).fill_null(False)
-        columns[name] = exact.cast(pl.String).zip_with(rounded, texts).alias(name)
+        shown = pc.if_else(matches(texts, r"^-?\d+(\.\d+)?$"), texts, None).cast(pa.float64())
+        rounded = pc.not_equal(shown, exact).fill_null(False)
+        columns[name] = pc.if_else(rounded, exact.cast(pa.string()), texts)
     chunk = Chunk(columns, lambda row: f"row {rows[int(row)] + 1} of {source}")
     refuse_second_header(chunk, sheet.header, positions)
-    chunk = parse_cells(chunk, kinds)
+    chunk = kinds.parse_typed(chunk)
     footer = Footer()
-    footer.see_text(sheet.texts[rows.tail(TAIL_LINES)].write_csv(include_header=False).encode())
+    footer.see_text("\n".join(lines.take(rows[-TAIL_LINES:]).to_pylist()).encode())
     footer.see_values(chunk)
     footer.check()
     yield chunk
@@ -101,8 +103,9 @@ def _load(book: Any, name: str, dtype: str) -> Any:
 
 
 def _sheet(book: Any, name: str, wanted: Collection[str]) -> Sheet:
-    texts = _load(book, name, "string").to_polars()
-    top = [[cell or "" for cell in row] for row in texts.head(HEADER_RECORDS).iter_rows()]
+    texts = _load(book, name, "string").to_arrow()
+    cells = (column[:HEADER_RECORDS].fill_null("").to_pylist() for column in texts.columns)
+    top = [list(row) for row in zip(*cells, strict=True)]
     header = find_header(enumerate(top), wanted)
     return Sheet(book, name, texts, header, top.index(header) + 1 if header else 0)
 
