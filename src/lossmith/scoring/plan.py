@@ -37,6 +37,7 @@ from lossmith.scoring.state import State
 from lossmith.scoring.totals import Totals
 
 T = TypeVar("T")
+_Pass = tuple[list[Any], list[Any]]  # a program's results, and the centres of its moments
 
 _MOST_RETRIES = 3
 _FAR, _FAR_IN_A_CELL = 2.0, 10.0  # standard deviations between a mean and its guessed centre
@@ -100,18 +101,14 @@ class Plan:
         values: dict[str, Any] = {name: column.values for name, column in columns.items()}
         values["scale"] = 1.0
         cells, places = cells_of(batch) if batch.by or batch.cluster else (WHOLE, None)
-        first_tally = len(scheme.weight_powers)
         by_sums = places is None and scheme.summaries and self._collect.needs_only_sums(readings)
         program = self._with_cells if by_sums else self._pass
         for _ in range(2):
             if places is None:
-                totals = self._fold_whole(program, values, rows)
+                found = self._fold_whole(program, values, rows)
             else:
-                totals = self._fold_cells(values, places, len(cells.segment))
-            sums = totals.values
-            bad, omitted = sums.pop(first_tally), sums.pop(first_tally)
-            seen = None if places is None else sums.pop(first_tally)
-            cell_sums = [sums.pop(first_tally) for _ in self._collect.cell_sums] if by_sums else []
+                found = self._fold_cells(values, places, len(cells.segment))
+            totals, (bad, omitted, *others) = self._named(*found)
             if bad if places is None else bad.any():
                 self.inputs.explain(batch, columns)
             if not (self.layout.weighted and self._rescale(values, rows, totals)):
@@ -120,10 +117,10 @@ class Plan:
         state = State(
             scheme, totals, rows, int(omitted if places is None else omitted.sum()), values["scale"]
         )
-        for total in sums[len(scheme.moments.slots) : first_tally]:
+        for total in totals.sums:
             if not (np.isfinite(total).all() if total.ndim else math.isfinite(total)):
                 self.inputs.explain(batch, columns)
-                state.infinite = self._count_infinite(batch, values, sums)
+                state.infinite = self._count_infinite(batch, values, totals)
                 break
         for position, reading in enumerate(readings):
             if reading.shape.width and not reading.shape.classes:
@@ -131,26 +128,32 @@ class Plan:
             if reading.negatives:
                 state.negatives |= {(position, label) for label in reading.negatives}
         if by_sums:
-            state.summaries = self._collect.from_sums(cell_sums, values["scale"], readings)
+            state.summaries = self._collect.from_sums(others, values["scale"], readings)
         elif scheme.summaries:
             state.summaries = self._collect(values, rows, readings, places, len(cells.segment))
-        if seen is not None:
-            state.cells, state.totals = cells.take(seen > 0), totals.take(seen > 0)
-            moved = np.cumsum(seen > 0) - 1
+        if places is not None:
+            seen = others[0] > 0  # the last tally is of each cell's rows
+            state.cells, state.totals = cells.take(seen), totals.take(seen)
+            moved = np.cumsum(seen) - 1
             state.summaries = [x.pooled(moved, moved[-1] + 1) for x in state.summaries]
         return state
+
+    def _named(self, results: list[Any], centres: list[Any]) -> tuple[Totals, list[Any]]:
+        """A program's results as totals, and the tallies that follow the sums."""
+        a, c = len(self.scheme.moments.slots), len(results) - len(self.scheme.maxima)
+        b = a + len(self.scheme.addends)
+        return Totals(results[:a], results[a:b], results[c:], centres), results[b:c]
 
     @np.errstate(all="ignore")
     def plain_score(self, y: Array, p: Array, w: Array | None) -> float | None:
         """The one score of two flat arrays, skipping the state. None if anything needs saying."""
         scheme, values = self.scheme, dict(zip(self.inputs.names, (y, p, w), strict=False))
-        totals = self._pass({**values, "scale": 1.0}, len(y))
-        at = len(scheme.weight_powers)
-        if totals[at] or not _LIGHTEST < totals[1] < _HEAVIEST:
+        found, (bad, _) = self._named(self._pass({**values, "scale": 1.0}, len(y)), [])
+        if bad or not _LIGHTEST < found.moments[1] < _HEAVIEST:
             return None
-        del totals[at : at + 2]
+        totals = (*found.moments, *found.sums, *found.maxima)
         score, *guards = scheme.finish(dict(zip(scheme.total_names, totals, strict=True)))
-        is_sound = math.isfinite(sum(totals[:at]) + score) and not any(guards)
+        is_sound = math.isfinite(sum(found.sums) + score) and not any(guards)
         return float(score) if is_sound else None
 
     def _rescale(self, values: dict[str, Any], rows: int, totals: Totals) -> bool:
@@ -166,9 +169,7 @@ class Plan:
         values["scale"] = 2.0 ** min(1000, -math.frexp(heaviest)[1])
         return True
 
-    def _fold_whole(
-        self, program: Callable[..., list[Any]], values: dict[str, Any], rows: int
-    ) -> Totals:
+    def _fold_whole(self, program: Callable[..., Any], values: dict[str, Any], rows: int) -> _Pass:
         moments = self.scheme.moments
         centres = self._guess_centres(values, rows) if moments.variables else []
         sums = program(values, rows)
@@ -177,9 +178,9 @@ class Plan:
                 break
             centres = self._centre(values, moments.means(centres, sums))
             sums = program(values, rows)
-        return Totals(sums, centres)
+        return sums, centres
 
-    def _fold_cells(self, values: dict[str, Any], places: Array, size: int) -> Totals:
+    def _fold_cells(self, values: dict[str, Any], places: Array, size: int) -> _Pass:
         moments, (shared, separate) = self.scheme.moments, self._grouped
         values |= {name: to_host(values[name]) for name in self.inputs.names}
         guessed = self._guess_centres(values, len(places)) if moments.variables else []
@@ -196,7 +197,7 @@ class Plan:
             self._centre(some, [centre.T[places[rows]] for centre in centres])
             again = separate(some, places[rows], size)
             sums = [np.where(is_far, new, old) for new, old in zip(again, sums, strict=True)]
-        return Totals(sums, centres)
+        return sums, centres
 
     def _guess_centres(self, values: dict[str, Any], rows: int) -> list[Any]:
         moments = self.scheme.moments
@@ -211,11 +212,11 @@ class Plan:
         return centres
 
     def _count_infinite(
-        self, batch: Batch, values: Mapping[str, Any], totals: Sequence[Any]
+        self, batch: Batch, values: Mapping[str, Any], totals: Totals
     ) -> Counter[int]:
         """Account for sums that are not finite although the input is valid."""
         scheme = self.scheme
-        sums = dict(zip(scheme.addends, totals[len(scheme.moments.slots) :], strict=False))
+        sums = dict(zip(scheme.addends, totals.sums, strict=True))
         infinite: Counter[int] = Counter()
         for position, target in enumerate(scheme.targets):
             for node in walk([target.graph]):

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from lossmith.engine.algebra import simplify
 from lossmith.engine.arrays import ArrayFunction, compile_graph
@@ -77,10 +77,7 @@ class Target(NamedTuple):
 
 
 class Scheme:
-    """The sums and maxima that answer a request, whatever form the rows come in.
-
-    A state's totals are, in order: the moments, the sum behind each mean, and the maxima.
-    """
+    """The sums and maxima that answer a request, whatever form the rows come in."""
 
     def __init__(self, request: Request, shapes: tuple[Shape, ...]) -> None:
         self.request, self.shapes = request, shapes
@@ -103,9 +100,8 @@ class Scheme:
         # Metrics that finish the same summary in different ways share it.
         self.summaries = list(dict.fromkeys((node.value.kind, node.args) for node in self.recipes))
         self.keeps_rows = request.paired or request.is_clustered
-        self.weight_powers = [term.weight_power for term in self.moments.slots]
-        self.weight_powers += [1] * len(self.addends)
-        self.total_names = [f"t{j}" for j in range(len(self.weight_powers) + len(self.maxima))]
+        kinds = {"moment": self.moments.slots, "sum": self.addends, "maximum": self.maxima}
+        self.total_names = [f"{kind}{j}" for kind, x in kinds.items() for j in range(len(x))]
 
         values = substitute(graphs, {node: self._from_totals(node) for node in self.statistics})
         self.outcomes = [
@@ -166,8 +162,8 @@ class Scheme:
         return list(dict.fromkeys(node.args[0] for node in self.statistics if node.op in ops))
 
     def _from_totals(self, statistic: Node) -> Node:
-        def total(slot: int, width: int = statistic.width) -> Node:
-            return parameter(self.total_names[slot], width)
+        def total(slot: int, kind: str = "moment") -> Node:
+            return parameter(f"{kind}{slot}", statistic.width)
 
         if statistic.op == "summary":
             return parameter(f"outcome{self.recipes.index(statistic)}", statistic.width)
@@ -175,16 +171,13 @@ class Scheme:
             return total(self.moments.slots[COUNT])
         (x,) = statistic.args
         if statistic.op == "largest":
-            return total(len(self.weight_powers) + self.maxima.index(x))
+            return total(self.maxima.index(x), "maximum")
         if statistic.op == "variance":
-            variance: Node = self.moments.offset_and_variance(
-                self.moments.variables.index(x), total
-            )[1]
-            return variance
-        divisor = (
-            total(self.moments.slots[WEIGHT]) if statistic.op == "mean" else parameter("scale")
-        )
-        return total(len(self.moments.slots) + self.addends.index(x)) / divisor
+            at = self.moments.variables.index(x)
+            return cast(Node, self.moments.offset_and_variance(at, total)[1])
+        is_mean = statistic.op == "mean"
+        divisor = total(self.moments.slots[WEIGHT]) if is_mean else parameter("scale")
+        return total(self.addends.index(x), "sum") / divisor
 
 
 @lru_cache(maxsize=256)

@@ -68,8 +68,7 @@ class State:
             self.negatives | other.negatives,
             self.headers or other.headers,
         )
-        sums = merged.totals.values[len(scheme.moments.slots) : len(scheme.weight_powers)]
-        if not merged.infinite and not all(np.isfinite(x).all() for x in sums):
+        if not merged.infinite and not all(np.isfinite(x).all() for x in merged.totals.sums):
             raise InputError("A sum over the rows overflows float64. Change the values' units.")
         for position, reader in enumerate(scheme.request.readers):
             labels = [label for owner, label in merged.negatives if owner == position]
@@ -95,11 +94,12 @@ class State:
         return replace(self, totals=totals, cells=cells, summaries=summaries)
 
     def check_has_rows(self) -> None:
-        check_has_rows(self.rows, self.omitted, self.totals.values[0])
+        check_has_rows(self.rows, self.omitted, self.totals.moments[0])
 
     def known(self) -> dict[str, Any]:
         """The totals, by the names that the scheme's functions use."""
-        return dict(zip(self.scheme.total_names, self.totals.values, strict=True), scale=self.scale)
+        totals = (*self.totals.moments, *self.totals.sums, *self.totals.maxima)
+        return dict(zip(self.scheme.total_names, totals, strict=True), scale=self.scale)
 
     def scores(self) -> list[Score]:
         """Each target's score in each cell. The caller silences NumPy."""

@@ -13,17 +13,19 @@ from lossmith.scoring.scheme import Scheme
 class Totals(NamedTuple):
     """Each item has a last axis with a place for each cell. For one cell it may be a number."""
 
-    values: list[Any]
+    moments: list[Any]
+    sums: list[Any]  # behind each mean
+    maxima: list[Any]
     centres: list[Any]  # that the moments are taken about
 
     @property
     def counted(self) -> Array:
         """The rows that count: those not omitted, and of some weight."""
-        return np.atleast_1d(self.values[0])
+        return np.atleast_1d(self.moments[0])
 
     @property
     def weight(self) -> Array:
-        return np.atleast_1d(self.values[1])
+        return np.atleast_1d(self.moments[1])
 
     def take(self, cells: Any) -> Totals:
         return Totals(*([np.atleast_1d(x)[..., cells] for x in items] for items in self))
@@ -37,17 +39,14 @@ class Totals(NamedTuple):
         """As if every weight had been multiplied by the ratio."""
         if ratio == 1 or not self.counted.any():
             return self
-        sums = zip(self.values, scheme.weight_powers, strict=False)
-        scaled = [x * np.float64(ratio) ** power for x, power in sums]
-        return Totals([*scaled, *self.values[len(scaled) :]], self.centres)
-
-    def about(self, scheme: Scheme, centres: list[Any]) -> Totals:
-        return Totals(scheme.moments.moved(self.values, self.centres, centres), centres)
+        terms = zip(self.moments, scheme.moments.slots, strict=True)
+        moments = [x * np.float64(ratio) ** term.weight_power for x, term in terms]
+        return self._replace(moments=moments, sums=[x * ratio for x in self.sums])
 
     def pooled(self, scheme: Scheme, places: Array, size: int) -> Totals:
         """Add each cell to the one of `size` new cells that `places` says."""
         weight, centres = self.weight, []
-        for mean in scheme.moments.means(self.centres, self.values):
+        for mean in scheme.moments.means(self.centres, self.moments):
             # Measured from one of them, the mean of equal means is exact.
             top = _largest(np.where(weight > 0, mean, -np.inf), places, size)
             top[~np.isfinite(top)] = 0
@@ -55,10 +54,9 @@ class Totals(NamedTuple):
                 weight, places, size
             )
             centres.append(top + np.nan_to_num(shift, posinf=0, neginf=0))
-        values = self.about(scheme, [centre[..., places] for centre in centres]).values
-        sums = len(scheme.weight_powers)
-        combined = [(_sum if j < sums else _largest)(x, places, size) for j, x in enumerate(values)]
-        return Totals(combined, centres)
+        moved = scheme.moments.moved(self.moments, self.centres, [c[..., places] for c in centres])
+        moments, sums = ([_sum(x, places, size) for x in items] for items in (moved, self.sums))
+        return Totals(moments, sums, [_largest(x, places, size) for x in self.maxima], centres)
 
 
 def _side_by_side(a: Any, b: Any) -> Array:

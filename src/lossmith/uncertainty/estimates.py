@@ -66,7 +66,7 @@ class Estimates:
     def _wilson(self, share: Array, error: Error, level: float) -> tuple[Any, Any]:
         if self.state.cells.cluster is None:
             totals = self.segments.totals
-            effective = totals.weight**2 / totals.values[self.scheme.moments.slots[Term(2)]]
+            effective = totals.weight**2 / totals.moments[self.scheme.moments.slots[Term(2)]]
             return intervals.wilson(share, np.where(error.freedom > 0, effective, np.nan), level)
         # Clusters count as the number of independent rows that would give the same variance.
         worth = np.where(error.size > 0, share * (1 - share) / error.size**2, error.freedom + 1)
@@ -121,10 +121,10 @@ class Estimates:
             c - centre[..., places] for c, centre in zip(cells.centres, totals.centres, strict=True)
         ]
         means = [
-            moments.offset_and_variance(v, totals.values.__getitem__)[0][..., places]
+            moments.offset_and_variance(v, totals.moments.__getitem__)[0][..., places]
             for v in range(len(own))
         ]
-        return moments.moved(cells.values, own, means)
+        return moments.moved(cells.moments, own, means)
 
     def _error(self, slopes: Mapping[Node, Any], *, skewed: bool) -> Error:
         moments, places, size = self.scheme.moments, self.state.cells.segment, len(self.keys)
