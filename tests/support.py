@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 
 import lossmith as ls
 import references
-from lossmith.engine import program
+from lossmith.engine.backends import kernels
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"  # reference data, beside the checkout
 
-BACK_ENDS = {"arrays": 2**62, "kernels": 0}
-VECTOR = 16  # Kernels take whole vectors of this many rows, and leave the rest to NumPy.
+BACK_ENDS = ("arrays", "kernels")
+VECTOR = 16  # rows
 
 # One metric of each build. Every kernel costs a compile, so rules that do not depend on the
 # formula run on kernels for these alone.
@@ -28,9 +28,9 @@ TYPICAL = {"mse", "r2", "msle", "max_error", "hinge", "log_loss", "f1", "kl_dive
 
 @contextmanager
 def running_on(back_end):
-    """Send input of every size to one back end. Kernels still need `VECTOR` rows."""
+    """Send all the work to one back end."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(program, "KERNEL_CELLS", BACK_ENDS[back_end])
+        patch.setattr(kernels, "enabled", back_end == "kernels")
         yield
 
 

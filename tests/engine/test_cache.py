@@ -8,9 +8,10 @@ import pytest
 
 SCRIPT = """
 import numpy as np, lossmith as ls
-from numba.core import event
-with event.install_recorder("numba:compile") as compiles:
-    print(ls.mse(np.zeros(100_000), np.full(100_000, 3.0)), bool(compiles.buffer))
+from lossmith.engine.backends import compiler
+compiles, original = [], compiler.object_code
+compiler.object_code = lambda *arguments: compiles.append(1) or original(*arguments)
+print(ls.mse(np.zeros(100), np.full(100, 3.0)), bool(compiles))
 """
 COMPILED, LOADED = "9.0 True", "9.0 False"
 
@@ -29,12 +30,13 @@ def test_a_later_process_loads_the_kernel(tmp_path):
     assert [score(tmp_path), score(tmp_path)] == [COMPILED, LOADED]
 
 
-@pytest.mark.parametrize("pattern", ["*.nbc", "*.nbi"])
-def test_a_damaged_kernel_is_rebuilt(tmp_path, pattern):
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:200] + bytes(100) + data[300:], lambda data: data[:20]]
+)
+def test_a_damaged_kernel_is_rebuilt(tmp_path, damage):
     score(tmp_path)
-    (file,) = tmp_path.rglob(pattern)
-    data = file.read_bytes()
-    file.write_bytes(data[:200] + bytes(100) + data[300:])
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(damage(file.read_bytes()))
     assert [score(tmp_path), score(tmp_path)] == [COMPILED, LOADED]
 
 

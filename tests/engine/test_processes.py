@@ -12,10 +12,10 @@ import pytest
 import lossmith as ls
 from support import close, run_python
 
-ROWS = 100_000  # enough for a kernel
+ROWS = 100_000
 
 RACER = f"""
-import sys, numpy as np, lossmith as ls, lossmith.engine.kernels
+import sys, numpy as np, lossmith as ls, llvmlite.binding
 print("ready", flush=True)
 sys.stdin.read()
 print(ls.mse(np.zeros({ROWS}), np.full({ROWS}, 3.0)))
@@ -32,7 +32,7 @@ def test_eight_processes_start_at_once_on_an_empty_cache(tmp_path):
         printed = list(pool.map(lambda racer: racer.communicate(timeout=200), racers))
     assert printed == [("9.0\n", "")] * 8
     (kernel,) = tmp_path.iterdir()
-    assert list(kernel.glob("seal_*"))
+    assert kernel.name.startswith("kernel_")
 
 
 def test_a_changed_formula_or_constant_never_meets_an_old_kernel(tmp_path):
@@ -68,15 +68,20 @@ def test_many_threads_make_the_first_call_of_one_objective(tmp_path, monkeypatch
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_fork_while_another_thread_compiles(tmp_path):
     code = """
-import multiprocessing, os, pathlib, threading, time
-import numpy as np, lossmith as ls
+import multiprocessing, threading, time
+import joblib, numpy as np, lossmith as ls
+from lossmith.engine.backends import compiler
 y = np.zeros(1_000_000)
 def score():
     return ls.mse(y, y + 3)
-busy = threading.Thread(target=score)
-busy.start()
-while busy.is_alive() and not os.listdir(os.environ["LOSSMITH_CACHE_DIR"]):
-    time.sleep(0.01)
+original, compiling = compiler.object_code, threading.Event()
+def slowly(*arguments):
+    compiling.set()
+    time.sleep(0.2)
+    return original(*arguments)
+compiler.object_code = slowly
+threading.Thread(target=score).start()
+assert compiling.wait(60)
 with multiprocessing.get_context("fork").Pool(1) as pool:
     print(pool.apply_async(score).get(60))
 """

@@ -85,7 +85,7 @@ def test_callers_may_score_from_their_own_threads():
     assert results == close([np.mean((y - (p + shift)) ** 2) for shift in range(8)])
 
 
-def test_small_input_loads_nothing_but_numpy():
+def test_small_input_loads_nothing_heavy():
     code = """
 import sys
 import lossmith as ls
@@ -95,7 +95,7 @@ ls.log_loss(["a", "b"], [0.5, 0.5], pos_label="a")
 ls.evaluate([1, 2], [2, 4], ci=None)
 ls.roc_auc([0, 1], [0.2, 0.6])
 ls.objective(lambda y, p: (y - p) ** 4).gradient_hessian([1, 2], [2, 4])
-heavy = "numba llvmlite scipy sklearn pandas polars pyarrow narwhals torch rich typer joblib"
+heavy = "scipy sklearn pandas polars pyarrow narwhals torch rich typer joblib"
 print([name for name in heavy.split() if name in sys.modules])
 """
     assert run_python(code) == "[]"
@@ -106,7 +106,7 @@ def test_large_input_runs_on_a_kernel_that_later_processes_reuse(tmp_path):
 
     def cache_after_a_run():
         assert run_python(code, LOSSMITH_CACHE_DIR=str(tmp_path)) == "1.0"
-        return {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.nb[ci]")}
+        return {file: file.stat().st_mtime_ns for file in tmp_path.rglob("kernel_*")}
 
     compiled = cache_after_a_run()
     assert compiled

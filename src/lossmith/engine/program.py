@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lossmith.engine.algebra import simplify
-from lossmith.engine.arrays import compile_graph
-from lossmith.engine.graph import Node, walk
+from lossmith.engine.backends.job import ROWS, Job, total
+from lossmith.engine.backends.kernels import Kernel
+from lossmith.engine.backends.slices import ArrayBackEnd
+from lossmith.engine.graph import Node, constant, parameter, substitute, walk
 from lossmith.engine.lowering import lower
 
 if TYPE_CHECKING:
-    from lossmith.engine.kernels import KernelBackEnd
     from lossmith.engine.tensors import TensorBackEnd
 
-KERNEL_CELLS = 1 << 16  # smaller inputs run on NumPy, and never wait for Numba
-_FEWEST_KERNEL_ROWS = 16  # one vector
-_WIDEST_KERNEL = 4096  # wider rows overflow the cache, and are long enough for NumPy
-_SLICE_CELLS = 1 << 13  # NumPy's temporaries of this size stay in cache
-_DEVICE_CELLS = 1 << 22  # and these are enough to keep a GPU busy
+_DEVICE_CELLS = 1 << 22  # enough to keep a GPU busy
 
 Array = NDArray[Any]
+Finish = Callable[[list[Node], Node], Sequence[Node]]
 
 
 class Program:
-    """Runs graphs on arrays of any real dtype and stride, in float64.
+    """Runs graphs on arrays of any real dtype and stride.
 
     Calling it returns the sums and then the maxima: a number each, or a ``(width, 1)`` array for a
-    node with columns. Maxima are not meaningful if there is a NaN among their rows. The caller
-    silences NumPy's floating-point warnings.
+    node with columns. Maxima are not meaningful if there is a NaN among their rows. No array in
+    `out` may overlap an input. The caller silences NumPy's floating-point warnings.
+
+    A kernel does the work at every size, in the given `precision`. The array back end does it, in
+    float64, where no kernel can be made or the program is not to be `compiled`.
     """
 
     def __init__(
@@ -43,90 +44,133 @@ class Program:
         stores: Sequence[Node] = (),
         *,
         compiled: bool = True,
+        precision: Literal["float64", "float32"] = "float64",
     ) -> None:
         outputs = lower(simplify([*sums, *maxima, *stores]))
+        split = len(sums) + len(maxima)
+        self._wanted = outputs[: len(sums)], outputs[len(sums) : split]
         # The sum of a constant, such as the weight of unweighted rows, needs no pass. Nor does
-        # a sum that is asked for twice need two.
-        wanted = outputs[: len(sums)]
-        self.sums = list(dict.fromkeys(node for node in wanted if node.op != "const"))
-        self._repeats = [
-            (j, np.float64(n.value) if n.op == "const" else wanted.index(n))
-            for j, n in enumerate(wanted)
-            if n.op == "const" or wanted.index(n) < j
-        ]
-        self.maxima = outputs[len(sums) : len(sums) + len(maxima)]
-        self.stores = outputs[len(sums) + len(maxima) :]
-        nodes = walk(outputs)
-        self.inputs = [(node.value, node.width) for node in nodes if node.op == "input"]
-        self.width = max(node.width for node in nodes) or 1
-        self._compiled = compiled and bool(self.inputs) and self.width <= _WIDEST_KERNEL
-        self._function = compile_graph([*self.sums, *self.maxima, *self.stores])
-        self._reducers = [*map(_summer, self.sums), *map(_maximiser, self.maxima)]
+        # a total that is asked for twice need two.
+        self.sums = [node for node in dict.fromkeys(self._wanted[0]) if node.op != "const"]
+        self.maxima, self.stores = list(dict.fromkeys(self._wanted[1])), outputs[split:]
+        leaves = [node for node in walk(outputs) if not node.args]
+        self._inputs = [node for node in leaves if node.op == "input"]
+        self._parameters = [node for node in leaves if node.op == "parameter"]
+        self._names = [node.value for node in self._inputs]
+        self.width = max([1, *(node.width for node in leaves)])
+        self._is_compiled = compiled and bool(self._inputs)
+        self._real = {"float64": "double", "float32": "float"}[precision]
 
     def __call__(
         self, values: Mapping[str, Any], rows: int, out: Sequence[Array] = ()
     ) -> list[Any]:
-        cells = rows * self.width
         if _is_on_a_device(values):
-            names, step = [name for name, _ in self.inputs], -(-_DEVICE_CELLS // self.width)
-            totals = self._combined(self._tensors(values, names or [*values][:1], step, out))
-        elif cells >= KERNEL_CELLS and self._compiled and rows >= _FEWEST_KERNEL_ROWS:
-            totals = self._in_parts(values, rows, out, rows - rows % self._kernel.lanes)
-        elif cells > _SLICE_CELLS:
-            totals = self._in_parts(values, rows, out, 0)
-        else:
-            totals = self._run_arrays(values, rows, out)
-        for position, known in self._repeats:
-            totals.insert(position, totals[known] if isinstance(known, int) else known * rows)
-        return totals
+            step = -(-_DEVICE_CELLS // self.width)
+            return self._combined(
+                self._tensors(values, self._names or [*values][:1], step, out), rows
+            )
+        if self._is_compiled:
+            # A store may have simplified to the same number in all columns.
+            pairs = zip(self.stores, out, strict=True)
+            narrowed = [x[:, 0] if x.ndim == 2 and not node.width else x for node, x in pairs]
+            totals = self._kernel(*self._arguments(values), *map(np.asarray, narrowed))
+            if totals is not None:
+                for x, written in zip(out, narrowed, strict=True):
+                    if x is not written:
+                        x[:, 1:] = x[:, :1]
+                return [np.float64(x) if type(x) is float else _column(x) for x in totals]
+        return self._combined(self._arrays(values, rows, out), rows)
 
-    def _in_parts(
-        self, values: Mapping[str, Any], rows: int, out: Sequence[Array], by_kernel: int
-    ) -> list[Any]:
-        """Give the first rows to the kernel, and the rest to NumPy in slices."""
-        parts = [self._run_kernel(values, by_kernel, out)] if by_kernel else []
-        step = -(-_SLICE_CELLS // self.width)
-        for start in range(by_kernel, rows, step):
-            span = slice(start, start + step)
-            some = {**values, **{name: values[name][span] for name, _ in self.inputs}}
-            parts.append(self._run_arrays(some, min(step, rows - start), [x[span] for x in out]))
-        return self._combined(parts)
+    def by_group(self, values: Mapping[str, Any], groups: Array, size: int) -> list[Array]:
+        """Each total with a last axis, which has a place for each group.
 
-    def _combined(self, parts: list[list[Any]]) -> list[Any]:
-        if len(parts) == 1:
-            return parts[0]
-        totals = map(np.array, zip(*parts, strict=True))
-        return [x.sum(0) if j < len(self.sums) else x.max(0) for j, x in enumerate(totals)]
+        `groups` holds each row's group, counted from 0 and below `size`.
+        """
+        kernel, arrays, places = self._grouped
+        totals = kernel.by_group(self._arguments(values), groups, size)
+        totals = totals or arrays().by_group(values, groups, size)
+        return [
+            totals[at].copy() if at in places[:j] else totals[at] for j, at in enumerate(places)
+        ]
 
-    def _run_arrays(self, values: Mapping[str, Any], rows: int, out: Sequence[Array]) -> list[Any]:
-        values = {**values}
-        for name, width in self.inputs:
-            order: Any = "C" if width < rows else "K"  # NumPy is quick along the longer axis
-            values[name] = np.asarray(values[name].T, float, order)
-        results = self._function(values)
-        if out:
-            for target, result in zip(out, results[len(self._reducers) :], strict=True):
-                target.T[...] = result
-        return [reduce(x, rows) for reduce, x in zip(self._reducers, results, strict=False)]
+    def bind(
+        self,
+        arguments: Sequence[Node],
+        finish: Finish | None = None,
+        fixed: Mapping[str, float] | None = None,
+    ) -> Callable[..., list[Any] | None]:
+        """A function that runs the kernel with the least overhead, and never falls back.
 
-    def _run_kernel(self, values: Mapping[str, Any], rows: int, out: Sequence[Array]) -> list[Any]:
-        totals = self._kernel(values, rows, out)
-        for node, x in zip(self.stores, out, strict=True):
-            if x.ndim == 2 and not node.width:  # it simplified to the same number in all columns
-                x[:, 1:] = x[:, :1]
-        return totals
+        It takes an array for each input among the `arguments`, a float for each parameter (or an
+        array, if it has columns), and then an array for each store. Other parameters are `fixed`.
+        It gives a list of floats: the totals, or the graphs that ``finish(totals, rows)`` makes of
+        those without columns. It gives None if no kernel can be made, or unless all the arrays are
+        plain ones of real numbers, with the right columns and the same number of rows, above 0.
+        """
+        results = self._totals(finish or (lambda totals, _: totals))
+        numbers = {parameter(name): constant(x) for name, x in (fixed or {}).items()}
+        sums, maxima, stores, results = (
+            substitute(nodes, numbers) for nodes in (self.sums, self.maxima, self.stores, results)
+        )
+        return Kernel(Job(sums, maxima, stores, arguments, results, real=self._real)).__call__
+
+    def _totals(self, finish: Finish) -> list[Node]:
+        sums, maxima = (
+            {node: total(j, node.width) for j, node in enumerate(nodes, first)}
+            for nodes, first in ((self.sums, 0), (self.maxima, len(self.sums)))
+        )
+        totals = [sums.get(node) or float(node.value) * ROWS for node in self._wanted[0]]
+        return simplify(finish([*totals, *(maxima[node] for node in self._wanted[1])], ROWS))
+
+    def _arguments(self, values: Mapping[str, Any]) -> list[Any]:
+        arguments = [np.asarray(values[name]) for name in self._names]
+        for node in self._parameters:
+            x = values[node.value]
+            if node.width:
+                x = np.broadcast_to(np.asarray(x, float).ravel(), node.width).copy()
+            elif not isinstance(x, float):
+                x = np.asarray(x, float).item()
+            arguments.append(x)
+        return arguments
+
+    def _combined(self, parts: list[list[Any]], rows: int) -> list[Any]:
+        """The totals that were asked for, given the distinct ones of each slice of the rows."""
+        totals = parts[0]
+        if len(parts) > 1:
+            stacks = enumerate(map(np.array, zip(*parts, strict=True)))
+            totals = [x.sum(0) if j < len(self.sums) else x.max(0) for j, x in stacks]
+        sums = dict(zip(self.sums, totals, strict=False))
+        maxima = dict(zip(self.maxima, totals[len(sums) :], strict=True))
+        return [
+            *(sums[x] if x in sums else np.float64(x.value) * rows for x in self._wanted[0]),
+            *(maxima[x] for x in self._wanted[1]),
+        ]
 
     @cached_property
-    def _kernel(self) -> KernelBackEnd:
-        from lossmith.engine.kernels import KernelBackEnd
+    def _kernel(self) -> Callable[..., list[Any] | None]:
+        return self.bind([*self._inputs, *self._parameters])
 
-        return KernelBackEnd(self.sums, self.maxima, self.stores)
+    @cached_property
+    def _grouped(self) -> tuple[Kernel, Callable[[], ArrayBackEnd], list[int]]:
+        sums, maxima = list(dict.fromkeys(self._wanted[0])), self.maxima
+        places = [sums.index(node) for node in self._wanted[0]]
+        places += [len(sums) + maxima.index(node) for node in self._wanted[1]]
+        job = Job(sums, maxima, (), [*self._inputs, *self._parameters], is_grouped=True)
+        return Kernel(job), cache(partial(ArrayBackEnd, sums, maxima, ())), places
+
+    @cached_property
+    def _arrays(self) -> ArrayBackEnd:
+        return ArrayBackEnd(self.sums, self.maxima, self.stores)
 
     @cached_property
     def _tensors(self) -> TensorBackEnd:
         from lossmith.engine.tensors import TensorBackEnd
 
         return TensorBackEnd(self.sums, self.maxima, self.stores)
+
+
+def _column(data: bytearray) -> Array:
+    return np.frombuffer(data)[:, None]
 
 
 def _is_on_a_device(values: Mapping[str, Any]) -> bool:
@@ -136,19 +180,3 @@ def _is_on_a_device(values: Mapping[str, Any]) -> bool:
 def to_host(x: Any) -> Array:
     """An array, or a copy of a tensor that is on a device."""
     return np.asarray(x.cpu() if hasattr(x, "is_cuda") else x)
-
-
-def _summer(node: Node) -> Any:
-    if not node.varies:
-        return lambda x, rows: x * np.float64(rows)
-    if node.width:
-        return lambda x, rows: np.add.reduce(x, -1, float, keepdims=True)
-    if node.is_mask:
-        return lambda x, rows: np.float64(np.count_nonzero(x))
-    return lambda x, rows: np.add.reduce(x)
-
-
-def _maximiser(node: Node) -> Any:
-    if node.width:
-        return lambda x, rows: np.maximum.reduce(x, -1, keepdims=True)
-    return lambda x, rows: np.maximum.reduce(x, None)

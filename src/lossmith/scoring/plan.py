@@ -20,7 +20,6 @@ from lossmith.engine.graph import (
     walk,
     where,
 )
-from lossmith.engine.grouped import GroupedProgram
 from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError
 from lossmith.formula.readers import Form, Reading, Shape
@@ -82,13 +81,11 @@ class Plan:
         return self._program(values, rows)
 
     @cached_property
-    def _grouped(self) -> tuple[GroupedProgram, GroupedProgram]:
+    def _grouped(self) -> tuple[Program, Program]:
         """With one centre for all the cells, and with each row's own centre as an input."""
         sums, maxima = self._totals()
         own = {c: source(c.value, c.width) for c in self.scheme.moments.centres}
-        return GroupedProgram([*sums, ONE], maxima), GroupedProgram(
-            substitute([*sums, ONE], own), maxima
-        )
+        return Program([*sums, ONE], maxima), Program(substitute([*sums, ONE], own), maxima)
 
     @cached_property
     def _collect(self) -> Collector:
@@ -184,7 +181,7 @@ class Plan:
         moments, (shared, separate) = self.scheme.moments, self._grouped
         values |= {name: to_host(values[name]) for name in self.inputs.names}
         guessed = self._guess_centres(values, len(places)) if moments.variables else []
-        sums = shared(values, places, size)
+        sums = shared.by_group(values, places, size)
         centres = [centre + np.zeros(size) for centre in guessed]
         for _ in range(_MOST_RETRIES if centres else 0):
             is_far = moments.are_far(sums, _FAR_IN_A_CELL)
@@ -195,7 +192,7 @@ class Plan:
             centres = [np.where(is_far, new, old) for new, old in zip(means, centres, strict=True)]
             some = values | {name: values[name][rows] for name in self.inputs.names}
             self._centre(some, [centre.T[places[rows]] for centre in centres])
-            again = separate(some, places[rows], size)
+            again = separate.by_group(some, places[rows], size)
             sums = [np.where(is_far, new, old) for new, old in zip(again, sums, strict=True)]
         return sums, centres
 

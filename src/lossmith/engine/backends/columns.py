@@ -1,0 +1,256 @@
+"""Write the loops over the columns of one vector of rows.
+
+A sum or a maximum across a row ends one loop, and what depends on it waits for the next. With few
+columns, a vector holds one column of several rows. With many, it lies along one row.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from lossmith.engine.backends.expressions import Scope
+from lossmith.engine.backends.groups import Tables
+from lossmith.engine.backends.ir import BITS, Value
+from lossmith.engine.backends.job import Job
+from lossmith.engine.backends.memory import Scratch, View
+from lossmith.engine.backends.vectormath import ELEMENTARY
+from lossmith.engine.graph import ROW_REDUCTIONS, Node, walk
+
+_WORTH_KEEPING = frozenset({*ELEMENTARY, "polynomial", "sqrt", "div"})
+_SHORT_BODY, _LONG_ROW = 24, 8  # nodes, and registers, for a loop to take four registers a turn
+
+
+class Strip(NamedTuple):
+    """One vector of rows."""
+
+    scope: Scope
+    read: Callable[[Node, Value], Value]  # a leaf without columns, as a vector of some shape
+    view_of: Callable[[Node], View]  # a leaf with columns
+    outputs: list[View]
+    live: Value  # the lanes that hold a row
+    tables: Tables
+
+
+@dataclass
+class _Pass:
+    """The work of one loop."""
+
+    width: int
+    folds: list[Node]
+    totals: list[int]
+    stores: list[int]
+    needed: list[Node]  # all the nodes that it reads or computes
+    keeps: list[Node]  # those that it leaves in the scratch memory for a later loop
+
+
+class ColumnLoops:
+    def __init__(
+        self, job: Job, scratch: Scratch, shape: Value, along: set[int], block: int
+    ) -> None:
+        self.job, self.scratch, self.shape, self.along = job, scratch, shape, along
+        self.code, self.size = shape.code, BITS[job.real] // 8
+        self.rows = shape.size if job.is_grouped else min(block, shape.size)  # at most, in a strip
+        self.kept: dict[Node, Value] = {}  # where a node's columns wait
+        self.wide = (
+            {} if job.is_grouped else {j: n.width for j, n in enumerate(job.totals) if n.width}
+        )
+        self.running = {  # with a lane for each row
+            j: scratch.take(width * shape.size * self.size)
+            for j, width in self.wide.items()
+            if width not in along
+        }
+
+    def start_block(self, totals: Value) -> None:
+        for j, width in self.wide.items():
+            empty = 0.0 if j < self.job.sums else -math.inf
+            with self.code.loop(0, width) as columns:
+                if j in self.running:
+                    self._vector(self.running[j], columns.index).store(self.shape.like(empty))
+                else:
+                    self._total(totals, j, columns.index).store(totals.like(empty, "double"))
+
+    def finish_block(self, totals: Value) -> None:
+        for j, place in self.running.items():
+            with self.code.loop(0, self.wide[j]) as columns:
+                x = self._vector(place, columns.index).load(self.job.real, self.shape)
+                x = x.to_real("double")
+                x = x.sum() if j < self.job.sums else x.largest()
+                self._total(totals, j, columns.index).store(x)
+
+    def run(self, strip: Strip) -> None:
+        """Write every loop, and leave the sums and maxima across rows in the strip's scope."""
+        for each in self._passes(strip):
+            known = {node: strip.scope(node) for node in each.needed if not node.width}
+            for node in each.keeps:
+                rows = self.rows if each.width in self.along else self.shape.size
+                self.kept[node] = self.scratch.take(each.width * rows * self.size)
+            loop = self._along if each.width in self.along else self._across
+            strip.scope.known.update(zip(each.folds, loop(each, strip, known), strict=True))
+
+    def _passes(self, strip: Strip) -> Iterator[_Pass]:
+        job = self.job
+        folds = [node for node in job.nodes if node.op in ROW_REDUCTIONS]
+        roots = [(node.args[0], node.args[0].width) for node in folds]
+        roots += [(node, node.width) for node in job.totals]
+        roots += [(node, view.width) for node, view in zip(job.stores, strip.outputs, strict=True)]
+        turns = [(job.level[node], width) for node, width in roots]
+        for turn in sorted({turn for turn in turns if turn[1]}):
+            is_due = iter([each == turn for each in turns])
+            due = (
+                [node for node in folds if next(is_due)],
+                [j for j in range(len(job.totals)) if next(is_due)],
+                [j for j in range(len(job.stores)) if next(is_due)],
+            )
+            now = (node for (node, _), each in zip(roots, turns, strict=True) if each == turn)
+            later = (node for (node, _), each in zip(roots, turns, strict=True) if each > turn)
+            needed = walk(now, stop=self._is_at_hand)
+            dear = {x for x in needed if not self._is_at_hand(x) and self._is_dear(x, strip)}
+            wanted = walk(later, stop=lambda x, dear=dear: self._is_at_hand(x) or x in dear)  # type: ignore[misc]
+            yield _Pass(turn[1], *due, needed, [node for node in wanted if node in dear])
+
+    def _is_at_hand(self, node: Node) -> bool:
+        return not node.width or node in self.kept
+
+    def _is_dear(self, node: Node, strip: Strip) -> bool:
+        if node.op != "input":
+            return node.op in _WORTH_KEEPING
+        layout = strip.view_of(node).layout
+        return not (layout.column_step if node.width in self.along else layout.row_step)
+
+    def _across(self, each: _Pass, strip: Strip, known: dict[Node, Value]) -> list[Value]:
+        job, shape = self.job, self.shape
+
+        def read(node: Node) -> Value:
+            if node in self.kept and node not in each.keeps:
+                return self._vector(self.kept[node], k).load(job.real, shape)
+            if node in job.counters:
+                return k.cast("sitofp", job.real).spread(shape)
+            view = strip.view_of(node).moved(columns=k)
+            if node.varies:
+                return view.read(shape)
+            return view.decoded(view.item(), job.real).spread(shape)
+
+        with self.code.loop(0, each.width, carried=_empty(each.folds, shape)) as columns:
+            k = columns.index
+            scope = self._scope(each, strip, known, read)
+            columns.carried = _folded(each.folds, columns.carried, scope)
+            for j in each.totals:
+                if job.is_grouped:
+                    strip.tables.fold([j], [scope(job.totals[j])], k)
+                    continue
+                place = self._vector(self.running[j], k)
+                held = place.load(job.real, shape)
+                place.store(strip.live.select(scope.fold(held, job.totals[j], j < job.sums), held))
+            for j in each.stores:
+                strip.outputs[j].moved(columns=k).write(scope(job.stores[j]))
+            for node in each.keeps:
+                self._vector(self.kept[node], k).store(scope(node))
+        return _finished(each.folds, columns.carried, lambda x: x, lambda x: x)
+
+    def _along(self, each: _Pass, strip: Strip, known: dict[Node, Value]) -> list[Value]:
+        code, real, length = self.code, self.job.real, self.shape.size * self.size
+        registers = each.width // self.shape.lanes
+        is_roomy = len(each.needed) <= _SHORT_BODY and registers >= _LONG_ROW
+        parts = 4 if is_roomy else min(registers, len(self.shape.parts))
+        shape = self.shape.with_parts(self.shape.parts[:1] * parts)
+        places = {node: self.scratch.take(length) for node in known if node.op != "const"}
+        for node, place in places.items():
+            place.store(known[node].to_real(real))
+        results = [self.scratch.take(length) for _ in each.folds]
+        for place in results:
+            place.store(self.shape)
+        with code.loop(0, strip.tables.rows) as rows:
+            row, own = rows.index, {}
+            for node in known:
+                if node in places:
+                    x = (places[node] + row * self.size).load(real).spread(shape)
+                    own[node] = x.differs(0) if known[node].element == "i1" else x
+                else:
+                    own[node] = strip.read(node, shape)
+            folded = self._one_row(each, strip, own, row, shape)
+            for place, x in zip(results, folded, strict=True):
+                (place + row * self.size).store(x)
+        return [place.load(real, self.shape) for place in results]
+
+    def _one_row(
+        self, each: _Pass, strip: Strip, known: dict[Node, Value], row: Value, shape: Value
+    ) -> list[Value]:
+        """The last vector overlaps the one before, and its lanes that do are masked out."""
+        code, job, width = self.code, self.job, each.width
+        whole, lanes = width - width % shape.size, shape.listing(range(shape.size))
+
+        def kept(node: Node) -> Value:
+            return self.kept[node] + (row * width + k) * self.size
+
+        def read(node: Node) -> Value:
+            if node in self.kept and node not in each.keeps:
+                return kept(node).load(job.real, shape)
+            if node in job.counters:
+                return k.cast("sitofp", job.real).spread(shape) + lanes
+            return strip.view_of(node).moved(row, k).transposed().read(shape)
+
+        totals = strip.tables.of(row)
+        with code.loop(0, width, whole, _empty(each.folds, shape)) as spans:
+            first = spans.index.at_most(width - shape.size)
+            live = ~(lanes < (spans.index - first).cast("sitofp", job.real).spread(shape))
+            stop = spans.index.equals(0).select(whole, first + 1)
+            with code.loop(first, stop, shape.size, spans.carried) as columns:
+                k = columns.index
+                scope = self._scope(each, strip, known, read)
+                columns.carried = _folded(each.folds, columns.carried, scope)
+                for j in each.totals:
+                    place, x = self._total(totals, j, k), scope(job.totals[j]).to_real("double")
+                    held = place.load("double", shape)
+                    place.store(live.select(held + x if j < job.sums else held.at_least(x), held))
+                for j in each.stores:
+                    strip.outputs[j].moved(row, k).transposed().write(scope(job.stores[j]))
+                for node in each.keeps:
+                    kept(node).store(scope(node))
+            spans.carried = list(map(live.select, columns.carried, spans.carried))
+        return _finished(each.folds, spans.carried, Value.sum, Value.largest)
+
+    def _scope(
+        self, each: _Pass, strip: Strip, known: dict[Node, Value], read: Callable[[Node], Value]
+    ) -> Scope:
+        stored = [node for node in self.kept if node not in each.keeps]
+        return Scope(read, known, stored, shares_code=strip.scope.shares_code)
+
+    def _vector(self, start: Value, column: Value) -> Value:
+        return start + column * (self.shape.size * self.size)
+
+    def _total(self, totals: Value, j: int, column: Value) -> Value:
+        return totals + (column + self.job.offsets[j]) * 8
+
+
+# A fold carries a sum, and for a maximum the largest too. There the sum only catches NaN.
+
+
+def _empty(folds: list[Node], shape: Value) -> list[Value]:
+    return [shape.like(x) for node in folds for x in (0.0, -math.inf)[: 1 + (node.op == "row_max")]]
+
+
+def _folded(folds: list[Node], carried: list[Value], scope: Scope) -> list[Value]:
+    held, following = iter(carried), []
+    for node in folds:
+        (term,) = node.args
+        if node.op == "row_sum":
+            following.append(scope.fold(next(held), term, is_sum=True))
+        else:
+            x = scope(term)
+            following += [x.equals(x).select(next(held), x), next(held).at_least(x)]
+    return following
+
+
+def _finished(
+    folds: list[Node],
+    carried: list[Value],
+    add_up: Callable[[Value], Value],
+    largest: Callable[[Value], Value],
+) -> list[Value]:
+    take = partial(next, iter(carried))
+    return [
+        add_up(take()) + largest(take()) if node.op == "row_max" else add_up(take())
+        for node in folds
+    ]

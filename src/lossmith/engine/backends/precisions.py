@@ -1,0 +1,139 @@
+"""The constants behind the elementary functions, in float64 and in float32."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# Chebyshev fits (mpmath.chebyfit), lowest power first.
+# (2 atanh(s) - 2s) / s³ as a polynomial in s², for |s| up to 3 - 2√2.
+ATANH_TAIL = [
+    0.666666666666667,
+    0.39999999999899505,
+    0.28571428625975487,
+    0.2222221113479508,
+    0.18182889125261723,
+    0.15331721600556042,
+    0.14616449685043406,
+]
+# The same for |s| up to 0.2012.
+WIDER_ATANH_TAIL = [
+    0.6666666666666666,
+    0.40000000000008523,
+    0.2857142856701462,
+    0.2222222309164114,
+    0.18181734246400322,
+    0.1538900212516573,
+    0.13207080082069364,
+    0.13629110721861268,
+]
+# (e^r - 1 - r) / r², for |r| up to ln(2) / 2.
+EXP_TAIL = [
+    0.5,
+    0.1666666666666667,
+    0.04166666666666667,
+    0.008333333333326141,
+    0.0013888888888883752,
+    0.00019841269874800493,
+    2.4801587325533363e-05,
+    2.7557255425746435e-06,
+    2.7557273661348637e-07,
+    2.510520637395701e-08,
+    2.0914679376583935e-09,
+]
+# log(cosh x) / x² as a polynomial in x², for |x| up to 1.
+SMALL_LOG_COSH = [
+    0.5,
+    -0.08333333333333108,
+    0.022222222222053067,
+    -0.0067460317410084555,
+    0.0021869487752007918,
+    -0.0007386022204321077,
+    0.0002565759865330968,
+    -9.097002146219214e-05,
+    3.271939287579791e-05,
+    -1.1823332233363504e-05,
+    4.187437739149353e-06,
+    -1.3729456929291544e-06,
+    3.7585381118136593e-07,
+    -7.274045244955428e-08,
+    7.149426687319922e-09,
+]
+# log(1 + t) / t, for t from 0 to e⁻².
+SMALL_LOG1P = [
+    0.9999999999999998,
+    -0.4999999999997064,
+    0.33333333326155973,
+    -0.24999999317471858,
+    0.19999966926057436,
+    -0.16665741715456067,
+    0.1426985100581723,
+    -0.12329492125821995,
+    0.09975904168655293,
+    -0.05558425103486282,
+]
+
+
+class Precision(NamedTuple):
+    fraction: int  # bits
+    bias: int  # of the exponent
+    ordinary: int  # the largest exponent, of either sign, that the quick code takes
+    root_half: int  # the bits of √½
+    ln2_high: float  # short, so that its product with an exponent is exact
+    ln2_low: float
+    exp_range: tuple[float, float]  # beyond which e^x is 0 or infinite
+    exp_tail: Sequence[float]
+    atanh_tail: Sequence[float]
+    wider_atanh_tail: Sequence[float]
+    small_log_cosh: Sequence[float]
+    small_log1p: Sequence[float]
+
+    @property
+    def rounder(self) -> float:
+        """Adding it rounds to a whole number, and leaves that in the low bits."""
+        return 1.5 * 2.0**self.fraction
+
+
+PRECISIONS = {
+    "double": Precision(
+        fraction=52,
+        bias=1023,
+        ordinary=1000,
+        root_half=0x3FE6A09E667F3BCD,
+        ln2_high=float.fromhex("0x1.62e42feep-1"),
+        ln2_low=float.fromhex("0x1.a39ef35793c76p-33"),
+        exp_range=(-746.0, 710.0),
+        exp_tail=EXP_TAIL,
+        atanh_tail=ATANH_TAIL,
+        wider_atanh_tail=WIDER_ATANH_TAIL,
+        small_log_cosh=SMALL_LOG_COSH,
+        small_log1p=SMALL_LOG1P,
+    ),
+    "float": Precision(
+        fraction=23,
+        bias=127,
+        ordinary=120,
+        root_half=0x3F3504F3,
+        ln2_high=float.fromhex("0x1.62e4p-1"),
+        ln2_low=float.fromhex("0x1.7f7d1cp-20"),
+        exp_range=(-104.0, 89.0),
+        exp_tail=[
+            0.500000001,
+            0.166666667,
+            0.041666465,
+            0.00833331093,
+            0.0013933641,
+            0.000198909809,
+        ],
+        atanh_tail=[0.666666663, 0.400003229, 0.28531778, 0.237665976],
+        wider_atanh_tail=[0.666666663, 0.400003229, 0.28531778, 0.237665976],
+        small_log_cosh=[
+            0.499999996,
+            -0.0833329733,
+            0.0222163552,
+            -0.00670951207,
+            0.00207557843,
+            -0.000554665495,
+            8.6054102e-05,
+        ],
+        small_log1p=[0.999999989, -0.499995852, 0.333085171, -0.244727271, 0.152762687],
+    ),
+}
