@@ -10,7 +10,7 @@ from benchmarks import harness, topics
 PACKAGES = [
     "lossmith",
     "numpy",
-    "numba",
+    "llvmlite",
     "scikit-learn",
     "torch",
     "torchmetrics",

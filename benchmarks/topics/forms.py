@@ -11,7 +11,6 @@ import lossmith as ls
 from benchmarks.harness import OURS, race, section
 from benchmarks.peers import SKLEARN, SKLEARN_HAS
 from benchmarks.topics.scoring import binary_data, regression_data
-from lossmith.engine.program import KERNEL_CELLS
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,10 @@ def pace(work, name, y, p, rounds, **options):
 
 
 @section
-def handover(settings):
-    """Either side of the size at which kernels take over from NumPy."""
+def sizes(settings):
+    """From a mini-batch to the size at which threads start."""
     for name, data in (("mse", regression_data), ("log_loss", binary_data)):
-        for rows in (KERNEL_CELLS // 8, KERNEL_CELLS - 1, KERNEL_CELLS, KERNEL_CELLS * 8):
+        for rows in (100, 8_191, 65_535, 65_536, 524_288):
             yield pace(f"{rows:,} rows", name, *data(rows), settings.rounds)
 
 

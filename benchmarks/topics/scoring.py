@@ -109,7 +109,3 @@ def startup(settings):
         for name, code in programs.items()
     }
     yield Timing("import and `mse`", race(calls, settings.rounds), faster={SKLEARN: 5})
-
-    probe = f"{programs[OURS]}; mse([1, 2], [2, 4]); import sys; print('numba' in sys.modules)"
-    imported = fresh_process(probe) == "True"
-    yield Check("Numba is imported", "yes" if imported else "no", "no", not imported)

@@ -31,7 +31,9 @@ def test_a_later_process_loads_the_kernel(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[:200] + bytes(100) + data[300:], lambda data: data[:20]]
+    "damage",
+    [lambda data: data[:200] + bytes(100) + data[300:], lambda data: data[:20]],
+    ids=["overwritten", "cut"],
 )
 def test_a_damaged_kernel_is_rebuilt(tmp_path, damage):
     score(tmp_path)

@@ -1,7 +1,4 @@
-"""A thread pool for work that releases the GIL.
-
-Numba's own ``parallel=True`` aborts when called from several threads or after a fork.
-"""
+"""A thread pool for work that releases the GIL."""
 
 import os
 import threading

@@ -215,7 +215,7 @@ class ColumnLoops:
         self, each: _Pass, strip: Strip, known: dict[Node, Value], read: Callable[[Node], Value]
     ) -> Scope:
         stored = [node for node in self.kept if node not in each.keeps]
-        return Scope(read, known, stored, shares_code=strip.scope.shares_code)
+        return Scope(self.job.real, read, known, stored, shares_code=strip.scope.shares_code)
 
     def _vector(self, start: Value, column: Value) -> Value:
         return start + column * (self.shape.size * self.size)
@@ -238,7 +238,7 @@ def _folded(folds: list[Node], carried: list[Value], scope: Scope) -> list[Value
         if node.op == "row_sum":
             following.append(scope.fold(next(held), term, is_sum=True))
         else:
-            x = scope(term)
+            x = scope.number(term)
             following += [x.equals(x).select(next(held), x), next(held).at_least(x)]
     return following
 

@@ -201,7 +201,7 @@ class Entry:
             start, size = totals + offsets[node], rows.like(8 * node.width)
             return code.call_c("ptr", "PyByteArray_FromStringAndSize", start, size)
 
-        values = list(map(Scope(read), job.results))
+        values = list(map(Scope("double", read), job.results))
         values = [x if x.element == "ptr" else x.to_real("double") for x in values]
         kinds = "".join("N" if x.element == "ptr" else "d" for x in values)
         return self._build(f"[{kinds}]", values)

@@ -9,6 +9,7 @@ from lossmith.engine.backends.vectormath import ELEMENTARY, OPERATIONS
 from lossmith.engine.graph import Node, walk
 
 _LITERALS = (0.0, 1.0, -1.0, 2.0, 0.5, math.inf, -math.inf)
+_MASK_ARGUMENTS = {"and": 2, "or": 2, "not": 1, "where": 1}
 
 
 class Constants:
@@ -43,6 +44,7 @@ class Scope:
 
     def __init__(
         self,
+        real: str,
         read: Callable[[Node], Value],
         known: Mapping[Node, Value] | None = None,
         stored: Iterable[Node] = (),
@@ -50,7 +52,7 @@ class Scope:
         shares_code: bool = False,
     ) -> None:
         self.read, self.known, self.stored = read, dict(known or {}), set(stored)
-        self.shares_code = shares_code
+        self.real, self.shares_code = real, shares_code
 
     def __call__(self, node: Node) -> Value:
         known, stored = self.known, self.stored
@@ -60,18 +62,25 @@ class Scope:
                 known[each] = self._compute(each) if is_computed else self.read(each)
         return known[node]
 
+    def number(self, node: Node) -> Value:
+        return self(node).to_real(self.real)
+
     def fold(self, held: Value, node: Node, is_sum: bool) -> Value:
         """A running sum or maximum, with the node's value taken in."""
         if not is_sum:
-            return held.at_least(self(node).to_real(held.element))
+            return held.at_least(self.number(node))
         if node.is_mask:
             return self(node).select(held + 1.0, held)
         if node.op == "mul":
-            return self(node.args[0]).fma(self(node.args[1]), held)
-        return held + self(node)
+            return self.number(node.args[0]).fma(self.number(node.args[1]), held)
+        return held + self.number(node)
 
     def _compute(self, node: Node) -> Value:
         args = [self.known[arg] for arg in node.args]
+        # As in NumPy, a truth value can stand for a number, and a number for a truth value.
+        masks = _MASK_ARGUMENTS.get(node.op, 0)
+        masks = 3 if node.op == "where" and args[1].element == args[2].element == "i1" else masks
+        args = [x.to_mask() if j < masks else x.to_real(self.real) for j, x in enumerate(args)]
         extra = [] if node.value is None else [node.value]
         if self.shares_code and node.op in ELEMENTARY:
             return _call_shared(node.op, args, extra)

@@ -278,6 +278,9 @@ class Value:
             return self.select(self.like(1, element), 0)
         return self.cast("fpext" if BITS[element] > BITS[self.element] else "fptrunc", element)
 
+    def to_mask(self) -> Value:
+        return self if self.element == "i1" else self.differs(0)
+
     def bits(self) -> Value:
         return self.cast("bitcast", f"i{BITS[self.element]}")
 

@@ -139,7 +139,7 @@ class View:
     def _encoded(self, x: Value) -> Value:
         dtype = self.layout.dtype
         if dtype.kind == "b":
-            return (x if x.element == "i1" else x.differs(0)).cast("zext", "i8")
+            return x.to_mask().cast("zext", "i8")
         x = x.to_real("double" if dtype.itemsize == 8 else "float")
         if is_bfloat16(dtype):  # to the nearest, and ties to even
             bits = x.bits()

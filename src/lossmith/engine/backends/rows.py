@@ -175,13 +175,13 @@ class RowLoop:
             if node.op == "parameter":
                 return read_number(self.frame + Frame.argument(self.positions[node]), shape)
             if node.op == "pick":
-                return self._pick(view_of(node.value), scope(node.args[0]), tables.rows)
+                return self._pick(view_of(node.value), scope.number(node.args[0]), tables.rows)
             return view_of(node).read(shape)
 
         for j in self.by_row:
             if not views[j].width:
                 views[j].prefetch(shape.size)
-        scope = Scope(read, shares_code=self.shares_code)
+        scope = Scope(job.real, read, shares_code=self.shares_code)
         outputs = [views[self.first_store + j] for j in range(len(job.stores))]
         self.columns.run(Strip(scope, read, view_of, outputs, live, tables))
         for node, view in zip(job.stores, outputs, strict=True):
