@@ -10,8 +10,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import lossmith as ls
-from lossmith.report.requirements import Requirement
 from lossmith.engine.backends import compiler
+from lossmith.report.requirements import Requirement
 from support import close, refuses
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
@@ -108,7 +108,7 @@ def test_no_name_or_label_of_a_file_reaches_generated_source(tmp_path, monkeypat
     def spy(real):
         return lambda source, *args: (sources.append(str(source)), real(source, *args))[1]
 
-    monkeypatch.setattr("lossmith.engine.arrays.exec", spy(exec), raising=False)
+    monkeypatch.setattr("lossmith.engine.backends.arrays.exec", spy(exec), raising=False)
     monkeypatch.setattr(compiler, "load", spy(compiler.load))
     y, p, by, yes, no = (f"MARK{k}'] + 1 / 0 #" for k in range(5))
     path = tmp_path / "data.csv"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.adapters import require, traced
-from lossmith.engine.arrays import ArrayFunction, compile_graph
+from lossmith.engine.backends.arrays import ArrayFunction, compile_graph
 from lossmith.measures.metric import Metric, Reduction
 from lossmith.measures.objective import Objective
 

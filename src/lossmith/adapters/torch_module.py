@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from lossmith.adapters import traced
-from lossmith.engine import tensors
+from lossmith.engine.backends import tensors
 from lossmith.engine.lowering import lower
 from lossmith.measures.objective import Objective
 

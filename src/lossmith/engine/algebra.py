@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from lossmith.engine import arrays
+from lossmith.engine.backends import arrays
 from lossmith.engine.graph import (
     ROW_REDUCTIONS,
     ZERO,

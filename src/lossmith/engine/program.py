@@ -18,7 +18,7 @@ from lossmith.engine.graph import Node, constant, parameter, substitute, walk
 from lossmith.engine.lowering import lower
 
 if TYPE_CHECKING:
-    from lossmith.engine.tensors import TensorBackEnd
+    from lossmith.engine.backends.tensors import TensorBackEnd
 
 _DEVICE_CELLS = 1 << 22  # enough to keep a GPU busy
 
@@ -164,7 +164,7 @@ class Program:
 
     @cached_property
     def _tensors(self) -> TensorBackEnd:
-        from lossmith.engine.tensors import TensorBackEnd
+        from lossmith.engine.backends.tensors import TensorBackEnd
 
         return TensorBackEnd(self.sums, self.maxima, self.stores)
 

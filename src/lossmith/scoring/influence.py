@@ -13,7 +13,7 @@ from functools import lru_cache, reduce
 from typing import Any
 
 from lossmith.engine.algebra import simplify
-from lossmith.engine.arrays import compile_graph
+from lossmith.engine.backends.arrays import compile_graph
 from lossmith.engine.derivatives import gradient_and_hessian
 from lossmith.engine.graph import Node, parameter, substitute, transform, walk
 from lossmith.engine.lowering import lower

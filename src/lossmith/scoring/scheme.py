@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, cast
 
 from lossmith.engine.algebra import simplify
-from lossmith.engine.arrays import ArrayFunction, compile_graph
+from lossmith.engine.backends.arrays import ArrayFunction, compile_graph
 from lossmith.engine.graph import (
     ONE,
     ZERO,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lossmith.engine.arrays import compile_graph
+from lossmith.engine.backends.arrays import compile_graph
 from lossmith.engine.backends.memory import BFLOAT16
 from lossmith.engine.graph import Node, walk
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from lossmith.engine.arrays import ArrayFunction, compile_graph
+from lossmith.engine.backends.arrays import ArrayFunction, compile_graph
 from lossmith.engine.graph import Node, walk
 
 
