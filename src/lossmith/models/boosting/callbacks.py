@@ -1,20 +1,17 @@
 """What the three boosters' callbacks share."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from lossmith.adapters.matching import Scorer, scorer
+from lossmith.adapters.matching import scorer
 from lossmith.catalog import get, get_objective
 from lossmith.errors import InputError
 from lossmith.formula import tasks
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.boosting.curvature import Curvature, curvature_of, sample_of
-
-if TYPE_CHECKING:
-    from lossmith.models.samples import Samples
 
 POISSON_STEP = 0.7  # LightGBM's and XGBoost's default for their own Poisson objectives
 _FARTHEST_START = 35.0  # in logs or logits, for a target that is all 0
@@ -85,49 +82,3 @@ class Callbacks:
             y = np.maximum(y, 0)
         value = scorer(self.watched, self.loss, range(count), None)(y, scores, w)
         return abs(value) if self.watched.definition.best == "zero" else value
-
-
-class Validation:
-    """Scores each round on the validation rows, and knows which was best."""
-
-    def __init__(
-        self,
-        rows: "Samples",
-        scorers: dict[str, Scorer],
-        monitored: str,
-        best: str,
-        patience: int | None,
-    ) -> None:
-        self.rows, self.scorers, self.patience = rows, scorers, patience
-        self._monitored, self._direction = monitored, best
-        self.history: dict[str, list[float]] = {name: [] for name in scorers}
-        self.rounds, self.best, self._least = 0, 0, math.inf
-
-    def record(self, raw: Array) -> float:
-        """Gives the round's cost, for which lower is better."""
-        scores = raw.reshape(len(self.rows.y), -1)
-        for name, score in self.scorers.items():
-            self.history[name].append(score(self.rows.y, scores, self.rows.weights))
-        value = self.history[self._monitored][-1]
-        cost = {"lower": value, "higher": -value, "zero": abs(value)}[self._direction]
-        if cost < self._least or self.patience is None:
-            self.best, self._least = self.rounds, cost
-        self.rounds += 1
-        return cost if cost == cost else math.inf
-
-    @property
-    def has_stalled(self) -> bool:
-        return self.patience is not None and self.rounds - 1 - self.best >= self.patience
-
-
-class Job(NamedTuple):
-    """What a wrapper asks of a booster. The booster starts at 0, and `start` is added to it."""
-
-    objective: Metric
-    monitor: Metric
-    start: Any
-    classes: int  # 0 for regression
-    training: "Samples"
-    validation: Validation | None
-    options: dict[str, Any]  # for the estimator's own fit
-    positive_weight: float  # scale_pos_weight, which the training weights include

@@ -9,8 +9,9 @@ from lossmith.adapters import require
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
-from lossmith.models.boosting.callbacks import Callbacks, Job
+from lossmith.models.boosting.callbacks import Callbacks
 from lossmith.models.boosting.curvature import Calibration, Curvature
+from lossmith.models.boosting.job import Job
 
 PATIENCE = ("early_stopping_rounds", "od_wait")
 NOT_IN_START = ()

@@ -17,7 +17,7 @@ from lossmith.evaluation.selection import Metrics, names_of, select
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
-from lossmith.models.boosting.callbacks import Job, Validation
+from lossmith.models.boosting.job import Job, Validation
 from lossmith.models.boosting.settings import Settings, adapter_of, unfitted
 from lossmith.models.samples import (
     Samples,

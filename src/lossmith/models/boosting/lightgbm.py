@@ -5,7 +5,8 @@ from typing import Any
 from lossmith.adapters import require
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
-from lossmith.models.boosting.callbacks import POISSON_STEP, Callbacks, Job
+from lossmith.models.boosting.callbacks import POISSON_STEP, Callbacks
+from lossmith.models.boosting.job import Job
 
 PATIENCE = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
 NOT_IN_START = ("scale_pos_weight", "is_unbalance")  # LightGBM averages the labels without them

@@ -13,8 +13,9 @@ from lossmith.catalog import get
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
-from lossmith.models.boosting.callbacks import POISSON_STEP, Callbacks, Job
+from lossmith.models.boosting.callbacks import POISSON_STEP, Callbacks
 from lossmith.models.boosting.curvature import curvature_of
+from lossmith.models.boosting.job import Job
 
 PATIENCE = ("early_stopping_rounds",)
 NOT_IN_START = ()
