@@ -113,6 +113,47 @@ def boosting_quality(settings):
                 yield Check(f"{name}, {title}, {work}", f"{x:.3f}", "at most 1.05", x <= 1.05)
 
 
+def unseen(rows, seed):
+    """A skewed, positive target, whose noise grows with it. No constant was chosen on this."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rows, 6))
+    size = 40 * np.exp(X[:, 0] + (X[:, 1] > 0.3) * X[:, 2] + np.abs(X[:, 3]) / 2)
+    return X, size * rng.gamma(12, 1 / 12, rows)
+
+
+# Nor on these. Each is a function of the miss, p - y, and of y.
+UNSEEN_LOSSES = {
+    "late deliveries": lambda r, y: np.where(r < 0, np.exp(-r / 39), np.exp(r / 30)) - 1,
+    "wall and slope": lambda r, y: np.where(r > 0, np.exp(r / 15) - 1, -r / 15),
+    "wall past a dead zone": lambda r, y: np.exp(np.maximum(r - 5, 0) / 10) + np.abs(r) / 20 - 1,
+    "relative wall": lambda r, y: np.exp(4 * r / y) - 4 * r / y - 1,
+    "square or line": lambda r, y: np.where(r > 0, r**2, -2 * r),
+    "lopsided cube": lambda r, y: np.where(r > 0, 20, 1) * np.abs(r) ** 3,
+    "lopsided root": lambda r, y: np.where(r > 0, 1, 4) * np.sqrt(1 + np.abs(r)),
+    "lopsided Cauchy": lambda r, y: np.where(r > 0, 5, 1) * np.log1p((r / 10) ** 2),
+    "soft newsvendor": lambda r, y: np.logaddexp(0, r / 2) - 0.15 * r / 2,
+    "tiered penalty": lambda r, y: np.abs(r) + 6 * np.maximum(-r - 10, 0),
+}
+
+
+@section
+def boosting_losses(settings):
+    """Held-out loss after training on it ÷ after training on mse: 4,000 rows, 100 rounds."""
+    (X, y), (X_held, y_held) = unseen(4000, 1), unseen(20_000, 2)
+    for name in SETTINGS:
+        estimator = booster(REGRESSORS, name, 100, max_depth=4)
+        plain = ls.BoostedRegressor(estimator).fit(X, y).predict(X_held)
+        for title, formula in UNSEEN_LOSSES.items():
+            loss = _of_miss(formula)
+            own = ls.BoostedRegressor(estimator, loss).fit(X, y).predict(X_held)
+            x = loss(y_held, own) / loss(y_held, plain)
+            yield Check(f"{name}, {title}", f"{x:.3f}", "under 1", x < 1)
+
+
+def _of_miss(formula):
+    return ls.objective(lambda y, p: formula(p - y, y), name="unseen")
+
+
 def numpy_square(y, z):
     return z - y, np.ones_like(z)
 

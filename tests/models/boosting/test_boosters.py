@@ -11,35 +11,25 @@ from sklearn.metrics import mean_squared_error, r2_score
 from sklearn.model_selection import GridSearchCV
 
 import lossmith as ls
+from boosters import (
+    ANSWERS,
+    CATBOOST,
+    GRADES,
+    LIGHTGBM,
+    NEWTON,
+    WEIGHTS,
+    XGBOOST,
+    X,
+    Y,
+    catboost,
+    classifier,
+    each_booster,
+    for_target,
+    regressor,
+    xgboost,
+)
 
-lightgbm = pytest.importorskip("lightgbm")
-xgboost = pytest.importorskip("xgboost")
-catboost = pytest.importorskip("catboost")
-
-from benchmarks.topics import boosting  # noqa: E402
-from benchmarks.topics.boosting import CATBOOST, LIGHTGBM, XGBOOST  # noqa: E402
-
-each_booster = pytest.mark.parametrize("name", [LIGHTGBM, XGBOOST, CATBOOST])
-X, Y = boosting.generated(600, 4)
-WEIGHTS = np.random.default_rng(1).uniform(0.2, 3, len(Y))
 COUNTS = np.random.default_rng(2).poisson(np.exp(X[:, 0] / 2 + 1))
-ANSWERS = np.where(np.quantile(Y, 0.7) < Y, "yes", "no")
-GRADES = np.digitize(Y, np.quantile(Y, [0.2, 0.7]))
-NEWTON = {
-    "leaf_estimation_method": "Newton",
-    "leaf_estimation_iterations": 1,
-    "leaf_estimation_backtracking": "No",
-    "bootstrap_type": "No",
-    "random_strength": 0,
-}
-
-
-def regressor(name, rounds=20, **settings):
-    return boosting.booster(boosting.REGRESSORS, name, rounds, **settings)
-
-
-def classifier(name, rounds=20, **settings):
-    return boosting.booster(boosting.CLASSIFIERS, name, rounds, **settings)
 
 
 @each_booster
@@ -84,17 +74,6 @@ def test_several_classes_reproduce_the_built_in_model(name):
     theirs = classifier(name, 5).fit(X, GRADES, sample_weight=WEIGHTS)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
     assert (ours.predict(X) == ours.classes_[theirs.predict(X)]).all()
-
-
-@pytest.mark.parametrize("name", [LIGHTGBM, XGBOOST])
-@pytest.mark.parametrize("source", ["generated", "diamonds"])
-def test_kinked_losses_match_the_built_in_ones(name, source):
-    if source == "diamonds" and not boosting.DIAMONDS.exists():
-        pytest.skip("the diamonds data is absent")
-    read = getattr(boosting, source)
-    ratios = boosting.regression_ratios(name, *read(10_000), 1e5, skip=["mae"])
-    assert max(ratios.values()) <= 1.05, ratios
-    assert boosting.hinge_ratio(name, *read(boosting.HINGE_ROWS)) <= 1.05
 
 
 @each_booster
@@ -164,6 +143,7 @@ def test_the_boosters_own_patience_follows_the_first_metric(name):
         (LIGHTGBM, GRADES // 2, {"scale_pos_weight": 4}),
         # A ratio of 4 is exact in float32, where a rounded one can tip a near tie between splits.
         (LIGHTGBM, np.sign(GRADES), {"is_unbalance": True}),
+        (LIGHTGBM, np.sign(GRADES), {"unbalance": True}),
         (LIGHTGBM, GRADES // 2, {"class_weight": "balanced"}),
         (LIGHTGBM, GRADES // 2, {"boost_from_average": False}),
         (LIGHTGBM, GRADES, {"boost_from_average": False}),
@@ -174,11 +154,15 @@ def test_the_boosters_own_patience_follows_the_first_metric(name):
         (XGBOOST, Y, {"base_score": 0}),
         (CATBOOST, Y, {"boost_from_average": False, **NEWTON}),
         (CATBOOST, Y, {"boost_from_average": True, **NEWTON}),
+        *(
+            (CATBOOST, ANSWERS, {"auto_class_weights": how, "boost_from_average": True, **NEWTON})
+            for how in ("Balanced", "SqrtBalanced")
+        ),
     ],
 )
 def test_the_start_is_the_built_in_models(name, y, settings, w):
-    make, wrap = (regressor, ls.BoostedRegressor) if y is Y else (classifier, ls.BoostedClassifier)
-    method, theirs = "predict" if y is Y else "predict_proba", make(name, 5, **settings)
+    make, wrap, method = for_target(y)
+    theirs = make(name, 5, **settings)
     found = getattr(wrap(theirs).fit(X, y, w), method)(X)
     expected = getattr(theirs.fit(X, y, sample_weight=w), method)(X)
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)

@@ -14,6 +14,7 @@ from lossmith.measures.metric import Metric
 from lossmith.models.boosting.curvature import Curvature, curvature_of, sample_of
 
 POISSON_STEP = 0.7  # LightGBM's and XGBoost's default for their own Poisson objectives
+START_KEY = "lossmith_start"  # in a wrapper's booster, for a fit that goes on from it
 _FARTHEST_START = 35.0  # in logs or logits, for a target that is all 0
 
 

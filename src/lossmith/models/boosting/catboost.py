@@ -1,6 +1,9 @@
 """CatBoost: its objective and metric objects, and how the wrappers drive its estimators."""
 
-import warnings
+import json
+import math
+import os
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,17 +12,18 @@ from lossmith.adapters import require
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
-from lossmith.models.boosting.callbacks import Callbacks
+from lossmith.models.boosting.callbacks import START_KEY, Callbacks
 from lossmith.models.boosting.curvature import Calibration, Curvature
-from lossmith.models.boosting.job import Job
+from lossmith.models.boosting.job import Job, Outcome
+from lossmith.models.boosting.parameters import CATBOOST
 
-PATIENCE = ("early_stopping_rounds", "od_wait")
+PARAMETERS = CATBOOST
 NOT_IN_START = ()
 _RATE_SETTINGS = (
-    *("iterations", "n_estimators", "num_boost_round", "num_trees", "use_best_model"),
+    *("iterations", "n_estimators", "num_boost_round", "num_trees"),
     *("l2_leaf_reg", "reg_lambda", "leaf_estimation_method", "leaf_estimation_iterations"),
 )
-_SHRINKAGE = 0.1  # the floor is set once, so it must suit the smaller misses of later rounds
+_WRITING = ("train_dir", "save_snapshot", "output_borders", "plot", "plot_file")
 
 
 class CatBoostCallbacks(Callbacks):
@@ -54,8 +58,7 @@ class CatBoostCallbacks(Callbacks):
         z = np.zeros((len(y), *np.shape(start)))
         # Margins keep a floor of 1, and so whole steps: symmetric trees lag with shorter ones.
         if (curvature := self.curvature(z)).follows_rows:
-            scale, floor = curvature.calibrate(y, z, w, start)
-            self._calibration = Calibration(scale, floor * _SHRINKAGE)
+            self._calibration = curvature.calibrate_once(y, w, start)
 
     def calibration(self, curvature: Curvature) -> Calibration:
         if self._calibration is None and curvature.follows_rows and not curvature.is_true:
@@ -74,10 +77,14 @@ class CatBoostCallbacks(Callbacks):
         return out
 
 
-class Loss:
+class _Uncompiled:
+    no_jit = True  # or CatBoost warns that it has no Numba, or that Numba cannot compile these
+
     def __init__(self, callbacks: CatBoostCallbacks) -> None:
         self.callbacks = callbacks
 
+
+class Loss(_Uncompiled):
     def calc_ders_range(self, approxes: Any, targets: Any, weights: Any) -> Any:
         w = None if weights is None else np.asarray(weights)
         pairs = self.callbacks.negated(np.asarray(targets), np.asarray(approxes), w)
@@ -93,10 +100,7 @@ class Loss:
         return g[0].tolist(), (-weight * curvature.unit * full).tolist()
 
 
-class Score:
-    def __init__(self, callbacks: CatBoostCallbacks) -> None:
-        self.callbacks = callbacks
-
+class Score(_Uncompiled):
     def evaluate(self, approxes: Any, target: Any, weight: Any) -> tuple[float, float]:
         w = None if weight is None else np.asarray(weight)
         return self.callbacks.score(np.asarray(target), np.column_stack(approxes), w), 1.0
@@ -133,37 +137,56 @@ def _automatic_rate(given: dict[str, Any], job: Job) -> float:
     y = np.arange(len(job.training.y)) % (job.classes or 2)
     pool = catboost.Pool(y[:, None].astype(np.float32), y)
     probe = make(**settings, depth=1, thread_count=1, silent=True, allow_writing_files=False)
-    probe.fit(pool, eval_set=pool if job.validation else None, callbacks=[_OneRound()])
+    held = job.validation and {"eval_set": pool, "use_best_model": job.validation.stop.keeps_best}
+    probe.fit(pool, callbacks=[_OneRound()], **held or {})
     return float(probe.learning_rate_)
 
 
-def fit(estimator: Any, job: Job) -> None:
+def resume(model: Any) -> tuple[Any, Any]:
+    """A booster for ``init_model=``, and the start that its raw scores leave out."""
+    if isinstance(model, str | os.PathLike):
+        model = require("catboost", "catboost").CatBoost().load_model(os.fspath(model))
+    return model, json.loads(dict(model.get_metadata()).get(START_KEY, "0"))
+
+
+def fit(estimator: Any, job: Job) -> Outcome:
     callbacks = CatBoostCallbacks(job.objective, job.monitor, job.start)
     X, y, weights = job.training
-    callbacks.calibrate(y, weights, job.start)
-    given = estimator.get_params()
-    settings = {"allow_writing_files": False, **callbacks.params}
+    callbacks.calibrate(y, weights, job.constant)
+    given, validation = estimator.get_params(), job.validation
+    options = {**job.options, "init_model": job.earlier}
+    if given.get("task_type") == "GPU":
+        raise InputError("task_type='GPU' is not supported: the objective runs on the CPU.")
+    if job.earlier is not None and job.classes > 2:
+        raise InputError("CatBoost takes no init_model= for a custom objective of several classes.")
+    writes = any((given | options).get(name) for name in _WRITING)
+    settings = {"allow_writing_files": writes, **callbacks.params}
     settings = {name: given.get(name, value) for name, value in settings.items()}
-    settings |= {"loss_function": callbacks.objective, "eval_metric": callbacks.metric}
+    settings["loss_function"] = callbacks.objective  # in place of the regressor's default
     if given.get("learning_rate") is None and given.get("eta") is None:
         settings["learning_rate"] = _automatic_rate(given, job)
     if job.classes:
         settings["class_names"] = list(range(job.classes))
-    estimator.set_params(**settings)
-    options, validation = dict(job.options), job.validation
     if validation:
         rows = validation.rows
         kinds = ("cat_features", "text_features", "embedding_features")
         columns = {kind: options.get(kind, given.get(kind)) for kind in kinds}
         pool = require("catboost", "catboost").Pool(rows.X, rows.y, weight=rows.weights, **columns)
         options |= {"eval_set": pool, "use_best_model": False}
-        options["early_stopping_rounds"] = validation.patience
-    with warnings.catch_warnings():  # it tries Numba on the callbacks, which have no need of it
-        warnings.filterwarnings("ignore", "(Can't|Failed to) (optim|import numba)", UserWarning)
-        estimator.fit(X, y, sample_weight=weights, **options)
+        if validation.stop.patience < math.inf:  # its own detector stops it, of either od_type
+            settings["od_wait"] = validation.stop.patience
+    estimator.set_params(**settings).fit(X, y, sample_weight=weights, **options)
+    estimator.get_metadata()[START_KEY] = json.dumps(np.asarray(job.start).tolist())
+    best, before = None, job.earlier.tree_count_ if job.earlier is not None else 0
     if validation:  # its calls of the metric do not say which rows or round they are for
-        for raw in estimator.staged_predict(pool, prediction_type="RawFormulaVal"):
+        for raw in islice(estimator.staged_predict(pool, "RawFormulaVal"), before, None):
             validation.record(raw + job.start)
+        if validation.stop.keeps_best:
+            best = before + validation.best
+            estimator.shrink(best + 1)
+            if not estimator.get_embedding_feature_indices():
+                estimator.get_feature_importance(type="PredictionValuesChange")  # which it caches
+    return Outcome(best, estimator.tree_count_ * estimator.learning_rate_)
 
 
 def raw_scores(estimator: Any, X: Any, rounds: int | None) -> Any:

@@ -33,6 +33,8 @@ _Y, _W = source("y"), source("w")
 _FLOOR = 0.35  # of the median miss, or of a margin: nearer rows count as this far away
 _OWN_SIDE = 0.65  # halves would bound the loss from above, but a far quantile would then creep
 _STRIDE = 1.25  # made-up curvature errs on the high side, so its steps are lengthened
+_QUICKENING = 1.2  # of a slope's growth, from one doubling of the miss to the next
+_LATER_MISS = 0.1  # of the first round's
 _RESTING = 1e-6  # the curvature of a row that is past its margin
 _LONGEST_STEP = 2.0  # in logits, for one row
 
@@ -55,7 +57,7 @@ class Curvature:
         self.objective, self.classes, self._z = objective, classes, source("z", classes)
         self.is_regression = not objective.task.has_classes
         raw = training_loss(objective, classes, soft=True)
-        loss, (self._g, self._h) = raw.graph, raw.derivatives
+        self._loss, (self._g, self._h) = raw.graph, raw.derivatives
         self._programs: dict[tuple[Node, ...], Program] = {}
         self.is_true, self.is_poisson, self.unit = (
             self._probe_numbers() if self.is_regression else self._probe_classes()
@@ -69,7 +71,7 @@ class Curvature:
         elif self.is_regression:
             curvature = self._secant()
         elif objective.task == tasks.MARGIN:
-            curvature = _larger(self._h, self._parabola(loss) + _RESTING / self.unit)
+            curvature = _larger(self._h, self._parabola() + _RESTING / self.unit)
         else:
             curvature = _larger(self._h, abs(self._g) / _LONGEST_STEP)
         stride = _STRIDE if self.is_regression and not self.is_true else 1.0
@@ -92,7 +94,9 @@ class Curvature:
         g, h = (x.reshape(y.shape) for x in self._true(y.ravel(), z.ravel()))
         is_short = (np.abs(g) <= 4 * h * np.abs(miss)).reshape(2, -1).all(axis=1)
         # Under a link the deviances flatten on one side, and boosters take that as it is.
-        is_true = bool((h > 0).all() and (is_short.all() if is_plain else is_short.any()))
+        # Without one, an exponential side makes Newton creep: by the same step, however far off.
+        is_safe = is_short.all() and np.isfinite(h).all() if is_plain else is_short.any()
+        is_true = bool((h > 0).all() and is_safe)
         is_poisson = (
             is_true and link == "log" and np.allclose(h / np.exp(z) / h[0, 0], np.exp(-z[0, 0]))
         )
@@ -137,24 +141,42 @@ class Curvature:
         return where(abs(anchor) < np.inf, self._z - anchor, 1)
 
     def _secant(self) -> Node:
-        """The slope over the miss, blended with that of an equal miss on the other side."""
-        reach = apply("max", abs(self._miss), parameter("floor"))
-        span = reach if self.objective.link == "identity" else apply("min", reach, 1)
-        above, below = (
-            substitute([self._g], {self._z: self._z - self._miss + side})[0]
-            for side in (span, -span)
-        )
-        share = where(self._miss > 0, _OWN_SIDE, 1 - _OWN_SIDE)
-        return _larger(share * above - (1 - share) * below, abs(self._g) / 2) / reach
+        """The slope over the miss, blended with that of an equal miss on the other side.
 
-    def _parabola(self, loss: Node) -> Node:
+        The other side counts for no more than it does at the floor, or than the row's own. An
+        exponential wall would otherwise hold still the rows that are farthest from it.
+        """
+        floor = parameter("floor")
+        reach = apply("max", abs(self._miss), floor)
+        outward = where(self._miss > 0, 1, -1)
+
+        def slope(side: Node, span: Node) -> Node:
+            span = span if self.objective.link == "identity" else apply("min", span, 1)
+            return side * substitute([self._g], {self._z: self._z - self._miss + side * span})[0]
+
+        own, other = slope(outward, reach), slope(-outward, reach)
+        most = _larger(slope(-outward, floor), own)
+        blend = _OWN_SIDE * own + (1 - _OWN_SIDE) * where(other < most, other, most)
+        return _larger(blend, abs(self._g) / 2) / reach
+
+    def _before_wall(self, y: Array, perfect: Array, floor: float) -> float:
+        """The floor, halved until the slope out there grows no faster than a power of the miss."""
+        spans = floor / 2.0 ** np.arange(16)
+        z = perfect[:, None] + np.multiply.outer(spans, [-1, 1])[:, None]
+        (g,) = self._rows((self._g,), {"y": np.resize(y.repeat(2), z.size), "z": z.ravel()})
+        slopes = np.abs(g).reshape(len(spans), -1).mean(axis=1)
+        growth = slopes[:-1] / slopes[1:]
+        is_wall = (growth[:-1] > _QUICKENING * growth[1:]) | np.isinf(slopes[:-2])
+        return float(spans[is_wall.argmin()])
+
+    def _parabola(self) -> Node:
         """The curvature of the parabola with this value and slope and a minimum of 0, clipped.
 
         A row that is nearly past its margin then asks for a short step. Whole steps would swing
         its leaf to and fro, and fit the noise in the last few rows that have any loss.
         """
         slope = abs(self._g)
-        bend = _larger(slope * slope / (2 * loss), slope)
+        bend = _larger(slope * slope / (2 * self._loss), slope)
         return apply("min", bend, slope / parameter("floor"))
 
     # For a round of boosting
@@ -169,12 +191,24 @@ class Curvature:
         weights = np.ones(len(values["y"])) if w is None or not w[rows].any() else w[rows]
         floor = 1.0
         if not self.is_true:
-            misses = np.abs(self._rows((self._miss,), values)[0])[weights > 0]
+            (signed,) = self._rows((self._miss,), values)
+            misses = np.abs(signed)[weights > 0]
             # Rows that the model has exactly right, as when most targets are 0, say nothing.
             misses = misses[misses > 1e-6 * misses.mean()]
             floor = _FLOOR * float(np.median(misses)) if len(misses) else 1.0
+            few = sample_of(len(signed), 16)
+            floor = self._before_wall(y[rows][few], (z[rows] + start - signed)[few], floor)
         (h,) = self._rows((self._curvature,), values | {"floor": _cell(floor)})
         return Calibration(_ratio(1, np.average(h, weights=weights)), floor)
+
+    @np.errstate(all="ignore")
+    def calibrate_once(self, y: Array, w: Array | None, start: Any) -> Calibration:
+        """For a whole fit, so it must also suit the smaller misses of later rounds."""
+        z = np.zeros(len(y))
+        scale, floor = self.calibrate(y, z, w, start)
+        (miss,) = self._rows((self._miss,), {"y": y, "z": z, "start": _cell(start)})
+        later = self.calibrate(y, (_LATER_MISS - 1) * miss, w, start).scale
+        return Calibration(max(scale, later), floor * _LATER_MISS)
 
     @np.errstate(all="ignore")
     def fill(
@@ -196,6 +230,13 @@ class Curvature:
                 f"The derivatives of {self.objective} are NaN or infinite in some rows. Check the "
                 "targets, or give it a link that keeps the predictions where it is defined."
             )
+
+    @np.errstate(all="ignore")
+    def losses(self, y: Array, z: Array) -> Array:
+        """Each row's, at raw scores that include the start."""
+        out = np.empty(len(y))
+        Program(stores=[self._loss], compiled=False)({"y": y, "z": z}, len(y), [out])
+        return out
 
     @np.errstate(all="ignore")
     def matrix(self, y: float, z: Array, start: Any) -> Array:

@@ -17,8 +17,9 @@ from lossmith.evaluation.selection import Metrics, names_of, select
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
-from lossmith.models.boosting.job import Job, Validation
-from lossmith.models.boosting.settings import Settings, adapter_of, unfitted
+from lossmith.models.boosting.job import Job, Stopping, Validation
+from lossmith.models.boosting.progress import check_progress
+from lossmith.models.boosting.settings import Settings, adapter_of, unfitted, weighted
 from lossmith.models.samples import (
     Samples,
     as_numbers,
@@ -56,48 +57,48 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
         **options: Any,
     ) -> Self:
         """The validation rows are scored in `history_`. Other options go to the booster's `fit`."""
+        last = copy(self)  # which may be the model to go on from
         self.__dict__.pop("estimator_", None)  # a fit that fails must not leave half of the last
-        settings = Settings(self.estimator, self._kind)
-        for name in options.keys() & {"eval_set", "eval_X", "eval_metric", "early_stopping_rounds"}:
-            raise InputError(
-                f"In place of {name}=, use X_val=, y_val=, metrics and early_stopping."
-            )
-        for name in options.keys() & {"init_score", "base_margin", "baseline"}:
-            raise InputError(f"{name}= is not taken: the start is the objective's best constant.")
+        settings = Settings(self.estimator, self._kind, options)
         validate_data(self, X, skip_check_array=True)
         training = read_targets(self, X, y, sample_weight)
         self.objective_ = self._adopt(get_objective(self.objective), training)
         training, labels = self._encoded(training), self._labels()
-        self.start_ = settings.start(self.objective_, training, labels)
-        monitor, patience = self._stopping(settings)
-        validation = None
+        self.start_ = constant = settings.start(self.objective_, training, labels)
+        if (earlier := settings.earlier) is not None:
+            earlier, self.start_ = self._resume(last if earlier is self else earlier, settings)
+        monitor, stop = self._stopping(settings, X_val is not None)
+        class_weights, validation = settings.class_weights(training, labels), None
         if X_val is not None:
             validate_data(self, X_val, reset=False, skip_check_array=True)
             rows = self._encoded(read_targets(self, X_val, y_val, sample_weight_val, "_val"))
-            validation = self._validation(rows, monitor, patience)
-        elif patience or self.metrics or y_val is not None:
+            if settings.adapter.PARAMETERS.weighs_validation:
+                rows = weighted(rows, class_weights)
+            validation = self._validation(rows, monitor, stop)
+        elif self.metrics or y_val is not None:
             raise InputError(
                 "A validation set, which metrics and early stopping need, is X_val= and y_val=."
             )
         if monitor.params.get("n_features", 0) is None:
             monitor = monitor.with_params(n_features=self.n_features_in_)
-        training, positive = settings.weighted(training, labels), settings.positive_weight(labels)
         job = Job(
-            self.objective_,
-            monitor,
-            self.start_,
-            len(labels),
-            training,
-            validation,
-            options,
-            positive or 1,
+            objective=self.objective_,
+            monitor=monitor,
+            start=self.start_,
+            constant=constant,
+            earlier=earlier,
+            classes=len(labels),
+            training=weighted(training, class_weights),
+            validation=validation,
+            options=settings.options,
+            positive_weight=settings.positive_weight or 1,
         )
         estimator = settings.bare_estimator()
-        settings.adapter.fit(estimator, job)
+        self.best_iteration_, pace = settings.adapter.fit(estimator, job)
         history = validation.history if validation else {}
         self.history_ = {name: np.array(values) for name, values in history.items()}
-        self.best_iteration_ = validation.best if validation and patience else None
         self.estimator_ = estimator
+        check_progress(job, self._raw, pace)
         return self
 
     @property
@@ -105,18 +106,35 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return self.estimator_.feature_importances_
 
-    def _stopping(self, settings: Settings) -> tuple[Metric, int | None]:
-        """The metric to stop by and the rounds to wait. The booster's own setting counts too."""
+    def _resume(self, model: Any, settings: Settings) -> tuple[Any, Any]:
+        """The booster to go on from, and the start that its raw scores leave out."""
+        if not isinstance(model, BoostedModel):
+            booster, start = settings.adapter.resume(model)
+        else:
+            check_is_fitted(model)
+            ours = settings.adapter, self.objective_.link, self._labels()
+            theirs = adapter_of(model.estimator_, model._kind), model.objective_.link
+            if ours != (*theirs, model._labels()):
+                raise InputError(
+                    f"The model in {settings.adapter.PARAMETERS.earlier}= must have this one's "
+                    "library, link and classes."
+                )
+            booster, start = settings.adapter.resume(model.estimator_)[0], model.start_
+        start = np.resize(np.asarray(start, float), np.shape(self.start_))
+        return booster, start if start.ndim else float(start)
+
+    def _stopping(self, settings: Settings, has_validation: bool) -> tuple[Metric, Stopping]:
+        """The metric to stop by, and when. The booster's own setting counts too."""
         if not (isinstance(self.patience, Integral) and self.patience > 0):
             raise InputError(f"patience must be a whole number, 1 or more, not {self.patience!r}.")
         stop = self.early_stopping
-        patience = settings.patience(self.patience if stop else None)
+        rule = settings.stopping(self.patience if stop else None, has_validation)
         if not isinstance(stop, bool | np.bool_):
-            return select([stop], _READING)[0], patience
+            return select([stop], _READING)[0], rule
         metrics = select(self.metrics or None, _READING)
-        return metrics[0] if metrics and not stop else self.objective_, patience
+        return metrics[0] if metrics and not stop else self.objective_, rule
 
-    def _validation(self, rows: Samples, monitor: Metric, patience: int | None) -> Validation:
+    def _validation(self, rows: Samples, monitor: Metric, stop: Stopping) -> Validation:
         objective = self.objective_
         if not objective.task.has_classes:
             with target_called("y_val"):
@@ -130,7 +148,7 @@ class BoostedModel(BaseEstimator):  # type: ignore[misc]
             for name, metric in named.items()
         }
         monitored = next(name for name, metric in named.items() if metric == monitor)
-        return Validation(rows, scorers, monitored, monitor.definition.best, patience)
+        return Validation(rows, scorers, monitored, monitor.definition.best, stop)
 
     def _raw(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -168,7 +186,7 @@ class BoostedRegressor(RegressorMixin, BoostedModel):  # type: ignore[misc]
 
     Args:
         estimator: An ``LGBMRegressor``, ``XGBRegressor`` or ``CatBoostRegressor``. It is cloned,
-            and its own metric is replaced. It must not have an objective of its own.
+            and must not have an objective of its own.
         objective: A regression objective, or its name.
         metrics: What to record in `history_` beside the objective, on the validation set.
         early_stopping: A metric to follow on the validation set, or True for the objective.

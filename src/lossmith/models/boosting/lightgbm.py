@@ -1,15 +1,20 @@
 """LightGBM: callbacks for `lightgbm.train`, and how the wrappers drive its estimators."""
 
+import os
 from typing import Any
 
+import numpy as np
+
 from lossmith.adapters import require
+from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.boosting.callbacks import POISSON_STEP, Callbacks
-from lossmith.models.boosting.job import Job
+from lossmith.models.boosting.job import Job, Outcome
+from lossmith.models.boosting.parameters import LIGHTGBM
 
-PATIENCE = ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change")
-NOT_IN_START = ("scale_pos_weight", "is_unbalance")  # LightGBM averages the labels without them
+PARAMETERS = LIGHTGBM
+NOT_IN_START = ("scale_pos_weight", "balance")  # LightGBM averages the labels without them
 
 
 class LightGBMCallbacks(Callbacks):
@@ -40,25 +45,68 @@ def to_lightgbm(objective: str | Metric, metric: str | Metric | None = None) -> 
     return LightGBMCallbacks(objective, metric)
 
 
-def fit(estimator: Any, job: Job) -> None:
+class _NoSplit(Exception):
+    """No feature can be split: each is constant, or the rows are too few."""
+
+
+class _NeedsSplit:
+    before_iteration = True
+
+    def __call__(self, state: Any) -> None:
+        data = state.model.train_set
+        if not any(data.feature_num_bin(j) > 1 for j in range(data.num_feature())):
+            raise _NoSplit
+
+
+def resume(model: Any) -> tuple[Any, Any]:
+    """A booster for ``init_model=``, and the start that its raw scores leave out."""
+    if isinstance(model, str | os.PathLike):
+        model = require("lightgbm", "lightgbm").Booster(model_file=os.fspath(model))
+    booster = getattr(model, "booster_", model)
+    if isinstance(ours := getattr(getattr(model, "objective", 0), "__self__", 0), Callbacks):
+        return booster, ours.offset
+    if "objective" not in booster.dump_model(num_iteration=1):
+        raise InputError(
+            "The model in init_model= was trained on a custom objective, so it may not hold its "
+            "starting score. Give the BoostedRegressor or BoostedClassifier itself."
+        )
+    return booster, 0.0
+
+
+def fit(estimator: Any, job: Job) -> Outcome:
     lightgbm = require("lightgbm", "lightgbm")
     callbacks = LightGBMCallbacks(job.objective, offset=job.start)
     callbacks.poisson_step = estimator.get_params().get("poisson_max_delta_step", POISSON_STEP)
     estimator.set_params(objective=callbacks.from_arrays, metric="None")
-    options, validation = dict(job.options), job.validation
+    options, validation = {**job.options, "init_model": job.earlier}, job.validation
+    watching: dict[str, Any] = {"callbacks": [_NeedsSplit(), *options.pop("callbacks", ())]}
     if validation:
 
         def cost(y: Array, raw: Array) -> tuple[str, float, bool]:
             return "cost", validation.record(raw.astype(float) + job.start), False
 
         def stop(state: Any) -> None:
-            if validation.has_stalled:
-                raise lightgbm.EarlyStopException(validation.best, state.evaluation_result_list)
+            is_last = state.iteration + 1 == state.end_iteration
+            if validation.stop.keeps_best and (validation.is_done or is_last):
+                best = state.begin_iteration + validation.best
+                raise lightgbm.EarlyStopException(best, state.evaluation_result_list)
 
-        options |= {"eval_X": validation.rows.X, "eval_y": validation.rows.y, "eval_metric": cost}
-        options["callbacks"] = [*options.get("callbacks", ()), stop]
+        watching |= {"eval_X": validation.rows.X, "eval_y": validation.rows.y, "eval_metric": cost}
+        watching["callbacks"].append(stop)
     X, y, weights = job.training
-    estimator.fit(X, y, sample_weight=weights, **options)
+    try:
+        estimator.fit(X, y, sample_weight=weights, **options, **watching)
+    except _NoSplit:  # only a built-in objective survives that, and this one adds 0
+        zeros = np.zeros((len(y), *np.shape(job.start)))
+        estimator.set_params(objective=None).fit(X, y, init_score=zeros, **options)
+        estimator.set_params(objective=callbacks.from_arrays)
+        if validation:
+            validation.record(raw_scores(estimator, validation.rows.X, None) + job.start)
+    booster = estimator.booster_
+    rounds = booster.current_iteration()
+    rates = (booster.params.get(name) for name in ("learning_rate", "eta", "shrinkage_rate"))
+    is_cut = booster.best_iteration > 0 or (validation and validation.stop.keeps_best)
+    return Outcome(rounds - 1 if is_cut else None, rounds * float(next(filter(None, rates), 0.1)))
 
 
 def raw_scores(estimator: Any, X: Any, rounds: int | None) -> Any:

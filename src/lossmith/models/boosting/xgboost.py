@@ -1,8 +1,9 @@
 """XGBoost: callbacks for `xgboost.train`, and how the wrappers drive its estimators."""
 
+import json
+import os
 import re
 from collections import deque
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +14,19 @@ from lossmith.catalog import get
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
-from lossmith.models.boosting.callbacks import POISSON_STEP, Callbacks
+from lossmith.models.boosting.callbacks import POISSON_STEP, START_KEY, Callbacks
 from lossmith.models.boosting.curvature import curvature_of
-from lossmith.models.boosting.job import Job
+from lossmith.models.boosting.job import Job, Outcome, Validation
+from lossmith.models.boosting.parameters import XGBOOST
 
-PATIENCE = ("early_stopping_rounds",)
+PARAMETERS = XGBOOST
 NOT_IN_START = ()
-_PENALTIES = {"reg_lambda": 1.0, "reg_alpha": 0.0, "gamma": 0.0, "min_child_weight": 1.0}
+_PENALTIES = {
+    ("reg_lambda", "lambda"): 1.0,
+    ("reg_alpha", "alpha"): 0.0,
+    ("gamma", "min_split_loss"): 0.0,
+    ("min_child_weight",): 1.0,
+}
 
 
 class XGBoostCallbacks(Callbacks):
@@ -88,10 +95,16 @@ def _weights(matrix: Any) -> Array | None:
     return weights if len(weights) else None
 
 
-def _stopping_when(is_done: Callable[[], bool]) -> Any:
+def _stopper(validation: Validation) -> Any:
     class Stop(require("xgboost", "xgboost").callback.TrainingCallback):  # type: ignore[misc]
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-            return is_done()
+            return validation.is_done
+
+        def after_training(self, model: Any) -> Any:
+            rounds = model.num_boosted_rounds() - validation.rounds + validation.best + 1
+            model = model[:rounds]
+            model.best_iteration = rounds - 1
+            return model
 
     return Stop()
 
@@ -123,34 +136,63 @@ def own_start(given: dict[str, Any], objective: Metric, rows: Any, best: Any) ->
     return best
 
 
-def fit(estimator: Any, job: Job) -> None:
-    callbacks = XGBoostCallbacks(job.objective, offset=job.start)
-    step = estimator.get_params().get("max_delta_step")
+def resume(model: Any) -> tuple[Any, Any]:
+    """A booster for ``xgb_model=``, and the start that its trees leave out."""
+    xgboost = require("xgboost", "xgboost")
+    if isinstance(model, str | os.PathLike | bytearray):
+        model = xgboost.Booster(model_file=model)
+    booster = (model.get_booster() if isinstance(model, xgboost.XGBModel) else model).copy()
+    booster.set_attr(best_iteration=None, best_score=None)
+    row = np.full((1, booster.num_features()), np.nan)
+
+    def margin(base: Any = None) -> Any:
+        matrix = xgboost.DMatrix(row, base_margin=base)
+        return booster.predict(matrix, output_margin=True, validate_features=False).astype(float)
+
+    own = margin() - margin(0 * margin())  # its base_score as a raw score, whatever its link
+    return booster, own[0] + json.loads(booster.attr(START_KEY) or "0")
+
+
+def fit(estimator: Any, job: Job) -> Outcome:
+    given, callbacks = estimator.get_params(), XGBoostCallbacks(job.objective, offset=job.start)
+    step = given.get("max_delta_step")
     callbacks.poisson_step = POISSON_STEP if step is None else step
     zero = 0.5 if job.classes == 2 else 0.0  # of two classes, XGBoost takes a probability
     estimator.set_params(objective=callbacks.from_arrays, base_score=zero, **callbacks.params)
-    options, validation = {"verbose": False, **job.options}, job.validation
-    own = estimator.callbacks
+    options = {"verbose": False, **job.options, "xgb_model": job.earlier}
+    own, validation = estimator.callbacks, job.validation
+    if any(getattr(x, "maximize", None) or getattr(x, "metric_name", None) for x in own or ()):
+        raise InputError(
+            "One of callbacks= follows a metric of XGBoost's, which would misread raw scores. "
+            "Give the metric to the wrapper, as early_stopping=."
+        )
     if validation:
 
         def cost(y: Array, raw: Array) -> float:
             return validation.record(np.asarray(raw, float) + job.start)
 
-        stop = _stopping_when(lambda: validation.has_stalled)
-        estimator.set_params(eval_metric=cost, callbacks=[*(own or ()), stop])
+        estimator.set_params(eval_metric=cost)
+        if validation.stop.keeps_best:
+            estimator.set_params(callbacks=[*(own or ()), _stopper(validation)])
         options["eval_set"] = [(validation.rows.X, validation.rows.y)]
     X, y, weights = job.training
     if weights is not None and job.positive_weight != 1:
         # Row weights move XGBoost's bins, and its own scale_pos_weight does not.
         callbacks.positive_weight = job.positive_weight
         weights = weights / np.where(y == 1, job.positive_weight, 1.0)
-    if (factor := _magnification(job)) > 1:
+    is_linear = given["booster"] == "gblinear"
+    if not is_linear and (factor := _magnification(job)) > 1:
         weights = factor * (np.ones(len(y)) if weights is None else weights)
-        given = estimator.get_params()
-        sizes = {name: x if given[name] is None else given[name] for name, x in _PENALTIES.items()}
-        estimator.set_params(**{name: factor * size for name, size in sizes.items()})
+        for names, usual in _PENALTIES.items():
+            sizes = {name: given[name] for name in names if given.get(name) is not None}
+            estimator.set_params(**{n: factor * x for n, x in (sizes or {names[0]: usual}).items()})
     estimator.fit(X, y, sample_weight=weights, **options)
     estimator.eval_metric, estimator.callbacks = None, own  # closures would not pickle
+    booster = estimator.get_booster()
+    booster.set_attr(**{START_KEY: json.dumps(np.asarray(job.start).tolist())})
+    best = None if is_linear else getattr(booster, "best_iteration", None)
+    rounds = booster.num_boosted_rounds() if best is None else best + 1
+    return Outcome(best, rounds * float(given["learning_rate"] or given.get("eta") or 0.3))
 
 
 def raw_scores(estimator: Any, X: Any, rounds: int | None) -> Any:
