@@ -62,7 +62,7 @@ def booster(kinds, name, rounds, **settings):
     return kinds[name](n_estimators=rounds, learning_rate=0.1, **SETTINGS[name] | settings)
 
 
-def regression_ratios(name, X, y, scale, rounds=200, skip=()):
+def regression_ratios(name, X, y, scale, rounds=200):
     """Our loss on the second half of the rows ÷ the built-in objective's, for each loss."""
     half, y, delta = len(y) // 2, y * scale, 0.5 * scale
     huber = {  # XGBoost has only the smooth form
@@ -78,8 +78,6 @@ def regression_ratios(name, X, y, scale, rounds=200, skip=()):
     }
     ratios = {}
     for label, (loss, built_in) in cases.items():
-        if label in skip:
-            continue
         ours = ls.BoostedRegressor(booster(REGRESSORS, name, rounds), loss)
         theirs = booster(REGRESSORS, name, rounds, **built_in[name])
         costs = [

@@ -51,8 +51,8 @@ def test_kinked_losses_match_the_built_in_ones(name, read):
     X, y = read(10_000)
     (X, X_held), (y, y_held) = np.split(X, 2), np.split(y * SCALE, 2)
     for loss, built_in in KINKED.items():
-        ours = ls.BoostedRegressor(regressor(name, 200), loss).fit(X, y)
-        theirs = regressor(name, 200, **built_in[name]).fit(X, y)
+        ours = ls.BoostedRegressor(regressor(name, 100, learning_rate=0.2), loss).fit(X, y)
+        theirs = regressor(name, 100, learning_rate=0.2, **built_in[name]).fit(X, y)
         assert loss(y_held, ours.predict(X_held)) <= 1.05 * loss(y_held, theirs.predict(X_held))
 
 
@@ -61,7 +61,7 @@ def built_in_hinge(read):
     """Only XGBoost has one. Few rows have any hinge loss, so its mean needs many."""
     X, y = read(50_000)
     (X, X_held), (y, y_held) = np.split(X, 2), np.split((y > np.median(y)).astype(int), 2)
-    theirs = classifier(XGBOOST, 200, objective="binary:hinge").fit(X, y)
+    theirs = classifier(XGBOOST, 100, learning_rate=0.2, objective="binary:hinge").fit(X, y)
     return X, y, X_held, y_held, ls.hinge(y_held, theirs.predict(X_held, output_margin=True))
 
 
@@ -69,7 +69,7 @@ def built_in_hinge(read):
 @each_source
 def test_hinge_matches_the_built_in_one(name, read):
     X, y, X_held, y_held, theirs = built_in_hinge(read)
-    ours = ls.BoostedClassifier(classifier(name, 200), "hinge").fit(X, y)
+    ours = ls.BoostedClassifier(classifier(name, 100, learning_rate=0.2), "hinge").fit(X, y)
     assert ls.hinge(y_held, ours.decision_function(X_held)) <= 1.05 * theirs
 
 

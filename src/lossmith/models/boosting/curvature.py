@@ -121,10 +121,12 @@ class Curvature:
     def _true(self, y: Array, z: Array) -> list[Array]:
         return self._rows((self._g, self._h), {"y": y, "z": z})
 
-    def _rows(self, nodes: tuple[Node, ...], values: dict[str, Any]) -> list[Array]:
+    def _rows(
+        self, nodes: tuple[Node, ...], values: dict[str, Any], shape: Any = None
+    ) -> list[Array]:
         if nodes not in self._programs:
             self._programs[nodes] = Program(stores=nodes, compiled=False)
-        out = [np.empty(values["z"].shape) for _ in nodes]
+        out = [np.empty(shape or values["z"].shape) for _ in nodes]
         self._programs[nodes](values, len(out[0]), out)
         return out
 
@@ -234,9 +236,7 @@ class Curvature:
     @np.errstate(all="ignore")
     def losses(self, y: Array, z: Array) -> Array:
         """Each row's, at raw scores that include the start."""
-        out = np.empty(len(y))
-        Program(stores=[self._loss], compiled=False)({"y": y, "z": z}, len(y), [out])
-        return out
+        return self._rows((self._loss,), {"y": y, "z": z}, y.shape)[0]
 
     @np.errstate(all="ignore")
     def matrix(self, y: float, z: Array, start: Any) -> Array:

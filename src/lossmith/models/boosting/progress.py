@@ -13,8 +13,8 @@ from lossmith.models.boosting.curvature import curvature_of, sample_of
 from lossmith.models.boosting.job import Job
 
 _ENOUGH_PACE = 4.0  # rate × rounds, which takes least squares 98% of the way
-_BANDS = 8
-_STRETCHES = (0, 0.5, 1, 1.5, 2, 3, 5, 10, 30, 100, 1e3, 1e4)
+_BAND_ROWS, _MOST_BANDS = 64, 64
+_STRETCHES = (0, 1, 0.5, 1.5, 2, 3, 5, 10, 30, 100, 1e3, 1e4)
 
 
 def check_progress(job: Job, raw: Callable[[Any], Array], pace: float) -> None:
@@ -35,27 +35,29 @@ def check_progress(job: Job, raw: Callable[[Any], Array], pace: float) -> None:
 
 @np.errstate(all="ignore")
 def _fault(job: Job, y: Array, z: Array, w: Array, pace: float) -> str | None:
-    """Stretches what was learned, in each band of scores, to see how much was left undone."""
+    """In each band of scores, tries other scales and constants, to see what was left undone."""
     y, z, w = y[w > 0].astype(float), z[w > 0], w[w > 0] / w.sum()
     if (z == z[:1]).all():
         return "learned nothing: it predicts the same for every training row."
     curvature, start = curvature_of(job.objective, z.shape[1] if z.ndim == 2 else 0), job.constant
-    order = np.argsort(z.reshape(len(z), -1)[:, 0])
-    bands = np.empty(len(z), int)
-    bands[order] = np.arange(len(z)) * _BANDS // len(z)
+    order, bands = np.argsort(z.reshape(len(z), -1)[:, 0]), np.empty(len(z), int)
+    bands[order] = np.arange(len(z)) * min(len(z) // _BAND_ROWS, _MOST_BANDS) // len(z)
+    lines = [(start, t) for t in _STRETCHES]
+    if not job.classes:
+        lines += [(x, 0) for x in job.objective.link(np.quantile(y, np.linspace(0, 1, 17)))]
     costs = np.array(
-        [np.bincount(bands, w * curvature.losses(y, start + t * (z - start))) for t in _STRETCHES]
+        [np.bincount(bands, w * curvature.losses(y, x + t * (z - start))) for x, t in lines]
     )
-    first, last = costs[0].sum(), costs[_STRETCHES.index(1)].sum()
+    first, last = costs[:2].sum(axis=1)
     least = np.fmin.reduce(costs).sum()
     if not last < first:
         return (
             f"learned nothing: {job.objective} is {last:.4g} on the training rows, and "
             f"{first:.4g} for a constant."
         )
-    if pace >= _ENOUGH_PACE and last - least > max(abs(last) / 4, (first - least) / 10):
+    if pace >= _ENOUGH_PACE and last - least > max(abs(last), first - least) / 4:
         return (
-            f"stalled: {job.objective} is {last:.4g} on the training rows, and merely rescaling "
-            f"its scores would give {least:.4g}."
+            f"stalled: {job.objective} is {last:.4g} on the training rows, and merely "
+            f"recalibrating its scores would give {least:.4g}."
         )
     return None
