@@ -122,6 +122,24 @@ def test_an_infinite_loss_is_worse_than_any_other(rule):
     assert "cannot be compared" in failure(compared(y, new, new, "log_loss"), rule)
 
 
+@pytest.mark.filterwarnings("ignore::lossmith.InfiniteLossWarning")
+@pytest.mark.parametrize("blow_up", [1e6, 1e200])
+def test_a_blow_up_of_the_baseline_does_not_excuse_another_group(blow_up):
+    y, old, new = numbers()
+    old[-1] += blow_up
+    assert not failure(compared(y, old, new, "mse", by=with_small_group(4)), "not worse")
+    new[:4] += 30
+    assert "group small" in failure(
+        compared(y, old, new, "mse", by=with_small_group(4)), "not worse"
+    )
+
+
+def test_a_trifle_is_not_far_worse_than_equal_losses():
+    y = np.arange(ROWS)
+    found = compared(y, y + 1, y + 1 + 1e-9 * (y == 0), "mae", by=with_small_group(1))
+    assert not failure(found, "not worse")
+
+
 @pytest.mark.parametrize("size", [1, 8])
 def test_equally_good_models_pass_with_heavy_tails_and_many_groups(size):
     random, failed = np.random.default_rng(0), 0

@@ -18,6 +18,7 @@ from lossmith.uncertainty.estimates import Estimates
 
 _LUCK = 0.6  # taken off a tail's index, since the baseline's worst row may have been a mild one
 _LIGHTEST = 4  # the highest index that a tail is trusted to have
+_LEAST_SPREAD = 0.01  # of the mean, or beside equal losses any excess would be far
 _PRIOR_ROWS = 20  # what the rate of mistakes on all the rows is worth, as evidence about one group
 
 
@@ -76,9 +77,16 @@ def _of_means(whole: Estimates, parts: Estimates, target: int, baseline: int) ->
         else:
             new, old, usual = (x._replace(mean=sign * x.mean) for x in (new, old, usual))
             total = _of_total(new.mean, old.mean, units, usual)
-            each = _of_each(new, old, usual)
+            each = _of_each(new, old, np.fmin(usual.mean, 2 * _elsewhere(whole, parts, a)))
             signed = _of_signed(new.mean - old.mean, old, units, usual)
             yield np.where((usual.mean >= 0) & (old.mean >= 0), np.fmin(total, each), signed)
+
+
+def _elsewhere(whole: Estimates, parts: Estimates, statistic: Node) -> Any:
+    """The model's mean outside each segment: a yardstick if the baseline has blown up somewhere."""
+    share = parts.segments.totals.weight / whole.segments.totals.weight
+    mean = (whole._statistics[statistic] - share * parts._statistics[statistic]) / (1 - share)
+    return np.where((mean > 0) & (share < 0.5), mean, np.nan)
 
 
 def _losses(estimates: Estimates, statistic: Node) -> _Losses:
@@ -131,7 +139,8 @@ def _tail(excess: Any, units: Any, usual: _Losses) -> Any:
     """
     from scipy.special import ndtr
 
-    many = ndtr(-excess / (2 * usual.error * np.sqrt(usual.units / units)))
+    spread = np.maximum(usual.error * np.sqrt(usual.units), _LEAST_SPREAD * usual.mean)
+    many = ndtr(-excess * np.sqrt(units) / (2 * spread))
     top = usual.mean + usual.largest * usual.units
     index = np.maximum(np.log(usual.units) / np.log(top / usual.mean) - _LUCK, 1 - _LUCK)
     one = units / usual.units * (top / (usual.mean + excess * units)) ** np.fmin(index, _LIGHTEST)
@@ -154,7 +163,7 @@ def _of_signed(excess: Any, old: _Losses, units: Any, usual: _Losses) -> Any:
     return _tail(excess / scale, units, usual._replace(mean=typical, largest=largest))
 
 
-def _of_each(new: _Losses, old: _Losses, usual: _Losses) -> Any:
+def _of_each(new: _Losses, old: _Losses, usual: Any) -> Any:
     """The chance that as many units as carry the model's loss are each so far above the usual.
 
     It needs no tail, since by Markov's inequality at most one loss in r is r times the mean.
@@ -164,7 +173,7 @@ def _of_each(new: _Losses, old: _Losses, usual: _Losses) -> Any:
 
     # Small losses of the baseline here are believed as far as several units show them.
     trust = 1 - 1 / np.fmax(old.carrying, 1)
-    expected = np.maximum(old.mean, old.mean**trust * usual.mean ** (1 - trust))
+    expected = np.maximum(old.mean, old.mean**trust * usual ** (1 - trust))
     carrying = new.carrying
     each = 2 * expected / (expected + new.mean * new.units / carrying)
     ways = -np.log1p(new.units) - betaln(carrying + 1, new.units - carrying + 1)
