@@ -23,12 +23,8 @@ class UserCodeError(InputError):
 def file_of(text: str) -> Path | None:
     """The Python file that a metric's name refers to, if any."""
     reference = _REFERENCE.fullmatch(text.strip())
-    return _path(reference) if reference else None
-
-
-def _path(reference: re.Match[str]) -> Path:
     # Path.expanduser would raise on a name that starts with "~" but names no user.
-    return Path(os.path.expanduser(reference["path"]))  # noqa: PTH111
+    return Path(os.path.expanduser(reference["path"])) if reference else None  # noqa: PTH111
 
 
 @contextmanager
@@ -59,10 +55,9 @@ class _Files:
         self.shown: dict[str, Path] = {}  # each file as it was typed, by its __file__
 
     def resolve(self, text: str) -> str | Metric:
-        reference = _REFERENCE.fullmatch(text.strip())
-        if reference is None:
+        reference, path = _REFERENCE.fullmatch(text.strip()), file_of(text)
+        if not (reference and path):
             return text
-        path = _path(reference)
         name, params = parse_call(reference["call"] or "")
         return _pick(self._run(path), path, name).with_params(**params)
 

@@ -3,22 +3,11 @@
 import re
 import shlex
 
-_FLAGS = {
-    "by": "--by",
-    "ci": "--ci",
-    "cluster": "--cluster",
-    "decimal": "--decimal",
+_SPELT_ALIKE = "by ci cluster decimal labels nan_policy on pos_label raw sheet time time_ordered"
+_FLAGS = {name: "--" + name.replace("_", "-") for name in _SPELT_ALIKE.split()} | {
     "groups": "--group",
-    "labels": "--labels",
-    "nan_policy": "--nan-policy",
-    "on": "--on",
-    "pos_label": "--pos-label",
     "predictions": "--pred-file",
-    "raw": "--raw",
     "sample_weight": "--weight",
-    "sheet": "--sheet",
-    "time": "--time",
-    "time_ordered": "--time-ordered",
     "y_pred": "--pred",
     "y_true": "--truth",
 }
