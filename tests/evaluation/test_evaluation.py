@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 
 import lossmith as ls
 import references
-from support import Subject, close, only_row, vectors
+from support import Subject, close, only_row, refuses, vectors
 
 PRESET = ["mae", "mse", "rmse", "max_error", "r2"]
 FIELDS = ["model", "group", "metric", "value", "low", "high", "n"]
@@ -45,11 +45,52 @@ def test_fused_metrics_each_read_the_labels_their_own_way(back_end):
 
 
 def test_the_truth_chooses_the_preset():
-    assert [row.metric for row in ls.evaluate([0, 1, 1], [0.2, 0.9, 0.6]).rows] == PRESET
-    for y, options in [([False, True], {}), (["ham", "spam"], {"pos_label": "spam"})]:
+    assert [row.metric for row in ls.evaluate([0, 1, 2], [0.2, 0.9, 0.6]).rows] == PRESET
+    truths = [[False, True], [0, 1], [0.0, 1.0], [-1, 1]]
+    for y, options in [*((y, {}) for y in truths), (["ham", "spam"], {"pos_label": "spam"})]:
         report = ls.evaluate(y, [0.5, 0.5], **options)
         assert [row.metric for row in report.rows] == ["log_loss", "brier", "roc_auc", "accuracy"]
         assert [row.value for row in report.rows] == close([math.log(2), 0.25, 0.5, 0.5])
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_counts_that_start_with_0_and_1_get_one_preset_however_they_are_cut(order):
+    batches = [([0, 1], [0.5, 1.5]), ([1, 0], [0.5, 0.5]), ([4, 0], [2, 1])][::order]
+    running, merged = ls.Accumulator(), ls.Accumulator()
+    for y, p in batches:
+        running.update(y, p)
+        (part := ls.Accumulator()).update(y, p)
+        merged.merge(part)
+    assert running.result()["mae"] == merged.result()["mae"] == close(5 / 6)
+
+
+def test_a_model_that_always_says_0_does_not_win_by_default():
+    rng = np.random.default_rng(0)
+    p = rng.uniform(0, 0.3, 2000)
+    found = ls.compare((rng.random(2000) < p) * 1, {"calibrated": p, "zeros": 0 * p})
+    verdicts = {row.metric: found.verdict(row) for row in found.rows}
+    assert (verdicts["brier"], verdicts["roc_auc"]) == ("worse", "worse")
+    assert "better" not in verdicts.values()
+    with refuses("outside", "two classes", "regression"):
+        ls.evaluate([0, 1], [-0.2, 1.3])
+
+
+@pytest.mark.parametrize("metric", [ls.accuracy, ls.f1, ls.recall])
+def test_whole_number_scores_are_not_predicted_labels(metric):
+    y, percentages = [0, 1, 1, 0], [10, 90, 80, 20]
+    assert metric(y, percentages, threshold=50) == 1
+    assert metric(y, percentages, threshold=85) < 1
+    with refuses("look like scores", "threshold="):
+        metric(y, percentages)
+    with refuses("outside"):
+        metric(y, percentages, threshold=0.7)
+
+
+def test_a_first_batch_of_two_classes_may_have_any_predicted_labels():
+    running = ls.Accumulator("accuracy")
+    running.update([0, 1], [0, 90])
+    running.update([2, 90], [2, 90])
+    assert running.result()["accuracy"] == 0.75
 
 
 def test_predicted_labels_get_accuracy_and_macro_f1():

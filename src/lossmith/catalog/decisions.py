@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from lossmith.catalog.averaging import averaged
 from lossmith.catalog.registry import register
 from lossmith.formula import tasks
 from lossmith.formula.links import LOGIT
 from lossmith.formula.statistics import Value, summary
 from lossmith.inputs.columns import Array
-from lossmith.inputs.domains import UNIT, Domain
+from lossmith.inputs.domains import REAL, UNIT, Domain
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import RowMean
 from lossmith.summaries.confusion import Confusion
@@ -20,7 +22,7 @@ DECISIONS: dict[str, Any] = {
     "domain": Domain(UNIT, UNIT),
     "best": "higher",
     "range": UNIT,
-    "allowed": {"threshold": UNIT, "average": ("binary", "macro", "micro", "weighted", None)},
+    "allowed": {"threshold": REAL, "average": ("binary", "macro", "micro", "weighted", None)},
     "train_with": "use log_loss or hinge, and then choose a threshold",
 }
 
@@ -30,6 +32,7 @@ DECISIONS: dict[str, Any] = {
     equation="mean [predicted class = true class]",
     advice="All mistakes cost the same, and no class is rare.",
     aliases=("accuracy_score", "binary_accuracy", "categorical_accuracy"),
+    across_tags=lambda hits: np.sum(1 - hits, axis=-1) == 0,
     **DECISIONS,
 )
 def accuracy(y: Value, p: Value, *, threshold: float = 0.5) -> Value:

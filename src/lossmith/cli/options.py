@@ -75,3 +75,11 @@ def check_destination(path: Path, data: Files, metrics: Iterable[str]) -> None:
 def columns(value: str, flag: str) -> str | list[str]:
     names = split(value, flag)
     return names[0] if len(names) == 1 else names
+
+
+def named_columns(values: Iterable[str]) -> dict[str, str]:
+    """The file's column for each name, from ``--column price=unit_price``."""
+    pairs = [value.partition("=")[::2] for value in values]
+    if not all(name and column for name, column in pairs) or len(dict(pairs)) < len(pairs):
+        raise InputError("Write --column NAME=COL, as in price=unit_price, once for each name.")
+    return dict(pairs)

@@ -23,6 +23,7 @@ from lossmith.cli.options import (
     check_destination,
     columns,
     files_of,
+    named_columns,
     split,
 )
 from lossmith.cli.output import write, write_notes
@@ -79,6 +80,13 @@ class Score:
     time: Annotated[
         str | None, _column("Dates or periods. Rows that are near in time may be correlated.")
     ] = None
+    per: Annotated[
+        str | None, _column("Score within each unit, such as a query, and average the units.")
+    ] = None
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=COL", help="The file's column for one that a metric takes by name."),
+    ] = None
     ci: Annotated[
         str, Option(metavar="LEVEL", help="The level of the intervals, or none in score.")
     ] = "0.95"
@@ -98,6 +106,12 @@ class Score:
         str | None, Option(metavar="A,B,C", help="The class of each --pred column, in order.")
     ] = None
     raw: Annotated[bool, Option("--raw", help="Predictions are raw scores, as logits are.")] = False
+    multilabel: Annotated[
+        bool, Option("--multilabel", help="Each --truth column is its own yes or no.")
+    ] = False
+    ignore_index: Annotated[
+        str | None, Option(metavar="LABEL", help="Pass over the rows whose truth is this.")
+    ] = None
     nan_policy: Annotated[
         NanPolicy, Option(help="Stop at a missing value, or omit its row and count it.")
     ] = NanPolicy.raise_
@@ -140,7 +154,8 @@ class Score:
     @property
     def _reading(self) -> dict[str, Any]:
         labels = None if self.labels is None else split(self.labels, "--labels")
-        return {"pos_label": self.pos_label, "labels": labels, "raw": self.raw}
+        names = "pos_label", "raw", "multilabel", "ignore_index"
+        return {"labels": labels} | {name: getattr(self, name) for name in names}
 
     def _with_required(
         self,
@@ -163,6 +178,8 @@ class Score:
             "by": [name for value in self.by or () for name in split(value, "--by")] or None,
             "cluster": self.cluster,
             "time": self.time,
+            "per": self.per,
+            "columns": named_columns(self.column or ()),
             "ci": _level(self.ci),
             "details": self.html is not None,
             # Otherwise blanking the worst rows would meet any requirement.

@@ -3,7 +3,10 @@
 import re
 import shlex
 
-_SPELT_ALIKE = "by ci cluster decimal labels nan_policy on pos_label raw sheet time time_ordered"
+_SPELT_ALIKE = (
+    "by ci cluster decimal ignore_index labels multilabel nan_policy on per pos_label raw sheet "
+    "time time_ordered"
+)
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _SPELT_ALIKE.split()} | {
     "groups": "--group",
     "predictions": "--pred-file",
@@ -35,7 +38,7 @@ def _respell(match: re.Match[str]) -> str:
     name, value = match["name"] or match["bare"], match["value"]
     if name is None:
         return match[0]
-    if name in ("raw", "time_ordered") or value in (None, "[...]"):
+    if name in ("raw", "multilabel", "time_ordered") or value in (None, "[...]"):
         return _FLAGS[name]
     items = (item[1:-1] if item[0] in "'\"" else item for item in re.findall(_ITEM, value))
     return f"{_FLAGS[name]} {shlex.quote(','.join(items))}"

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.evaluation.selection import Metrics, preset_for, select
+from lossmith.evaluation.selection import Metrics, ReadingOptions, presets_for, select
 from lossmith.evaluation.tabulate import Tables
+from lossmith.formula.arranging import batch_for
 from lossmith.formula.readers import Reader
-from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Column, as_column, as_labels
-from lossmith.inputs.periods import as_periods
-from lossmith.measures.metric import NanPolicy
+from lossmith.inputs.columns import Column
+from lossmith.inputs.roles import Argument, Roles, arguments, read
+from lossmith.measures.metric import Metric, NanPolicy
 from lossmith.report import Comparison, Report
 from lossmith.report.details import Details
 from lossmith.scoring.plan import fold, omits
 from lossmith.scoring.scheme import Request
 from lossmith.scoring.state import State
+
+Chosen = tuple[Metric, ...]
+Locate = Callable[[int], str]
+
+
+class _Progress(NamedTuple):
+    state: State
+    details: Details | None
+
+    def merge(self, other: _Progress) -> _Progress:
+        details = self.details and other.details and self.details.merge(other.details)
+        return _Progress(self.state.merge(other.state), details)
 
 
 class Accumulator:
@@ -42,31 +54,34 @@ class Accumulator:
         *,
         ci: float | None = 0.95,
         nan_policy: NanPolicy = "raise",
-        pos_label: Hashable = None,
-        labels: Sequence[Hashable] | None = None,
-        raw: bool = False,
         details: bool = False,
+        **options: Unpack[ReadingOptions],
     ) -> None:
         if ci is not None and not (isinstance(ci, float | np.floating) and 0 < ci < 1):
             raise InputError(f"ci must be a level between 0 and 1, such as 0.95, or None: {ci!r}.")
         omits(nan_policy)
-        self.ci, self.nan_policy = ci, nan_policy
-        self._options = {"pos_label": pos_label, "labels": labels, "raw": raw}
-        self.metrics = select(metrics, self._options)
+        self.ci, self.nan_policy, self.has_details = ci, nan_policy, details
+        self._options, self._named = options, select(metrics, options)
         self._models: tuple[str, ...] = ()
-        self._state: State | None = None
-        self._details = Details() if details else None
+        self._rows = 0
+        # With no metrics named, each preset that still suits all the rows is kept, the best first.
+        # So a truth that starts with 0 and 1 gets the same preset however it is cut into batches.
+        self._progress: dict[Chosen, _Progress | InputError] = {}
 
     def emptied(self, *, details: bool = False) -> Self:
         """An accumulator with the same metrics and options, and no rows."""
         other = copy(self)
-        other._state, other._details = None, Details() if details else None
+        other._progress, other._rows, other.has_details = {}, 0, details
         return other
 
     @property
+    def metrics(self) -> Chosen:
+        return next(iter(self._progress), self._named)
+
+    @property
     def readers(self) -> list[Reader]:
-        """How the metrics read their input. Until a preset is chosen, in the most lenient way."""
-        return [metric.reader for metric in self.metrics or select("accuracy", self._options)]
+        """How the metrics read their input. For a preset, in the most lenient way."""
+        return [metric.reader for metric in self._named or select("accuracy", self._options)]
 
     def update(
         self,
@@ -77,77 +92,113 @@ class Accumulator:
         by: Any = None,
         cluster: Any = None,
         time: Any = None,
+        per: Any = None,
+        columns: Mapping[str, Any] | None = None,
     ) -> None:
         """Add a batch. `y_pred` may be a dict of models. After an error, nothing has changed."""
-        models = models_in(y_pred, "y_pred")
+        models = models_in(y_pred)
         if set(models) == set(self._models):
             models = {name: models[name] for name in self._models}
-        names = [f"y_pred[{m!r}]" for m in models] if isinstance(y_pred, Mapping) else ["y_pred"]
-        check_one_unit(cluster=cluster, time=time)
-        units = None if cluster is None else as_labels(cluster, "cluster")
-        batch = Batch(
-            as_column(y_true, "y_true"),
-            list(map(as_column, models.values(), names)),
-            None if sample_weight is None else as_column(sample_weight, "sample_weight"),
-            by=[as_labels(column, "by") for column in _columns_in(by)],
-            cluster=units if time is None else as_periods(time, "time"),
-            is_timed=time is not None,
+        given = arguments(
+            Argument("y_true", y_true),
+            list(models.values()),
+            sample_weight=sample_weight,
+            by=by,
+            cluster=cluster,
+            time=time,
+            per=per,
+            columns=columns,
         )
-        if self._details and self._state:  # the worst rows are named by their place in the stream
-            seen = self._state.rows
-            batch.locate = lambda row: f"row {seen + row}"
-        self.add(batch, tuple(models))
+        seen = (
+            self._rows * self.has_details
+        )  # the worst rows are named by their place in the stream
+        self.add(
+            given.map(read), tuple(models), (lambda row: f"row {seen + row}") if seen else None
+        )
 
     @np.errstate(all="ignore")
-    def add(self, batch: Batch, models: tuple[str, ...]) -> None:
-        """`update`, for a batch that has been read already."""
-        if len(batch):
-            metrics = self.metrics or select(preset_for(batch, self._options), self._options)
-            if self.ci is None:
-                batch = replace(batch, cluster=None)
-            units: Any = self.ci and (
-                "periods" if batch.is_timed else "clusters" if batch.cluster else "rows"
-            )
-            request = Request(metrics, len(models), units=units, paired=self._paired)
-            state = fold(request, batch, self.nan_policy)
-            self._absorb(state, models, self._details and Details.of(batch, metrics))
+    def add(self, given: Roles[Column], models: tuple[str, ...], locate: Locate | None) -> None:
+        """`update`, for arrays that have been read already."""
+        found: dict[Chosen, _Progress | InputError] = {}
+        for metrics in self._candidates(given):
+            try:
+                batch = batch_for(metrics, given if self.ci else replace(given, cluster=None))
+                if not len(batch):
+                    return
+                batch.locate = locate or batch.locate
+                units: Any = self.ci and (
+                    "periods" if batch.is_timed else "clusters" if batch.cluster else "rows"
+                )
+                request = Request(metrics, len(models), units=units, paired=self._paired)
+                state = fold(request, batch, self.nan_policy)
+                details = Details.of(batch, metrics) if self.has_details else None
+                found[metrics] = _Progress(state, details)
+            except InputError as error:
+                found[metrics] = error
+        self._absorb(found, models, len(given.truth.values))
+
+    def _candidates(self, given: Roles[Column]) -> list[Chosen]:
+        if self._named:
+            return [self._named]
+        suited = [select(preset, self._options) for preset in presets_for(given, self._options)]
+        kept = [metrics for metrics in suited if metrics in self._progress]
+        return kept or list(self._progress) or suited
 
     def merge(self, other: Accumulator) -> Self:
         """Add the rows that another accumulator has seen, and return this one."""
         if not isinstance(other, Accumulator):
             raise InputError(f"Only an Accumulator can be merged, not a {type(other).__name__}.")
-        mine, theirs = list(map(repr, self.metrics)), list(map(repr, other.metrics))
-        if mine and theirs and mine != theirs:
+        # By their text, since a function of the user's is another object in another process.
+        mine = {repr(metrics): metrics for metrics in self._progress or filter(None, [self._named])}
+        theirs = [repr(metrics) for metrics in other._progress or filter(None, [other._named])]
+        if mine and theirs and not mine.keys() & theirs:
             raise InputError(
-                f"Cannot merge accumulators of different metrics: {mine} and {theirs}."
+                f"Cannot merge accumulators of different metrics: {list(self.metrics)} and "
+                f"{list(other.metrics)}."
             )
         if (self.ci, self.nan_policy) != (other.ci, other.nan_policy):
             raise InputError("Cannot merge accumulators whose ci or nan_policy differ.")
-        if other._state:
-            self._absorb(other._state, other._models, other._details)
+        if other._progress:
+            shared = (pair for pair in other._progress.items() if not mine or repr(pair[0]) in mine)
+            found = {mine.get(repr(metrics), metrics): each for metrics, each in shared}
+            self._absorb(found, other._models, other._rows)
         return self
 
-    def _absorb(self, state: State, models: tuple[str, ...], details: Details | None) -> None:
-        if self._state and models != self._models:
+    def _absorb(
+        self, found: dict[Chosen, _Progress | InputError], models: tuple[str, ...], rows: int
+    ) -> None:
+        if self._progress and models != self._models:
             raise InputError(f"The models were {list(self._models)}, but are now {list(models)}.")
-        self._state = self._state.merge(state) if self._state else state
-        self._models, self.metrics = models, self._state.scheme.request.metrics
-        self._details = self._details and details and self._details.merge(details)
+        for metrics, new in found.items() if self._progress else ():
+            found[metrics] = _merged(self._progress[metrics], new)
+        if all(isinstance(each, InputError) for each in found.values()):
+            raise next(iter(found.values()))  # type: ignore[misc]
+        self._progress, self._models, self._rows = found, models, self._rows + rows
 
     @np.errstate(all="ignore")
     def result(self) -> Report:
         """The report for all the rows so far. More can still be added."""
-        return replace(self._tables().report(self.ci), details=self._details)
+        return replace(self._tables().report(self.ci), details=self._best.details)
 
     @np.errstate(all="ignore")
     def values(self) -> Report:
         """`result`, without the work of the intervals."""
-        return replace(self._tables().report(None), details=self._details)
+        return replace(self._tables().report(None), details=self._best.details)
 
     def _tables(self) -> Tables:
-        if self._state is None:
+        return Tables(self._best.state, self._models)
+
+    @property
+    def _best(self) -> _Progress:
+        if not self._progress:
             raise InputError("The input is empty: there are no rows to score.")
-        return Tables(self._state, self._models)
+        best = self._progress[self.metrics]
+        if isinstance(best, InputError):
+            raise InputError(
+                f"{best} The truth has only two classes, so it got the classification metrics. For "
+                "others, name them, as in 'regression'."
+            )
+        return best
 
 
 class PairedAccumulator(Accumulator):
@@ -156,49 +207,33 @@ class PairedAccumulator(Accumulator):
     _paired = True
     time_ordered = False
 
-    def add(self, batch: Batch, models: tuple[str, ...]) -> None:
+    def add(self, given: Roles[Column], models: tuple[str, ...], locate: Locate | None) -> None:
         if self.time_ordered:  # each row is a period, numbered by its place in time
-            times = np.arange(len(batch)) + (self._state.rows if self._state else 0)
-            batch = replace(batch, cluster=Column("time", times), is_timed=True)
-        super().add(batch, models)
+            times = np.arange(len(given.truth.values)) + self._rows
+            given = replace(given, cluster=Column("time", times), is_timed=True)
+        super().add(given, models, locate)
 
     @np.errstate(all="ignore")
     def comparison(self) -> Comparison:
         assert self.ci
         found = self._tables().comparison(self.ci)
-        return replace(found, scores=replace(found.scores, details=self._details))
+        return replace(found, scores=replace(found.scores, details=self._best.details))
 
 
-def check_one_unit(**options: Any) -> None:
-    """Each of these options says which rows may be correlated."""
-    given = [f"{name}=" for name, value in options.items() if value is not None]
-    if len(given) > 1:
-        raise InputError(f"Give {given[0]} or {given[1]}, not both.")
+def _merged(a: _Progress | InputError, b: _Progress | InputError) -> _Progress | InputError:
+    if isinstance(a, InputError) or isinstance(b, InputError):
+        return a if isinstance(a, InputError) else b
+    try:
+        return a.merge(b)
+    except InputError as error:
+        return error
 
 
-def _columns_in(by: Any) -> Sequence[Any]:
-    """One column, or several as a list, a dict, a frame or a 2-D array."""
-    if isinstance(by, Mapping):
-        return list(by.values())
-    if hasattr(by, "columns"):
-        return [by[name] for name in getattr(by, "column_names", by.columns)]
-    if isinstance(by, np.ndarray) and by.ndim == 2:
-        return list(by.T)
-    if (
-        isinstance(by, list | tuple)
-        and by
-        and not isinstance(by[0], str | tuple)
-        and hasattr(by[0], "__len__")
-    ):
-        return by
-    return [] if by is None else [by]
-
-
-def models_in(y_pred: Any, name: str) -> dict[str, Any]:
+def models_in(y_pred: Any, name: str = "y_pred") -> dict[str, Argument]:
     """Each model's predictions by its name."""
     if not isinstance(y_pred, Mapping):
-        return {name: y_pred}
-    models = {str(model): predictions for model, predictions in y_pred.items()}
+        return {name: Argument("y_pred", y_pred)}
+    models = {str(model): Argument(f"y_pred[{str(model)!r}]", x) for model, x in y_pred.items()}
     if not models or len(models) < len(y_pred):
         raise InputError("A dict of models must have at least one, and distinct names.")
     return models

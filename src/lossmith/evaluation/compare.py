@@ -1,13 +1,13 @@
 """`compare`: is the new model better, where, and how sure is that?"""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from lossmith.errors import InputError, did_you_mean
-from lossmith.evaluation.accumulator import PairedAccumulator, check_one_unit, models_in
+from lossmith.evaluation.accumulator import PairedAccumulator, models_in
 from lossmith.evaluation.inputs import Input
-from lossmith.evaluation.selection import Metrics
+from lossmith.evaluation.selection import Metrics, ReadingOptions
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Comparison
 
@@ -23,13 +23,13 @@ def compare(
     by: Any = None,
     cluster: Any = None,
     time: Any = None,
+    per: Any = None,
+    columns: Mapping[str, Any] | None = None,
     time_ordered: bool = False,
     ci: float = 0.95,
     nan_policy: NanPolicy = "raise",
-    pos_label: Hashable = None,
-    labels: Sequence[Hashable] | None = None,
-    raw: bool = False,
     details: bool = False,
+    **options: Unpack[ReadingOptions],
 ) -> Comparison:
     """Each model's paired difference from a baseline, with its interval and p-value.
 
@@ -48,7 +48,7 @@ def compare(
     """
     if data is not None and isinstance(y_pred, list | tuple):
         raise InputError('Name the models in a dict, as in {"old": "p1", "new": "p2"}.')
-    models = models_in(y_pred, "y_pred")
+    models = {name: argument.data for name, argument in models_in(y_pred).items()}
     if len(models) < 2:
         raise InputError("A comparison needs at least two models: a baseline and another.")
     if baseline is not None:
@@ -57,20 +57,31 @@ def compare(
                 f"There is no model {baseline!r}.{did_you_mean(str(baseline), models)}"
             )
         models = {str(baseline): None} | models
-    check_one_unit(cluster=cluster, time=time, time_ordered=time_ordered or None)
+    if time_ordered and not (cluster is None and time is None):
+        raise InputError(
+            f"Give {'time' if cluster is None else 'cluster'}= or time_ordered=, not both."
+        )
     if ci is None:
         raise InputError("A comparison needs a level, such as ci=0.95.")
     running = PairedAccumulator(
         metrics,
         ci=ci,
         nan_policy=nan_policy,
-        pos_label=pos_label,
-        labels=labels,
-        raw=raw,
         details=details,
+        **options,
     )
     running.time_ordered = time_ordered
-    source = Input(y_true, models, data, sample_weight, by, cluster, time)
+    source = Input.of(
+        y_true,
+        models,
+        data,
+        by,
+        sample_weight=sample_weight,
+        cluster=cluster,
+        time=time,
+        per=per,
+        columns=columns,
+    )
     source.feed(running)
     found = running.comparison()
     return replace(found, scores=source.attached_to(found.scores, running))

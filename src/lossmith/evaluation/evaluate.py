@@ -1,11 +1,11 @@
 """`evaluate`: many metrics and models in one pass."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Unpack
 
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
-from lossmith.evaluation.selection import Metrics
+from lossmith.evaluation.selection import Metrics, ReadingOptions
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Report
 
@@ -20,12 +20,12 @@ def evaluate(
     by: Any = None,
     cluster: Any = None,
     time: Any = None,
+    per: Any = None,
+    columns: Mapping[str, Any] | None = None,
     ci: float | None = 0.95,
     nan_policy: NanPolicy = "raise",
-    pos_label: Hashable = None,
-    labels: Sequence[Hashable] | None = None,
-    raw: bool = False,
     details: bool = False,
+    **options: Unpack[ReadingOptions],
 ) -> Report:
     """Score one or more models on the same rows, with all the metrics in one pass.
 
@@ -42,12 +42,17 @@ def evaluate(
         cluster: Labels, such as customers or days, within which rows may be correlated.
         time: Each row's period, as a number, date or ISO text. Rows may be correlated within a
             period and with those of nearby periods. Their order does not matter.
+        per: Labels of units, such as queries or series. Each metric is taken within each unit, and
+            the units are averaged. They are then the sample behind the intervals.
+        columns: The further values for each row that a metric takes, by the metric's name for
+            them. With `data`, each is a column's name, and by default that same name.
         ci: The level of the intervals, or None for none.
         nan_policy: ``"omit"`` leaves out, for all models, each row with a missing value.
-        pos_label: The class that one prediction a row is for.
-        labels: The class of each column of the predictions.
-        raw: Whether the predictions are raw scores, such as logits.
         details: Gather the plots of `to_html` in this pass. Otherwise, it reads the input again.
+        **options: How to read the input. ``pos_label``: the class that one prediction a row is
+            for. ``labels``: the class of each column. ``raw``: the predictions are raw scores, such
+            as logits. ``multilabel``: each column is its own yes or no. ``class_axis``: where the
+            classes are, if not last. ``ignore_index``: the label of rows to pass over.
 
     >>> report = evaluate([1, 2, 3], [1, 2, 4], ["max_error", "r2"])
     >>> report["max_error"], report["r2"]
@@ -57,11 +62,19 @@ def evaluate(
         metrics,
         ci=ci,
         nan_policy=nan_policy,
-        pos_label=pos_label,
-        labels=labels,
-        raw=raw,
         details=details,
+        **options,
     )
-    source = Input(y_true, y_pred, data, sample_weight, by, cluster, time)
+    source = Input.of(
+        y_true,
+        y_pred,
+        data,
+        by,
+        sample_weight=sample_weight,
+        cluster=cluster,
+        time=time,
+        per=per,
+        columns=columns,
+    )
     source.feed(running)
     return source.attached_to(running.result(), running)

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.evaluation.accumulator import Accumulator, check_one_unit, models_in
+from lossmith.evaluation.accumulator import Accumulator, models_in
+from lossmith.formula.arranging import columns_taken
+from lossmith.inputs.roles import Argument, Roles, arguments, read
 from lossmith.report import Report
 from lossmith.report.details import Details
 
@@ -22,32 +24,39 @@ _ADVICE = "Score it again, with details=True to gather the plots in the same pas
 class Input:
     """Arrays, or the names of columns of `data`."""
 
-    y_true: Any
-    y_pred: Any
+    given: Roles[Argument]
+    models: tuple[str, ...]
     data: Any
-    sample_weight: Any
-    by: Any
-    cluster: Any
-    time: Any = None
+
+    @classmethod
+    def of(cls, y_true: Any, y_pred: Any, data: Any, by: Any, **roles: Any) -> Input:
+        name = "y_pred"
+        if data is not None:
+            from lossmith.evaluation.tables import column_names
+
+            by = None if by is None else {"by": by}  # names, which are no labels
+            if not isinstance(y_pred, Mapping):
+                name = ",".join(column_names(Argument(name, y_pred)))
+        models = models_in(y_pred, name)
+        given = arguments(Argument("y_true", y_true), list(models.values()), by=by, **roles)
+        return cls(given, tuple(models), data)
 
     def feed(self, running: Accumulator) -> None:
-        check_one_unit(cluster=self.cluster, time=self.time)
-        others = {name: getattr(self, name) for name in ("sample_weight", "by", "cluster", "time")}
         if self.data is None:
-            running.update(self.y_true, self.y_pred, **others)
+            running.add(self.given.map(read), self.models, None)
             return
 
         from lossmith.evaluation.distributed import engine_for, feed_partitions
-        from lossmith.evaluation.tables import Selection, column_names
+        from lossmith.evaluation.tables import Selection
 
-        y_pred = self.y_pred
-        name = "" if isinstance(y_pred, Mapping) else ",".join(column_names(y_pred, "y_pred"))
-        selection = Selection(self.y_true, models_in(y_pred, name), running.readers, **others)
+        own = {name: Argument(name, name) for name in columns_taken(running.metrics)}
+        given = replace(self.given, columns={**own, **self.given.columns})
+        selection = Selection(given, self.models, running.readers)
         if engine := engine_for(self.data):
             feed_partitions(running, selection, self.data, engine)
             return
-        for batch in selection.batches(self.data):
-            running.add(batch, selection.models)
+        for chunks in selection.chunks(self.data):
+            selection.feed(running, *chunks)
 
     def attached_to(self, report: Report, running: Accumulator) -> Report:
         """The report, with a way to its plots and with the files that it must not overwrite."""

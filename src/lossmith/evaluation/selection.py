@@ -1,12 +1,15 @@
 """Turn what a user asks for (names, presets, metrics or nothing) into metrics."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypedDict
 
 from lossmith.catalog import get
-from lossmith.errors import InputError
+from lossmith.errors import InputError, did_you_mean
 from lossmith.formula import tasks
-from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Array, Column
+from lossmith.inputs.labels import SAMPLE, spelt
+from lossmith.inputs.roles import Roles
 from lossmith.measures.metric import Metric
 
 Metrics = str | Metric | Iterable[str | Metric] | None
@@ -17,8 +20,22 @@ PRESETS = {
 }
 
 
+class ReadingOptions(TypedDict, total=False):
+    """How to read the input, for every metric that has such an option and lacks its own."""
+
+    pos_label: Hashable
+    labels: Sequence[Hashable] | None
+    raw: bool
+    multilabel: bool
+    class_axis: int | None
+    ignore_index: Hashable
+
+
 def select(metrics: Metrics, options: Mapping[str, Any]) -> tuple[Metric, ...]:
     """The metrics named, with the reading options set on each that takes them and lacks its own."""
+    if unknown := [name for name in options if name not in ReadingOptions.__annotations__]:
+        hint = did_you_mean(unknown[0], [*ReadingOptions.__annotations__, "sample_weight"])
+        raise TypeError(f"There is no option {unknown[0]!r}.{hint}")
     if metrics is None:
         return ()
     asked = (
@@ -44,13 +61,13 @@ def select(metrics: Metrics, options: Mapping[str, Any]) -> tuple[Metric, ...]:
 def _check_one_meaning(metrics: Sequence[Metric], options: Mapping[str, Any]) -> None:
     """The predictions cannot be raw scores, or of another class, for only some of the metrics."""
     for numeric in (metric for metric in metrics if metric.task == tasks.REGRESSION):
-        if options["pos_label"] not in (None, 1, "1") or options["labels"] is not None:
+        if options.get("pos_label") not in (None, 1, "1") or options.get("labels") is not None:
             raise InputError(
                 f"{numeric} takes the truth as numbers, and cannot follow pos_label= or labels=. "
                 "For the squared error of probabilities, use brier."
             )
         for other in metrics:
-            if options["raw"] and other.task != tasks.ANY and other.link != numeric.link:
+            if options.get("raw") and other.task != tasks.ANY and other.link != numeric.link:
                 raise InputError(
                     f"With raw=True, {numeric} and {other} would read the scores differently, as "
                     f"their links are {numeric.link} and {other.link}. Give predictions instead."
@@ -67,13 +84,32 @@ def names_of(metrics: Iterable[Metric]) -> list[str]:
     return [f"{name}_{n + 1}" if n else name for name, n in zip(names, earlier, strict=True)]
 
 
-def preset_for(batch: Batch, options: Mapping[str, Any]) -> Metrics:
-    if batch.truth.is_categorical and all(p.is_categorical for p in batch.predictions):
-        return ["accuracy", "f1(average=macro)"]  # predicted labels, not probabilities
-    says_classes = options["pos_label"] is not None or options["labels"] is not None
-    has_class_columns = batch.predictions[0].width and not batch.truth.width
-    is_classification = batch.truth.is_categorical or says_classes or has_class_columns
-    return "classification" if is_classification or options["raw"] else "regression"
+def presets_for(given: Roles[Column], options: Mapping[str, Any]) -> list[Metrics]:
+    """Those that suit a batch, the best first. Later rows may rule the first ones out."""
+    truth, of_labels = given.truth, ("accuracy", "f1(average=macro)")
+    is_blank = truth.labels == ()
+    found: list[Metrics] = []
+    if (is_blank or truth.is_categorical) and not options.get("multilabel"):
+        if all(p.is_categorical or p.labels == () for p in given.predictions):
+            found.append(of_labels)
+        if not is_blank and all(p.is_categorical for p in given.predictions):
+            return found
+    says_classes = any(options.get(name) is not None for name in ("pos_label", "labels"))
+    says_classes |= any(options.get(name) for name in ("raw", "multilabel", "class_axis"))
+    has_class_columns = math.prod(given.predictions[0].shape) > math.prod(truth.shape)
+    if truth.is_categorical or says_classes or has_class_columns:
+        return [*found, "classification"]
+    if is_blank or _is_yes_or_no(truth.values, options.get("ignore_index")):
+        found.append("classification")
+    return [*found, "regression"]
+
+
+def _is_yes_or_no(values: Array, ignored: Hashable) -> bool:
+    def among(some: Array, negative: int) -> bool:
+        is_known = (some == 1) | (some == negative) | (some != some)
+        return bool((is_known if ignored is None else is_known | (some == spelt(ignored))).all())
+
+    return any(among(values[:SAMPLE], x) and among(values, x) for x in (0, -1))
 
 
 def _with_options(metric: Metric, options: Mapping[str, Any]) -> Metric:

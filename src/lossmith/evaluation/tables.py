@@ -1,108 +1,90 @@
 """Read batches from named columns of a frame or of files."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import starmap
 from typing import Any
 
 from lossmith.errors import InputError
-from lossmith.formula.readers import AsGiven, Decisions, Numbers, Reader
-from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Column, Stack, as_column, as_labels
+from lossmith.evaluation.accumulator import Accumulator
+from lossmith.formula.readers import AsGiven, Decisions, Distributions, Numbers, Outputs, Reader
+from lossmith.inputs.columns import Stack, is_number
 from lossmith.inputs.labels import is_text
-from lossmith.inputs.periods import as_periods
+from lossmith.inputs.roles import Argument, Roles, read
 from lossmith.sources import Chunk, Files, Role, read_chunks
 
 
-def column_names(names: Any, argument: str) -> list[str]:
-    listed = [names] if isinstance(names, str) else names
-    if not (
-        isinstance(listed, list | tuple) and listed and all(isinstance(n, str) for n in listed)
-    ):
-        raise InputError(f"With data=, {argument} must be a column's name or a list of names.")
-    if len(set(listed)) < len(listed):
-        raise InputError(f"{argument} names a column twice: {list(listed)}.")
-    return list(listed)
+def column_names(argument: Argument, most: int | None = None) -> list[str]:
+    name, given = argument.name.partition("[")[0], argument.data
+    names = [given] if isinstance(given, str) else given
+    if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
+        raise InputError(f"With data=, {name} must be a column's name or a list of names.")
+    if len(set(names)) < len(names):
+        raise InputError(f"{name} names a column twice: {list(names)}.")
+    if most and len(names) > most:
+        raise InputError(f"{name}= takes one column.")
+    return list(names)
 
 
 class Selection:
-    """Which columns are the truth, the predictions and the rest, and how each is to be read."""
+    """Which of a table's columns play each role, and how each is to be read."""
 
-    def __init__(
-        self,
-        truth: Any,
-        models: Mapping[str, Any],
-        readers: Sequence[Reader],
-        sample_weight: Any = None,
-        by: Any = None,
-        cluster: Any = None,
-        time: Any = None,
-    ) -> None:
-        self.is_timed = time is not None
-        self.models, self.truths = tuple(models), column_names(truth, "y_true")
-        self.has_labels = any(reader.labels for reader in readers)
-        self.predictions = [column_names(names, "y_pred") for names in models.values()]
-        self.weights, self.by, self.clusters = (
-            [] if names is None else column_names(names, argument)
-            for names, argument in (
-                (sample_weight, "sample_weight"),
-                (by, "by"),
-                (time, "time") if self.is_timed else (cluster, "cluster"),
-            )
+    def __init__(self, given: Roles[Argument], models: Sequence[str], readers: Sequence[Reader]):
+        self.models, self.has_labels = tuple(models), any(reader.labels for reader in readers)
+        self.constants = {name: x for name, x in given.columns.items() if is_number(x.data)}
+        given = replace(
+            given,
+            by=[Argument("by", name) for each in given.by for name in column_names(each)],
+            columns={name: x for name, x in given.columns.items() if name not in self.constants},
         )
-        if len(self.clusters) > 1:
-            raise InputError(f"{'time' if self.is_timed else 'cluster'}= takes one column.")
-        self.roles: dict[str, Role] = dict.fromkeys([*self.by, *self.clusters], "label")
-        self.roles |= dict.fromkeys(
-            self.truths, _truth_role(self.truths, self.predictions[0], readers)
+        self.names = names = given.map(
+            lambda role, x: column_names(x, None if role in ("truth", "prediction") else 1)
         )
+        labelled = (*names.by, names.cluster, names.per)
+        self.roles: dict[str, Role] = {each[0]: "label" for each in labelled if each}
+        self.roles |= {name: "either" for (name,) in names.columns.values()}  # such as a flag
+        truth_role = _truth_role(names.truth, names.predictions[0], readers)
+        self.roles |= dict.fromkeys(names.truth, truth_role)
+        self.roles |= dict.fromkeys(names.weight or (), "number")
         # Joined files may give the truth and a prediction the same name, so each has its own roles.
         self.given = self.roles.copy()
-        self.given |= dict.fromkeys(self.weights, "number")
         may_be_labels = all(isinstance(reader, Decisions | AsGiven) for reader in readers)
-        for names in self.predictions:
-            is_label = may_be_labels and len(names) == 1
-            self.roles |= dict.fromkeys(names, _open_role(readers) if is_label else "number")
-        self.roles |= dict.fromkeys(self.weights, "number")
+        for each in names.predictions:
+            is_label = may_be_labels and len(each) == 1 and each != names.weight
+            self.roles |= dict.fromkeys(each, _open_role(readers) if is_label else "number")
 
-    def batches(self, data: Any) -> Iterator[Batch]:
+    def chunks(self, data: Any) -> Iterator[tuple[Chunk, Chunk]]:
+        """Pairs of chunks of the same rows. The second holds the predictions."""
         if isinstance(data, Files) and data.predictions is not None:
             from lossmith.sources.join import read_joined
 
-            predicted = {name: self.roles[name] for names in self.predictions for name in names}
-            return starmap(self.batch, read_joined(data, self.given, predicted))
-        return map(self.batch, read_chunks(data, self.roles))
+            predicted = {name: self.roles[name] for each in self.names.predictions for name in each}
+            return read_joined(data, self.given, predicted)
+        return ((chunk, chunk) for chunk in read_chunks(data, self.roles))
 
-    def batch(self, chunk: Chunk, predicted: Chunk | None = None) -> Batch:
-        by, clusters = (
-            [read(chunk.columns[name], f"Column {name!r}") for name in names]
-            for read, names in (
-                (as_labels, self.by),
-                (as_periods if self.is_timed else as_labels, self.clusters),
+    def feed(self, running: Accumulator, chunk: Chunk, predicted: Chunk) -> None:
+        given = self.names.map(
+            lambda role, names: read(
+                role, _taken(predicted if role == "prediction" else chunk, names)
             )
         )
-        truth = _column(chunk, self.truths)
-        predictions = [_column(predicted or chunk, names) for names in self.predictions]
-        classes = None if self.has_labels else predictions[0].headers
-        if classes and truth.labels == () and _holds_text(chunk.columns[self.truths[0]]):
+        given.columns = {
+            **given.columns,
+            **{k: read("column", x) for k, x in self.constants.items()},
+        }
+        classes = None if self.has_labels else given.predictions[0].headers
+        if classes and given.truth.labels == () and _holds_text(chunk.columns[self.names.truth[0]]):
             # Every label is missing here, but the classes must be those of the other batches.
-            truth = replace(truth, labels=classes)
-        return Batch(
-            truth,
-            predictions,
-            _column(chunk, self.weights) if self.weights else None,
-            chunk.locate,
-            by,
-            clusters[0] if clusters else None,
-            is_timed=self.is_timed,
-        )
+            given.truth = replace(given.truth, labels=classes)
+        if len(given.truth.shape) == 1 and any(type(r) is Distributions for r in running.readers):
+            raise InputError("With data=, a distribution needs a column for each outcome.")
+        running.add(given, self.models, chunk.locate)
 
 
 def _truth_role(truths: list[str], predictions: list[str], readers: Sequence[Reader]) -> Role:
     """A class that is named by text, such as "4+" or "007", makes the truth a column of labels."""
     if len(truths) > 1:
         return "number"
-    if any(isinstance(reader, Numbers) for reader in readers):
+    if any(isinstance(reader, Numbers | Outputs) for reader in readers):
         return "either"  # true and false are numbers too
     named = [label for reader in readers for label in (reader.pos_label, *(reader.labels or ()))]
     if any(map(is_text, named)):
@@ -121,8 +103,7 @@ def _holds_text(series: Any) -> bool:
     return "str" in repr(getattr(series, "dtype", getattr(series, "type", None))).lower()
 
 
-def _column(chunk: Chunk, names: list[str]) -> Column:
+def _taken(chunk: Chunk, names: list[str]) -> Argument:
     if len(names) == 1:
-        return as_column(chunk.columns[names[0]], f"Column {names[0]!r}")
-    stack = Stack([chunk.columns[name] for name in names], names)
-    return as_column(stack, f"Input {names}")
+        return Argument(f"Column {names[0]!r}", chunk.columns[names[0]])
+    return Argument(f"Input {names}", Stack([chunk.columns[name] for name in names], names))

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any, NoReturn, Self
 
-from lossmith.engine.graph import Node, per_column, row_max, row_sum, times
+from lossmith.engine.graph import Node, per_column, row_max, row_sum, source, times
 from lossmith.engine.tracing import Tracer, check_size, number
 from lossmith.errors import FormulaError, InputError, count_of
-from lossmith.formula.definition import REQUIRED, Definition
+from lossmith.formula.definition import REQUIRED, Definition, column_input
 from lossmith.formula.links import Link
 from lossmith.formula.readers import Reader
-from lossmith.formula.tasks import Declared, Task
+from lossmith.formula.tasks import ANY, Declared, Task
 from lossmith.inputs.domains import Domain, Interval
 from lossmith.inputs.labels import Labels
 
@@ -30,7 +31,10 @@ class BoundFormula:
 
     def __init__(self, definition: Definition, params: Mapping[str, Any] | None = None) -> None:
         bound, task = definition.bind(params or {}), definition.task
-        reading = {f.name: bound[f.name] for f in fields(task.reader) if f.name in bound}
+        # A formula's own parameter may share its name with an option, and is then not that option.
+        own = definition.defaults.keys() & task.options.keys()
+        known = {k: v for k, v in bound.items() if k not in own} | {"outputs": definition.outputs}
+        reading = {f.name: known[f.name] for f in fields(task.reader) if f.name in known}
         vars(self).update(
             definition=definition,
             name=definition.name,
@@ -93,11 +97,19 @@ class BoundFormula:
         """What turns a raw score into the prediction that the formula takes."""
         return self._settled(self.definition.link)  # type: ignore[no-any-return]
 
+    @property
+    def pools_cells(self) -> bool:
+        """Whether it means the same, or is asked, to take each cell of a table as a row."""
+        if self.task.has_classes:
+            return self.reader.multilabel and self.option("average") == "micro"
+        return self.option("multioutput") in ("cells", "worst") or self.task == ANY
+
     # Its graphs
 
     def declared(self, classes: Labels | None = None) -> Declared:
         call, columns = partial(self._call, classes=classes), self.definition.class_columns
-        return Declared(str(self), call, self.domain, self.link, columns, bool(self.option("raw")))
+        raw = bool(self.option("raw"))
+        return Declared(str(self), call, self.domain, self.link, columns, raw, self.reader)
 
     def trace_score(self, y: Node, p: Node, classes: Labels | None, summed: bool = False) -> Node:
         """The score's graph, whose leaves are statistics of the rows."""
@@ -112,10 +124,13 @@ class BoundFormula:
                 )
         return self.task.trace(self.declared(classes), y, p)
 
-    def _call(self, y: Node, p: Node, classes: Labels | None) -> Node:
-        arrays = [Tracer(y), Tracer(p)][: self.definition.arity]
+    def _call(self, *inputs: Node, classes: Labels | None) -> Node:
+        arrays = [*map(Tracer, inputs)][: self.definition.arity]
+        if (outputs := self.definition.outputs) and set(outputs) == set(self._arguments[1:]):
+            arrays[1:] = [arrays[1 + outputs.index(name)] for name in self._arguments[1:]]
         context = {"_classes": classes, "_pos_label": self.reader.pos_label}
-        wanted = {name: context[name] for name in self.definition.context}
+        wanted: dict[str, Any] = {name: context[name] for name in self.definition.context}
+        wanted |= {name: Tracer(source(column_input(name))) for name in self.definition.columns}
         try:
             graph = number(self.definition.formula(*arrays, **self.params, **wanted))
         except OverflowError as error:
@@ -124,6 +139,10 @@ class BoundFormula:
         if graph.width and self.definition.class_columns == "always":
             raise FormulaError(f"{self.name} must give one number a row: use np.sum(..., axis=-1).")
         return graph
+
+    @property
+    def _arguments(self) -> list[str]:
+        return list(inspect.signature(self.definition.formula).parameters)[: self.definition.arity]
 
     def _across_outputs(self, x: Node, y: Node) -> Node:
         """Combine a value for each output of a regression into one, as `multioutput` says."""

@@ -4,7 +4,7 @@ import inspect
 import math
 import pickle
 import sys
-from collections.abc import Callable, Hashable, Iterable, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lossmith.errors import InputError, did_you_mean
-from lossmith.formula.links import IDENTITY, Link
+from lossmith.formula.links import IDENTITY, Link, OutputLinks
 from lossmith.formula.statistics import Value
 from lossmith.formula.tasks import DISTRIBUTION, REGRESSION, ClassColumns, Task
 from lossmith.inputs.columns import is_number
@@ -44,10 +44,12 @@ class Definition:
     aliases: tuple[str, ...] = ()
     train_with: str = ""
     class_columns: ClassColumns = "never"
+    columns: Sequence[str] = ()  # parameters of the formula that take a value for each row
     # "mean", or the level of a quantile, if the best constant prediction is known to be that.
     best_constant: Literal["mean"] | float | Callable[..., Any] | None = None
     of_mean: Formula | None = None  # makes the score from the mean loss, y and p
     takes_worst_output: bool = False  # by default, in place of the mean over the outputs
+    across_tags: Formula | None = None  # a row's value from its tags', if not their mean
     output_weight: Formula | None = None  # for multioutput="variance_weighted"
     needs: Needs | None = None  # what a user's metric takes from a classifier
 
@@ -63,8 +65,21 @@ class Definition:
     def defaults(self) -> dict[str, Any]:
         """The formula's own parameters."""
         found = list(inspect.signature(self.formula).parameters.values())[self.arity :]
-        found = [p for p in found if p.name not in self.context]
+        found = [p for p in found if p.name not in (*self.context, *self.columns)]
         return {p.name: p.default for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+    def column_default(self, name: str) -> Any:
+        parameter = inspect.signature(self.formula).parameters.get(name)
+        return REQUIRED if parameter is None else parameter.default
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(self.link.each) if isinstance(self.link, OutputLinks) else ()
+
+    @property
+    def width(self) -> int:
+        """The columns that its outputs fill. One alone is a flat array."""
+        return len(self.outputs) if len(self.outputs) > 1 else 0
 
     @cached_property
     def context(self) -> list[str]:
@@ -74,9 +89,9 @@ class Definition:
 
     @cached_property
     def arity(self) -> int:
-        """How many arrays it takes: 2, or 1 for a property of one distribution."""
-        first = inspect.signature(self.formula).parameters
-        return 1 if self.task == DISTRIBUTION and "q" not in first else 2
+        """How many arguments are the truth and the prediction: 1 for a distribution's property."""
+        takes_q = "q" in inspect.signature(self.formula).parameters
+        return 1 if self.task == DISTRIBUTION and not takes_q else 1 + (len(self.outputs) or 1)
 
     @cached_property
     def options(self) -> dict[str, Any]:
@@ -86,6 +101,11 @@ class Definition:
     def bind(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Check parameters, and return in a fixed order those that differ from their defaults."""
         for name in params:
+            if name in self.columns:
+                raise InputError(
+                    f"{name} is a column of {self.name}, so it goes with the rows: give it as "
+                    f'{name}= in a direct call, and elsewhere as columns={{"{name}": ...}}.'
+                )
             if name not in self.options:
                 known = ", ".join(self.options) or "none"
                 hint = (
@@ -102,13 +122,17 @@ class Definition:
         return bound
 
     def _check(self, name: str, value: Any) -> None:
-        allowed = {"raw": (True,), **self.allowed}.get(name)
+        allowed = {"raw": (True,), "multilabel": (True,), **self.allowed}.get(name)
+        is_option = name not in self.defaults
         if name == "multioutput":
             self._check_multioutput(value)
         elif name == "labels" and not isinstance(value, tuple):
             raise InputError(f"labels= must be a list of classes in order, not {value!r}.")
-        elif name == "pos_label" and (not isinstance(value, Hashable) or isinstance(value, tuple)):
-            raise InputError(f"pos_label= must be one label, not {value!r}.")
+        elif is_option and name in ("pos_label", "ignore_index"):
+            if not isinstance(value, Hashable) or isinstance(value, tuple):
+                raise InputError(f"{name}= must be one label, not {value!r}.")
+        elif is_option and name == "class_axis" and type(value) is not int:
+            raise InputError(f"class_axis= must be the number of an axis, not {value!r}.")
         elif isinstance(allowed, Interval):
             if not is_number(value) or float(value) not in allowed:
                 raise InputError(f"{name} of {self.name} must be in {allowed}, not {value!r}.")
@@ -120,7 +144,8 @@ class Definition:
             allowed(value)
 
     def _check_multioutput(self, value: Any) -> None:
-        names = ["uniform_average", "raw_values", *["variance_weighted"] * bool(self.output_weight)]
+        names = ["uniform_average", "raw_values", "cells"]
+        names += ["variance_weighted"] * bool(self.output_weight)
         if isinstance(value, tuple):
             if not (all(is_number(w) and 0 <= w < math.inf for w in value) and any(value)):
                 raise InputError("The weights in multioutput must be 0 or more, and not all 0.")
@@ -129,6 +154,11 @@ class Definition:
                 f"multioutput of {self.name} must be {', '.join(map(repr, names))} or a weight for "
                 f"each output, not {value!r}."
             )
+
+
+def column_input(name: str) -> str:
+    """What graphs call the input that holds a column."""
+    return f"column {name}"
 
 
 BUILT_IN: dict[str, Definition] = {}  # filled by the catalogue; these pickle by name

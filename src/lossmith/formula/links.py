@@ -1,7 +1,8 @@
 """Links between a model's raw score and a prediction on the natural scale."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from lossmith.engine.graph import (
     Node,
     apply,
+    constant,
     equal,
     is_column,
     per_column,
@@ -34,13 +36,11 @@ class Link:
     offset: float = 0.0
 
     def __str__(self) -> str:
-        return f"log({self.offset:g} + p)" if self.offset else self.name
+        return f"log({self.offset:.15g} + p)" if self.offset else self.name
 
     def __eq__(self, other: object) -> bool:
         """A link equals another of the same kind, or its own name."""
-        if isinstance(other, Link):
-            return (self.name, self.offset) == (other.name, other.offset)
-        return str(self) == other
+        return str(self) == str(other)
 
     def __hash__(self) -> int:
         return hash(str(self))
@@ -79,6 +79,43 @@ class Link:
         if self.name == "logit":
             return apply("exp", _log_softmax(raw)) if raw.width else apply("expit", raw)
         return raw
+
+
+@dataclass(frozen=True, eq=False)
+class OutputLinks(Link):
+    """A link for each output of a prediction that has several, which lie along the last axis."""
+
+    name: Literal["identity", "log", "logit"] = field(default="identity", init=False)
+    each: Mapping[str, Link] = field(kw_only=True)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{output}: {link}" for output, link in self.each.items())
+
+    def __call__(self, prediction: ArrayLike) -> NDArray[np.float64]:
+        p = np.asarray(prediction, float)
+        pairs = zip(self.each.values(), p.reshape(-1, len(self.each)).T, strict=True)
+        return np.stack([link(x) for link, x in pairs], axis=-1).reshape(p.shape)
+
+    def inverse(self, raw: ArrayLike) -> NDArray[np.float64]:
+        return super().inverse(np.reshape(raw, (-1, len(self.each)))).reshape(np.shape(raw))
+
+    def trace_inverse(self, raw: Node) -> Node:
+        return side_by_side(self.trace_outputs(columns_in(raw)))
+
+    def trace_outputs(self, raws: Sequence[Node]) -> list[Node]:
+        return [link.trace_inverse(z) for link, z in zip(self.each.values(), raws, strict=True)]
+
+
+def columns_in(x: Node) -> list[Node]:
+    """Each column of a row, as a node of its own."""
+    return [row_sum(where(is_column(constant(j), x.width), x, 0)) for j in range(x.width)] or [x]
+
+
+def side_by_side(columns: Sequence[Node]) -> Node:
+    row = columns[-1]
+    for j in reversed(range(len(columns) - 1)):
+        row = where(is_column(constant(j), len(columns)), columns[j], row)
+    return row
 
 
 IDENTITY, LOG, LOGIT = Link("identity"), Link("log"), Link("logit")

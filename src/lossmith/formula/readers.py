@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
 from lossmith.engine.graph import Node, equal, is_column, where
 from lossmith.errors import InputError
 from lossmith.formula.links import top_column
 from lossmith.inputs import labels as naming
+from lossmith.inputs.axes import Axes, class_axes
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
-from lossmith.inputs.decisions import Rest, predicted_labels
+from lossmith.inputs.decisions import Rest, Seen, predicted_labels
 from lossmith.inputs.labels import Coding, Labels
+from lossmith.inputs.roles import Role, Roles
 
 
 class Shape(NamedTuple):
@@ -22,6 +24,7 @@ class Shape(NamedTuple):
 
     width: int = 0
     classes: Labels | None = None
+    outputs: int = 0  # the predictions' columns, where the truth has none
 
 
 class Form(NamedTuple):
@@ -38,7 +41,7 @@ class Reading(NamedTuple):
     shape: Shape
     forms: tuple[Form, ...]
     columns: Sequence[Column]
-    negatives: Labels = ()  # the labels that were taken for the negative class
+    seen: Seen = Seen()
     labels: Sequence[Labels | None] = ()  # what the codes that formulas see stand for
 
 
@@ -48,6 +51,24 @@ class Reader:
 
     pos_label: Hashable = None
     labels: Labels | None = None
+    ignore_index: Hashable = None
+    class_axis: int | None = None
+    multilabel: bool = False
+
+    to_pool_cells: ClassVar[str] = 'To score all the cells as one column, say multioutput="cells".'
+
+    def shaped(self, given: Roles[Column]) -> Roles[Column]:
+        """The arguments, with any axis that they leave unsaid."""
+        return given
+
+    def axes(self, truth: Column, prediction: Column) -> Axes:
+        """Two axes are rows and outputs. With more, each cell of the truth is a row."""
+        is_table = max(len(truth.shape), len(prediction.shape)) <= 2
+        return Axes(truth.shape[:1] if is_table else truth.shape)
+
+    def has_labels_in_cells(self, column: Column) -> bool:
+        """Whether an array is of labels, which cannot be taken for scores along a class axis."""
+        return False
 
     def read(self, batch: Batch) -> Reading:
         raise NotImplementedError
@@ -71,8 +92,64 @@ class Numbers(Reader):
         return Reading(Shape(width), (Form("plain", width),) * len(columns), columns)
 
 
+class Distributions(Numbers):
+    """A distribution in each row. A flat array is one distribution."""
+
+    to_pool_cells = "Give one value for each distribution."
+
+    def shaped(self, given: Roles[Column]) -> Roles[Column]:
+        def as_row(role: Role, column: Column) -> Column:
+            if role not in ("truth", "prediction") or len(column.shape) > 1:
+                return column
+            outcomes = None if column.index is None else tuple(column.index)
+            headers = column.dims[0].headers if column.dims else outcomes
+            return Column(column.name, column.values[None, :], column.labels, headers)
+
+        return given.map(as_row) if len(given.truth.values) else given
+
+    def axes(self, truth: Column, prediction: Column) -> Axes:
+        return Axes.along(truth, self.class_axis)
+
+
+@dataclass(frozen=True)
+class Outputs(Reader):
+    """One true value a row, and a prediction of several named numbers."""
+
+    outputs: tuple[str, ...] = ()
+
+    def axes(self, truth: Column, prediction: Column) -> Axes:
+        return Axes(truth.shape)
+
+    def read(self, batch: Batch) -> Reading:
+        if batch.truth.width:
+            raise InputError(f"{batch.truth.name} must have one value a row.")
+        predictions = [self._in_order(batch.numbers(column)) for column in batch.predictions]
+        width = predictions[0].width
+        forms = Form("plain"), *[Form("plain", width)] * len(predictions)
+        return Reading(Shape(outputs=width), forms, [batch.numbers(batch.truth), *predictions])
+
+    def _in_order(self, column: Column) -> Column:
+        names, headers = self.outputs, column.headers or ()
+        if column.width and headers != names and set(names) <= set(headers):
+            order = [headers.index(name) for name in names]
+            values = column.values[:, order if len(order) > 1 else order[0]]
+            return replace(column, values=values, headers=names)
+        if (column.width or 1) != len(names):
+            raise InputError(
+                f"{column.name} must have a column for each of the outputs {naming.listed(names)}, "
+                f"but has {column.width or 1}."
+            )
+        naming.check_same_order("The outputs", names, column.name, headers)
+        return column
+
+
 class AsGiven(Reader):
     """Numbers or labels, in any number of columns."""
+
+    def axes(self, truth: Column, prediction: Column) -> Axes:
+        if math.prod(prediction.shape) > math.prod(truth.shape):
+            return class_axes(truth.shape, prediction, self.class_axis)
+        return super().axes(truth, prediction)
 
     def read(self, batch: Batch) -> Reading:
         given = [batch.truth, *batch.predictions]
@@ -83,17 +160,37 @@ class AsGiven(Reader):
 
 
 class ClassScores(Reader):
-    """The positive class's score, or a score for each class."""
+    """The positive class's score, a score for each class, or one for each tag of several."""
+
+    to_pool_cells = (
+        'If each cell is its own yes or no, say multilabel=True, and average="micro" where there '
+        "is an average."
+    )
+
+    def axes(self, truth: Column, prediction: Column) -> Axes:
+        if math.prod(prediction.shape) > math.prod(truth.shape) and not self.multilabel:
+            return class_axes(truth.shape, prediction, self.class_axis)
+        is_labels = truth.labels or (self.has_labels_in_cells(truth) and truth.values.max() > 1)
+        if len(truth.shape) == 1 or (is_labels and not self.multilabel):
+            return Axes(truth.shape)
+        return Axes.along(truth, self.class_axis)
+
+    def has_labels_in_cells(self, column: Column) -> bool:
+        return not self.multilabel and "float" not in str(column.values.dtype)
 
     def read(self, batch: Batch) -> Reading:
         fix = "Give probabilities or scores here, not predicted labels."
         predictions = [batch.numbers(column, fix) for column in batch.predictions]
         truth, width = batch.truth, predictions[0].width
-        _check_widths([truth, *predictions] if truth.width else predictions)
+        _check_widths([truth, *predictions] if truth.width or self.multilabel else predictions)
         forms = (Form("plain", width),) * len(predictions)
-        if not width:
-            truth, coding, negatives = naming.binary_truth(batch, self.pos_label, self.labels)
-            return Reading(Shape(), (Form(coding), *forms), [truth, *predictions], negatives)
+        if not width or self.multilabel:
+            _check_alike([truth, *predictions])
+            tags = self._tags([truth, *predictions]) if width else None
+            labels = None if self.multilabel else self.labels
+            truth, coding, negatives = naming.binary_truth(batch, self.pos_label, labels)
+            forms, seen = (Form(coding, width), *forms), Seen(frozenset(negatives))
+            return Reading(Shape(width, tags), forms, [truth, *predictions], seen)
         found = [naming.column_classes(batch, column, self.labels) for column in predictions]
         pairs = zip(predictions, found, strict=True)
         ordered = [naming.in_class_order(*pair, found[0]) for pair in pairs]
@@ -106,6 +203,13 @@ class ClassScores(Reader):
         naming.check_pos_label(self.pos_label, found[0])
         return Reading(Shape(width, found[0]), (form, *forms), [truth, *ordered])
 
+    def _tags(self, columns: Sequence[Column]) -> Labels:
+        headers, width = next((c.headers for c in columns if c.headers), None), columns[0].width
+        if self.labels and len(self.labels) != width:
+            raise InputError(f"labels= must name the {width} columns of {columns[0].name}.")
+        naming.check_same_order("labels=", self.labels, columns[0].name, headers)
+        return self.labels or headers or tuple(range(width))
+
 
 @dataclass(frozen=True)
 class Decisions(ClassScores):
@@ -115,11 +219,17 @@ class Decisions(ClassScores):
     raw: bool = False
 
     def read(self, batch: Batch) -> Reading:
-        count = 1 + len(batch.predictions)
-        if not self.raw and (found := predicted_labels(batch, self.pos_label, self.labels)):
-            return Reading(Shape(), (Form("code"),) * count, found[1], (), [found[0]] * count)
+        count, has_threshold = 1 + len(batch.predictions), self.threshold != Decisions.threshold
+        may_be_labels = not (self.raw or self.multilabel or has_threshold)
+        if may_be_labels and (found := predicted_labels(batch, self.pos_label, self.labels)):
+            classes, columns, seen = found
+            return Reading(Shape(), (Form("code"),) * count, columns, seen, [classes] * count)
         scores = super().read(batch)
         truth, width = scores.forms[0], scores.shape.width
+        if self.multilabel:
+            return scores._replace(forms=(truth, *[Form("above", width)] * (count - 1)))
+        if width and has_threshold:
+            raise InputError("threshold= is for one score a row. Give the positive class's column.")
         pick = Form("top", width) if width else Form("above")
         positive = 1 if self.pos_label is None else self.pos_label
         return scores._replace(
@@ -131,6 +241,8 @@ class Decisions(ClassScores):
     def decode(self, x: Node, form: Form, shape: Shape) -> Node:
         if form.coding == "above":
             t = self.threshold
+            if self.raw and not 0 <= t <= 1:
+                raise InputError(f"With raw=True, threshold is a probability, not {t!r}.")
             logit = math.log(t / (1 - t)) if 0 < t < 1 else math.copysign(math.inf, t - 0.5)
             return where(x > (logit if self.raw else t), 1, 0)
         return top_column(x) if form.coding == "top" else super().decode(x, form, shape)

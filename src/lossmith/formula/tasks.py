@@ -1,12 +1,13 @@
 """The kinds of loss. Each says how its input is read, what it must be, and what formulas see."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from lossmith.engine.graph import ZERO, Node, row_sum, source, substitute, unroll
 from lossmith.errors import InputError
 from lossmith.formula import readers
-from lossmith.formula.links import Link
+from lossmith.formula.links import Link, OutputLinks, columns_in
 from lossmith.formula.readers import Form, Reader
 from lossmith.inputs import rules
 from lossmith.inputs.domains import REAL, UNIT, Domain
@@ -26,6 +27,7 @@ class Declared(NamedTuple):
     link: Link
     class_columns: ClassColumns
     raw: bool
+    reader: Reader
 
     def natural(self, p: Node) -> Node:
         return self.link.trace_inverse(p) if self.raw else p
@@ -37,7 +39,7 @@ class Task:
     name: ClassVar[str] = "any"
     reader: ClassVar[type[Reader]] = readers.AsGiven
     # Options that say how the input is read. They bind as parameters do, but no formula sees them.
-    options: ClassVar[Mapping[str, Any]] = {}
+    options: ClassVar[Mapping[str, Any]] = {"ignore_index": None, "class_axis": None}
     arguments: ClassVar[tuple[str, str]] = "y_true", "y_pred"  # as messages call them
     has_classes: ClassVar[bool] = False
 
@@ -64,16 +66,48 @@ class Task:
 
 class Regression(Task):
     name, reader = "regression", readers.Numbers
-    options: ClassVar[Mapping[str, Any]] = {"raw": False, "multioutput": "uniform_average"}
+    options: ClassVar[Mapping[str, Any]] = {
+        "raw": False,
+        "multioutput": "uniform_average",
+        "ignore_index": None,
+    }
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
-        """One cell at a time, so that the columns cannot mix."""
-        cell = {source("y"): y, source("p"): p}
-        return substitute([super().trace(formula, *cell)], cell)[0]
+        return _by_cell(partial(super().trace, formula), y, p)
+
+
+class Parametric(Task):
+    """A prediction has several outputs, such as a mean and a spread, each with its own link."""
+
+    name, reader = "parametric", readers.Outputs
+    options: ClassVar[Mapping[str, Any]] = {"raw": False, "ignore_index": None}
+
+    def trace(self, formula: Declared, y: Node, p: Node) -> Node:
+        outputs = columns_in(p)
+        return formula.call(
+            y, *(_links(formula).trace_outputs(outputs) if formula.raw else outputs)
+        )
+
+    def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
+        found = []
+        for (name, link), x in zip(_links(formula).each.items(), columns_in(p), strict=True):
+            allowed = REAL if formula.raw else formula.domain.named.get(name, link.predictions)
+            check = rules.within(x, allowed, formula.name)
+            found.append(check._replace(subject=p, problem=f"whose {name} is {_said(check)}"))
+        return found
+
+
+def _links(formula: Declared) -> OutputLinks:
+    assert isinstance(formula.link, OutputLinks)
+    return formula.link
+
+
+def _said(check: Check) -> str:
+    return check.problem.replace("with an infinite value", "infinite")
 
 
 class Distribution(Task):
-    name, reader, arguments = "distribution", readers.Numbers, ("p", "q")
+    name, reader, arguments = "distribution", readers.Distributions, ("p", "q")
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
         if not y.width:
@@ -81,7 +115,7 @@ class Distribution(Task):
         return formula.call(y * (1 / row_sum(y)), p * (1 / row_sum(p)))
 
     def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
-        return [*super().truth_rules(formula, y, form), rules.sums_to_one(y)]
+        return [*super().truth_rules(formula, y, form), rules.sums_to_one(y, has_classes=False)]
 
     prediction_rules = truth_rules
 
@@ -90,10 +124,18 @@ class Classification(Task):
     """The truth is 0 or 1 for each class, or a soft label between them."""
 
     name, reader, has_classes = "classification", readers.ClassScores, True
-    options: ClassVar[Mapping[str, Any]] = {"raw": False, "pos_label": None, "labels": None}
+    options: ClassVar[Mapping[str, Any]] = {
+        "raw": False,
+        "pos_label": None,
+        "labels": None,
+        "multilabel": False,
+        **Task.options,
+    }
     takes_soft_labels: ClassVar[bool] = True
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
+        if formula.reader.multilabel and y.width:
+            return _by_cell(partial(self.trace, formula), y, p)
         p = formula.natural(p)
         if formula.class_columns == "never":
             if y.width:
@@ -128,7 +170,11 @@ class Classification(Task):
             return super().prediction_rules(formula, p, form)
         fix = "If they are logits, say so with raw=True."
         within = rules.within(p, UNIT, formula.name, fix)
-        return [within, rules.sums_to_one(p, fix)] if p.width else [within]
+        return (
+            [within, rules.sums_to_one(p, fix)]
+            if p.width and not formula.reader.multilabel
+            else [within]
+        )
 
 
 class Margin(Classification):
@@ -159,10 +205,18 @@ class Decision(Classification):
     def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
         if form.coding == "code":
             return [rules.within(p, REAL, formula.name)]
+        if not UNIT.low <= getattr(formula.reader, "threshold", 0) <= UNIT.high:
+            return [rules.within(p, REAL, formula.name)]  # it is on the scale of the scores
         if form.coding == "top" and not formula.raw:  # the highest wins, whatever its scale
             return [rules.within(p, REAL, formula.name), rules.not_multilabel(p)]
         return super().prediction_rules(formula, p, form)
 
 
-ANY, REGRESSION, DISTRIBUTION = Task(), Regression(), Distribution()
+def _by_cell(trace: Callable[[Node, Node], Node], y: Node, p: Node) -> Node:
+    """The graph of one cell, for each of a row's cells. So the columns cannot mix."""
+    cell = {source("y"): y, source("p"): p}
+    return substitute([trace(*cell)], cell)[0]
+
+
+ANY, REGRESSION, PARAMETRIC, DISTRIBUTION = Task(), Regression(), Parametric(), Distribution()
 CLASSIFICATION, MARGIN, RANKING, DECISION = Classification(), Margin(), Ranking(), Decision()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,45 +10,36 @@ import numpy as np
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.columns import Array, Column, is_number
+from lossmith.inputs.roles import Roles
 
 
-@dataclass(slots=True)
-class Batch:
-    """The truth, each model's predictions and the weights, for the same rows."""
+@dataclass
+class Batch(Roles[Column]):
+    """Each role's column, for the same rows."""
 
-    truth: Column
-    predictions: Sequence[Column]
-    weight: Column | None = None
     locate: Callable[[int], str] = "row {}".format
-    by: Sequence[Column] = ()  # the labels that sort the rows into segments
-    cluster: Column | None = None  # rows that share one of these may be correlated
-    is_timed: bool = False  # the clusters are periods, whose numbers sort as time does
+    shape: tuple[int, ...] = ()  # in which the rows were given, if they were laid out anew
+    across: int = -1  # and the axis that their columns then stood on
+    ignored: Column | None = None  # marks rows that are neither scored nor checked
     is_unusual: bool = False  # a sample of the rows has proved to be no guide to the rest
 
     def __post_init__(self) -> None:
-        rows, indexed = len(self.truth.values), self.truth
-        for column in (*self.predictions, self.weight, *self.by, self.cluster):
-            if column is None:
-                continue
+        rows, columns = len(self), [self.truth, *self.predictions, *self.beside()]
+        for column in columns:
             if len(column.values) != rows:
                 raise InputError(
                     f"{self.truth.name} and {column.name} have unequal lengths: "
                     f"{count_of(rows)} and {count_of(len(column.values))}."
                 )
-            if column.index is not None:
-                if indexed.index is None:
-                    indexed = column
-                elif _is_reordered(indexed.index, column.index):
-                    raise InputError(
-                        f"The pandas indexes of {indexed.name} and {column.name} differ: they hold "
-                        "the same labels in another order. Align them with .reindex(), or pair "
-                        "the rows by position with .to_numpy()."
-                    )
-        if self.weight:
-            if self.weight.width:
-                shape = self.weight.values.shape
-                raise InputError(f"{self.weight.name} must be one number a row, not shape {shape}.")
-            self.weight = self.numbers(self.weight)
+        check_paired(columns)
+        for column in self.beside():
+            if column.values.ndim > 1:
+                raise InputError(
+                    f"{column.name} must be one value a row, not shape {column.shape}."
+                )
+        self.weight = self.weight and self.numbers(self.weight)
+        if self.columns:
+            self.columns = {name: self.numbers(column) for name, column in self.columns.items()}
 
     def __len__(self) -> int:
         return len(self.truth.values)
@@ -80,6 +72,27 @@ class Batch:
     def describe(self, rows: Array, problem: str) -> str:
         count, first = int(np.count_nonzero(rows)), self.locate(int(rows.argmax()))
         return f"{count_of(count)} {problem}; the first is {first}"
+
+
+def check_paired(columns: Sequence[Column]) -> None:
+    """Values pair by position, so their own labels must not say otherwise."""
+    indexed = [column for column in columns if column.index is not None]
+    for other in indexed[1:]:
+        if _is_reordered(indexed[0].index, other.index):
+            raise InputError(
+                f"The pandas indexes of {indexed[0].name} and {other.name} differ: they hold the "
+                "same labels in another order. Align them with .reindex(), or pair the rows by "
+                "position with .to_numpy()."
+            )
+    for a, b in combinations([column for column in columns if column.dims], 2):
+        for mine, theirs in zip(a.dims, b.dims, strict=False):
+            has_indexes = mine.index is not None and theirs.index is not None
+            if mine.name != theirs.name or (has_indexes and not mine.index.equals(theirs.index)):
+                raise InputError(
+                    f"The xarray dimensions {mine.name!r} of {a.name} and {theirs.name!r} of "
+                    f"{b.name} differ, in name or in coordinates. Align them with .transpose() "
+                    "and xarray.align(), or pair the values by position with .to_numpy()."
+                )
 
 
 def _show(cells: Any) -> str:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -20,9 +20,20 @@ _LISTERS = ("to_pylist", "to_list", "tolist")
 _SLICE = 1 << 16
 
 
+class Dimension(NamedTuple):
+    """A named axis, as xarray has them."""
+
+    name: Hashable
+    index: Any  # its coordinates as a pandas index, or None
+
+    @property
+    def headers(self) -> tuple[Hashable, ...] | None:
+        return None if self.index is None else tuple(self.index)
+
+
 @dataclass(slots=True)
 class Column:
-    """One argument: a value for each row, or a row of them.
+    """One argument. In a batch, it has a value for each row, or a row of them.
 
     `values` holds numbers, with NaN where one is missing. If there are `labels`, it holds
     positions in them instead, with -1 where one is missing. A CUDA tensor stays as it is.
@@ -33,6 +44,12 @@ class Column:
     labels: tuple[Hashable, ...] | None = None
     headers: tuple[Hashable, ...] | None = None  # the names of a frame's columns
     index: Any = None  # a pandas index
+    dims: tuple[Dimension, ...] = ()
+    is_ordered: bool = False  # the labels are categories, in an order that means something
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape)
 
     @property
     def width(self) -> int:
@@ -76,11 +93,11 @@ def as_column(data: Any, name: str) -> Column:
 def _tidy(column: Column, data: Any) -> Column:
     name, values = column.name, column.values
     if values.ndim != 1:
-        if values.ndim != 2 or not values.shape[1]:
-            found = f"shape {values.shape}" if values.ndim else f"a single {type(data).__name__}"
+        if not values.ndim or 0 in values.shape[1:]:
+            found = f"shape {column.shape}" if values.ndim else f"a single {type(data).__name__}"
             hint = " Column names need data=." if isinstance(data, str) else ""
-            raise InputError(f"{name} must be a 1-D or 2-D array, but has {found}.{hint}")
-        if values.shape[1] == 1:
+            raise InputError(f"{name} must be an array with some rows, but has {found}.{hint}")
+        if column.shape[1:] == (1,):
             column.values = values = values[:, 0]
     if not isinstance(values, np.ndarray):
         return column
@@ -98,7 +115,8 @@ def _tidy(column: Column, data: Any) -> Column:
 def as_labels(data: Any, name: str) -> Column:
     """A column that only says which rows belong together, so dates will do too."""
     dtype = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
-    if any(word in dtype for word in ("date", "time", "period", "duration", "interval")):
+    is_dated = any(word in dtype for word in ("date", "time", "period", "duration", "interval"))
+    if is_dated and not dtype.startswith(("enum", "dictionary")):
         if hasattr(data, "factorize"):
             codes, labels = data.factorize()
             return Column(
@@ -106,23 +124,11 @@ def as_labels(data: Any, name: str) -> Column:
             )
         data = np.array(data.astype("datetime64[us]") if "datetime64" in dtype else data, object)
     column = as_column(data, name)
-    if column.width:
-        raise InputError(f"{name} must have one label a row, not shape {column.values.shape}.")
     if "float" in str(column.values.dtype) and (abs(column.values) >= 2.0**53).any():
         # A missing value turns 64-bit identifiers into floats, in which neighbours are equal.
         listed = next((getattr(data, m)() for m in _LISTERS if hasattr(data, m)), data)
         column.values, column.labels = _factorise_objects(np.array(listed, object))
     return column
-
-
-def as_distributions(data: Any, name: str) -> Column:
-    """A distribution in each row. A flat array is one distribution."""
-    column = as_column(data, name)
-    if column.width:
-        return column
-    outcomes = None if column.index is None else tuple(column.index)
-    row = column.values[None, :]
-    return replace(column, values=row, headers=outcomes, index=None)
 
 
 def is_number(value: object) -> bool:
@@ -136,6 +142,10 @@ def _unwrap(data: Any, name: str) -> Column:
         return replace(data)
     if _is(data, "pandas", "DataFrame", "Series", "Index", "Categorical"):
         return _from_pandas(data, name)
+    if _is(data, "xarray", "DataArray"):
+        dims = tuple(Dimension(dim, data.indexes.get(dim)) for dim in data.dims)
+        headers = dims[-1].headers if len(dims) > 1 else None
+        return Column(name, data.to_numpy(), headers=headers, dims=dims)
     if _is(data, "torch", "Tensor"):
         tensor = data.detach()
         if tensor.is_floating_point() and tensor.element_size() < 4:
@@ -179,6 +189,10 @@ def _from_pandas(data: Any, name: str) -> Column:
         return replace(_stack(Stack(parts, data.columns), name), index=index)
     if isinstance(data.dtype, np.dtype) and data.dtype.kind != "O":
         return Column(name, data.to_numpy(), index=index)
+    if getattr(data.dtype, "ordered", False):
+        categories = getattr(data, "array", data).remove_unused_categories()
+        labels = tuple(map(_plain, categories.categories))
+        return Column(name, categories.codes, labels, index=index, is_ordered=True)
     if data.dtype.kind in "fiub" and not data.hasnans:
         return Column(name, data.to_numpy(data.dtype.type), index=index)
     if data.dtype.kind in "fiu":

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import replace
 from enum import Enum
+from typing import Any, NamedTuple
 
 from lossmith.errors import InputError
 from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Column
+from lossmith.inputs.columns import Column, is_number
 from lossmith.inputs.labels import (
     SAMPLE,
     Labels,
     check_class_count,
+    check_negatives,
     class_indices,
     find,
     find_each,
@@ -30,9 +32,35 @@ class Rest(Enum):
         return self.value
 
 
+class Seen(NamedTuple):
+    """The labels that show whether input is for two classes, which one batch alone may not."""
+
+    negatives: frozenset[Hashable] = frozenset()  # those taken for the negative class
+    true: frozenset[Any] = frozenset()  # a few of those that predicted labels were set against
+    predicted: frozenset[Any] = frozenset()
+
+    def merge(self, other: Seen, pos_label: Hashable) -> Seen:
+        both = Seen(*(a | b for a, b in zip(self, other, strict=True)))
+        check_negatives(both.negatives, pos_label, "The truth")
+        return both
+
+    def check_are_labels(self, pos_label: Hashable) -> None:
+        """Against a yes or no, whole numbers that are more than a stray class or two are scores."""
+        strays = [label for label in self.predicted - self.true if is_number(label)]
+        is_yes_or_no = len(self.true) == 2 and (
+            pos_label is not None or self.true in ({0, 1}, {-1, 1})
+        )
+        if is_yes_or_no and strays and max(map(abs, strays)) > max(map(abs, self.true)) + 2:
+            raise InputError(
+                f"The truth has only the classes {listed(in_order(self.true))}, so predictions "
+                f"such as {listed(in_order(strays))} look like scores. Give a threshold= on their "
+                "scale, or probabilities. If they are classes, list them all with labels=."
+            )
+
+
 def predicted_labels(
     batch: Batch, pos_label: Hashable, labels: Labels | None
-) -> tuple[Labels, list[Column]] | None:
+) -> tuple[Labels, list[Column], Seen] | None:
     """The classes, and each column as positions in them. None if the predictions are scores.
 
     Text and whole numbers are labels. The exception is 0 and 1 against two classes that are
@@ -77,7 +105,11 @@ def predicted_labels(
             "which class they are for with pos_label=."
         )
     classes = labels or in_order({*true_labels, *is_new})
-    return classes, [class_indices(replace(batch, truth=c), classes) for c in (truth, *predictions)]
+    columns = [class_indices(replace(batch, truth=c), classes) for c in (truth, *predictions)]
+    if labels or not all(map(is_number, true_labels)):
+        return classes, columns, Seen()
+    few = frozenset(predicted if len(true_labels) <= 2 else ())
+    return classes, columns, Seen(true=frozenset(true_labels[:3]), predicted=few)
 
 
 def _is_whole(column: Column) -> bool:

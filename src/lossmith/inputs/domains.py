@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from lossmith.engine.graph import Node
 from lossmith.errors import InputError
@@ -57,7 +58,8 @@ UNIT = Interval(0, 1, includes_low=True, includes_high=True)
 
 @dataclass(frozen=True)
 class Domain:
-    """The values that the truth and the prediction may take."""
+    """The values that the truth, the prediction, and any named outputs and columns may take."""
 
     truth: Interval = REAL
     prediction: Interval = REAL
+    named: Mapping[str, Interval] = field(default_factory=dict, hash=False)

@@ -42,9 +42,9 @@ def find_each(labels: Iterable[Hashable], among: Sequence[Hashable]) -> list[int
     positions = [(label, exact.get(label)) for label in labels]
     if all(position is not None for _, position in positions):
         return [position for _, position in positions]
-    spelt = {(isinstance(label, str), _spelt(label)): position for position, label in backwards}
+    respelt = {(isinstance(label, str), spelt(label)): position for position, label in backwards}
     return [
-        spelt.get((not isinstance(label, str), _spelt(label))) if position is None else position
+        respelt.get((not isinstance(label, str), spelt(label))) if position is None else position
         for label, position in positions
     ]
 
@@ -69,7 +69,7 @@ def in_order(labels: Iterable[Hashable]) -> Labels:
 
 def in_reading_order(labels: Iterable[Hashable]) -> Labels:
     """The same, but text that spells a number stands where that number would."""
-    numbered = [(_spelt(label), label) for label in in_order(labels)]
+    numbered = [(spelt(label), label) for label in in_order(labels)]
     numbered.sort(
         key=lambda pair: (0, pair[0]) if is_number(pair[0]) and pair[0] == pair[0] else (1, 0)
     )
@@ -84,7 +84,7 @@ def binary_truth(
     if classes and len(classes) != 2:
         raise InputError(f"One prediction a row is for two classes, not labels= {listed(classes)}.")
     if pos_label is None:
-        named = (*(truth.labels or ()), *map(_spelt, classes or ()))
+        named = (*(truth.labels or ()), *map(spelt, classes or ()))
         if any(label not in (0, 1, -1) for label in named):
             raise InputError(
                 f"{truth.name} has the labels {listed(dict.fromkeys(named))}. Say which one the "
@@ -149,13 +149,13 @@ def column_classes(batch: Batch, prediction: Column, labels: Labels | None) -> L
         check_same_order("labels=", labels, prediction.name, headers)
         return labels
     if headers and len(set(headers)) == width:
-        spelt = tuple(map(_spelt, headers))
+        plain = tuple(map(spelt, headers))
         # A batch whose labels are all missing must agree with the batches that have text.
         is_blank = truth.labels == () and all(map(is_text, headers))
         if is_blank or any(isinstance(label, str) for label in truth.labels or ()):
             return headers
-        if not all(isinstance(header, str) for header in spelt):
-            return spelt
+        if not all(isinstance(header, str) for header in plain):
+            return plain
         # Names such as "p_1" are not labels, but can show that the positions are not either.
         numbers = [re.search(r"\d+$", str(header)) for header in headers]
         if (
@@ -173,8 +173,8 @@ def column_classes(batch: Batch, prediction: Column, labels: Labels | None) -> L
 def check_same_order(name: str, names: Labels | None, other: str, others: Labels | None) -> None:
     """Columns pair by position, so a name that both sides have must stand in the same place."""
     if names and others and names != others:
-        places = {_spelt(label): place for place, label in enumerate(names)}
-        if any(places.get(_spelt(label), place) != place for place, label in enumerate(others)):
+        places = {spelt(label): place for place, label in enumerate(names)}
+        if any(places.get(spelt(label), place) != place for place, label in enumerate(others)):
             raise InputError(
                 f"{name} and {other} have the same columns in another order: {listed(names)} and "
                 f"{listed(others)}. Put them in one order."
@@ -214,10 +214,11 @@ def in_class_order(prediction: Column, own: Labels, classes: Labels) -> Column:
 
 def is_text(label: Hashable) -> bool:
     """Whether a label is more than the plain spelling of a number or a boolean."""
-    return isinstance(_spelt(label), str) or bool(re.match(r"0\d", str(label)))
+    return isinstance(spelt(label), str) or bool(re.match(r"0\d", str(label)))
 
 
-def _spelt(label: Hashable) -> Hashable:
+def spelt(label: Hashable) -> Hashable:
+    """The number or boolean that text spells, if any."""
     if not isinstance(label, str):
         return label
     try:

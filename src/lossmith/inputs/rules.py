@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossmith.engine.algebra import spoilers
-from lossmith.engine.graph import TRUE, Node, equal, is_column, row_sum, walk, where
-from lossmith.engine.program import Program
+from lossmith.engine.graph import FALSE, TRUE, Node, equal, is_column, row_sum, source, walk, where
+from lossmith.engine.program import Program, to_host
+from lossmith.errors import InputError
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column
 from lossmith.inputs.domains import NON_NEGATIVE, REAL, UNIT, Interval
@@ -46,9 +47,12 @@ def weights(w: Node) -> Check:
     return Check(w, NON_NEGATIVE.holds(w), "with a negative or infinite weight")
 
 
-def sums_to_one(x: Node, fix: str = "") -> Check:
+def sums_to_one(x: Node, fix: str = "", *, has_classes: bool = True) -> Check:
     tolerance = min(_ROUNDING * x.width, _MOST_ROUNDING) * (1 + 1e-4)
-    return Check(x, abs(row_sum(x) - 1) <= tolerance, "whose probabilities do not sum to 1", fix)
+    fix += " If each column is its own yes or no, say multilabel=True." * has_classes
+    return Check(
+        x, abs(row_sum(x) - 1) <= tolerance, "whose probabilities do not sum to 1", fix.strip()
+    )
 
 
 def binary_label(y: Node, coding: Coding) -> Check:
@@ -64,7 +68,7 @@ def hard_label(y: Node, metric: str) -> Check:
 
 def not_multilabel(p: Node) -> Check:
     marks = row_sum(where(equal(p, 0) | equal(p, 1), 1, 0))
-    fix = "For several labels a row, score each column on its own. For logits, use raw=True."
+    fix = "For several labels a row, say multilabel=True. For logits, use raw=True."
     holds = (marks < p.width) | equal(row_sum(p), 1)
     return Check(p, holds, "of zeros and ones with no class marked, or several", fix)
 
@@ -73,6 +77,22 @@ def class_index(y: Node, width: int) -> Check:
     holds = equal(row_sum(where(is_column(y, width), 1, 0)), 1)
     problem = f"with a label other than 0 to {width - 1}"
     return Check(y, holds, problem, NAME_THE_CLASSES)
+
+
+def checked_weights(batch: Batch) -> Array | None:
+    """For work that is no pass of a score, such as a fit, under the same rules."""
+    if not batch.weight:
+        return None
+    w = source("w")
+    raise_first_failure([present(w), weights(w)], FALSE, batch, {"w": batch.weight})
+    found = np.asarray(to_host(batch.weight.values), float)
+    check_has_weight(found, batch.weight.name)
+    return found
+
+
+def check_has_weight(weights: Any, name: str = "sample_weight") -> None:
+    if not np.any(weights):
+        raise InputError(f"The weights sum to zero: {name} must be above 0 in some row.")
 
 
 def all_hold(masks: Iterable[Node]) -> Node:

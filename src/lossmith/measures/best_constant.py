@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossmith.engine.graph import ONE, Node, parameter, source, substitute
-from lossmith.engine.program import Program
+from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError
+from lossmith.formula.definition import column_input
+from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.raw import RawLoss
-from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.labels import in_order
 from lossmith.measures.metric import Metric
@@ -21,35 +23,54 @@ from lossmith.summaries.rows import Sample
 from lossmith.summaries.sorting import distinct
 from lossmith.summaries.tally import Tally
 
+Cost = Callable[[Any], tuple[float, Any]]
+
+_MOST_SWEEPS = 100
 _FARTHEST_LOGIT = 745.0  # beyond it, exp is 0 or infinite
 
 
-def best_raw_constant(objective: Metric, y_true: Any, sample_weight: Any) -> Any:
+class _Rows(NamedTuple):
+    """The truth as formulas see it, the weights, and the columns by their names in a graph."""
+
+    y: Array
+    w: Array
+    columns: dict[str, Array]
+
+
+def best_raw_constant(objective: Metric, y_true: Any, sample_weight: Any, columns: Any) -> Any:
     """`objective` must take raw scores."""
-    y, w = _read(objective, y_true, sample_weight)
-    if y.ndim == 2 and objective.task.has_classes:
-        return _for_classes(objective, y, w)
-    found = [_for_column(objective, column, w) for column in (y.T if y.ndim == 2 else [y])]
-    return np.array(found) if y.ndim == 2 else found[0]
+    rows = _read(objective, y_true, sample_weight, columns)
+    if isinstance(objective.link, OutputLinks):
+        return _for_outputs(objective, list(objective.link.each.values()), rows)
+    if rows.y.ndim == 1:
+        return _for_column(objective, rows)
+    if objective.task.has_classes and not objective.reader.multilabel:
+        return _for_classes(objective, rows)
+    return np.array([_for_column(objective, rows._replace(y=y)) for y in rows.y.T])
 
 
-def _read(objective: Metric, y_true: Any, sample_weight: Any) -> tuple[Array, Array]:
-    """The truth as formulas see it and the weights, checked as for any score."""
-    truth = as_column(y_true, "y_true")
-    width, labels = truth.width, objective.reader.labels
-    if objective.task.has_classes and not width and objective.reader.pos_label is None:
+def _read(objective: Metric, y_true: Any, sample_weight: Any, columns: Any) -> _Rows:
+    """Checked as for any score."""
+    truth, reader = as_column(y_true, "y_true"), objective.reader
+    shape, labels = truth.shape, reader.labels
+    if objective.definition.outputs:
+        shape += (len(objective.definition.outputs),)
+    elif objective.task.has_classes and not (truth.width or reader.multilabel):
         is_binary = truth.labels is None and truth.values.max(initial=0) <= 1
-        seen = labels or (() if is_binary else in_order(truth.categorised().labels or ()))
-        if labels or (len(seen) > 2 and not any(isinstance(label, float) for label in seen)):
-            objective, width = objective.with_params(labels=seen), len(seen)
+        found = () if is_binary else in_order(truth.categorised().labels or ())
+        seen = labels or tuple(label for label in found if label != reader.ignore_index)
+        has_many = len(seen) > 2 and not any(isinstance(label, float) for label in seen)
+        if reader.pos_label is None and (labels or has_many):
+            objective = objective.with_params(labels=seen, class_axis=-1)
+            shape += (len(seen),)
     scale = objective.domain.prediction if objective.link == "identity" else None
     inside = 0.0 if scale is None or 0 in scale else float(np.nextafter(scale.low, scale.high))
-    rows = len(truth.values)
-    batch = objective.batch(truth, np.broadcast_to(inside, (rows, width or 1)), sample_weight)
+    batch = objective.batch(truth, np.broadcast_to(inside, shape), sample_weight, columns=columns)
     request = Request((objective,))
     (w,) = map_rows(request, _one, batch).arrays
-    (y,) = map_rows(request, _truth, Batch(batch.truth, batch.predictions)).arrays
-    return y[w > 0], w[w > 0] / w.max()
+    (y,) = map_rows(request, _truth, replace(batch, weight=None)).arrays
+    others = {column_input(name): to_host(x.values)[w > 0] for name, x in batch.columns.items()}
+    return _Rows(y[w > 0], w[w > 0] / w.max(), others)
 
 
 def _one(target: Target) -> Sequence[Node]:
@@ -60,24 +81,52 @@ def _truth(target: Target) -> Sequence[Node]:
     return [target.truth]
 
 
-def _for_column(objective: Metric, y: Array, w: Array) -> float:
-    best = objective.definition.best_constant
+def _for_column(objective: Metric, rows: _Rows) -> float:
+    best, (y, w, columns) = objective.definition.best_constant, rows
     level = best(**objective.params) if callable(best) else best
     if level == "mean":
         return float(objective.link(np.average(y, weights=w)))
     if level is not None:
         return float(objective.link(Tally.of(Sample([y], w)).quantile(level)[0]))
+    if not columns:  # equal targets then have equal losses
+        tally = distinct(Sample([y], w), 1)
+        rows = _Rows(tally.arrays[0], tally.all_weights(), {})
+    return _lowest(objective, _cost(objective, rows), objective.link, _typical(rows))
 
-    tally = distinct(Sample([y], w), 1)
-    (values,) = tally.arrays
-    cost = _cost(objective, values, tally.all_weights())
-    # The loss may have several dips, so look around before going downhill.
-    tried = objective.link(values[np.linspace(0, len(values) - 1, 33, dtype=int)])
-    guesses = np.unique([0.0, objective.link(np.average(y, weights=w)), *tried])
+
+def _for_outputs(objective: Metric, links: Sequence[Link], rows: _Rows) -> Array:
+    """One output at a time, until none moves. That needs no common scale for them."""
+    cost, typical = _cost(objective, rows), _typical(rows)
+    typical = np.r_[typical, rows.y.std()]  # which an output that is a spread will be near
+    z = np.array([typical[0] * (link == "identity") for link in links])
+    for _ in range(_MOST_SWEEPS):
+        before = cost(z)[0]
+        for j, link in enumerate(links):
+
+            def along(score: float, j: int = j) -> tuple[float, float]:
+                value, gradient = cost(np.r_[z[:j], score, z[j + 1 :]])
+                return value, np.ravel(gradient)[j]
+
+            z[j] = _lowest(objective, along, link, np.r_[typical, link.inverse(z[j])])
+        if not (before - cost(z)[0] > 1e-15 * abs(cost(z)[0]) and np.isfinite(z).all()):
+            break
+        typical = typical[:0]
+    return z
+
+
+def _typical(rows: _Rows) -> Array:
+    """The mean target, and some from the lowest to the highest."""
+    spread = np.sort(rows.y)[np.linspace(0, len(rows.y) - 1, 33, dtype=int)]
+    return np.r_[np.average(rows.y, weights=rows.w), spread]  # type: ignore[no-any-return]
+
+
+def _lowest(objective: Metric, cost: Cost, link: Link, typical: Array) -> float:
+    """The one raw score of least cost. The loss may have several dips, so look around first."""
+    guesses = np.unique([0.0, *link(typical)])
     guesses = guesses[np.isfinite(guesses)]
     start = float(guesses[np.argmin([cost(z)[0] for z in guesses])])
     reach = float(np.ptp(guesses)) or 1.0
-    limit = 1e300 if objective.link == "identity" else _FARTHEST_LOGIT
+    limit = 1e300 if link == "identity" else _FARTHEST_LOGIT
 
     def ends(is_past: Callable[[float], bool]) -> float:
         return _first_past(is_past, start, reach * 2.0**-20, limit)
@@ -89,10 +138,11 @@ def _for_column(objective: Metric, y: Array, w: Array) -> float:
     # The minimum may be a whole interval, as for the median of an even number of rows.
     low, high = ends(lambda z: slope(z) >= 0), ends(lambda z: slope(z) > 0)
     finite = [z for z in (low, high) if abs(z) < limit]
-    if not finite and objective.link == "identity":
+    if not finite and link == "identity":
         raise InputError(f"{objective} has no best constant: it keeps falling, or never changes.")
     found = float(np.mean(finite)) if finite else np.sign(low) * np.inf
-    return found if cost(found)[0] <= cost(start)[0] * (1 + 1e-12) or not finite else start
+    at_start = cost(start)[0]
+    return found if cost(found)[0] <= at_start + 1e-12 * abs(at_start) or not finite else start
 
 
 def _first_past(is_past: Callable[[float], bool], start: float, step: float, limit: float) -> float:
@@ -113,15 +163,15 @@ def _first_past(is_past: Callable[[float], bool], start: float, step: float, lim
     return past
 
 
-def _for_classes(objective: Metric, y: Array, w: Array) -> Array:
-    shares = np.average(y, axis=0, weights=w)
+def _for_classes(objective: Metric, rows: _Rows) -> Array:
+    shares = np.average(rows.y, axis=0, weights=rows.w)
     if objective.definition.best_constant == "mean":
         return objective.link(shares[None, :])[0]  # type: ignore[no-any-return]
 
     from scipy.optimize import minimize
 
-    is_hard = np.isin(y, (0, 1)).all()
-    cost = _cost(objective, *((np.eye(len(shares)), shares) if is_hard else (y, w)))
+    is_hard = np.isin(rows.y, (0, 1)).all() and not rows.columns
+    cost = _cost(objective, _Rows(np.eye(len(shares)), shares, {}) if is_hard else rows)
     smooth = minimize(cost, np.log(shares.clip(1e-12)), jac=True, method="BFGS", tol=1e-12)
     # Kinks stall a gradient method, so the result is polished without one.
     best = min(smooth.x, np.zeros(len(shares)), key=lambda z: cost(z)[0])
@@ -130,16 +180,20 @@ def _for_classes(objective: Metric, y: Array, w: Array) -> Array:
     return found - found.mean()  # type: ignore[no-any-return]
 
 
-def _cost(objective: Metric, y: Array, w: Array) -> Callable[[Any], tuple[float, Any]]:
+def _cost(objective: Metric, rows: _Rows) -> Cost:
     """The mean loss and its gradient, as a function of one raw score for all the rows."""
-    width = y.shape[1] if y.ndim == 2 else 0
-    raw = RawLoss.of(objective, source("y", width), source("z", width))
+    y, w, columns = rows
+    classes = y.shape[1] if y.ndim == 2 else 0
+    width = objective.definition.width or classes
+    raw = RawLoss.of(objective, source("y", classes), source("z", width))
     terms = substitute([raw.graph, raw.derivatives[0]], {raw.z: parameter("z", width)})
     program = Program([source("w") * term for term in terms])
-    y, w = y[w > 0], w[w > 0] / w.sum()
+    values = {"y": y[w > 0], "w": w[w > 0] / w.sum(), **columns}
 
     def cost(raw: Any) -> tuple[float, Any]:
-        value, gradient = program({"y": y, "w": w, "z": np.array(raw)[..., None]}, len(y))
+        value, gradient = program(
+            values | {"z": np.reshape(raw, (-1, 1) if width else 1)}, len(values["y"])
+        )
         return float(value) if value == value else np.inf, np.ravel(gradient) if width else gradient
 
     return cost

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import warnings
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -16,11 +17,12 @@ from lossmith.errors import (
     UndefinedMetricWarning,
     count_of,
 )
+from lossmith.formula.arranging import batch_for
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.definition import DIRECTIONS
-from lossmith.formula.tasks import ANY, DISTRIBUTION
+from lossmith.formula.tasks import ANY
 from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import as_column, as_distributions
+from lossmith.inputs.roles import Argument, arguments, read
 from lossmith.scoring.plan import Plan, fold, plain_plan
 from lossmith.scoring.scheme import Request
 from lossmith.scoring.state import infinite_loss
@@ -43,28 +45,41 @@ class Metric(BoundFormula):
         y_pred: Any = None,
         *,
         sample_weight: Any = None,
+        per: Any = None,
         nan_policy: NanPolicy = "raise",
         reduction: Reduction = "mean",
         **params: Any,
     ) -> Any:
-        """The score as a float, or an array for ``reduction="none"`` or ``"raw_values"``."""
-        metric = self.with_params(**params) if params else self
+        """The score as a float, or an array for ``reduction="none"`` or ``"raw_values"``.
+
+        Further keywords are the formula's parameters and columns, and the reading options.
+        """
         # The commonest call, which for a hundred rows would otherwise be mostly bookkeeping.
-        if nan_policy == "raise" and reduction == "mean" and _are_flat(y_true, y_pred):
+        metric, columns = self._with(params)
+        is_plain = nan_policy == "raise" and reduction == "mean" and per is None and not columns
+        if is_plain and _are_flat(y_true, y_pred):
             is_weighted = sample_weight is not None
             plan = metric._plain_plans[is_weighted]
             if plan and (not is_weighted or _are_flat(y_true, sample_weight)):
                 score = plan.plain_score(y_true, y_pred, sample_weight)
                 if score is not None:
                     return score
-        value, omitted, warning = metric._score(
-            metric.batch(y_true, y_pred, sample_weight), nan_policy, reduction
-        )
+        batch = metric.batch(y_true, y_pred, sample_weight, per=per, columns=columns)
+        value, omitted, warning = metric._score(batch, nan_policy, reduction)
         if omitted:
             warnings.warn(omitted_note(omitted), OmittedRowsWarning, stacklevel=2)
         if warning:
             warnings.warn(warning, stacklevel=2)
         return value
+
+    def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
+        """The metric with the parameters among a call's keywords, and the columns among them."""
+        if not keywords:
+            return self, None
+        columns = keywords.pop("columns", None)
+        if named := {k: keywords.pop(k) for k in self.definition.columns if k in keywords}:
+            columns = {**(columns or {}), **named}
+        return self.with_params(**keywords), columns
 
     @np.errstate(all="ignore")
     def _score(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
@@ -92,20 +107,18 @@ class Metric(BoundFormula):
             f"{self.name} is not the mean of a loss for each row, so it has no reduction."
         )
 
-    def batch(self, y_true: Any, y_pred: Any, sample_weight: Any, name: str = "y_pred") -> Batch:
+    def batch(self, y_true: Any, y_pred: Any, weight: Any, name: str = "", **roles: Any) -> Batch:
         """The arguments of a direct call."""
         if (y_pred is None) != (self.definition.arity == 1):
             wanted = "one distribution" if y_pred is not None else "the truth and the predictions"
             raise InputError(f"{self.name} takes {wanted}.")
-        if self.task == DISTRIBUTION:
-            truth = as_distributions(y_true, "p")
-            prediction = truth if y_pred is None else as_distributions(y_pred, "q")
-        else:
-            truth, prediction = as_column(y_true, "y_true"), as_column(y_pred, name)
-        weight = None if sample_weight is None else as_column(sample_weight, "sample_weight")
-        batch = Batch(truth, (prediction,), weight)
-        if 0 in truth.values.shape:
-            raise InputError(f"{truth.name} is empty: there are no rows to score.")
+        truth = Argument(self.task.arguments[0], y_true)
+        prediction = truth if y_pred is None else Argument(name or self.task.arguments[1], y_pred)
+        given = arguments(truth, [prediction], sample_weight=weight, **roles).map(read)
+        batch = batch_for([self], given)
+        if not len(batch):
+            what = "has only ignore_index" if len(given.truth.values) else "is empty"
+            raise InputError(f"{truth.name} {what}: there are no rows to score.")
         return batch
 
     # What is declared about it

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from lossmith.engine.graph import Node, apply, equal, where
+from lossmith.engine.graph import Node, apply, equal, per_column, row_sum, times, where
 from lossmith.engine.tracing import Tracer, number
 from lossmith.errors import InputError
 from lossmith.formula.definition import BUILT_IN
@@ -28,24 +29,59 @@ class RowMean(Metric):
     """A metric whose formula gives a value for each row."""
 
     def trace_score(self, y: Node, p: Node, classes: Labels | None, summed: bool = False) -> Node:
-        of_mean = self.definition.of_mean
+        of_mean, losses = self.definition.of_mean, self.trace_formula(y, p)
+        if summed:
+            cells = self.trace_cells(y, p)
+            return apply("total", cells if self.has_several_values else _row_total(cells))
         if of_mean is None:
-            return apply("total" if summed else "mean", self.trace_rows(y, p))
-        cost = mean(Tracer(self.trace_formula(y, p)))
-        return self._across_outputs(number(of_mean(cost, Tracer(y), Tracer(p))), y)
+            return apply("mean", self._of_row(losses, y))
+        if self.reader.multilabel:
+            losses = self._of_row(losses, y)
+        return self._across_outputs(number(of_mean(mean(Tracer(losses)), Tracer(y), Tracer(p))), y)
 
-    def trace_rows(self, y: Node, p: Node) -> Node:
-        return self._across_outputs(self.trace_formula(y, p), y)
+    def trace_cells(self, y: Node, p: Node) -> Node:
+        """The loss of each cell of the truth, or of each row where the classes make one loss."""
+        losses, weights = self.trace_formula(y, p), self.option("multioutput")
+        if self.reader.multilabel and self.definition.across_tags:
+            return self._of_row(losses, y)
+        if isinstance(weights, tuple) and y.width:
+            self._across_outputs(losses, y)  # which refuses the wrong number of them
+            losses = times(per_column(w * len(weights) / sum(weights) for w in weights), losses)
+        return _as_wide_as(losses, y) if weights or self.reader.multilabel else losses
+
+    def _of_row(self, losses: Node, y: Node) -> Node:
+        if not (self.reader.multilabel and y.width):
+            return self._across_outputs(losses, y)
+        across = self.definition.across_tags
+        return number(across(Tracer(losses))) if across else row_sum(losses, y.width) / y.width
+
+    @property
+    def pools_cells(self) -> bool:
+        if self.task.has_classes:
+            return self.reader.multilabel and not self.definition.across_tags
+        is_plain = self.option("multioutput") == "uniform_average" and not self.definition.of_mean
+        return is_plain or super().pools_cells
 
     def _reduce(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         if reduction not in ("sum", "none"):
             raise InputError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
         if self.definition.of_mean:
             return super()._reduce(batch, nan_policy, reduction)
+        if batch.per:
+            raise InputError("per= gives the mean of the units, so it takes no reduction.")
         if reduction == "sum":
             return self._fold(Request((self,), summed=True), batch, nan_policy)
         (losses,), omitted, infinite = map_rows(self._request, _row_losses, batch, nan_policy)
+        if not omitted:
+            losses = self._as_given(losses, batch)
         return losses, omitted, infinite_loss(str(self), infinite) if infinite else None
+
+    def _as_given(self, values: Array, batch: Batch) -> Array:
+        """Values for a batch's rows, in the shape that those came in."""
+        if not batch.shape:
+            return values
+        shaped = values.reshape(*batch.shape, *values.shape[1:])
+        return np.moveaxis(shaped, -1, batch.across) if values.ndim == 2 else shaped
 
 
 class Objective(RowMean):
@@ -75,17 +111,18 @@ class Objective(RowMean):
         >>> ls.log_loss.gradient_hessian([1, 0], [0, 0])
         (array([-0.5,  0.5]), array([0.25, 0.25]))
         """
-        objective = self.with_params(**params, raw=True)
-        batch = objective.batch(y_true, raw, sample_weight, "raw")
-        is_column = not batch.predictions[0].width and len(np.shape(raw)) == 2
-        flat = (
-            None
-            if out is None
-            else [x[:, 0] if is_column and np.shape(x)[1:] == (1,) else x for x in out]
-        )
-        results = map_rows(objective._request, _derivatives, batch, out=flat).arrays
-        results = [x[:, None] if is_column else x for x in results]
-        gradient, hessian = results if out is None else out
+        objective, columns = self._with(params | {"raw": True})
+        batch = objective.batch(y_true, raw, sample_weight, "raw", columns=columns)
+        shape = np.shape(raw) if hasattr(raw, "shape") else np.shape(np.asarray(raw, object))
+        if out is not None:
+            _check_buffers(out, shape)
+        is_direct = shape == batch.predictions[0].shape and not batch.shape
+        results = map_rows(objective._request, _derivatives, batch, out=out if is_direct else None)
+        slopes = [objective._as_given(x, batch) for x in results.arrays]
+        slopes = [x.reshape(shape) if x.size == math.prod(shape) else x for x in slopes]
+        for buffer, x in zip(() if out is None or is_direct else out, slopes, strict=False):
+            buffer[...] = x
+        gradient, hessian = slopes if out is None else out
         return gradient, hessian
 
     @np.errstate(all="ignore")
@@ -101,12 +138,12 @@ class Objective(RowMean):
         >>> ls.mse.best_constant([1, 2, 9]), ls.mae.best_constant([1, 2, 9])
         (4.0, 2.0)
         """
-        objective = self.with_params(**params, raw=True)
-        score = best_raw_constant(objective, y_true, sample_weight)
+        objective, columns = self._with(params | {"raw": True})
+        score = best_raw_constant(objective, y_true, sample_weight, columns)
         if raw:
             return score
         if np.ndim(score):
-            return objective.link.inverse([score])[0]
+            return objective.link.inverse(score if objective.reader.multilabel else [score]).ravel()
         return objective.link.inverse(score).item()
 
     def __add__(self, other: Metric) -> Objective:
@@ -130,7 +167,7 @@ class Objective(RowMean):
 
 def _row_losses(target: Target) -> Sequence[Node]:
     assert isinstance(target.metric, RowMean)
-    return [target.metric.trace_rows(target.truth, target.prediction)]
+    return [target.metric.trace_cells(target.truth, target.prediction)]
 
 
 def _derivatives(target: Target) -> Sequence[Node]:
@@ -140,6 +177,19 @@ def _derivatives(target: Target) -> Sequence[Node]:
         # Its domain may let in rows where it is NaN, and log(x) has a slope even for x < 0.
         gradient = where(equal(loss, loss), gradient, loss)
     return [_as_wide_as(slope, target.prediction) for slope in (gradient, hessian)]
+
+
+def _row_total(cells: Node) -> Node:
+    return row_sum(cells) if cells.width else cells
+
+
+def _check_buffers(out: Sequence[Array], shape: tuple[int, ...]) -> None:
+    if len(out) != 2 or np.shares_memory(*out):
+        raise InputError("out must be 2 separate arrays.")
+    for buffer in out:
+        usable = isinstance(buffer, np.ndarray) and buffer.flags.writeable
+        if not usable or buffer.dtype.kind != "f" or buffer.shape != shape:
+            raise InputError(f"out must hold writable NumPy arrays of floats, of shape {shape}.")
 
 
 def _as_wide_as(x: Node, other: Node) -> Node:

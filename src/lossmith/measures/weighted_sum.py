@@ -9,6 +9,7 @@ from typing import Any
 
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
+from lossmith.formula.arranging import columns_taken
 from lossmith.formula.definition import Definition
 from lossmith.formula.statistics import Value
 from lossmith.inputs.columns import is_number
@@ -22,8 +23,12 @@ class Sum:
 
     terms: tuple[tuple[float, Metric], ...]
 
-    def __call__(self, y: Value, p: Value) -> Value:
-        return sum(k * Tracer(term.trace_formula(y.node, p.node)) for k, term in self.terms)
+    def __call__(self, y: Value, *outputs: Value, **columns: Value) -> Value:
+        """Each term finds its own columns."""
+        nodes = [y.node, *(x.node for x in outputs)]
+        if len(outputs) == 1:
+            return sum(k * Tracer(term.trace_formula(*nodes)) for k, term in self.terms)
+        return sum(k * Tracer(term.declared().call(*nodes)) for k, term in self.terms)
 
 
 def weighted_sum(parts: Sequence[tuple[float, Metric]]) -> tuple[Definition, dict[str, Any]]:
@@ -60,10 +65,17 @@ def weighted_sum(parts: Sequence[tuple[float, Metric]]) -> tuple[Definition, dic
         equation=name,
         range=NON_NEGATIVE if all(term.range.low >= 0 for _, term in terms) else REAL,
         domain=Domain(
-            _overlap([d.truth for d in domains]), _overlap([d.prediction for d in domains])
+            _overlap([d.truth for d in domains]),
+            _overlap([d.prediction for d in domains]),
+            {
+                k: _overlap([d.named[k] for d in domains if k in d.named])
+                for d in domains
+                for k in d.named
+            },
         ),
         link=first.link,
         class_columns="as given",
+        columns=columns_taken([term for _, term in terms]),
     )
     return definition, options
 

@@ -43,7 +43,7 @@ class Details:
             cls(tuple(sketch(rows, p) for p in predictions))
             for rows, predictions in (_slices(batch, reading) if reading else ())
         ]
-        negatives = frozenset(reading.negatives if reading else ())
+        negatives = reading.seen.negatives if reading else frozenset()
         return reduce(cls.merge, parts, cls((), negatives, batch.weight is not None))
 
     def merge(self, other: Details) -> Details:

@@ -10,6 +10,7 @@ import numpy as np
 from lossmith.engine.algebra import simplify
 from lossmith.engine.graph import ONE, TRUE, Node, equal, walk, where
 from lossmith.engine.program import Program, to_host
+from lossmith.formula.definition import column_input
 from lossmith.formula.readers import Reading
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import Labels
@@ -106,7 +107,7 @@ class Collector:
 
 
 def _labels(x: Node, readings: Sequence[Reading]) -> Labels | None:
-    if x.op != "input":
+    if x.op != "input" or x.value.startswith(column_input("")):
         return None
     reader, position = input_position(x.value)
     return readings[reader].labels[position] if readings[reader].labels else None

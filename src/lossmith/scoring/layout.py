@@ -16,10 +16,13 @@ from lossmith.engine.graph import (
     substitute,
     where,
 )
+from lossmith.formula.arranging import columns_taken
+from lossmith.formula.definition import column_input
 from lossmith.formula.readers import Form, Reading, Shape
 from lossmith.inputs import rules as checks
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
+from lossmith.inputs.domains import REAL
 from lossmith.scoring.scheme import Request, input_name
 
 
@@ -29,6 +32,7 @@ class Layout(NamedTuple):
     readings: tuple[tuple[Shape, tuple[Form, ...]], ...]
     weighted: bool
     omit: bool
+    ignores: bool = False
 
 
 class Inputs:
@@ -42,7 +46,8 @@ class Inputs:
             arrays = [source(input_name(r, k), form.width) for k, form in enumerate(forms)]
             held += arrays
             for x, form in zip(arrays, forms, strict=True):
-                self._decoded[source(x.value, shape.width)] = reader.decode(x, form, shape)
+                width = shape.width if x is arrays[0] else shape.outputs or shape.width
+                self._decoded[source(x.value, width)] = reader.decode(x, form, shape)
             for metric in request.metrics:
                 if metric.reader == reader:
                     task, declared = metric.task, metric.declared()
@@ -50,13 +55,23 @@ class Inputs:
                     for x, form in zip(arrays[1:], forms[1:], strict=True):
                         self._rules += task.prediction_rules(declared, x, form)
 
+        columns = {name: source(column_input(name)) for name in columns_taken(request.metrics)}
+        held += columns.values()
+        for metric in request.metrics:
+            for name in metric.definition.columns:
+                allowed = metric.domain.named.get(name, REAL)
+                self._rules.append(checks.within(columns[name], allowed, str(metric)))
+
         self._weight, self.counts = ONE, TRUE
         if layout.weighted:
             held.append(source("w"))
             self._rules.append(checks.weights(source("w")))
             self._weight, self.counts = source("w") * parameter("scale"), source("w") > 0
         self._presence = [checks.present(x) for x in held]
-        self.skipped = ~checks.all_hold(c.holds for c in self._presence) if layout.omit else FALSE
+        missing = ~checks.all_hold(c.holds for c in self._presence) if layout.omit else FALSE
+        ignored = source("ignored") > 0 if layout.ignores else FALSE
+        held += [source("ignored")] * layout.ignores
+        self.omitted, self.skipped = simplify([missing & ~ignored, missing | ignored])
         (self.counts,) = simplify([self.counts & ~self.skipped])
         self.names = [node.value for node in held]
 
@@ -71,7 +86,7 @@ class Inputs:
 
     def tallies(self, sums: Sequence[Node]) -> list[Node]:
         """Masks that count the rows that may be bad, for `explain` to settle, and the omitted."""
-        return [~(checks.screen(self._rules, sums) | self.skipped), self.skipped]
+        return [~(checks.screen(self._rules, sums) | self.skipped), self.omitted]
 
     @property
     def valid(self) -> Node:
@@ -79,8 +94,7 @@ class Inputs:
 
     def columns(self, batch: Batch, readings: Sequence[Reading]) -> dict[str, Column]:
         columns = [column for reading in readings for column in reading.columns]
-        if batch.weight:
-            columns.append(batch.weight)
+        columns += filter(None, (*batch.columns.values(), batch.weight, batch.ignored))
         return dict(zip(self.names, columns, strict=True))
 
     def explain(self, batch: Batch, columns: Mapping[str, Column]) -> None:

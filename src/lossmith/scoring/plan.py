@@ -74,7 +74,7 @@ class Plan:
 
     def _pass(self, values: Mapping[str, Any], rows: int) -> list[Any]:
         """Masking the rows of weight 0 takes a third of the time, and is seldom needed."""
-        if self.layout.weighted and not self.layout.omit:
+        if self.layout.weighted and not (self.layout.omit or self.layout.ignores):
             totals = self._unmasked(values, rows)
             if np.isfinite(sum(totals)).all():
                 return totals
@@ -119,11 +119,10 @@ class Plan:
                 self.inputs.explain(batch, columns)
                 state.infinite = self._count_infinite(batch, values, totals)
                 break
-        for position, reading in enumerate(readings):
+        state.seen = tuple([reading.seen for reading in readings])
+        for reading in readings:
             if reading.shape.width and not reading.shape.classes:
                 state.headers = next((c.headers for c in reading.columns if c.headers), None)
-            if reading.negatives:
-                state.negatives |= {(position, label) for label in reading.negatives}
         if by_sums:
             state.summaries = self._collect.from_sums(others, values["scale"], readings)
         elif scheme.summaries:
@@ -253,7 +252,12 @@ def _plan_for(request: Request, layout: tuple[Any, ...]) -> Plan:
 
 def plain_plan(request: Request, weighted: bool) -> Plan | None:
     """The plan for `Plan.plain_score`, if the request is of numbers and needs only plain sums."""
-    if request.metrics[0].task != REGRESSION:
+    (metric,) = request.metrics
+    if (
+        metric.task != REGRESSION
+        or metric.definition.columns
+        or metric.option("ignore_index") is not None
+    ):
         return None
     plan = _plan_for(request, (((Shape(), (Form("plain"),) * 2),), weighted, False))
     return None if plan.scheme.moments.variables or plan.scheme.summaries else plan
@@ -265,7 +269,7 @@ def with_plan(
     """Read a batch that has rows, and run the plan for its layout."""
     readings = [reader.read(batch) for reader in request.readers]
     forms = tuple([reading[:2] for reading in readings])
-    plan = _plan_for(request, (forms, batch.weight is not None, omits(nan_policy)))
+    plan = _plan_for(request, (forms, bool(batch.weight), omits(nan_policy), bool(batch.ignored)))
     try:
         return run(plan, batch, readings)
     except InputError:

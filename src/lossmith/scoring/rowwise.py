@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial, reduce
-from itertools import combinations
 from operator import add
 from typing import Any, NamedTuple
 
@@ -10,7 +9,6 @@ import numpy as np
 
 from lossmith.engine.graph import Node, row_sum
 from lossmith.engine.program import Program
-from lossmith.errors import InputError
 from lossmith.formula.readers import Reading
 from lossmith.inputs import rules as checks
 from lossmith.inputs.batch import Batch
@@ -49,7 +47,7 @@ def _map_rows(
 ) -> Rows:
     program, nodes, widths = _program(plan, graphs)
     shapes = [(len(batch), width) if width else (len(batch),) for width in widths]
-    arrays = [np.empty(shape) for shape in shapes] if out is None else _buffers(out, shapes)
+    arrays = [np.empty(shape) for shape in shapes] if out is None else list(out)
     columns = plan.inputs.columns(batch, readings)
     values: dict[str, Any] = {name: column.values for name, column in columns.items()}
     if out is not None:  # a buffer may be an input too, and the rows must outlive the pass
@@ -67,7 +65,7 @@ def _map_rows(
         name = str(plan.scheme.targets[0].metric)
         infinite = max(plan.infinite_rows(name, node, batch, values) for node in nodes)
     if omitted:
-        kept = ~checks.rows_where(plan.inputs.skipped, values, len(batch))
+        kept = ~checks.rows_where(plan.inputs.omitted, values, len(batch))
         arrays = [array[kept] for array in arrays]
     return Rows(arrays, omitted, infinite)
 
@@ -83,13 +81,3 @@ def _program(plan: Plan, graphs: RowGraphs) -> tuple[Program, list[Node], list[i
     probe = reduce(add, (row_sum(x) if x.width else x for x in stores))
     program = Program([plan.inputs.counts, probe, *plan.inputs.tallies([probe])], stores=stores)
     return program, nodes, [node.width for node in abstract]
-
-
-def _buffers(out: Sequence[Array], shapes: Sequence[tuple[int, ...]]) -> list[Array]:
-    if len(out) != len(shapes) or any(np.shares_memory(a, b) for a, b in combinations(out, 2)):
-        raise InputError(f"out must be {len(shapes)} separate arrays.")
-    for buffer, shape in zip(out, shapes, strict=True):
-        usable = isinstance(buffer, np.ndarray) and buffer.flags.writeable
-        if not usable or buffer.dtype.kind != "f" or buffer.shape != shape:
-            raise InputError(f"out must hold writable NumPy arrays of floats, of shape {shape}.")
-    return list(out)

@@ -86,7 +86,8 @@ class Scheme:
             for metric in request.metrics:
                 reader = request.readers.index(metric.reader)
                 shape = shapes[reader]
-                y, p = (source(input_name(reader, k), shape.width) for k in (0, model + 1))
+                y = source(input_name(reader, 0), shape.width)
+                p = source(input_name(reader, model + 1), shape.outputs or shape.width)
                 graph = metric.trace_score(y, p, shape.classes, request.summed)
                 self.targets.append(Target(metric, model, y, p, graph))
 

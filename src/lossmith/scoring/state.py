@@ -11,8 +11,10 @@ import numpy as np
 
 from lossmith.errors import InfiniteLossWarning, InputError, count_of
 from lossmith.inputs.columns import Array
+from lossmith.inputs.decisions import Seen
 from lossmith.inputs.groups import WHOLE, Cells, distinct, joined
-from lossmith.inputs.labels import Labels, check_negatives, check_same_order, listed
+from lossmith.inputs.labels import Labels, check_same_order, listed
+from lossmith.inputs.rules import check_has_weight
 from lossmith.scoring.scheme import Scheme
 from lossmith.scoring.totals import Totals
 from lossmith.summaries.outcomes import Outcome
@@ -41,7 +43,7 @@ class State:
     cells: Cells = WHOLE
     summaries: Sequence[Rows] = ()
     infinite: Counter[int] | None = None  # how many rows made each target infinite
-    negatives: frozenset[tuple[int, Hashable]] = frozenset()  # by reader
+    seen: tuple[Seen, ...] = ()  # by reader
     headers: Labels | None = None  # the names of the outputs, if they have any
 
     @np.errstate(all="ignore")
@@ -65,14 +67,11 @@ class State:
             cells,
             summaries,
             (self.infinite or Counter()) + (other.infinite or Counter()),
-            self.negatives | other.negatives,
+            tuple(map(Seen.merge, self.seen, other.seen, self._positive_labels)),
             self.headers or other.headers,
         )
         if not merged.infinite and not all(np.isfinite(x).all() for x in merged.totals.sums):
             raise InputError("A sum over the rows overflows float64. Change the values' units.")
-        for position, reader in enumerate(scheme.request.readers):
-            labels = [label for owner, label in merged.negatives if owner == position]
-            check_negatives(labels, reader.pos_label, "The truth")
         return merged
 
     def overall(self) -> State:
@@ -93,8 +92,15 @@ class State:
         summaries = [summary.pooled(places, size) for summary in self.summaries]
         return replace(self, totals=totals, cells=cells, summaries=summaries)
 
+    @property
+    def _positive_labels(self) -> list[Hashable]:
+        return [reader.pos_label for reader in self.scheme.request.readers]
+
     def check_has_rows(self) -> None:
-        check_has_rows(self.rows, self.omitted, self.totals.moments[0])
+        """What can be refused only once all the rows are in."""
+        for seen, pos_label in zip(self.seen, self._positive_labels, strict=False):
+            seen.check_are_labels(pos_label)
+        check_has_rows(self.rows, self.omitted, self.totals.counted)
 
     def known(self) -> dict[str, Any]:
         """The totals, by the names that the scheme's functions use."""
@@ -128,8 +134,7 @@ class State:
 def check_has_rows(rows: int, omitted: int, counted: Any) -> None:
     if omitted == rows:
         raise InputError(f"No rows are left: all {rows:,} have a missing value.")
-    if not (counted.any() if counted.ndim else counted):
-        raise InputError("The weights sum to zero: sample_weight must be above 0 in some row.")
+    check_has_weight(counted)
 
 
 def infinite_loss(metric: str, rows: int) -> Warning:

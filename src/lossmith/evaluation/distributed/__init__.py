@@ -32,8 +32,6 @@ def feed_partitions(running: Accumulator, selection: Selection, data: Any, run: 
             "Dask or Spark frame. Give time= the column of dates or periods."
         )
     whole = run(data, Job(running, selection))
-    if len(whole.presets) > 1:  # a partition's types misled it, as a column of only None does
-        whole = run(data, Job(running, selection, whole.presets))
     if whole.error:
         raise whole.error
     if whole.running:

@@ -1,6 +1,6 @@
 """The work of a cluster, whatever its engine: fold each partition, and merge the results."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,16 +8,11 @@ from typing import Any
 from lossmith.engine.threads import at_most
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.selection import preset_for, select
 from lossmith.evaluation.tables import Selection
-from lossmith.formula.tasks import DECISION
-from lossmith.measures.metric import Metric
 from lossmith.sources.chunk import Chunk, rows_from
 from lossmith.sources.names import find_columns
 
 FAN_IN = 16  # parts that one task merges
-
-Preset = tuple[Metric, ...]
 
 
 @dataclass(frozen=True)
@@ -30,19 +25,14 @@ class Part:
 
     running: Accumulator | None = None
     error: InputError | None = None
-    presets: frozenset[Preset] = frozenset()  # those that the rows suggested, if none was named
 
 
 class Job:
-    """All that a worker needs to be sent. `presets` are those of an earlier run that disagreed."""
+    """All that a worker needs to be sent."""
 
-    def __init__(
-        self, running: Accumulator, selection: Selection, presets: Collection[Preset] = ()
-    ) -> None:
-        self.blank = running.emptied(details=running._details is not None)
+    def __init__(self, running: Accumulator, selection: Selection) -> None:
+        self.blank = running.emptied(details=running.has_details)
         self.selection, self.names = selection, list(selection.roles)
-        if presets:
-            self.blank.metrics = max(presets, key=_evidence)
 
     def positions(self, columns: Iterable[Any]) -> list[int]:
         """Where each of `names` stands among a frame's columns."""
@@ -65,36 +55,25 @@ class Job:
         return part
 
     def _fold(self, chunk: Chunk) -> Part:
-        running, presets = copy(self.blank), frozenset[Preset]()
+        running = copy(self.blank)
         try:
-            batch = self.selection.batch(chunk)
-            if not running.metrics:
-                running.metrics = select(preset_for(batch, running._options), running._options)
-                presets = frozenset([running.metrics])
-            running.add(batch, self.selection.models)
+            self.selection.feed(running, chunk, chunk)
         except InputError as error:
-            return Part(None, error.with_traceback(None), presets)
-        return Part(running, None, presets)
+            return Part(None, error.with_traceback(None))
+        return Part(running)
 
 
 def merge(parts: Iterable[Part]) -> Part:
     """The parts as one, with the first error if any has one. A task may run twice: none changes."""
     parts = list(parts)
-    presets = frozenset[Preset]().union(*(part.presets for part in parts))
     error = next((part.error for part in parts if part.error), None)
     found = [part.running for part in parts if part.running]
-    if error or not found or len(presets) > 1:
-        return Part(None, error, presets)
+    if error or not found:
+        return Part(None, error)
     try:
         while len(found) > 1:  # in pairs, so that no state is copied once for every other
             pairs = zip(found[::2], found[1::2], strict=False)
             found = [copy(a).merge(b) for a, b in pairs] + found[len(found) // 2 * 2 :]
     except InputError as clash:
-        return Part(None, InputError(f"The partitions disagree. {clash}"), presets)
-    return Part(found[0], None, presets)
-
-
-def _evidence(preset: Preset) -> int:
-    """A column holds labels if any partition shows it to, so the preset that saw most wins."""
-    kinds = {metric.task for metric in preset}
-    return (DECISION in kinds) + (kinds == {DECISION})
+        return Part(None, InputError(f"The partitions disagree. {clash}"))
+    return Part(found[0])
