@@ -1,6 +1,7 @@
 """The special functions and their two derivatives against mpmath, in every back end."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -148,7 +149,12 @@ print(loss([0], [2]), "scipy" in sys.modules)"""
     assert run_python(code) == "0.5 False"
 
 
-def test_the_error_lists_the_table():
+def test_the_error_and_the_docs_list_the_table():
     names = [name for op in OPERATIONS.values() for name in f"{op.numpy} {op.scipy}".split()]
     with refuses("`j0`", *names, error=ls.FormulaError):
         ls.objective(lambda y, p: special.j0(p))
+    page = (Path(__file__).parents[2] / "docs/writing-a-loss.md").read_text(encoding="utf-8")
+    operators = {"add", "subtract", "multiply", "divide", "negative", "positive", "equal"}
+    operators |= {"not_equal", "less", "less_equal", "greater", "greater_equal", "power"}
+    aliases = {"float_power", "absolute", "fabs", "psi"}
+    assert [name for name in set(names) - operators - aliases if f"`{name}`" not in page] == []

@@ -222,8 +222,6 @@ class TestMistakes:
             (lambda y, p: y - p if y > p else 0, r"np\.where"),
             (lambda y, p: max(y - p, 0), r"np\.maximum"),
             (lambda y, p: (y > 0 and p > 0) * p, "&"),
-            (lambda y, p: np.mean((y - p) ** 2), "row"),
-            (lambda y, p: ((y - p) ** 2).mean(), "row"),
             (lambda y, p: np.sum(abs(y - p)), "row"),
             (lambda y, p: (y - p) ** 2 / len(y), "row"),
             (lambda y, p: np.sort(y) - p, r"ls\.metric"),

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lossmith.engine.graph import ZERO
-from lossmith.errors import InputError
-from lossmith.formula import tasks
+from lossmith.engine.graph import ZERO, source
+from lossmith.errors import FormulaError, InputError
+from lossmith.formula import sigmoids, tasks
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import check_pos_label, find, find_each, listed
@@ -112,6 +112,10 @@ def for_regression(objective: Objective, family: str) -> Objective:
 
 
 def check_is_for_classes(objective: Objective, family: str) -> None:
+    if objective.task in (tasks.REGRESSION, tasks.CLASSIFICATION) and objective.link == "identity":
+        y, p = source("y"), source("p")
+        if sigmoids.applies_sigmoid(objective.trace_formula(y, p), y, p):
+            raise FormulaError(f"{objective} applies its own sigmoid to p. {sigmoids.RIGHT_FORM}")
     if objective.task not in (tasks.CLASSIFICATION, tasks.MARGIN):
         raise InputError(
             f"{objective} is not for classes. Use {family}Regressor, or declare a loss of your "

@@ -15,10 +15,10 @@ from lossmith.engine.graph import source
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import FormulaError, InputError
 from lossmith.formula.definition import REQUIRED, Definition, Formula, Needs
-from lossmith.formula.freezing import frozen
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.statistics import Value, summary
 from lossmith.formula.tasks import ANY, CLASSIFICATION, MARGIN, PARAMETRIC, REGRESSION
+from lossmith.formula.written import Written
 from lossmith.inputs.domains import REAL, UNIT, Domain, Interval
 from lossmith.inputs.labels import listed
 from lossmith.measures.metric import Metric
@@ -97,7 +97,7 @@ def objective(  # type: ignore[misc]
     made = Objective(
         Definition(
             name,
-            frozen(function),
+            Written(function, link),
             token=os.urandom(16).hex(),
             task=PARAMETRIC if outputs else _TASKS[task],
             range=REAL,

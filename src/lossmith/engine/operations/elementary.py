@@ -7,12 +7,15 @@ from lossmith.engine.operations.table import Operation
 
 
 def _quotient_slopes(f: Node, a: Node, b: Node) -> tuple[Node, Node]:
-    return over(1, b), over(-f, b)
+    """If `a` has overflowed, nothing is known of the quotient."""
+    return over(1, b), over(where(abs(a) < math.inf, -f, math.nan), b)
 
 
 def _power_slopes(f: Node, a: Node, b: Node) -> tuple[Node, Node]:
-    is_falling = b.op == "const" and b.value < 0
-    return over(b * f, a) if is_falling else times(b, a ** (b - 1)), times(f, log(a))
+    in_b = times(f, log(a))
+    if b.op != "const" or b.value >= 1:
+        return times(b, a ** (b - 1)), in_b
+    return over(b * f, a) if b.value < 0 else over(b, a ** (1 - b)), in_b
 
 
 def _beyond(x: Node, far: Node, factor: Operand, value: Node) -> tuple[Node, Node]:
@@ -77,7 +80,11 @@ Operation(
     lambda f, a, b: (b, a),
     lambda a, b: where(apply("ne", a, 0) & apply("ne", b, 0), a * b, 0),
 )
-Operation("over", _quotient_slopes, lambda a, b: where(apply("ne", a, 0), a * (1 / b + (b - b)), 0))
+Operation(
+    "over",
+    lambda f, a, b: (over(1, b), over(-f, b)),
+    lambda a, b: where(apply("ne", a, 0), a * (1 / b + (b - b)), 0),
+)
 Operation("leads", spelling=lambda a, b: a > b)
 Operation("sign", lambda f, x: (0,), lambda x: where(x > 0, 1, where(x < 0, -1, x)), numpy="sign")
 expit: Operation = Operation(
