@@ -58,7 +58,7 @@ class Requirement(NamedTuple):
                 f"{count_of(found.omitted)} with a missing value went unscored."
             )
         metric = self.metric and _reported_as(self.metric, found.scores)
-        if not self.sign:
+        if not self.sign or self.limit is None:
             return list(_NotWorse(self, metric, found).failures())
         exempt = found.differences[0].baseline if found.differences else None
         return [

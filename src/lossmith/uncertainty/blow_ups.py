@@ -72,8 +72,8 @@ def _of_means(whole: Estimates, parts: Estimates, target: int, baseline: int) ->
         if best == "zero":
             yield _of_signed(np.abs(new.mean) - np.abs(old.mean), old, units, usual)
         elif parts.scheme.is_proportion(b):
-            rates = (np.where(sign > 0, x.mean, 1 - x.mean) for x in (new, old, usual))
-            yield _of_mistakes(*rates, old.units, usual.units)
+            own, other, rate = (np.where(sign > 0, x.mean, 1 - x.mean) for x in (new, old, usual))
+            yield _of_mistakes(own, other, rate, old.units, usual.units)
         else:
             new, old, usual = (x._replace(mean=sign * x.mean) for x in (new, old, usual))
             total = _of_total(new.mean, old.mean, units, usual)
