@@ -120,13 +120,13 @@ def test_auc_has_delongs_interval_and_test():
     ],
 )
 def test_the_delta_method_agrees_with_differences_of_scikit_learns_value(metric, average):
-    (y, p), w = draw(simulation.three_classes, 60), some_weights(60)
+    (y, p), w = draw(simulation.three_classes, 320), some_weights(320)
     is_ranking = metric in SHARES[3:]
     arrays = (np.eye(3)[y], p) if is_ranking else (y, p.argmax(1))
     score = partial(getattr(sk, f"{metric}_score"), *arrays, average=average)
     value = score(sample_weight=w)
     error = (
-        np.linalg.norm([score(sample_weight=w * (1 + 1e-6 * e)) - value for e in np.eye(60)]) * 1e6
+        np.linalg.norm([score(sample_weight=w * (1 + 1e-6 * e)) - value for e in np.eye(320)]) * 1e6
     )
     if is_ranking:
         half = Z * error / (value * (1 - value))
@@ -135,8 +135,9 @@ def test_the_delta_method_agrees_with_differences_of_scikit_learns_value(metric,
         trials = value * (1 - value) / error**2
         expected = proportion_confint(value * trials, trials, method="wilson")
     found = interval(y, p, f"{metric}(average={average})", sample_weight=w)
-    # DeLong divides by one less than the rows of each class.
-    assert_same(found, expected, rtol=0.01 if metric == "roc_auc" else 1e-5)
+    # No class is scarce, so all that is added is a small allowance for bias, on one side.
+    assert np.abs(found - expected).min() < (1e-3 if metric == "roc_auc" else 1e-6)
+    assert_same(np.diff(found), np.diff(expected), rtol=0.06)
 
 
 @pytest.mark.parametrize("rows", [6, 25, 200])

@@ -49,12 +49,12 @@ def averaged(
     if average is None:
         return Outcome(each.reshape(confusion.size, -1).T, undefined(np.isnan(each)))
     if positive is not None:
-        found = Counted(counts, counts.classes == 1, _themselves, formula, formula, is_single=True)
+        found = Counted(counts, counts.classes == 1, _themselves, formula, formula)
     elif average == "micro":
         found = Counted(counts, tp + fp + fn > 0, _themselves, formula)
     else:
         chosen = tp + fn + fp * (average != "weighted") > 0
-        found = Counted(counts, chosen, weighted, np.divide, formula)
+        found = Counted(counts, chosen, weighted, np.divide, formula, chosen * weighted(*table)[1])
     return Outcome(found.at(table), undefined(np.isnan(each) & found.chosen), found)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import REAL, UNIT, Domain
 from lossmith.inputs.labels import Labels
 from lossmith.measures.metric import Metric
-from lossmith.summaries.outcomes import Influence, Outcome, spread_of
+from lossmith.summaries.outcomes import Influence, Outcome, Terms, spread_of
 from lossmith.summaries.ranks import Ranks, Steps
 from lossmith.summaries.rows import columns_of, kish
 
@@ -77,6 +78,8 @@ class _OfClass(NamedTuple):
     values: Array
     # Their derivatives by the weight of a negative row at each step, and of a positive one.
     slopes: Callable[[], tuple[Array, Array]]
+    biases: Callable[[], Any] = float
+    reach: float = 1
 
 
 def _area(steps: Steps) -> _OfClass:
@@ -89,7 +92,8 @@ def _area(steps: Steps) -> _OfClass:
     def slopes() -> tuple[Array, Array]:
         """DeLong's components, scaled so that their squares sum to his variance."""
         down, up = (
-            np.sqrt(rows / (rows - 1)) / negatives / positives for rows in _effective_rows(steps)
+            np.sqrt(rows / np.maximum(rows - 1, rows / 2)) / negatives / positives
+            for rows in _effective_rows(steps)
         )
         above = spans.running(positive, backwards=True)
         if steps.firsts is not None:
@@ -98,7 +102,7 @@ def _area(steps: Steps) -> _OfClass:
         above *= spans.each(down)
         return above, (beaten - spans.each(area * negatives)) * spans.each(up)
 
-    return _OfClass(area, slopes)
+    return _OfClass(area, slopes, reach=0.5)  # a row that a model is blind to ranks at random
 
 
 def _mean_precision(steps: Steps) -> _OfClass:
@@ -115,7 +119,11 @@ def _mean_precision(steps: Steps) -> _OfClass:
         gains = spans.running(reach * (1 - precisions)) + precisions - spans.each(value)
         return -spans.running(reach * precisions) / total, gains / total
 
-    return _OfClass(value, slopes)
+    def biases() -> Array:
+        """Each positive row counts towards its own precision."""
+        return spans.sum(steps.squares[1] * (1 - precisions) / flagged) / positives
+
+    return _OfClass(value, slopes, biases)
 
 
 def _effective_rows(steps: Steps) -> Array:
@@ -161,29 +169,51 @@ class _MeanOverClasses:
     def spread(self) -> tuple[Array, Array]:
         if len(self.each) > 1:
             return spread_of(self.ranks, self.influence())
-        (steps,) = self.ranks.steps
-        a, b = (
-            steps.spans.sum(np.multiply(np.square(x, out=x), squares, out=x))
-            for x, squares in zip(self.each[0].slopes(), steps.squares, strict=True)
-        )
-        return a + b, _effective_rows(steps).min(axis=0)
+        return self._variances[0], self._rows[0]
+
+    def terms(self) -> Terms:
+        counts = self.weights > 0
+        biases = np.zeros(counts.shape)
+        if len(self.each) > 1:  # one class's is small beside its spread
+            biases += [np.atleast_1d(found.biases()) for found in self.each]
+        values, shares = [found.values for found in self.each], self.weights / self.weights.sum(0)
+        fields = shares, values, self._variances, self._rows, biases
+        a, b, c, d, e = (np.asarray(x)[counts] for x in fields)
+
+        def members() -> tuple[Array, Array]:
+            column, row = np.nonzero(columns_of(self.ranks.whole.arrays[0]))
+            places = counts.cumsum().reshape(counts.shape) - 1
+            return places[column, self.ranks.whole.all_cells()[row]], row
+
+        return Terms(np.nonzero(counts)[1], a, b, c, d, e, members, self.each[0].reach)
+
+    @cached_property
+    def _variances(self) -> Array:
+        def variance(steps: Steps, found: _OfClass) -> Any:
+            return sum(
+                steps.spans.sum(np.multiply(np.square(x, out=x), squares, out=x))
+                for x, squares in zip(found.slopes(), steps.squares, strict=True)
+            )
+
+        return np.array(list(map(variance, self.ranks.steps, self.each)))
+
+    @cached_property
+    def _rows(self) -> Array:
+        return np.array([_effective_rows(steps).min(axis=0) for steps in self.ranks.steps])
 
     def influence(self) -> Influence:
         ranks, total = self.ranks, self.weights.sum(axis=0)
-        truths, slopes = columns_of(ranks.whole.arrays[0]), np.zeros(ranks.whole.length)
+        truths = columns_of(ranks.whole.arrays[0])
+        if len(truths) == 1:
+            negatives, positives = _effective_rows(ranks.steps[0])
+            slopes = ranks.steps[0].of_rows(*self.each[0].slopes(), truths[0])
+            return Influence(slopes, truths[0] == ranks.each(positives < negatives))
+        slopes = np.zeros(ranks.whole.length)
         for steps, found, weight, truth in zip(
             ranks.steps, self.each, self.weights, truths, strict=True
         ):
-            own = steps.of_rows(*found.slopes(), truth)
-            if len(self.each) > 1:
-                own *= ranks.each(weight / total)
+            own = steps.of_rows(*found.slopes(), truth) * ranks.each(weight / total)
             if self.by_support:
                 own += truth * ranks.each((found.values - self.mean) / total)
-                own = np.where(ranks.each(weight > 0), own, 0)
-            slopes += own
-        if self.by_support:  # a rare class then counts for little
-            return Influence(slopes, True)
-        scarcest = np.vstack([_effective_rows(steps) for steps in ranks.steps]).argmin(axis=0)
-        column, side = np.divmod(ranks.each(scarcest), 2)
-        truth = truths[0] if len(truths) == 1 else truths[column, np.arange(len(slopes))]
-        return Influence(slopes, truth == side.astype(bool))
+            slopes += np.where(ranks.each(weight > 0), own, 0)
+        return Influence(slopes, True)

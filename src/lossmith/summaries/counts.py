@@ -14,11 +14,12 @@ import numpy as np
 
 from lossmith.inputs.columns import Array
 from lossmith.summaries.confusion import Confusion, is_dense
-from lossmith.summaries.outcomes import Influence, spread_of
+from lossmith.summaries.outcomes import Influence, Terms, spread_of
+from lossmith.summaries.rows import kish
 
 OfCounts = Callable[..., Any]  # of tp, fp, fn and tn, each an array
 
-_STEP = 1e-60
+_STEP, _NUDGE = 1e-60, 1e-2  # for first derivatives, and for second ones
 _TRACE = 1e-12  # of a cell's weight, added to see which way a count of 0 would move a value
 
 
@@ -43,6 +44,10 @@ class Counts:
         self.is_hit = self.truth == self.picked
         self.weights = self.tabled(confusion.weights)
 
+    @cached_property
+    def squares(self) -> Array:
+        return self.tabled(self.confusion.squares)
+
     def tabled(self, x: Array) -> Array:
         """A number for each row, summed into the tp, fp, fn and tn of each slot."""
         slots, hits = len(self.cells), x * self.is_hit
@@ -64,30 +69,35 @@ class Counts:
 
 @dataclass(frozen=True)
 class Counted:
-    """A value in each cell: ``finish(*sums over its chosen classes of terms(tp, fp, fn, tn))``.
+    """A value in each cell: ``finish(*sums over its chosen classes of addends(tp, fp, fn, tn))``.
 
     That form holds each way to average a formula, and such measures as Matthews' and Cohen's.
     """
 
     counts: Counts
     chosen: Array  # a mask of the slots
-    terms: OfCounts
+    addends: OfCounts
     finish: Callable[..., Any]
     of_class: OfCounts | None = None  # if the value is one class's, or a mean of the classes'
-    is_single: bool = False  # one class is chosen in each cell
+    weights: Array | None = None  # of the slots, in such a mean
+
+    @property
+    def is_single(self) -> bool:
+        """Whether one class is chosen in each cell."""
+        return self.of_class is not None and self.weights is None
 
     def at(self, table: Array) -> Array:
         return np.asarray(self.finish(*self._sums(table)))
 
     def _sums(self, table: Array) -> list[Array]:
-        return [self.counts.sum(np.where(self.chosen, x, 0)) for x in self.terms(*table)]
+        return [self.counts.sum(np.where(self.chosen, x, 0)) for x in self.addends(*table)]
 
     def slopes_at(self, table: Array) -> Array:
         """By each count of each slot."""
         outer = slopes_of(self.finish, self._sums(table))[:, self.counts.cells]
 
         def linear(*counts: Array) -> Any:
-            return sum(slope * x for slope, x in zip(outer, self.terms(*counts), strict=True))
+            return sum(slope * x for slope, x in zip(outer, self.addends(*counts), strict=True))
 
         return np.where(self.chosen, slopes_of(linear, list(table)), 0)
 
@@ -105,6 +115,37 @@ class Counted:
 
     def spread(self) -> tuple[Array, Array]:
         return spread_of(self.counts.confusion, self.influence())
+
+    def terms(self) -> Terms | None:
+        counts, chosen, formula = self.counts, self.chosen, self.of_class
+        if not formula:
+            return None
+        table, matter = counts.weights[:, chosen], self.leanings[:, chosen] != 0
+        squares, cells = counts.squares[:, chosen] * matter, counts.cells[chosen]
+        rows = kish((table * matter).sum(axis=0), squares.sum(axis=0))
+        variances = (slopes_of(formula, list(table)) ** 2 * squares).sum(axis=0)
+        shares, biases = np.ones(len(cells)), np.zeros(len(cells))
+        if self.weights is not None:
+            shares = self.weights[chosen] / counts.sum(self.weights)[cells]
+            biases = _bias(self.addends, table, squares, matter) / self.weights[chosen]
+
+        def members() -> tuple[Array, Array]:
+            own = np.flatnonzero(chosen[counts.truth])
+            return (chosen.cumsum() - 1)[counts.truth[own]], own
+
+        return Terms(cells, shares, formula(*table), variances, rows, biases, members)
+
+
+def _bias(addends: OfCounts, table: Array, squares: Array, matter: Array) -> Array:
+    """Of the first addend: half its curvature in each count, times the count's variance.
+
+    One more row, spread over the counts, shows it in a class whose rows all went one way.
+    """
+    weight = (table * matter).sum(axis=0)
+    row, step = squares.sum(axis=0) / weight, weight * _NUDGE
+    more, steps = matter * row / matter.sum(axis=0), np.eye(4)[:, :, None] * step
+    up, at, down = (addends(*((table + more)[:, None] + x))[0] for x in (steps, 0, -steps))
+    return np.asarray(((up - 2 * at + down) / step**2 * (squares + more * row)).sum(axis=0) / 2)
 
 
 def traced(table: Array) -> Array:

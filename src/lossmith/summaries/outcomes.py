@@ -15,6 +15,19 @@ class Influence(NamedTuple):
     rests_on: Any  # a mask of the rows whose number limits what is known, such as the positives
 
 
+class Terms(NamedTuple):
+    """The classes' values of which a value is the mean, with a place for each class in a cell."""
+
+    cells: Array
+    shares: Array  # of the mean
+    values: Array
+    variances: Array
+    rows: Array  # the effective number that the class's value rests on
+    biases: Array  # how far above its limit such a value tends to be, on so many rows
+    members: Callable[[], tuple[Array, Array]]  # pairs of a place here and a row of that class
+    reach: float = 1  # the share of the way to 0 or to 1 that an unseen row's value may go
+
+
 class Basis(Protocol):
     """Of a value that is a smooth function of the weights. Nothing is computed until asked for."""
 
@@ -22,6 +35,8 @@ class Basis(Protocol):
 
     def spread(self) -> tuple[Array, Array]:
         """In each cell: the variance for independent rows, and the effective rows it rests on."""
+
+    def terms(self) -> Terms | None: ...
 
 
 class Outcome(NamedTuple):

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from lossmith.inputs.columns import Array
-from lossmith.summaries.counts import Counted, OfCounts, slopes_of, traced
+from lossmith.summaries.counts import Counted, slopes_of, traced
 from lossmith.summaries.outcomes import Basis
+from lossmith.summaries.rows import kish
 from lossmith.uncertainty import intervals
 
 _EDGE, _ROUNDING = 1e-11, 1e-24
@@ -18,9 +19,8 @@ def interval(
     """`rows` is the effective number that the value rests on."""
     from scipy.special import expit, logit
 
-    if isinstance(basis, Counted) and basis.of_class and basis.is_single:
-        table, leanings = basis.counts.weights[:, basis.chosen], basis.leanings[:, basis.chosen]
-        return _of_class(basis.of_class, table, leanings, variance, rows, level, freedom)
+    if isinstance(basis, Counted) and basis.is_single:
+        return _of_class(basis, variance, rows, level, freedom)
     ends = _wilson(value, variance, rows, level, freedom)
     if isinstance(basis, Counted):
         return ends
@@ -41,22 +41,21 @@ def _wilson(share: Array, variance: Array, rows: Array, level: float, freedom: A
 
 
 def _of_class(
-    formula: OfCounts,
-    table: Array,
-    leanings: Array,
-    variance: Array,
-    rows: Array,
-    level: float,
-    freedom: Any,
+    basis: Counted, variance: Array, rows: Array, level: float, freedom: Any
 ) -> tuple[Array, Array]:
     """The formula at the ends of Wilson's interval for the share of the counts that raise it.
 
     For precision and recall that is Wilson's interval itself, and for F1 it is Jaccard's.
     """
-    table = traced(table)
+    counts, chosen, formula = basis.counts, basis.chosen, basis.of_class
+    assert formula
+    table, leanings = traced(counts.weights[:, chosen]), basis.leanings[:, chosen]
+    squares = (counts.squares[:, chosen] * (leanings != 0)).sum(axis=0)
     good, bad = table * (leanings > 0), table * (leanings < 0)
     share = good.sum(axis=0) / (good + bad).sum(axis=0)
     path = good / share - bad / (bad.sum(axis=0) / (good + bad).sum(axis=0))
     slope = (slopes_of(formula, list(table)) * path).sum(axis=0)
-    low, high = _wilson(share, variance / slope**2, rows, level, freedom)
+    # Uneven weights may hide among the few rows that went one way.
+    least = share * (1 - share) / kish((good + bad).sum(axis=0), squares)
+    low, high = _wilson(share, np.maximum(variance / slope**2, least), rows, level, freedom)
     return formula(*(table + path * (low - share))), formula(*(table + path * (high - share)))

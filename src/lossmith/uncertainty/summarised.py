@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ import numpy as np
 from lossmith.engine.graph import Node
 from lossmith.inputs.columns import Array
 from lossmith.scoring.state import State
-from lossmith.summaries.outcomes import Influence, Outcome
-from lossmith.summaries.rows import Sample, kish
+from lossmith.summaries.counts import Counted
+from lossmith.summaries.outcomes import Basis, Influence, Outcome, Terms
+from lossmith.summaries.rows import Sample, columns_of, kish
 from lossmith.summaries.sorting import changes, rows_by_cell
 from lossmith.summaries.tally import Tally
-from lossmith.uncertainty import intervals, shares
+from lossmith.uncertainty import intervals, scarcity, shares
 from lossmith.uncertainty.bootstrap import Replicates, Resampled, bootstrap
 from lossmith.uncertainty.intervals import FEWEST, Error
 
@@ -33,12 +34,7 @@ class Summarised:
 
     def interval(self, level: float) -> tuple[Any, Any]:
         if self.basis:
-            variance, rows, freedom = *self.basis.spread(), np.inf
-            if self.cells.cluster is not None and self.influence:
-                size, freedom, _ = self._error(self.influence)
-                variance, rows = size**2, np.minimum(rows, freedom + 1)
-            ends = shares.interval(self.basis, self.values, variance, rows, level, freedom)
-            return tuple(np.where(self._are_enough(rows), ends, np.nan))
+            return self._of_share(self.basis, level)
         if isinstance(self.summary, Tally):
             return self._of_median(self.summary, level)
         found = np.full((2, len(self.values)), np.nan)
@@ -54,9 +50,9 @@ class Summarised:
         found, is_rough = np.full((3, len(change)), np.nan), np.ones(len(change), bool)
         if mine and theirs:
             both = Influence(mine.slopes - theirs.slopes, mine.rests_on | theirs.rests_on)
-            found = np.array(intervals.paired(change, self._error(both), level))
             if self.basis:
-                return found
+                return self._between_shares(baseline, both, level)
+            found = np.array(intervals.paired(change, self._error(both), level))
             is_rough = np.isnan(self.summary.sum(both.slopes))
         for k, replicates in self._bootstraps([self, baseline], np.where(is_rough, change, np.nan)):
             found[:, k] = *replicates.interval(level), replicates.p_value()
@@ -110,6 +106,62 @@ class Summarised:
             )
             error = Error.of(squares, 0, kish(*spread))
         return Error(error.size * unit, np.where(rows > 0, error.freedom, np.nan))
+
+    @cached_property
+    def _spread(self) -> tuple[Array, Array, Any, Terms | None]:
+        """A share's variance, the effective units it rests on, their freedom, and its terms."""
+        assert self.basis
+        (variance, rows), terms = self.basis.spread(), self.basis.terms()
+        if self.cells.cluster is None or not self.influence:
+            return variance, rows, np.inf, terms
+        size, freedom, _ = self._error(self.influence)
+        if terms and not self.summary.is_empty:
+            inflation, weights = np.fmax(size**2 / variance, 1), self.summary.weights
+            terms = scarcity.in_clusters(terms, inflation, self.units, weights, freedom + 1)
+        return size**2, np.minimum(rows, freedom + 1), freedom, terms
+
+    def _of_share(self, basis: Basis, level: float) -> tuple[Any, Any]:
+        variance, rows, freedom, terms = self._spread
+        ends = shares.interval(basis, self.values, variance, rows, level, freedom)
+        if terms and not (isinstance(basis, Counted) and basis.is_single):  # which is Wilson's
+            half = intervals.critical(level, freedom) * np.sqrt(variance)
+            ends = scarcity.widened(ends, self.values, half, terms, level)
+        return tuple(np.where(self._are_enough(rows), ends, np.nan))
+
+    def _between_shares(self, baseline: Summarised, both: Influence, level: float) -> Array:
+        change, error = self.values - baseline.values, self._error(both)
+        terms = [x for x in (self._spread[3], baseline._spread[3]) if x]
+        if isinstance(self.basis, Counted):
+            found = self._differences(self._swaps(baseline))
+            least = scarcity.swap_test(found)
+        else:
+            found = self._differences(both.slopes * self.summary.weights)
+            least = scarcity.few_units_test(change, found)
+            more = scarcity.between_classes(terms[0], terms[1], len(change))
+            error = error._replace(size=np.sqrt(error.size**2 + more))
+        p = np.maximum(intervals.paired(change, error, level)[2], least)
+        differs = columns_of(self.summary.whole.arrays[1] != baseline.summary.whole.arrays[1])
+        ends = scarcity.around(change, error, p, found, terms, level)
+        return np.array([*np.multiply(ends, self.summary.sum(differs.any(axis=0)) > 0), p])
+
+    def _swaps(self, baseline: Summarised) -> Array:
+        """What each row adds to the difference, at the two models' pooled counts.
+
+        Swapping a row's two predictions changes only its sign, so a sign test of them is exact.
+        """
+        size = self.summary.size
+        pooled = self.summary.merged(baseline.summary, np.tile(np.arange(size), 2), size)
+        slopes = self.recipe.finish(pooled, *self.recipe.options).basis.influence().slopes
+        mine, theirs = (2 * slopes * pooled.weights).reshape(2, -1)
+        return np.asarray(mine - theirs)
+
+    def _differences(self, parts: Array) -> scarcity.Differences:
+        add: Callable[[Array], Array] = self.summary.sum
+        if self.cells.cluster is not None:
+            parts = np.bincount(self.units, parts, len(self.cells.segment))
+            add = partial(np.bincount, self.cells.segment, minlength=self.summary.size)
+        squares = parts * parts
+        return scarcity.Differences(*map(add, (parts, np.abs(parts), squares, squares * squares)))
 
     def _of_median(self, summary: Tally, level: float) -> tuple[Any, Any]:
         """Order statistics, as many ranks from the middle as a sign test allows (Woodruff, 1952).
