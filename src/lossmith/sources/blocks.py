@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from lossmith.engine.threads import thread_count
+from lossmith.sources.opening import Text
 
 # The first block is read as text, to see what its columns hold, so it is the smaller.
 FIRST_BLOCK_BYTES = 1 << 19
@@ -18,7 +19,7 @@ class Blocks:
     """Each block comes with what the function that ``parser`` gave for it made of it."""
 
     def __init__(
-        self, text: io.BufferedReader, start: bytes, parser: Callable[[], Callable[[bytes], Any]]
+        self, text: Text, start: bytes, parser: Callable[[], Callable[[bytes], Any]]
     ) -> None:
         self.text, self.parser = text, parser
         self.threads = min(thread_count(), _MOST_THREADS)
@@ -46,7 +47,6 @@ class Blocks:
         self.pool.shutdown(cancel_futures=True)
 
     def _add(self, data: bytes) -> bool:
-        if data := data + self.text.readline():
-            data += b"" if data.endswith(b"\n") else b"\n"
+        if data:
             self.coming.append((data, self.pool.submit(self.parser(), data)))
         return bool(data)

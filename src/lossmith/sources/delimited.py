@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +15,14 @@ from lossmith.sources.footer import Footer, refuse_second_header
 from lossmith.sources.grid import Grid, parse_grid
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.numbers import NumberReader
+from lossmith.sources.opening import Text
 from lossmith.sources.options import Files
-from lossmith.sources.text import Layout, as_utf8, is_blank, read_header, records
+from lossmith.sources.text import Layout, is_blank, read_header, records
 
 
-def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds, files: Files) -> Iterator[Chunk]:
+def read_csv(text: Text, kinds: Kinds, files: Files) -> Iterator[Chunk]:
     """The wanted columns of a CSV file, parsed."""
-    text = as_utf8(stream, files.encoding)
-    layout, body, line = read_header(text, path, kinds.roles, files.separator)
+    layout, body, line = read_header(text, kinds.roles, files.separator)
     numbers = NumberReader(doubt_points=layout.separator == ";")
     numbers.assume(files.decimal, kinds.roles)
     footer = Footer()
@@ -38,11 +37,11 @@ def read_csv(stream: io.BufferedReader, path: Path, kinds: Kinds, files: Files) 
             parse_grid, layout, {n: types[m] for n, m in marks.items() if m in types}, mark
         )
 
-    with text, closing(Blocks(text, body, parser)) as blocks:
+    with closing(Blocks(text, body, parser)) as blocks:
         for data, grid in blocks:
             footer.see_text(data)
             columns, starts = grid or _split_rows(data, blocks.lines(), layout, line)
-            block = Chunk(columns, on_lines(starts, path, line))
+            block = Chunk(columns, on_lines(starts, text.name, line))
             line += int(starts[-1])
             if len(block):
                 refuse_second_header(block, layout.header, layout.positions)

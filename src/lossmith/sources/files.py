@@ -16,10 +16,10 @@ from lossmith.sources.chunk import Chunk, Role
 from lossmith.sources.delimited import read_csv
 from lossmith.sources.jsonl import json_names, read_json
 from lossmith.sources.kinds import Kinds
-from lossmith.sources.opening import Opened, copy_of, is_pipe, name_of, opened
+from lossmith.sources.opening import Opened, Text, copy_of, is_pipe, name_of, opened
 from lossmith.sources.options import Files
 from lossmith.sources.paths import expand
-from lossmith.sources.text import as_utf8, read_header
+from lossmith.sources.text import read_header
 from lossmith.sources.workbook import find_sheet, read_sheet
 
 _NAMES_SHOWN = 3
@@ -75,9 +75,9 @@ def _check_distinct(paths: list[Path]) -> None:
 def _read_file(file: Opened, kinds: Kinds, files: Files) -> Iterator[Chunk]:
     match file.format:
         case "csv":
-            return read_csv(file.stream, file.name, kinds, files)
+            return read_csv(Text(file, files.encoding), kinds, files)
         case "jsonl":
-            return read_json(as_utf8(file.stream, files.encoding), file.name, kinds)
+            return read_json(Text(file, files.encoding), kinds)
         case "xlsx":
             sheet = find_sheet(file.on_disk(), file.name, kinds.roles, files.sheet)
             return read_sheet(sheet, file.name, kinds)
@@ -118,10 +118,9 @@ def read_names(path: Path, stored: Path, known: Collection[str], files: Files) -
     with opened(stored, name_of(path)) as file:
         match file.format:
             case "csv":
-                text = as_utf8(file.stream, files.encoding)
-                header = read_header(text, file.name, known, files.separator)[0].header
+                header = read_header(Text(file, files.encoding), known, files.separator)[0].header
             case "jsonl":
-                return json_names(as_utf8(file.stream, files.encoding), file.name)
+                return json_names(Text(file, files.encoding))
             case "xlsx":
                 header = find_sheet(file.on_disk(), file.name, known, files.sheet).header
             case _:

@@ -1,5 +1,6 @@
 """A file or a pipe, unpacked, and the format that its first bytes show."""
 
+import codecs
 import io
 import re
 import shutil
@@ -15,11 +16,12 @@ import pyarrow as pa
 
 from lossmith.errors import InputError
 from lossmith.sources.paths import STANDARD_INPUT
-from lossmith.sources.text import SAMPLE_BYTES
 
 Format = Literal["csv", "jsonl", "parquet", "arrow", "arrow stream", "xlsx"]
 
 LONGEST_LINE = 1 << 26
+_SAMPLE_BYTES = 1 << 20
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 _SIGNATURES: dict[bytes, Format] = {
     b"PAR1": "parquet",
@@ -82,24 +84,20 @@ def opened(path: Path, name: Path | None = None) -> Iterator[Opened]:
     try:
         with ExitStack() as cleanup:
             raw = _stdin() if path == STANDARD_INPUT else cleanup.enter_context(path.open("rb"))
-            source = _Source(raw, name)
-            stream: io.BufferedReader = io.BufferedReader(source, SAMPLE_BYTES)
+            # Over a buffered file, even a pipe gives a full peek.
+            stream = cleanup.enter_context(io.BufferedReader(raw, _SAMPLE_BYTES))
             stored = None if is_pipe(path) else path
             suffix = name.suffix
             if stream.peek().startswith((b"\x1f\x8b", b"\x28\xb5\x2f\xfd")):
                 codec = "gzip" if stream.peek()[0] == 0x1F else "zstd"
-                source.is_text = False
-                source = _Source(
-                    cleanup.enter_context(pa.CompressedInputStream(stream, codec)), name
-                )
-                stream, stored = io.BufferedReader(source, SAMPLE_BYTES), None
+                unpacked = pa.CompressedInputStream(stream, codec)
+                stream, stored = io.BufferedReader(unpacked, _SAMPLE_BYTES), None
                 suffix = Path(name.stem).suffix
             start = stream.peek()
             if start.startswith(b"\xd0\xcf\x11\xe0"):
                 raise InputError(f"{name} is an old or a locked workbook. Save it as plain xlsx.")
             shown = (kind for mark, kind in _SIGNATURES.items() if re.match(mark, start))
             kind = next(shown, _SUFFIXES.get(suffix.lower(), "csv"))
-            source.is_text = kind in ("csv", "jsonl")
             yield Opened(name, kind, stream, raw, stored, cleanup)
     except OSError as error:
         if error.errno is None:
@@ -112,32 +110,38 @@ def opened(path: Path, name: Path | None = None) -> Iterator[Opened]:
 def _stdin() -> Any:
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError("'-' stands for standard input, but nothing is piped in.")
+    if sys.stdin.closed:
+        raise InputError("Standard input has been read already.")
     return sys.stdin.buffer
 
 
-class _Source(io.RawIOBase):
-    """Full reads, even from a pipe, and an end to a line that would otherwise fill the memory."""
+class Text:
+    """A file's whole lines, as UTF-8. A byte that cannot be read matters only in a needed cell."""
 
-    def __init__(self, stream: Any, name: Path) -> None:
-        self.stream, self.name = stream, name
-        self.is_text = True
-        self.line_bytes = 0
+    def __init__(self, file: Opened, encoding: str | None) -> None:
+        import chardet
 
-    def readable(self) -> bool:
-        return True
+        sample = file.stream.peek()
+        if encoding is None:
+            found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES)
+            encoding = (found["encoding"] or "utf-8").replace("ascii", "utf-8")
+        self.name = file.name
+        self.source: Any = file.stream
+        if codecs.lookup(encoding).name == "utf-8" and sample.startswith(codecs.BOM_UTF8):
+            file.stream.read(len(codecs.BOM_UTF8))
+        # Arrow takes UTF-8 as it is, unless a lone carriage return ends its lines.
+        if codecs.lookup(encoding).name != "utf-8" or re.search(rb"\r[^\n]", sample):
+            self.source = file.cleanup.enter_context(
+                io.TextIOWrapper(file.stream, encoding, "replace")
+            )
 
-    def readinto(self, buffer: Any) -> int:
-        view = memoryview(buffer)[: LONGEST_LINE // 4]
-        size: int = self.stream.readinto(view)
-        end = size
-        while self.is_text and end:
-            start = max(end - 4096, 0)
-            tail = bytes(view[start:end])
-            if (last := max(tail.rfind(b"\n"), tail.rfind(b"\r"))) >= 0:
-                self.line_bytes = size - (start + last + 1)
-                return size
-            end = start
-        self.line_bytes += size
-        if self.is_text and self.line_bytes > LONGEST_LINE:
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.read, b"")
+
+    def read(self, size: int = 0) -> bytes:
+        """So much, and the rest of the line, which must not fill the memory."""
+        start, end = self.source.read(size), self.source.readline(LONGEST_LINE + 1)
+        if len(end) > LONGEST_LINE:
             raise InputError(f"{self.name} has a line of more than {LONGEST_LINE >> 20} MB.")
-        return size
+        data: bytes = (start + end).encode() if isinstance(end, str) else start + end
+        return data if data.endswith(b"\n") or not data else data + b"\n"

@@ -1,21 +1,16 @@
-"""From the bytes of a CSV file to its records: the encoding, the separator and the header."""
+"""From the lines of a CSV file to its records: the separator and the header."""
 
-import codecs
 import csv
-import io
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 from lossmith.errors import InputError, count_of
 from lossmith.sources.names import find_columns, fold
+from lossmith.sources.opening import LONGEST_LINE, Text
 
-SAMPLE_BYTES = 1 << 20
 HEADER_RECORDS = 200
-_LONGEST_CELL = 1 << 26
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 Record = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
@@ -55,51 +50,12 @@ class Layout:
         )
 
 
-def as_utf8(stream: io.BufferedReader, encoding: str | None = None) -> io.BufferedReader:
-    """The file as UTF-8 with plain newlines."""
-    import chardet
-
-    sample = stream.peek()
-    if encoding is None:
-        found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=SAMPLE_BYTES)
-        encoding = found["encoding"] or "utf-8"
-        # Only the start of the file was seen, and ASCII there most often goes on as UTF-8.
-        encoding = "utf-8" if encoding == "ascii" else encoding
-    elif codecs.lookup(encoding).name == "utf-8":
-        encoding = "utf-8-sig"
-    if encoding == "utf-8" and b"\r" not in sample:
-        return stream
-    # A byte that cannot be read is reported later, with its line, if its column is needed.
-    return io.BufferedReader(_Utf8(io.TextIOWrapper(stream, encoding, errors="replace")))
-
-
-class _Utf8(io.RawIOBase):
-    """Text as a stream of bytes."""
-
-    def __init__(self, text: io.TextIOWrapper) -> None:
-        self.text = text
-        self.pending = b""
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.pending or self.text.read(len(buffer)).encode()
-        data, self.pending = data[: len(buffer)], data[len(buffer) :]
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        self.text.close()
-        super().close()
-
-
 def records(
     lines: Iterable[bytes], separator: str, first: int, path: Path, *, strict: bool = True
 ) -> Iterator[Record]:
     """The rows in ``lines``, blank ones too, the first of which is line ``first`` of the file."""
     # The default limit refuses a long text, such as a model's prompt, in a column nobody asked for.
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     texts = (line.decode(errors="replace") for line in lines)
     reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=strict)
     line = first
@@ -120,10 +76,10 @@ def is_blank(cells: list[str]) -> bool:
 
 
 def read_header(
-    text: io.BufferedReader, path: Path, wanted: Collection[str], separator: str | None = None
+    text: Text, wanted: Collection[str], separator: str | None = None
 ) -> tuple[Layout, bytes, int]:
     """The layout, the text read past the header, and the line on which that text starts."""
-    taken = list(islice(text, HEADER_RECORDS))
+    path, taken = text.name, list(islice(text, HEADER_RECORDS))
     if not any(line.strip() for line in taken):
         raise InputError(f"{path} is empty.")
     if b"\0" in taken[0]:
