@@ -6,7 +6,7 @@ from pathlib import Path
 PYPROJECT = Path(__file__).resolve().parent.parent / "pyproject.toml"
 
 # The rest of the test extra is tools, whose versions do not concern users.
-OPTIONAL = ("fastexcel", "matplotlib", "pandas")
+OPTIONAL = ("fastexcel", "matplotlib", "pandas", "polars")
 
 if __name__ == "__main__":
     project = tomllib.loads(PYPROJECT.read_text(encoding="utf-8"))["project"]

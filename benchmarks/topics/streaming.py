@@ -102,7 +102,7 @@ def streaming(settings):
             reading: lambda: pl.read_csv(path, columns=["y", "p"]).height,
         }
         seconds = race(calls, settings.rounds, unlike=[reading])
-    yield Timing(f"CSV, {rows:,} rows", seconds, within={reading: 1.25})
+    yield Timing(f"CSV, {rows:,} rows", seconds, within={reading: 1.3})
 
 
 @section

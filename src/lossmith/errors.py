@@ -39,6 +39,11 @@ class LeakWarning(UserWarning):
     """Training had information about the test rows, so a held-out score is too good."""
 
 
+def is_panic(error: BaseException) -> bool:
+    """Whether a library in Rust gave up. Each has its own class for that, which is no Exception."""
+    return type(error).__name__ == "PanicException"
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known name, led by a space, or nothing if none is near."""
     from difflib import get_close_matches

@@ -90,7 +90,7 @@ def test_parquet_types(tmp_path):
     with pytest.raises(InputError, match="'oops' on row 1 of"):
         column(path, "text", "number")
     with pytest.raises(InputError, match="holds large_list"):
-        column(path, "nested", "number")
+        column(path, "nested", "label")
 
 
 def test_truncated_parquet_is_refused(tmp_path):

@@ -35,7 +35,7 @@ def fit(
         Option(
             metavar="NAME",
             help="What to minimise, such as mae or losses.py:name. By default mse for a target "
-            "of numbers, and log_loss for any other.",
+            "of numbers, and log_loss for one of labels, or of only 0 and 1.",
         ),
     ] = None,
     metric: Annotated[
@@ -76,7 +76,7 @@ def fit(
     ] = Format.table,
 ) -> None:
     """Fit a linear model to a file, and score it on held-out rows."""
-    # These load scikit-learn and Polars, which `--help` should not wait for.
+    # These load scikit-learn and Arrow, which `--help` should not wait for.
     from lossmith.cli import fitting
     from lossmith.cli.saving import save
     from lossmith.cli.table import read_table

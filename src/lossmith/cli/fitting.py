@@ -11,12 +11,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from lossmith.catalog import get
 from lossmith.cli.options import Format
 from lossmith.cli.output import write, write_notes
-from lossmith.cli.table import Table
+from lossmith.cli.table import Table, Values
 from lossmith.cli.terminal import progress_bar
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError, LeakWarning, count_of
@@ -31,22 +30,24 @@ _PROGRESS_LINES = 10
 
 
 def model_for(data: Table, named: str | Metric | None, l1: float, l2: float) -> Any:
-    target = data.target
-    default = "mse" if target.dtype.is_numeric() else "log_loss"
+    target, name = data.target, data.names[0]
+    distinct, example = set(target.tolist()), target[:1].tolist()[0]
+    has_classes = target.dtype.kind not in "fiu" or distinct == {0, 1}
+    default = "log_loss" if has_classes else "mse"
     objective = get(default if named is None else named).as_objective()
     if not objective.task.has_classes:
-        if target.dtype == pl.String:
+        if target.dtype == object:
             raise InputError(
-                f"{objective} needs numbers, but column {target.name!r} holds text, such as "
-                f"{target[0]!r}. To predict classes, use --objective log_loss."
+                f"{objective} needs numbers, but column {name!r} holds text, such as "
+                f"{example!r}. To predict classes, use --objective log_loss."
             )
         return LinearRegressor(objective=objective, l1=l1, l2=l2)
-    has_fractions = target.dtype.is_float() and (target != target.round()).any()
-    if has_fractions or not 2 <= target.n_unique() <= _MOST_CLASSES:
+    has_fractions = target.dtype.kind == "f" and (target != target.round()).any()
+    if has_fractions or not 2 <= len(distinct) <= _MOST_CLASSES:
         raise InputError(
             f"{objective} needs 2 to {_MOST_CLASSES} classes, named by text or whole numbers, but "
-            f"column {target.name!r} has {count_of(target.n_unique(), 'different value')}, such "
-            f"as {target[0]!r}."
+            f"column {name!r} has {count_of(len(distinct), 'different value')}, such "
+            f"as {example!r}."
         )
     return LinearClassifier(objective=objective, l1=l1, l2=l2)
 
@@ -99,7 +100,7 @@ def _in_terms_of(data: Table) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        text, found = re.subn(r"^y(_true)?\b", lambda _: f"Column {data.target.name!r}", str(error))
+        text, found = re.subn(r"^y(_true)?\b", lambda _: f"Column {data.names[0]!r}", str(error))
         if found:
             text = re.sub(r"(?<=first is )row (\d+)", lambda row: data.locate(int(row[1])), text)
         error.args = (text.replace("y_pred", "The model's prediction"),)
@@ -121,18 +122,17 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
         yield advance
 
 
-def prediction_columns(report: Validation, data: Table) -> list[pl.Series]:
+def prediction_columns(report: Validation, data: Table) -> list[tuple[str, Values]]:
     """The truth, its predictions, and what is needed to join them to the input again."""
-    given = [data.target, data.groups, data.weights]
-    columns = [column.gather(report.indices) for column in given if column is not None]
-    columns.append(pl.Series("prediction", report.predictions))
+    given = [values for values in (data.target, data.groups, data.weights) if values is not None]
+    columns = [(name, v[report.indices]) for name, v in zip(data.names, given, strict=True)]
+    columns.append(("prediction", report.predictions))
     for method, prefix in (("predict_proba", "p"), ("decision_function", "score")):
         if method in report.responses:
             values = report.responses[method].reshape(len(report.indices), -1).T
             labels = report.model.classes_.tolist()[-len(values) :]
-            columns += map(pl.Series, (f"{prefix}_{label}" for label in labels), values)
-    positions = data.positions.gather(report.indices).alias("row")
-    return [*columns, pl.Series("fold", report.folds), positions]
+            columns += zip((f"{prefix}_{label}" for label in labels), values, strict=True)
+    return [*columns, ("fold", report.folds), ("row", data.positions[report.indices])]
 
 
 def _coefficients(report: Validation) -> tuple[list[Any], list[list[float]]]:
@@ -159,14 +159,14 @@ def _records(report: Validation, data: Table) -> list[dict[str, Any]]:
     return [
         {"feature": name, "class": label, "value": value}
         for label, values in zip(*_coefficients(report), strict=True)
-        for name, value in zip(["(intercept)", *data.X.columns], values, strict=True)
+        for name, value in zip(["(intercept)", *data.X.column_names], values, strict=True)
     ]
 
 
 def _blocks(report: Validation, data: Table) -> list[Block]:
     labels, sets = _coefficients(report)
     headers = ["coefficient" if label is None else f"for {label}" for label in labels]
-    terms = zip(["(intercept)", *data.X.columns], *sets, strict=True)
+    terms = zip(["(intercept)", *data.X.column_names], *sets, strict=True)
     scores: dict[str, dict[Any, float]] = {}
     for row in report.rows:
         scores.setdefault(row.metric, {})[row.group] = row.value

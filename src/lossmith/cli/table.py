@@ -2,34 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any
 
-import polars as pl
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from lossmith.errors import InputError, count_of
+from lossmith.inputs.arrow import as_codes, as_numpy
 from lossmith.sources import Chunk, Files, Role
-from lossmith.sources.files import copy_pipes, described, read_files, read_names
-from lossmith.sources.names import find_columns, fold, quote
+from lossmith.sources.arrow import index_names
+from lossmith.sources.cells import holds_text
+from lossmith.sources.files import copy_pipes, described, gathered, read_files, read_names
+from lossmith.sources.names import find_columns, fold, is_id_name, quote
 from lossmith.sources.paths import expand
 
 _MOST_LEVELS = 1000
-_AMOUNT = r"^-?\p{Sc} ?-?\d[\d., ]*$|^-?\d[\d., ]*[\p{Sc}%]$|^-?\d+[.,]\d+ \p{L}+$"
+_INDEX = r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*"
+_ROWS_TO_COUNT = 10
+_YEARS = range(1800, 2101)
+
+Values = NDArray[Any]
 
 
 @dataclass(frozen=True)
 class Table:
-    X: pl.DataFrame
-    target: pl.Series
-    groups: pl.Series | None
-    weights: pl.Series | None
-    positions: pl.Series  # of the rows kept, among the file's, counted from 1
+    X: pa.Table
+    target: Values
+    groups: Values | None
+    weights: Values | None
+    names: list[str]  # of the target, and of any groups and weights
+    positions: Values  # of the rows kept, among the file's, counted from 1
     notes: list[str]
-    chunks: list[Chunk]
-
-    def locate(self, row: int) -> str:
-        return _locate(self.chunks, self.positions[row] - 1)
+    locate: Callable[[int], str]
 
 
 def read_table(
@@ -61,109 +72,135 @@ def read_table(
             n for n in header if n and n not in used
         ]
         names = list(dict.fromkeys(names))
+        stored = [] if features else [n for p in paths for n in index_names(copies.get(p, p))]
+        indexes = [n for n in names if not features and (n in stored or re.fullmatch(_INDEX, n))]
+        names = [name for name in names if name not in indexes]
 
         roles: dict[str, Role] = {} if group is None else {spelt[group]: "label"}
-        roles |= dict.fromkeys([spelt[target], *names], "either")
+        roles |= dict.fromkeys([spelt[target], *names], "feature")
         roles |= {} if weight is None else {spelt[weight]: "number"}
-        chunks = list(read_files(files, roles, copies))
-    frame, complete = _complete_rows(chunks, omit)
-    if frame.is_empty():
+        rows = gathered(read_files(files, roles, copies))
+
+    left_out = dict.fromkeys(indexes, "it is a data frame's index")
+    if not features:
+        counters = (name for name in names if _counts_rows(name, rows.columns[name], len(paths)))
+        left_out |= dict.fromkeys(counters, "it numbers the rows")
+    cells = {name: values for name, values in rows.columns.items() if name not in left_out}
+    kept = np.flatnonzero(_complete_rows(Chunk(cells, rows.locate), omit))
+    if not len(kept):
         raise InputError(f"Every row of {path} has a missing value.")
     notes = []
-    if not complete.all():
-        notes.append(f"Omitted {count_of(int((~complete).sum()))} with a missing value.")
+    if len(kept) < len(rows):
+        notes.append(f"Omitted {count_of(len(rows) - len(kept))} with a missing value.")
+        cells = {name: values.take(kept) for name, values in cells.items()}
     if not features and "" in "\n".join(header).rstrip("\n").split("\n"):
         notes.append("A column without a name is left out.")
+    notes += [
+        f"Column {name!r} is left out, as {reason}. To use it, name it in --features."
+        for name, reason in left_out.items()
+    ]
+
+    def locate(row: int) -> str:
+        return rows.locate(int(kept[row]))
 
     for name in [spelt[target], *names]:
-        if frame[name].dtype == pl.String:
-            _check_levels(frame[name], lambda row: _locate(chunks, complete.arg_true()[row]))
-
-    columns: list[pl.Series] = []
-    for name in names:
-        values = frame[name]
-        if values.dtype != pl.String:
-            columns.append(values.cast(pl.Float64))
-        elif not features and values.n_unique() == len(values):
-            notes.append(f"Column {name!r} is left out, as its text is different in every row.")
-        else:
-            columns += _one_hot(values, notes)
-    if not columns:
+        if name in cells and holds_text(cells[name]):
+            _check_levels(name, cells[name], locate)
+    X = _features({name: cells[name] for name in names if name in cells}, notes, not features)
+    if not X.num_columns:
         raise InputError(f"{path} has no column to use as a feature. {' '.join(notes)}".strip())
-    if (clash := pl.Series([column.name for column in columns]).is_duplicated()).any():
-        name = columns[clash.arg_true()[0]].name
-        raise InputError(f"Two features would be called {name!r}. Rename that column.")
-    groups, weights = (None if name is None else frame[spelt[name]] for name in (group, weight))
-    positions = complete.arg_true() + 1
-    return Table(
-        pl.DataFrame(columns), frame[spelt[target]], groups, weights, positions, notes, chunks
-    )
+    groups, weights = (None if n is None else _values(cells[spelt[n]]) for n in (group, weight))
+    return Table(X, _values(cells[spelt[target]]), groups, weights, used, kept + 1, notes, locate)
 
 
-def _locate(chunks: list[Chunk], row: int) -> str:
-    for chunk in chunks:
-        if row < (size := len(chunk)):
-            break
-        row -= size
-    return chunk.locate(row)
+def _values(cells: pa.Array) -> Values:
+    if not holds_text(cells):
+        return as_numpy(cells)
+    codes, labels = as_codes(cells)
+    return np.array(labels, object).take(codes)
 
 
-def _complete_rows(chunks: list[Chunk], omit: bool) -> tuple[pl.DataFrame, pl.Series]:
-    """The rows that have every value, and which of the file's rows those are."""
-    frame = pl.concat([pl.DataFrame(chunk.columns) for chunk in chunks], how="vertical_relaxed")
-    frame = frame.fill_nan(None).cast({pl.Categorical: pl.String})
+def _counts_rows(name: str, cells: pa.Array, files: int) -> bool:
+    """An id or a row number, which tells the target wherever the rows were once sorted by it."""
+    if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
+        return False
+    values = as_numpy(cells).astype(float)
+    if len(values) < _ROWS_TO_COUNT or not (np.isfinite(values) & (values == values.round())).all():
+        return False
+    steps, distinct = np.diff(values), np.unique(values)
+    if is_id_name(name) and len(distinct) == len(values):
+        return True
+    if int(distinct[0]) in _YEARS and int(distinct[-1]) in _YEARS:
+        return False
+    span = distinct[-1] - distinct[0] + 1
+    # Each file may count anew. Rows may have been shuffled since, or else some taken out.
+    if (steps != 1).sum() < min(files, len(values) / _ROWS_TO_COUNT):
+        return True
+    is_sorted = (steps > 0).all() or (steps < 0).all()
+    return bool(span == len(distinct) == len(values) or (is_sorted and span <= 2 * len(values)))
 
-    def refuse(bad: pl.Series, problem: str, fix: str = "") -> None:
+
+def _complete_rows(rows: Chunk, omit: bool) -> Values:
+    """Which rows have every value."""
+
+    def refuse(name: str, bad: Values, problem: str, fix: str = "") -> None:
         if bad.any():
             raise InputError(
-                f"Column {bad.name!r} has {count_of(int(bad.sum()))} with {problem}; the first is "
-                f"{_locate(chunks, bad.arg_true()[0])}.{fix}"
+                f"Column {name!r} has {count_of(int(bad.sum()))} with {problem}; the first is "
+                f"{rows.locate(int(bad.argmax()))}.{fix}"
             )
 
-    complete = pl.repeat(True, len(frame), eager=True)
-    for values in frame:
-        complete &= values.is_not_null()
+    complete = np.ones(len(rows), bool)
+    for name, values in rows.columns.items():
+        missing = as_numpy(pc.is_null(values, nan_is_null=pa.types.is_floating(values.type)))
+        complete &= ~missing
         if not omit:
-            refuse(values.is_null(), "a missing value", " To go on, pass nan_policy='omit'.")
-        if values.dtype.is_float():
-            refuse(values.is_infinite(), "an infinite value")
-    return frame.filter(complete), complete
+            refuse(name, missing, "a missing value", " To go on, pass nan_policy='omit'.")
+        if pa.types.is_floating(values.type):
+            refuse(name, np.isinf(as_numpy(values)), "an infinite value")
+    return complete
 
 
-def _check_levels(values: pl.Series, locate: Callable[[int], str]) -> None:
-    """Refuse text that would quietly make the wrong categories."""
-    if values.str.contains(_AMOUNT).all():
-        raise InputError(
-            f"Column {values.name!r} has numbers with a unit, such as {quote(values[0])} on "
-            f"{locate(0)}. Save them as plain numbers."
-        )
+def _check_levels(name: str, cells: pa.Array, locate: Callable[[int], str]) -> None:
+    """Refuse spellings that would quietly make two categories of one."""
+    codes, levels = as_codes(cells)
     spellings: dict[str, str] = {}
-    for level in values.unique(maintain_order=True) if values.is_duplicated().any() else ():
+    for code, level in enumerate(levels if len(levels) < len(codes) else ()):
         if (first := spellings.setdefault(fold(level).rstrip("."), level)) != level:
-            where = locate((values == level).arg_true()[0])
             raise InputError(
-                f"Column {values.name!r} has {quote(level)} on {where}, "
+                f"Column {name!r} has {quote(level)} on {locate(int((codes == code).argmax()))}, "
                 f"and also {quote(first)}. Spell them alike, or rename one if they differ."
             )
 
 
-def _one_hot(values: pl.Series, notes: list[str]) -> list[pl.Series]:
+def _features(cells: Mapping[str, pa.Array], notes: list[str], by_default: bool) -> pa.Table:
+    columns: list[tuple[str, Values]] = []
+    for name, values in cells.items():
+        if not holds_text(values):
+            columns.append((name, as_numpy(values)))
+        elif by_default and len(as_codes(values)[1]) == len(values):
+            notes.append(f"Column {name!r} is left out, as its text is different in every row.")
+        else:
+            columns += _one_hot(name, values, notes)
+    for name, count in Counter(name for name, _ in columns).items():
+        if count > 1:
+            raise InputError(f"Two features would be called {name!r}. Rename that column.")
+    return pa.table({name: values.astype(float, copy=False) for name, values in columns})
+
+
+def _one_hot(name: str, cells: pa.Array, notes: list[str]) -> list[tuple[str, Values]]:
     """A column for each level but the commonest.
 
     The target has no part in this, and a level that a fold does not train on gets no coefficient
     there. So it is the same as to encode within each fold.
     """
-    counts = dict(values.alias("level").value_counts().iter_rows())
-    if len(counts) > _MOST_LEVELS:
+    codes, levels = as_codes(cells)
+    if len(levels) > _MOST_LEVELS:
         raise InputError(
-            f"Column {values.name!r} has {len(counts):,} different texts, too many to give each a "
+            f"Column {name!r} has {len(levels):,} different texts, too many to give each a "
             "coefficient. Name the columns to use with --features."
         )
-    levels = sorted(counts, key=lambda level: (fold(level), level))
-    baseline = max(levels, key=counts.__getitem__)
-    notes.append(f"The coefficients of {values.name!r} are relative to {quote(baseline)}.")
-    return [
-        (values == level).cast(pl.Float64).alias(f"{values.name}={level}")
-        for level in levels
-        if level != baseline
-    ]
+    order = sorted(range(len(levels)), key=lambda code: (fold(levels[code]), levels[code]))
+    baseline = max(order, key=np.bincount(codes).__getitem__)
+    notes.append(f"The coefficients of {name!r} are relative to {quote(levels[baseline])}.")
+    return [(f"{name}={levels[code]}", codes == code) for code in order if code != baseline]

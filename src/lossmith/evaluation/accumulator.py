@@ -79,6 +79,11 @@ class Accumulator:
         return next(iter(self._progress), self._named)
 
     @property
+    def is_preset(self) -> bool:
+        """Whether the metrics are left to what the input holds."""
+        return not self._named
+
+    @property
     def readers(self) -> list[Reader]:
         """How the metrics read their input. For a preset, in the most lenient way."""
         return [metric.reader for metric in self._named or select("accuracy", self._options)]

@@ -51,7 +51,7 @@ class Input:
 
         own = {name: Argument(name, name) for name in columns_taken(running.metrics)}
         given = replace(self.given, columns={**own, **self.given.columns})
-        selection = Selection(given, self.models, running.readers)
+        selection = Selection(given, self.models, running)
         if engine := engine_for(self.data):
             feed_partitions(running, selection, self.data, engine)
             return

@@ -28,7 +28,8 @@ def column_names(argument: Argument, most: int | None = None) -> list[str]:
 class Selection:
     """Which of a table's columns play each role, and how each is to be read."""
 
-    def __init__(self, given: Roles[Argument], models: Sequence[str], readers: Sequence[Reader]):
+    def __init__(self, given: Roles[Argument], models: Sequence[str], running: Accumulator):
+        readers, open_role = running.readers, _open_role(running)
         self.models, self.has_labels = tuple(models), any(reader.labels for reader in readers)
         self.constants = {name: x for name, x in given.columns.items() if is_number(x.data)}
         given = replace(
@@ -42,7 +43,7 @@ class Selection:
         labelled = (*names.by, names.cluster, names.per)
         self.roles: dict[str, Role] = {each[0]: "label" for each in labelled if each}
         self.roles |= {name: "either" for (name,) in names.columns.values()}  # such as a flag
-        truth_role = _truth_role(names.truth, names.predictions[0], readers)
+        truth_role = _truth_role(names.truth, names.predictions[0], readers) or open_role
         self.roles |= dict.fromkeys(names.truth, truth_role)
         self.roles |= dict.fromkeys(names.weight or (), "number")
         # Joined files may give the truth and a prediction the same name, so each has its own roles.
@@ -50,7 +51,7 @@ class Selection:
         may_be_labels = all(isinstance(reader, Decisions | AsGiven) for reader in readers)
         for each in names.predictions:
             is_label = may_be_labels and len(each) == 1 and each != names.weight
-            self.roles |= dict.fromkeys(each, _open_role(readers) if is_label else "number")
+            self.roles |= dict.fromkeys(each, open_role if is_label else "number")
 
     def chunks(self, data: Any) -> Iterator[tuple[Chunk, Chunk]]:
         """Pairs of chunks of the same rows. The second holds the predictions."""
@@ -80,7 +81,9 @@ class Selection:
         running.add(given, self.models, chunk.locate)
 
 
-def _truth_role(truths: list[str], predictions: list[str], readers: Sequence[Reader]) -> Role:
+def _truth_role(
+    truths: list[str], predictions: list[str], readers: Sequence[Reader]
+) -> Role | None:
     """A class that is named by text, such as "4+" or "007", makes the truth a column of labels."""
     if len(truths) > 1:
         return "number"
@@ -90,12 +93,14 @@ def _truth_role(truths: list[str], predictions: list[str], readers: Sequence[Rea
     if any(map(is_text, named)):
         return "label"
     # Headers such as "p0" name no class, but "4+" beside "1" does.
-    return "label" if len(set(map(is_text, predictions))) > 1 else _open_role(readers)
+    return "label" if len(set(map(is_text, predictions))) > 1 else None
 
 
-def _open_role(readers: Sequence[Reader]) -> Role:
+def _open_role(running: Accumulator) -> Role:
     """For a column that may hold numbers or labels."""
-    return "class" if set(map(type, readers)) == {Decisions} else "either"
+    if running.is_preset:
+        return "any"
+    return "class" if set(map(type, running.readers)) == {Decisions} else "either"
 
 
 def _holds_text(series: Any) -> bool:

@@ -226,7 +226,7 @@ def _from_arrow(data: Any, name: str) -> Column:
     if pa.types.is_boolean(values.type) and values.null_count:
         return Column(name, as_numpy(values, -1), (False, True))
     if is_string(values) or pa.types.is_dictionary(values.type):
-        return Column(name, *as_codes(values))
+        return Column(name, *as_codes(values), is_ordered=getattr(values.type, "ordered", False))
     return Column(name, as_numpy(values))
 
 

@@ -1,7 +1,7 @@
 """The formats whose columns have a type: Parquet, and Arrow IPC as a file or a stream."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from lossmith.errors import InputError
-from lossmith.inputs.arrow import is_string
+from lossmith.inputs.arrow import is_list, is_string
 from lossmith.sources.cells import relabelled
-from lossmith.sources.chunk import Chunk, batch_rows, rows_from
+from lossmith.sources.chunk import Chunk, Role, batch_rows, rows_from
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.names import find_columns, fold
 from lossmith.sources.numbers import NumberReader
-from lossmith.sources.opening import Opened
+from lossmith.sources.opening import Opened, opened
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -25,6 +25,18 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 def arrow_names(file: Opened, wanted: Collection[str]) -> list[str]:
     with _batches(file, wanted) as (schema, _):
         return [*schema.names, *_partitions(file.name, schema.names, wanted)]
+
+
+def index_names(path: Path) -> list[str]:
+    """The columns of a file that pandas wrote from a frame's index."""
+    with opened(path) as file:
+        if file.format in ("csv", "jsonl", "xlsx"):
+            return []
+        with _batches(file, [""]) as (schema, _), suppress(ValueError, KeyError, TypeError):
+            return [
+                name for name in schema.pandas_metadata["index_columns"] if isinstance(name, str)
+            ]
+    return []
 
 
 def read_arrow(file: Opened, kinds: Kinds) -> Iterator[Chunk]:
@@ -38,9 +50,15 @@ def read_arrow(file: Opened, kinds: Kinds) -> Iterator[Chunk]:
         for batch, file.share in batches:
             for name, value in folders.items():
                 batch = batch.append_column(name, pa.repeat(pa.scalar(value, "str"), len(batch)))
-            plain = {name: _plain(batch[names[at]], name, file) for name, at in positions.items()}
-            if len(batch):
-                yield numbers.convert(Chunk(plain, rows_from(start, str(file.name))), numeric)
+            if not len(batch):
+                continue
+            locate = rows_from(start, str(file.name))
+            cells = {name: batch[names[at]] for name, at in positions.items()}
+            plain = {name: _plain(cells[name], name, kinds.roles[name], file) for name in cells}
+            # A folder's name is text, which may spell a number as a cell of CSV does.
+            spelt = {name: plain[name] for name, at in positions.items() if names[at] in folders}
+            plain |= kinds.parse(Chunk(spelt, locate), numbers).columns
+            yield numbers.convert(Chunk(plain, locate), numeric)
             start += len(batch)
 
 
@@ -61,7 +79,12 @@ def _batches(
             return
         source = file.cleanup.enter_context(pa.OSFile(str(file.on_disk())))
         if file.format == "parquet":
-            reader = pq.ParquetFile(source, pre_buffer=False)
+            reader = pq.ParquetFile(
+                source,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit="us",
+            )
             names = [name for name in reader.schema_arrow.names if fold(name) in folded]
             step = rows / max(reader.metadata.num_rows, 1)
             batches = enumerate(reader.iter_batches(rows, columns=names), 1)
@@ -85,11 +108,16 @@ def _partitions(path: Path, held: list[str], wanted: Collection[str]) -> dict[st
     return {n: None if text == _NULL_PARTITION else text for n, text in pairs if fold(n) in lacking}
 
 
-def _plain(values: pa.Array, name: str, file: Opened) -> pa.Array:
+def _plain(values: pa.Array, name: str, role: Role, file: Opened) -> pa.Array:
     values.validate(full=True)
     kind, types = values.type, pa.types
     if types.is_dictionary(kind):
-        return relabelled(values, lambda labels: _plain(labels, name, file).cast(pa.string()))
+        if is_string(values.dictionary) or (kind.ordered and role == "label"):
+            return relabelled(values, lambda each: _plain(each, name, role, file).cast(pa.string()))
+        return _plain(values.dictionary_decode(), name, role, file)
+    item = kind.value_type if is_list(values) and role not in ("label", "feature") else pa.null()
+    if types.is_integer(item) or types.is_floating(item):
+        return values.cast(pa.large_list(pa.float64()), safe=False)
     if types.is_decimal(kind):
         # By way of its digits, a decimal rounds once, to the float that a CSV file would give.
         return values.cast(pa.string()).cast(pa.float64())

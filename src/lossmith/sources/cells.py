@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from lossmith.errors import InputError
 from lossmith.inputs.arrow import as_numpy
 from lossmith.sources.chunk import Chunk
-from lossmith.sources.names import quote
+from lossmith.sources.names import NAME_THE_ENCODING, UNREADABLE, quote
 
 
 def holds_text(values: pa.Array) -> bool:
@@ -40,9 +40,11 @@ def relabelled(cells: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Di
     return pa.DictionaryArray.from_arrays(indices, new.dictionary, ordered=cells.type.ordered)
 
 
-def refuse_cell(chunk: Chunk, name: str, bad: NDArray[Any], cause: str) -> None:
+def refuse_cell(chunk: Chunk, name: str, bad: NDArray[Any], cause: str = "") -> None:
     """Raise for the first cell of a text column that ``bad`` marks, if there is one."""
     if bad.any():
         row = int(bad.argmax())
         cell = quote(chunk.columns[name][row].as_py().strip())
+        if UNREADABLE in chunk.columns[name][row].as_py():
+            cause = f"where a character cannot be read. {NAME_THE_ENCODING}"
         raise InputError(f"Column {name!r} has {cell} on {chunk.locate(row)}, {cause}")

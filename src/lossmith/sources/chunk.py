@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
-Role = Literal["number", "label", "either", "class"]
+Role = Literal["number", "label", "either", "class", "any", "feature"]
 """How text in a column is read: as numbers, as written, or as whichever the column holds.
 
-"class" is like "either", but takes codes such as 007 for text.
+"either" refuses amounts such as $5. "class" takes them for text, and codes such as 007 too. "any"
+takes only the codes. "feature" is "either", with labels that are not those of other columns.
 """
 
 Locate = Callable[[int], str]

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from lossmith.errors import InputError
+from lossmith.errors import InputError, is_panic
 from lossmith.sources.chunk import Chunk, Role, batch_rows, rows_from
 from lossmith.sources.names import find_columns
 
@@ -32,7 +32,12 @@ def _read_query(polars: Any, query: Any, columns: Mapping[str, Role]) -> Iterato
     with TemporaryDirectory(prefix="lossmith-", ignore_cleanup_errors=True) as folder:
         path, rows = Path(folder, "rows"), batch_rows(columns)
         wanted = query.select(polars.nth(at).alias(name) for name, at in positions.items())
-        wanted.sink_ipc(path, compression="uncompressed")
+        try:
+            wanted.sink_ipc(path, compression="uncompressed")
+        except BaseException as error:
+            if not is_panic(error):
+                raise
+            raise InputError(f"Polars could not run the query: {error}") from None
         stored = polars.scan_ipc(path, glob=False)
         for start in range(0, stored.select(polars.len()).collect().item(), rows):
             yield Chunk(stored.slice(start, rows).collect().to_dict(), rows_from(start))

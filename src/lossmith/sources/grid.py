@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
@@ -16,13 +17,13 @@ from lossmith.sources.text import Layout
 Grid = tuple[dict[str, pa.Array], range | NDArray[np.intp]]
 """The columns, and how many lines come before each row and then in all."""
 
-_NEWLINE, _QUOTE = b'\n"'
+_NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 
 
 def parse_grid(layout: Layout, types: Mapping[str, Any], mark: str, data: bytes) -> Grid | None:
     """With the given types or, failing that, as text. None if the rows need a closer look."""
     starts = _row_starts(data, layout.separator) if _QUOTE in data else range(0)
-    if starts is None:
+    if starts is None or (b"\r" in data and _has_lone_return(data)):
         return None
     if pa.int64() in types.values() and any(x in data and b"0" + x in data for x in (b"x", b"X")):
         types = {}  # Arrow would take 0x1F for an integer
@@ -30,9 +31,10 @@ def parse_grid(layout: Layout, types: Mapping[str, Any], mark: str, data: bytes)
         with suppress(pa.ArrowInvalid):
             columns = _read(data, layout, attempt, mark)
             rows = len(next(iter(columns.values())))
-            # Only the other cells of a row can tell a blank row from missing values.
-            if len(starts) in (0, rows + 1) and not _has_empty_row(list(columns.values())):
-                return columns, starts if len(starts) else range(rows + 1)
+            if len(starts) in (0, rows + 1):
+                return _without_blank_rows(
+                    columns, starts if len(starts) else range(rows + 1), data, layout
+                )
     return None
 
 
@@ -52,6 +54,8 @@ def _read(data: bytes, layout: Layout, types: Mapping[str, Any], mark: str) -> d
             column_types=typed,
             include_columns=list(typed),
             null_values=["", "NA"],
+            strings_can_be_null=layout.quotes_text,
+            quoted_strings_can_be_null=False,
             decimal_point=mark,
         ),
     )
@@ -62,16 +66,44 @@ def _read(data: bytes, layout: Layout, types: Mapping[str, Any], mark: str) -> d
     }
 
 
+def row_texts(data: bytes, starts: range | NDArray[np.intp]) -> pa.Array:
+    """Each row as it is written, with any blank lines after it. It may not be UTF-8."""
+    ends = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == _NEWLINE) + 1)
+    offsets = ends.take(
+        np.arange(len(starts)) if isinstance(starts, range) else starts, mode="clip"
+    )
+    buffers = [None, pa.py_buffer(offsets.astype(np.int64)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(starts) - 1, buffers)
+
+
+def _without_blank_rows(
+    columns: dict[str, pa.Array], starts: range | NDArray[np.intp], data: bytes, layout: Layout
+) -> Grid:
+    """Only the other cells of a row can tell a blank row from missing values."""
+    if not _has_empty_row(list(columns.values())):
+        return columns, starts
+    filled = pc.match_substring_regex(
+        row_texts(data, starts), rf'[^\s\pZ"\x{ord(layout.separator):02x}]'
+    )
+    kept = np.asarray(starts)[np.append(as_numpy(filled), True)]
+    return {name: cells.filter(filled) for name, cells in columns.items()}, kept
+
+
 def _has_empty_row(columns: list[pa.Array]) -> bool:
     empty = np.True_
     for cells in sorted(columns, key=lambda cells: cells.type != pa.float64()):
         if cells.type == pa.float64():
             empty = empty & (cells.null_count > 0 and np.isnan(as_numpy(cells)))
         else:
-            empty = empty & matches(cells, r"^[\s\pZ]*$")
+            empty = empty & ~matches(cells, r"[^\s\pZ]")
         if not empty.any():
             return False
     return True
+
+
+def _has_lone_return(data: bytes) -> bool:
+    codes = np.frombuffer(data, np.uint8)
+    return bool(((codes[:-1] == _RETURN) & (codes[1:] != _NEWLINE)).any())
 
 
 def _row_starts(data: bytes, separator: str) -> NDArray[np.intp] | None:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -30,7 +31,7 @@ def read_json(text: Text, kinds: Kinds) -> Iterator[Chunk]:
     objects = _objects(text)
     while True:
         lines: list[int] = []
-        cells: dict[str, list[str | None]] = {name: [] for name in kinds.roles}
+        cells: dict[str, list[Any]] = {name: [] for name in kinds.roles}
         layouts: dict[tuple[str, ...], dict[str, int]] = {}
         for line, pairs in islice(objects, _BATCH_LINES):
             keys = tuple([key for key, _ in pairs])
@@ -44,16 +45,33 @@ def read_json(text: Text, kinds: Kinds) -> Iterator[Chunk]:
             for name, column in cells.items():
                 value = pairs[positions[name]][1] if name in positions else None
                 if isinstance(value, list | tuple):
-                    raise InputError(
-                        f"Column {name!r} has a list or an object on line {line} of {text.name}, "
-                        "not one number or label."
-                    )
+                    value = _numbers(value, name, kinds, f"line {line} of {text.name}")
                 column.append(json.dumps(value) if isinstance(value, bool) else value)
         if not lines:
             return
         find_columns(cells, list(keys_seen), str(text.name))
-        columns = {name: pa.array(column, pa.string()) for name, column in cells.items()}
-        yield kinds.parse_typed(Chunk(columns, on_lines(lines, text.name)))
+        chunk = Chunk(cells, on_lines(lines, text.name))
+        lists = {n: _lists(chunk, n) for n, column in cells.items() if list in map(type, column)}
+        texts = {n: pa.array(column, pa.string()) for n, column in cells.items() if n not in lists}
+        yield Chunk(kinds.parse_typed(Chunk(texts, chunk.locate)).columns | lists, chunk.locate)
+
+
+def _numbers(value: Any, name: str, kinds: Kinds, where: str) -> list[float]:
+    """A list such as a row's class probabilities."""
+    if len(value) > 1 and kinds.roles[name] not in ("label", "feature"):
+        with suppress(TypeError, ValueError):
+            return list(map(float, value))
+    raise InputError(
+        f"Column {name!r} has a list or an object on {where}, not a number, a label or a row of "
+        "numbers."
+    )
+
+
+def _lists(chunk: Chunk, name: str) -> pa.Array:
+    for row, value in enumerate(chunk.columns[name]):
+        if isinstance(value, str):
+            raise InputError(f"Column {name!r} holds lists, but one value on {chunk.locate(row)}.")
+    return pa.array(chunk.columns[name], pa.large_list(pa.float64()))
 
 
 def _objects(text: Text) -> Iterator[tuple[int, Any]]:

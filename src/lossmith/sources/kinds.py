@@ -4,21 +4,24 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lossmith.errors import InputError
-from lossmith.inputs.arrow import as_numpy
+from lossmith.errors import InputError, count_of
+from lossmith.inputs.arrow import as_numpy, is_list
 from lossmith.sources.cells import holds_text, matches, refuse_cell, relabelled, without
 from lossmith.sources.chunk import Chunk, Role
-from lossmith.sources.numbers import NumberReader, is_number, present
+from lossmith.sources.labels import Spellings, refuse_amounts
+from lossmith.sources.names import UNREADABLE
+from lossmith.sources.numbers import NumberReader, is_number, plain_numbers, present
 
 Kind = Literal["numbers", "booleans", "text"]
 
 _TYPES = {"numbers": pa.float64(), "booleans": pa.bool_(), "text": pa.string()}
 _BOOLEAN = "(?i)^(true|false)$"
 # Digits that a number would not keep: zeros in front, or more than a float holds.
-_CODE = r"^(0[0-9]+|[0-9]{16,})$"
+_CODE = r"^[\s\pZ]*(0[0-9]+|[0-9]{16,})[\s\pZ]*$"
 # Fixed-width exports pad with NUL.
 _PADDING = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 
@@ -31,6 +34,9 @@ class Kinds:
         self.known: dict[str, Kind] = {
             name: "numbers" for name, role in roles.items() if role == "number"
         }
+        self.unchecked = {name for name, role in roles.items() if role not in ("label", "class")}
+        self.spellings = Spellings()
+        self.widths: dict[str, int] = {}
 
     @property
     def settled(self) -> bool:
@@ -45,8 +51,8 @@ class Kinds:
     def parse(self, chunk: Chunk, numbers: NumberReader) -> Chunk:
         """Give each text column of a CSV batch its kind."""
         parsed = {}
-        for name, role in self.roles.items():
-            cells = chunk.columns[name]
+        for name, cells in chunk.columns.items():
+            role = self.roles[name]
             if role != "label" and name not in self.known and (kind := _kind_of_text(cells, role)):
                 self.known[name] = kind
             kind = "text" if role == "label" else self.known.get(name)
@@ -54,13 +60,14 @@ class Kinds:
                 parsed[name] = _booleans(chunk, name)
             elif kind != "numbers":
                 parsed[name] = _labels(chunk, name)
-        return numbers.convert(Chunk(chunk.columns | parsed, chunk.locate), self.numeric)
+        numeric = [name for name in self.numeric if name in chunk.columns]
+        return numbers.convert(Chunk(chunk.columns | parsed, chunk.locate), numeric)
 
     def parse_typed(self, chunk: Chunk) -> Chunk:
         """The same for a workbook or JSON Lines, where a true number has a decimal point."""
         numbers = NumberReader()
         parsed = self.parse(chunk, numbers)
-        for name in self.numeric:
+        for name in filter(chunk.columns.__contains__, self.numeric):
             # True numbers and text follow different rules, so neither shows the other's mark.
             marks = "[.,]" if numbers.marks.get(name) == "," else ","
             unsure = matches(chunk.columns[name], rf"^\D*[1-9]\d{{0,2}}{marks}\d{{3}}(\s*$|[eE])")
@@ -74,7 +81,7 @@ class Kinds:
         """Take the kinds of a batch's columns from their types."""
         for name, values in chunk.columns.items():
             # In text, "NA" alone does not say whether labels or numbers will follow.
-            undecided = from_text and self.roles[name] in ("either", "class")
+            undecided = from_text and self.roles[name] != "label" and holds_text(values)
             if not undecided and values.null_count < len(values):
                 self.known.setdefault(name, _kind_of_type(values))
 
@@ -94,7 +101,29 @@ class Kinds:
                 columns[name] = pa.nulls(len(values), _TYPES[kind])
             if kind == "text":
                 columns[name] = relabelled(columns[name], _composed)
-        return Chunk(columns, chunk.locate)
+        chunk = Chunk(columns, chunk.locate)
+        self._check(chunk)
+        return chunk
+
+    def _check(self, chunk: Chunk) -> None:
+        texts = [name for name in self.roles if self.known.get(name) == "text"]
+        are_scored = any(self.roles[name] != "label" for name in texts)
+        for name, values in chunk.columns.items():
+            if values.null_count == len(values):
+                continue
+            if name in texts and name in self.unchecked:
+                self.unchecked.remove(name)
+                refuse_amounts(chunk, name)
+            if name in texts and are_scored:
+                self.spellings.check(chunk, name, self.roles[name])
+            widths = as_numpy(pc.list_value_length(values), -1) if is_list(values) else np.ones(1)
+            first = self.widths.setdefault(name, int(widths[np.argmax(widths >= 0)]))
+            if (odd := (widths != first) & (widths >= 0)).any():
+                row = int(odd.argmax())
+                raise InputError(
+                    f"Column {name!r} has {count_of(int(widths[row]), 'value')} on "
+                    f"{chunk.locate(row)}, but {first} in each row before that."
+                )
 
 
 def _kind_of_type(values: pa.Array) -> Kind:
@@ -102,10 +131,12 @@ def _kind_of_type(values: pa.Array) -> Kind:
 
 
 def _kind_of_text(cells: pa.Array, role: Role) -> Kind | None:
+    if role in ("class", "any") and matches(cells, _CODE).any():
+        return "text"
+    if (numbers := plain_numbers(cells)) is not None and not np.isnan(as_numpy(numbers)).all():
+        return "numbers"
     if not len(cells := present(cells).drop_null()):
         return None
-    if role == "class" and matches(cells, _CODE).any():
-        return "text"
     # Half is enough: a stray word must be reported, not turn each number into a class.
     if 2 * is_number(cells).sum() >= len(cells):
         return "numbers"
@@ -121,8 +152,7 @@ def _booleans(chunk: Chunk, name: str) -> pa.Array:
 
 def _labels(chunk: Chunk, name: str) -> pa.Array:
     cells = relabelled(chunk.columns[name], lambda raw: without(pc.utf8_trim(raw, _PADDING), "^$"))
-    cause = "where a character cannot be read. Name the file's encoding, or save it as UTF-8."
-    refuse_cell(chunk, name, matches(cells, "\ufffd"), cause)
+    refuse_cell(Chunk({name: cells}, chunk.locate), name, matches(cells, UNREADABLE))
     return cells
 
 

@@ -1,9 +1,13 @@
 """Finding the columns asked for among those that a source has."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 from lossmith.errors import InputError, did_you_mean
+
+UNREADABLE = "\ufffd"
+NAME_THE_ENCODING = "Save the file as UTF-8, or name its encoding, as with encoding='cp1252'."
 
 _NAMES_SHOWN = 12
 
@@ -11,6 +15,22 @@ _NAMES_SHOWN = 12
 def fold(name: str) -> str:
     """A name without the differences that people do not see: case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column is called as ids and row numbers are: id, PassengerId, row_no."""
+    words = re.sub("(?<=[a-z])(?=[A-Z])|[_.]", " ", name).lower().split()
+    return not words or words[-1] in (
+        "id",
+        "idx",
+        "index",
+        "row",
+        "rowid",
+        "rownames",
+        "no",
+        "nr",
+        "#",
+    )
 
 
 def quote(text: str, limit: int = 60) -> str:
@@ -44,7 +64,8 @@ def _no_such_column(name: str, known: list[str], source: str) -> InputError:
     listed = ", ".join(map(quote, known[:_NAMES_SHOWN])) or "none"
     if len(known) > _NAMES_SHOWN:
         listed += f" and {len(known) - _NAMES_SHOWN:,} more"
+    advice = f" {NAME_THE_ENCODING}" if UNREADABLE in "".join(known) else ""
     return InputError(
         f"There is no column {name!r} in {source}.{did_you_mean(name, known)} "
-        f"Its columns are {listed}."
+        f"Its columns are {listed}.{advice}"
     )

@@ -21,14 +21,15 @@ Format = Literal["csv", "jsonl", "parquet", "arrow", "arrow stream", "xlsx"]
 
 LONGEST_LINE = 1 << 26
 _SAMPLE_BYTES = 1 << 20
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_SPARE_BYTES = 1 << 12
+_MARKS = {b"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32", b"\xff\xfe|\xfe\xff": "utf-16", b"": "utf-8"}
 
 _SIGNATURES: dict[bytes, Format] = {
     b"PAR1": "parquet",
     b"ARROW1\0\0": "arrow",
     b"\xff\xff\xff\xff": "arrow stream",
     b"PK\3\4": "xlsx",
-    rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"': "jsonl",
+    rb'(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0\[]*\{[\s\0]*"': "jsonl",
 }
 _SUFFIXES: dict[str, Format] = {
     ".parquet": "parquet",
@@ -119,13 +120,9 @@ class Text:
     """A file's whole lines, as UTF-8. A byte that cannot be read matters only in a needed cell."""
 
     def __init__(self, file: Opened, encoding: str | None) -> None:
-        import chardet
-
         sample = file.stream.peek()
-        if encoding is None:
-            found = chardet.detect(sample, include_encodings=_ENCODINGS, max_bytes=_SAMPLE_BYTES)
-            encoding = (found["encoding"] or "utf-8").replace("ascii", "utf-8")
-        self.name = file.name
+        encoding = encoding or next(name for mark, name in _MARKS.items() if re.match(mark, sample))
+        self.name, self.stream = file.name, file.stream
         self.source: Any = file.stream
         if codecs.lookup(encoding).name == "utf-8" and sample.startswith(codecs.BOM_UTF8):
             file.stream.read(len(codecs.BOM_UTF8))
@@ -140,8 +137,14 @@ class Text:
 
     def read(self, size: int = 0) -> bytes:
         """So much, and the rest of the line, which must not fill the memory."""
-        start, end = self.source.read(size), self.source.readline(LONGEST_LINE + 1)
+        if size and self.source is self.stream:
+            start: Any = bytearray(size + _SPARE_BYTES)  # with room to grow, which spares a copy
+            del start[self.stream.readinto(memoryview(start)[:size]) :]
+        else:
+            start = self.source.read(size)
+        end = self.source.readline(LONGEST_LINE + 1)
         if len(end) > LONGEST_LINE:
             raise InputError(f"{self.name} has a line of more than {LONGEST_LINE >> 20} MB.")
-        data: bytes = (start + end).encode() if isinstance(end, str) else start + end
+        start += end
+        data: bytes = start.encode() if isinstance(start, str) else start
         return data if data.endswith(b"\n") or not data else data + b"\n"

@@ -2,22 +2,24 @@
 
 import re
 import zipfile
-from collections.abc import Collection, Iterator
+import zlib
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lossmith.errors import InputError, did_you_mean
+from lossmith.errors import InputError, did_you_mean, is_panic
 from lossmith.sources.cells import matches
 from lossmith.sources.chunk import Chunk
-from lossmith.sources.footer import TAIL_LINES, Footer, refuse_second_header
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.names import find_columns, fold, quote
 from lossmith.sources.text import HEADER_RECORDS, find_header
+from lossmith.sources.totals import Totals, refuse_second_header
 
 LARGEST_UNPACKED = 1 << 29
 MOST_CELLS = 1 << 25
@@ -25,11 +27,16 @@ MOST_CELLS = 1 << 25
 _FILLED_CELL = re.compile(
     rb"""<(?:\w{1,9}:)?c\s(?:[^<>]{0,99}?\s)??r=["']([A-Z]{1,3})(\d{1,7})["'][^<>/]{0,99}>"""
 )
+_FORMULA = re.compile(
+    rb"<(?:\w{1,9}:)?c\s([^<>]*)>\s*<(?:\w{1,9}:)?f\b[^<>]*(?:/>|(?<!/)>[^<]*<[^<>]*>)"
+    rb"\s*(?:<(?:\w{1,9}:)?v\b[^<>]*>([^<]*))?"
+)
 
 
 @dataclass(frozen=True)
 class Sheet:
     book: Any
+    stored: Path
     name: str
     texts: pa.RecordBatch
     header: list[str]
@@ -52,8 +59,13 @@ def find_sheet(stored: Path, path: Path, wanted: Collection[str], name: str | No
                 f"There is no sheet {name!r} in {path}.{did_you_mean(name, names)} "
                 f"Its sheets are {', '.join(map(quote, names))}."
             )
-        sheets = [_sheet(book, each, wanted) for each in (names if name is None else [name])]
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError) as error:
+        sheets = [
+            _sheet(book, stored, each, wanted) for each in (names if name is None else [name])
+        ]
+    except BaseException as error:
+        damage = (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+        if not (isinstance(error, damage) or is_panic(error)):
+            raise
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is truncated, damaged or not a workbook: {cause}") from None
 
@@ -72,6 +84,7 @@ def read_sheet(sheet: Sheet, path: Path, kinds: Kinds) -> Iterator[Chunk]:
     """The wanted columns of the rows that are not blank."""
     source = f"sheet {quote(sheet.name)} of {path}"
     positions = find_columns(kinds.roles, sheet.header, source)
+    _check_formulas(sheet, positions, source)
     lines = pc.binary_join_element_wise(*sheet.texts.columns, ",", null_handling="replace")
     filled = matches(lines, r"[^,\s\pZ]")
     # A row of errors such as #N/A comes as empty cells, but it holds missing values.
@@ -91,23 +104,50 @@ def read_sheet(sheet: Sheet, path: Path, kinds: Kinds) -> Iterator[Chunk]:
     chunk = Chunk(columns, lambda row: f"row {rows[int(row)] + 1} of {source}")
     refuse_second_header(chunk, sheet.header, positions)
     chunk = kinds.parse_typed(chunk)
-    footer = Footer()
-    footer.see_text("\n".join(lines.take(rows[-TAIL_LINES:]).to_pylist()).encode())
-    footer.see_values(chunk)
-    footer.check()
+    totals = Totals()
+    totals.see(chunk, lambda: lines.take(rows))
+    totals.check()
     yield chunk
+
+
+def _check_formulas(sheet: Sheet, positions: Mapping[str, int], source: str) -> None:
+    """Libraries that write formulas cannot work them out, and save no value, or 0 for them all."""
+    with zipfile.ZipFile(sheet.stored) as archive:
+        try:
+            book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+            links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+            (entry,) = (
+                each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet.name
+            )
+            link = next(value for key, value in entry.items() if key.endswith("}id"))
+            target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+            content = archive.read("xl/" + target.lstrip("/").removeprefix("xl/"))
+        except (KeyError, ValueError, StopIteration, ElementTree.ParseError):
+            raise InputError(f"The {source} is damaged, or not in xlsx format.") from None
+    formulas = _FORMULA.findall(content) if b"f>" in content else []
+    is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+    are_zeros = is_stale and all(value in (b"", b"0") for _, value in formulas)
+    unsaved = [cell for cell, value in formulas if are_zeros or not (value or b'"str"' in cell)]
+    columns = _load(sheet.book, sheet.name, "string").selected_columns if unsaved else []
+    wanted = {columns[at].absolute_index + 1: name for name, at in positions.items() if unsaved}
+    for place in filter(None, (re.search(rb"\br=.([A-Z]+)(\d+)", cell) for cell in unsaved)):
+        if (name := wanted.get(_column_number(place[1]))) and int(place[2]) > sheet.start:
+            raise InputError(
+                f"The formulas in column {name!r} have no saved values; the first is on row "
+                f"{int(place[2])} of {source}. Recalculate the file in a spreadsheet, and save it."
+            )
 
 
 def _load(book: Any, name: str, dtype: str) -> Any:
     return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
 
 
-def _sheet(book: Any, name: str, wanted: Collection[str]) -> Sheet:
+def _sheet(book: Any, stored: Path, name: str, wanted: Collection[str]) -> Sheet:
     texts = _load(book, name, "string").to_arrow()
     cells = (column[:HEADER_RECORDS].fill_null("").to_pylist() for column in texts.columns)
     top = [list(row) for row in zip(*cells, strict=True)]
     header = find_header(enumerate(top), wanted)
-    return Sheet(book, name, texts, header, top.index(header) + 1 if header else 0)
+    return Sheet(book, stored, name, texts, header, top.index(header) + 1 if header else 0)
 
 
 def _check_size(stored: Path, path: Path) -> None:

@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from lossmith.errors import InputError
 from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Array, Column, as_column
+from lossmith.inputs.columns import Array, Column, as_column, as_labels
 from lossmith.inputs.labels import in_order
 
 
@@ -26,7 +26,7 @@ class Dataset:
         index = X.index if hasattr(X, "iloc") else None
         truth = as_column(y, "y")
         others = [Column("X", np.broadcast_to(0, self.rows), index=index)]
-        others += [] if groups is None else [_read_groups(groups)]
+        others += [] if groups is None else [as_labels(groups, "groups")]
         weight = None if weights is None else as_column(weights, "sample_weight")
         batch = Batch(truth, others, weight)
         if not self.rows:
@@ -83,19 +83,6 @@ def _weights(batch: Batch) -> Array | None:
     if not weights.any():
         raise InputError("sample_weight is 0 in every row.")
     return weights
-
-
-def _read_groups(groups: Any) -> Column:
-    """Dates, which are no labels to score, do make groups."""
-    import narwhals as nw
-
-    series = nw.from_native(groups, series_only=True, pass_through=True)
-    if isinstance(series, nw.Series) and series.dtype.is_temporal():
-        ranks = series.rank("dense").cast(nw.Float64)
-        return as_column(ranks.to_native(), "groups")
-    if getattr(getattr(groups, "dtype", None), "kind", "") in ("m", "M"):
-        return as_column(np.asarray(groups).astype(object), "groups")
-    return as_column(groups, "groups")
 
 
 def _group_codes(groups: Column) -> Array:
