@@ -30,12 +30,14 @@ def table(tmp_path):
 def test_the_table_has_a_column_for_each_model(run, table):
     result = run("score", table, "--truth=y", "--pred=old", "--pred=new", "-m", "mae", "-m", "mse")
     assert (result.status, result.err) == (0, "")
+    note = "Note: No interval for mae, mse: it rests on fewer than 5 rows."
     assert [line.split() for line in result.out.splitlines()] == [
         ["metric", "old", "new"],
         ["mae", "2.00000", "0.333333"],
         ["mse", "4.66667", "0.333333"],
         [],
         ["3", "rows"],
+        note.split(),
     ]
 
 

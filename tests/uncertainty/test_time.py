@@ -79,3 +79,13 @@ def test_batches_may_come_in_any_order():
 def test_bad_times_are_refused(options, message):
     with pytest.raises(ls.InputError, match=message):
         ls.compare(Y, MODELS, "mae", **options)
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 1, 3, 2)], ids=["by day", "by series"])
+def test_time_ordered_allows_for_several_series(axes):
+    random = np.random.default_rng(1)
+    errors = random.normal(size=(2, 300, 60, 1)) + random.normal(size=(2, 300, 60, 20))
+    a, b = errors.transpose(axes).reshape(2, -1)
+    by = np.arange(300).repeat(1200)
+    rows = ls.compare(0 * a, {"a": a, "b": b}, "mae", by=by, time_ordered=True).rows
+    assert np.mean([row.p_value < 0.05 for row in rows]) < 0.08

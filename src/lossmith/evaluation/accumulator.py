@@ -47,6 +47,7 @@ class Accumulator:
     """
 
     _paired = False
+    time_ordered = False
 
     def __init__(
         self,
@@ -191,7 +192,7 @@ class Accumulator:
         return replace(self._tables().report(None), details=self._best.details)
 
     def _tables(self) -> Tables:
-        return Tables(self._best.state, self._models)
+        return Tables(self._best.state, self._models, time_ordered=self.time_ordered)
 
     @property
     def _best(self) -> _Progress:
@@ -210,7 +211,6 @@ class PairedAccumulator(Accumulator):
     """Also keeps what it takes to compare each model with the first."""
 
     _paired = True
-    time_ordered = False
 
     def add(self, given: Roles[Column], models: tuple[str, ...], locate: Locate | None) -> None:
         if self.time_ordered:  # each row is a period, numbered by its place in time

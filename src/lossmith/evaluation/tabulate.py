@@ -15,52 +15,58 @@ from lossmith.measures.metric import omitted_note
 from lossmith.report import MISSING, Comparison, Difference, Report, Row
 from lossmith.scoring.state import State, infinite_loss
 from lossmith.uncertainty import blow_ups
+from lossmith.uncertainty.differences import Differences
 from lossmith.uncertainty.estimates import Estimates
-from lossmith.uncertainty.intervals import holm
 
 
 class Tables:
     """The overall rows come first, then those of each segment. The caller silences NumPy."""
 
-    def __init__(self, state: State, models: Sequence[str]) -> None:
+    def __init__(self, state: State, models: Sequence[str], *, time_ordered: bool = False) -> None:
         state.check_has_rows()
         self.state, self.models, self.targets = state, models, state.scheme.targets
         self.names = names_of(state.scheme.request.metrics) * len(models)
         levels = [state.overall(), state] if state.cells.keys[0] else [state]
-        found = map(Estimates, levels)
+        found = (Estimates(level, may_be_stacked=time_ordered) for level in levels)
         self.levels = [(estimates, _Segments(estimates)) for estimates in found]
 
     def report(self, level: float | None) -> Report:
         rows: list[Row] = []
+        notes = list(self._notes())
         for estimates, segments in self.levels:
             none = np.full((2, len(estimates.keys)), np.nan)
-            columns = []
+            columns, missing = [], {}
             for t, (target, name) in enumerate(zip(self.targets, self.names, strict=True)):
                 ends = estimates.interval(t, level) if level else none
                 fields = segments.fields(name, estimates.values[t], *ends)
                 columns.append(map(Row, repeat(self.models[target.model]), *fields))
+                if level:
+                    missing[t] = np.isnan(ends[0]) & np.isfinite(estimates.values[t])
             rows += chain.from_iterable(zip(*columns, strict=True))
-        return Report(rows, list(self._notes()), level=level, omitted=self.state.omitted)
+            notes += self._withheld("No interval for", missing, estimates, segments)
+        return Report(rows, notes, level=level, omitted=self.state.omitted)
 
     def comparison(self, level: float) -> Comparison:
         """Each model against the first."""
         metrics = self.state.scheme.request.metrics
-        targets = range(len(metrics), len(self.targets))
         rows: list[Difference] = []
-        for estimates, segments in self.levels:
-            found = np.array([estimates.difference(t, t % len(metrics), level) for t in targets])
-            adjusted = holm(found[:, 3].ravel()).reshape(len(found), -1)
-            columns = []
-            for t, numbers, p_holm in zip(targets, found, adjusted, strict=True):
-                pair = repeat(self.models[self.targets[t].model]), repeat(self.models[0])
-                fields = segments.fields(self.names[t], *numbers, p_holm)
-                columns.append(map(Difference, *pair, *fields))
-            rows += chain.from_iterable(zip(*columns, strict=True))
         scores = self.report(level)
+        notes = list(scores.notes)
+        for estimates, segments in self.levels:
+            found = Differences(estimates, level)
+            numbers = found.changes, found.lows, found.highs, found.p_values, found.holm()
+            columns, missing = [], {}
+            for t, *own in zip(found.targets, *numbers, found.adjusted(), strict=True):
+                pair = repeat(self.models[self.targets[t].model]), repeat(self.models[0])
+                *fields, adjusted, counts = segments.fields(self.names[t], *own)
+                columns.append(map(Difference, *pair, *fields, counts, adjusted))
+                missing[t] = np.isnan(own[-1]) & np.isfinite(own[0])
+            rows += chain.from_iterable(zip(*columns, strict=True))
+            notes += self._withheld("No test of", missing, estimates, segments)
         best = {
             name: metric.definition.best for name, metric in zip(self.names, metrics, strict=False)
         }
-        return Comparison(rows, scores.notes, scores, best, level, chances=self._chances())
+        return Comparison(rows, notes, scores, best, level, chances=self._chances())
 
     def _chances(self) -> list[float]:
         """For each row of the comparison."""
@@ -70,6 +76,29 @@ class Tables:
             each = [blow_ups.chances(whole, estimates, t, t % count) for t in targets]
             found += np.transpose(each)[segments.order].ravel().tolist()
         return found
+
+    def _withheld(
+        self, lead: str, missing: dict[int, Array], estimates: Estimates, segments: "_Segments"
+    ) -> Iterator[str]:
+        """One note for all the targets that lack an interval or a test for the same reason."""
+        alike: dict[tuple[str, bytes], list[int]] = {}
+        for t, unexplained in missing.items():
+            masks: dict[str, Array] = {}
+            for mask, reason in estimates.reasons(t) if unexplained.any() else ():
+                masks[reason] = masks.get(reason, False) | (unexplained & mask)
+                unexplained = unexplained & ~mask
+            for reason, mask in masks.items():
+                if mask.any():
+                    alike.setdefault((reason, mask.tobytes()), []).append(t)
+        for (reason, where), targets in alike.items():
+            spared = {self.names[t] for t in missing.keys() - targets}  # in some other model
+            names = dict.fromkeys(
+                self.names[t]
+                + f" of {self.models[self.targets[t].model]}" * (self.names[t] in spared)
+                for t in targets
+            )
+            place = segments.place(np.frombuffer(where, bool))
+            yield f"{lead} {', '.join(names)}{place}: {reason}."
 
     def _notes(self) -> Iterator[str]:
         if self.state.omitted:

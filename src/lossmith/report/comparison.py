@@ -37,16 +37,14 @@ class Comparison(Table[Difference]):
         return {(row.model, row.group, row.metric): row for row in self.scores.rows}
 
     def verdict(self, row: Difference) -> Verdict:
-        """Whether the model is significantly better or worse, by the Holm-adjusted p-value."""
-        if row.p_holm is None or not row.p_holm < 1 - self.level:
+        """Whether the model is significantly better or worse, by `p_adjusted`."""
+        if row.p_adjusted is None or not row.p_adjusted < 1 - self.level:
             return "unclear"
-        best = self.best[row.metric]
-        if best == "zero":  # the difference is one in distance from 0 only on one side of it
+        best, change = self.best[row.metric], row.difference
+        if best == "zero":
             mine, theirs = (self._own[m, row.group, row.metric] for m in (row.model, row.baseline))
-            if mine.value * theirs.value < 0:
-                return _by_distance(mine, theirs)
-            best = "lower" if mine.value + theirs.value > 0 else "higher"
-        return "better" if (row.difference < 0) == (best == "lower") else "worse"
+            change = abs(mine.value) - abs(theirs.value)
+        return "better" if (change > 0) == (best == "higher") else "worse"
 
     @property
     def conclusions(self) -> list[str]:
@@ -78,20 +76,15 @@ class Comparison(Table[Difference]):
 
     def _conclude(self, row: Difference) -> Iterator[str]:
         verdict = self.verdict(row)
-        if row.p_holm is None:
+        if row.p_adjusted is None:
             yield f"{row.metric}: there is no valid test of {row.model} against {row.baseline}."
-        elif verdict == "unclear" and row.p_holm < 1 - self.level:
-            yield (
-                f"{row.metric}: {row.model} and {row.baseline} lie on opposite sides of 0, and the "
-                "data cannot tell which is nearer."
-            )
         elif verdict == "unclear":
             yield (
                 f"{row.metric}: the data cannot tell whether {row.model} is better or worse than "
-                f"{row.baseline} ({p_phrase(row.p_holm)})."
+                f"{row.baseline} ({p_phrase(row.p_adjusted)})."
             )
         else:
-            p = p_phrase(row.p_holm)
+            p = p_phrase(row.p_adjusted)
             yield f"{row.metric}: {row.model} is {verdict} than {row.baseline} ({p})."
         same = (r for r in self.rows if (r.model, r.metric) == (row.model, row.metric))
         worse = [
@@ -101,13 +94,3 @@ class Comparison(Table[Difference]):
             more = f" and {len(worse) - _MOST_LISTED:,} more" * (len(worse) > _MOST_LISTED)
             listed = ", ".join(worse[:_MOST_LISTED])
             yield f"{row.metric}: {row.model} got worse in: {listed}{more}."
-
-
-def _by_distance(model: Row, baseline: Row) -> Verdict:
-    """On opposite sides of 0, one interval must lie wholly farther from it than the other."""
-    for verdict, far, near in (("worse", model, baseline), ("better", baseline, model)):
-        outer = [x for x in (far.low, far.high, far.value) if x is not None]
-        inner = [x for x in (near.low, near.high, near.value) if x is not None]
-        if max(min(outer), -max(outer)) > max(map(abs, inner)):
-            return verdict  # type: ignore[return-value]
-    return "unclear"

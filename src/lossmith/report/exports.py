@@ -18,7 +18,7 @@ from lossmith.report.text import group_name, printable
 FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 NUMBER = r"^[+\-]?[0-9]+(\.[0-9]*)?$"
 
-_OPTIONAL = ("low", "high", "p_value", "p_holm")
+_OPTIONAL = ("low", "high", "p_value", "p_holm", "p_adjusted")
 
 
 def as_json(content: Any) -> str:

@@ -30,11 +30,11 @@ def differences(rows: Sequence[Difference], verdicts: Sequence[str], level: floa
         interval_heading(level): list(map(_interval, rows)),
         "p": [_p(row.p_value) for row in rows],
     }
-    if any(row.p_holm != row.p_value for row in rows):
-        numbers["p (Holm)"] = [_p(row.p_holm) for row in rows]
+    if any(row.p_adjusted != row.p_value for row in rows):
+        numbers["p (adjusted)"] = [_p(row.p_adjusted) for row in rows]
     if any(row.group is not None for row in rows):
         names = {"group": [group_name(row.group) for row in rows]} | names
-    words = ["no test" if r.p_holm is None else v for r, v in zip(rows, verdicts, strict=True)]
+    words = ["no test" if r.p_adjusted is None else v for r, v in zip(rows, verdicts, strict=True)]
     columns = names | numbers | {"verdict": words}
     return Grid(list(columns), list(zip(*columns.values(), strict=True)), len(names))
 

@@ -52,7 +52,8 @@ class Row(Record):
 class Difference(Record):
     """A model's value less the baseline's.
 
-    `p_holm` is adjusted for the other overall tests or, in a segment, for all those of segments.
+    `p_adjusted` allows for the other overall tests or, in a segment, for all those of segments.
+    `p_holm` does so too, but counts tests that are nearly or wholly the same as separate ones.
     """
 
     model: str
@@ -65,6 +66,7 @@ class Difference(Record):
     p_value: float | None
     p_holm: float | None
     n: int
+    p_adjusted: float | None
 
     @property
     def value(self) -> float:

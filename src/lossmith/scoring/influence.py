@@ -70,6 +70,22 @@ def difference(model: Mapping[Node, Any], baseline: Mapping[Node, Any]) -> dict[
     return slopes
 
 
+def differing(model: Iterable[Node], baseline: Iterable[Node]) -> list[tuple[Node, Node]]:
+    """The pairs of two models' statistics, less those that are of the truth alone."""
+    return [(a, b) for a, b in zip(model, baseline, strict=True) if a is not b]
+
+
+def gap(model: Smooth, baseline: Smooth) -> Node | None:
+    """The mean of a difference, if two scores are equal just where that is 0.
+
+    So it is for `mse`, `rmse` and `r2`, which all have the same gap.
+    """
+    match differing(model.varying, baseline.varying):
+        case [(a, b)] if a.op == "mean" and not a.width:
+            return a.with_args([a.args[0] - b.args[0]])
+    return None
+
+
 def polynomial(
     slopes: Mapping[Node, Any], variables: Sequence[Node], values: Mapping[Node, Any]
 ) -> Polynomial:

@@ -30,6 +30,7 @@ from lossmith.inputs.columns import Array
 from lossmith.inputs.groups import WHOLE, cells_of
 from lossmith.inputs.labels import SAMPLE
 from lossmith.scoring.collecting import Collector
+from lossmith.scoring.gram import Gram
 from lossmith.scoring.layout import Inputs, Layout
 from lossmith.scoring.scheme import Request, scheme_for
 from lossmith.scoring.state import State
@@ -91,6 +92,10 @@ class Plan:
     def _collect(self) -> Collector:
         return Collector(self.scheme, self.inputs)
 
+    @cached_property
+    def _gram(self) -> Gram:
+        return Gram([gap.args[0] for gap in self.scheme.crossed], self.inputs)
+
     def fold(self, batch: Batch, readings: Sequence[Reading]) -> State:
         """The batch's state. The caller silences NumPy's floating-point warnings."""
         scheme, rows = self.scheme, len(batch)
@@ -123,6 +128,8 @@ class Plan:
         for reading in readings:
             if reading.shape.width and not reading.shape.classes:
                 state.headers = next((c.headers for c in reading.columns if c.headers), None)
+        if scheme.crossed:
+            state.gram = self._gram(values, rows)
         if by_sums:
             state.summaries = self._collect.from_sums(others, values["scale"], readings)
         elif scheme.summaries:

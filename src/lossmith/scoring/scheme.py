@@ -26,7 +26,7 @@ from lossmith.engine.lowering import lower
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.readers import Reader, Shape
 from lossmith.formula.statistics import GUARDS, STATISTICS
-from lossmith.scoring.influence import Smooth, difference, terms_for
+from lossmith.scoring.influence import Smooth, difference, gap, terms_for
 from lossmith.summaries.moments import COUNT, WEIGHT, Moments, Term
 
 
@@ -94,6 +94,10 @@ class Scheme:
         graphs = [target.graph for target in self.targets]
         self.statistics = [node for node in walk(graphs) if node.op in STATISTICS]
         self.smooth = [Smooth.of(graph) if request.units else None for graph in graphs]
+        self.gaps = self._gaps()
+        # The gaps of the state's Gram matrix. Clusters need none, since their own sums are kept.
+        distinct = list(dict.fromkeys(self.gaps.values()))
+        self.crossed = distinct if len(distinct) > 1 and not request.is_clustered else []
         self.moments = self._moments()
         self.addends = self._arguments("mean", "total")
         self.maxima = self._arguments("largest")
@@ -130,6 +134,16 @@ class Scheme:
             repr((lines, names, self.request.units, self.request.paired)).encode()
         ).hexdigest()
 
+    def _gaps(self) -> dict[int, Node]:
+        """For each target whose test against the baseline is that of one mean, that mean."""
+        count, gaps = len(self.request.metrics), {}
+        for t in range(count, len(self.targets) if self.request.paired else 0):
+            mine, theirs = self.smooth[t], self.smooth[t % count]
+            is_directed = self.targets[t].metric.definition.best != "zero"
+            if mine and theirs and is_directed and (found := gap(mine, theirs)):
+                gaps[t] = found
+        return gaps
+
     def _moments(self) -> Moments:
         """Those that the variances need, and the intervals of the scores and their differences."""
         needs = [(smooth.varying, [2, 3]) for smooth in self.smooth if smooth]
@@ -138,6 +152,7 @@ class Scheme:
             if smooth and (baseline := self.smooth[position % count]):
                 slopes = (dict.fromkeys(s.varying, 1) for s in (smooth, baseline))
                 needs.append((list(difference(*slopes)), [2]))
+        needs += [([mean], [3]) for mean in self.gaps.values()]
         spread = (node.args[0] for statistics, _ in needs for node in statistics)
         variables = list(dict.fromkeys([*self._arguments("variance"), *spread]))
         if self.request.is_clustered:  # a cluster's own sums are all that is needed

@@ -45,6 +45,7 @@ class State:
     infinite: Counter[int] | None = None  # how many rows made each target infinite
     seen: tuple[Seen, ...] = ()  # by reader
     headers: Labels | None = None  # the names of the outputs, if they have any
+    gram: Array | None = None  # of the scheme's crossed gaps, over all the cells
 
     @np.errstate(all="ignore")
     def merge(self, other: State) -> State:
@@ -70,6 +71,9 @@ class State:
             tuple(map(Seen.merge, self.seen, other.seen, self._positive_labels)),
             self.headers or other.headers,
         )
+        if scheme.crossed:
+            grams = (s.gram * (scale / s.scale) ** 2 for s in (self, other) if np.any(s.gram))
+            merged.gram = sum(grams, np.zeros_like(self.gram))
         if not merged.infinite and not all(np.isfinite(x).all() for x in merged.totals.sums):
             raise InputError("A sum over the rows overflows float64. Change the values' units.")
         return merged

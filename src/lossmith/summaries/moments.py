@@ -79,11 +79,17 @@ class Moments:
     def moved(self, sums: Sequence[Any], old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
         """The sums about other centres, by the binomial theorem."""
         sums = list(sums)
-        for before, after, rules in zip(old, new, self._expansions, strict=True):
-            step = before - after
-            # Pascal's triangle, a row at a time: each rule adds step times the next lower power.
-            for slot, lower in rules if np.any(step) else ():
-                sums[slot] = sums[slot] + step * sums[lower]
+        for variable, (before, after) in enumerate(zip(old, new, strict=True)):
+            if np.any(step := before - after):
+                sums = self.moved_one(sums, variable, step)
+        return sums
+
+    def moved_one(self, sums: Sequence[Any], variable: int, step: Any) -> list[Any]:
+        """The sums about a centre of one variable that is lower by `step`."""
+        sums = list(sums)
+        # Pascal's triangle, a row at a time: each rule adds step times the next lower power.
+        for slot, lower in self._expansions[variable]:
+            sums[slot] = sums[slot] + step * sums[lower]
         return sums
 
     @cached_property

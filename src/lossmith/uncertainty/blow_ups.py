@@ -62,7 +62,7 @@ def _of_means(whole: Estimates, parts: Estimates, target: int, baseline: int) ->
     mine, theirs = parts.scheme.smooth[target], parts.scheme.smooth[baseline]
     assert mine and theirs
     best = parts.scheme.targets[target].metric.definition.best
-    slopes = theirs.evaluate(whole._statistics)[1]
+    slopes = theirs.evaluate(whole.statistics)[1]
     units = _whole_units(whole, parts)
     for a, b in zip(mine.varying, theirs.varying, strict=True):
         if a is b:  # of the truth alone
@@ -85,7 +85,7 @@ def _of_means(whole: Estimates, parts: Estimates, target: int, baseline: int) ->
 def _elsewhere(whole: Estimates, parts: Estimates, statistic: Node) -> Any:
     """The model's mean outside each segment: a yardstick if the baseline has blown up somewhere."""
     share = parts.segments.totals.weight / whole.segments.totals.weight
-    mean = (whole._statistics[statistic] - share * parts._statistics[statistic]) / (1 - share)
+    mean = (whole.statistics[statistic] - share * parts.statistics[statistic]) / (1 - share)
     return np.where((mean > 0) & (share < 0.5), mean, np.nan)
 
 
@@ -93,7 +93,7 @@ def _losses(estimates: Estimates, statistic: Node) -> _Losses:
     moments, cells = estimates.scheme.moments, estimates.state.cells
     places, sums = cells.segment, estimates._sums
     weight = estimates.segments.totals.weight
-    base = influence.polynomial({statistic: 1.0}, moments.variables, estimates._statistics)
+    base = influence.polynomial({statistic: 1.0}, moments.variables, estimates.statistics)
     base = {powers: (c / weight)[..., places] for powers, c in base.items()}
 
     def total(power: int) -> Any:
@@ -107,12 +107,12 @@ def _losses(estimates: Estimates, statistic: Node) -> _Losses:
     squares, units = np.maximum(total(2), 0), _units(estimates)
     error, largest = np.sqrt(squares), np.cbrt(np.abs(total(3)))
     if estimates.time_ordered:  # neighbours that move together are as one unit
-        together = np.fmax(estimates._error({statistic: 1.0}, skewed=False).size ** 2 / squares, 1)
+        together = np.fmax(estimates.error({statistic: 1.0}, skewed=False).size ** 2 / squares, 1)
         units, error = np.maximum(units / together, 1), error * np.sqrt(together)
         largest = largest * together ** (2 / 3)
     # Cubes of both signs may cancel, but the largest unit is no smaller than a typical one.
     largest = np.maximum(largest, error / np.sqrt(units))
-    return _Losses(estimates._statistics[statistic], units, error, largest)
+    return _Losses(estimates.statistics[statistic], units, error, largest)
 
 
 def _units(estimates: Estimates) -> Any:

@@ -14,6 +14,10 @@ _ROUNDS, _FEWEST_ROUNDS = 499, 39
 _ROWS_A_ROUND, _UNITS_A_ROUND = 10_000, 30  # a round draws enough for both, if there are so many
 _ROWS_IN_ALL = 20_000_000
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+_ORDER = (
+    "its value changes when the rows are shuffled, as it does if the function takes a column "
+    "from outside its arguments"
+)
 
 
 class Resampled(NamedTuple):
@@ -29,6 +33,16 @@ class Resampled(NamedTuple):
             return self.score([x[rows] for x in self.arrays], weights)
         except Exception:  # a user's function may refuse a resample, such as one with one class
             return np.nan
+
+    def depends_on_order(self) -> bool:
+        """By more than rounding, which is at its worst in float32 and in sums that cancel."""
+        rows, random = np.arange(len(self.arrays[0])), np.random.default_rng(1)
+        with warnings.catch_warnings(action="ignore"):
+            value, shuffled = self.of_rows(rows), self.of_rows(random.permutation(rows))
+            if abs(shuffled - value) <= 1e-6 * abs(value):
+                return False
+            resampled = self.of_rows(random.choice(rows, len(rows)))
+        return not abs(shuffled - value) <= 1e-4 * abs(resampled - value)
 
 
 class Replicates(NamedTuple):
@@ -68,8 +82,8 @@ class Replicates(NamedTuple):
 
 def bootstrap(
     models: Sequence[Resampled], value: float, clusters: Array | None, time_ordered: bool
-) -> Replicates | None:
-    """Of one model's value, or of the first's less the second's. None where it is not valid.
+) -> Replicates | str:
+    """Of one model's value, or of the first's less the second's. Where it is not valid, the reason.
 
     Of many rows, a round draws only some, and its deviation is scaled by the root of their share.
     """
@@ -77,7 +91,9 @@ def bootstrap(
     sizes, weights = np.diff(starts, append=len(order)), models[0].weights
     units = effective_rows(sizes if weights is None else np.add.reduceat(weights[order], starts))
     if not units > intervals.FEWEST - 1e-9:
-        return None
+        return f"it rests on fewer than {intervals.FEWEST} independent rows or groups of them"
+    if any(model.depends_on_order() for model in models):
+        return _ORDER
     drawn = min(len(sizes), max(_UNITS_A_ROUND, len(sizes) * _ROWS_A_ROUND // len(order)))
     rounds = np.clip(_ROWS_IN_ALL // (drawn * sizes.mean()), _FEWEST_ROUNDS, _ROUNDS)
     random = np.random.default_rng(0)
@@ -94,10 +110,10 @@ def bootstrap(
         deviations = np.array([replicate() for _ in range(int(rounds))]) - value
     deviations = deviations[np.isfinite(deviations)]
     if len(deviations) < 0.95 * rounds:
-        return None
+        return "its function fails on resampled rows"
     # Fewer rows stand for all only if the value does not grow with their number, as a sum does.
     if drawn < len(sizes) and abs(deviations.mean()) > deviations.std():
-        return None
+        return "its value grows with the number of rows"
     return Replicates(value, value + deviations * np.sqrt(drawn / len(sizes)), units)
 
 

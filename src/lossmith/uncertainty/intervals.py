@@ -1,12 +1,17 @@
 """Confidence intervals and tests, from an estimate and the size and shape of its error."""
 
+from functools import partial
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossmith.inputs.columns import Array
+from lossmith.uncertainty.series import slow_waves
 
 FEWEST = 5  # effective rows or clusters; with fewer, no method keeps its coverage
+_FEWEST_LARGE = 2.5  # effective clusters, where there are enough small ones beside them
+_BLENDS = np.array([0, 0.6, 0.95])  # how much of the variance may be common to clusters
 
 
 class Error(NamedTuple):
@@ -25,19 +30,58 @@ class Error(NamedTuple):
         return cls(np.sqrt(np.maximum(squares, 0) * effective / freedom), freedom, skew)
 
     @classmethod
-    def of_series(cls, parts: Array) -> "Error":
-        """From contributions in time order, which may be correlated with their neighbours.
+    def of_clusters(cls, parts: Array, stakes: Array, segment: Array, size: int) -> "Error":
+        """For each segment, from what its clusters add to the error, and their weights.
 
-        The variance is the mean square of the series' slowest cosine components (Lazarus, Lewis,
-        Stock and Watson, 2018), which holds a test's size better than Newey and West's does.
+        A large cluster pulls the estimate towards itself and so hides its own error. That is put
+        back, and the freedom allows for a variance that rests on the large ones. Both depend on
+        how far a cluster's rows err together, which is judged by likelihood.
         """
-        from scipy.fft import dct
+        shares = stakes / np.bincount(segment, stakes, size)[segment]
+        total = partial(np.bincount, segment, minlength=size)
+        spread, count = total(shares**2), total(shares > 0)
+        # A cluster's share of the variance goes from its share of the weight to that squared.
+        together = shares**2 / spread[segment] - shares
+        fits = []
+        for blend in _BLENDS:
+            own = np.where(shares > 0, shares + blend * together, 1)
+            fits.append(-(count * np.log(total(parts**2 / own)) + total(np.log(own))) / 2)
+        odds = np.nan_to_num(np.exp(fits - np.max(fits, axis=0)), nan=1)
+        own = shares + ((_BLENDS[:, None] * odds).sum(0) / odds.sum(0))[segment] * together
+        parts = parts / np.sqrt(np.where(shares > 0, 1 - 2 * shares + shares**2 / own, 1))
+        squares, cubes = total(parts**2), total(parts**2 * parts)
+        freedom = np.maximum(1 / total(own**2) - 1, 2)
+        freedom = np.where((count >= FEWEST) & (spread < 1 / _FEWEST_LARGE), freedom, np.nan)
+        skew = cubes / squares / np.sqrt(squares)
+        return cls(np.sqrt(squares), freedom, np.where(np.isfinite(skew), skew, 0))
 
-        if len(parts) < 4 * FEWEST:
-            return cls(np.nan, np.nan)
-        kept = int(0.4 * len(parts) ** (2 / 3))
-        slowest = dct(parts, norm="ortho")[1 : kept + 1]
-        return cls(np.sqrt(len(parts) * np.mean(slowest**2)), kept)
+    @classmethod
+    def of_series(cls, parts: Array) -> "Error":
+        """From contributions in time order, which may be correlated with their neighbours."""
+        waves = slow_waves(parts)
+        return cls(np.sqrt(np.mean(waves**2)), len(waves)) if len(waves) else cls(np.nan, np.nan)
+
+    @property
+    def unit_skew(self) -> Any:
+        """The size of the skew of one row or cluster. For squared normal errors it is 2.8."""
+        return np.abs(self.skew) * np.sqrt(self.freedom + 1)
+
+    @property
+    def tail(self) -> Any:
+        """The logarithm of how much to lengthen the arm on the side of the skew.
+
+        Where a few large rows make the skew, most samples lack the still larger ones that the true
+        mean includes. The constants come from simulations of log-normal and Student errors.
+        """
+        full = np.clip(np.sqrt(self.freedom + 1) / 2, 2, 4)  # few units cannot show much skew
+        lean = np.minimum(np.abs(self.skew), 1)
+        return np.clip((self.unit_skew - 1) / full, 0, 1) * lean * (1.6 + 2.5 * lean)
+
+
+def in_waves(parts: Array) -> Array:
+    """The slow components that several series have in common."""
+    waves = [slow_waves(x) for x in parts]
+    return np.array([x[: min(map(len, waves))] for x in waves])
 
 
 def critical(level: float, freedom: Any) -> Any:
@@ -61,6 +105,20 @@ def hall(value: Any, error: Error, level: float) -> tuple[Any, Any]:
     return value - size * untransformed(t), value - size * untransformed(-t)
 
 
+def arms(error: Error, level: float, tails: Any, *, one_sided: bool) -> Array:
+    """How far an interval reaches below and above the estimate, each lengthened by its tail.
+
+    The long arm grows steadily with the skew, which Hall's does not. The short one is Hall's if
+    the skew is known to be `one_sided`. Otherwise that side may yet turn out to be the long one.
+    """
+    leans = np.array([-error.skew, error.skew])
+    plain = critical(level, error.freedom) * np.where(error.size > 0, error.size, np.nan)
+    if one_sided:
+        plain = np.where(leans > 0, plain, np.abs(hall(0, error, level)))
+    growth = (0.9 * leans.clip(0, 1) + tails) * NormalDist().inv_cdf((1 + level) / 2) / 1.96
+    return np.asarray(plain * np.exp(growth))
+
+
 def wilson(share: Any, effective: Any, level: float, freedom: Any = np.inf) -> tuple[Any, Any]:
     """The score interval for a proportion of so many independent rows."""
     pull = critical(level, freedom) ** 2 / effective
@@ -70,22 +128,42 @@ def wilson(share: Any, effective: Any, level: float, freedom: Any = np.inf) -> t
 
 
 def paired(difference: Any, error: Error, level: float) -> tuple[Any, Any, Any]:
-    """The t interval for a difference, and the two-sided p-value of there being none."""
+    """The t interval for a difference, and the two-sided p-value of there being none.
+
+    Where the differences have a heavy tail, the arm on that side is longer, since one model's rare
+    large losses may be missing. It takes less of a tail if they would cancel the difference.
+    """
     from scipy.special import stdtr
 
+    opposes = error.skew * difference < 0
+    heavy = np.clip((error.unit_skew - np.where(opposes, 2.5, 4.5)) / 1.5, 0, 1)
+    stretch = np.exp(np.nan_to_num(heavy * (0.9 * np.abs(error.skew) + error.tail)))
     half = critical(level, error.freedom) * error.size
     t = np.where((difference == 0) & (error.size == 0), 0, np.abs(difference) / error.size)
-    p = 2 * stdtr(error.freedom, -t)
+    p = 2 * stdtr(error.freedom, -t / np.where(opposes, stretch, 1))
     # Rows that all differ alike give no spread to go by, only the chance that their signs agree.
     is_alike = t > 1e6
     p = np.where(is_alike, np.maximum(p, 2.0**-error.freedom), p)
     half = np.where(is_alike & (p > 1 - level), np.nan, half)
-    return difference - half, difference + half, p
+    below, above = (np.where(side * error.skew > 0, half * stretch, half) for side in (-1, 1))
+    return difference - below, difference + above, p
 
 
-def holm(p_values: Array) -> Array:
-    """Adjusted so that the chance of any false rejection among them is at most the level."""
-    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
-    adjusted = np.full(len(p_values), np.nan)
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
-    return adjusted.clip(max=1)
+def of_signs(difference: Any, share: Any, rows: Any, level: float) -> tuple[Any, Any, Any]:
+    """McNemar's exact test, where so many rows, which are this share of all, differ by 1 or -1.
+
+    The interval is Clopper and Pearson's for their balance, widened for the luck of their number.
+    """
+    from scipy.special import betainc, betaincinv
+
+    is_same = ~(share > 1e-14) | ~(rows > 0.5)
+    ups = rows * (1 + np.clip(difference / share, -1, 1)) / 2
+    downs, tail = rows - ups, (1 - level) / 2
+    p = np.minimum(2 * betainc(np.maximum(ups, downs), np.minimum(ups, downs) + 1, 0.5), 1)
+    luck = critical(level, np.inf) * np.sqrt(np.maximum(1 - share, 0) * (rows + 2)) / rows
+    ends = []
+    for side, mine, others in ((-1, downs, ups), (1, ups, downs)):
+        balance = np.where(others > 1e-6, 1 - 2 * betaincinv(others, mine + 1, tail), 1)
+        arm = np.hypot(balance * share - side * difference, balance.clip(0) * share * luck)
+        ends.append(np.where(is_same, 0, difference + side * arm))
+    return ends[0], ends[1], np.where(is_same, 1, p)

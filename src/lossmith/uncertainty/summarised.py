@@ -188,7 +188,10 @@ class Summarised:
         for k in wanted:
             resampled = [model._resampled(parts[k]) for model in models]
             clusters = None if cluster is None else cluster[self.units[parts[k]]]
-            if found := bootstrap(resampled, values[k], clusters, self.time_ordered):
+            found = bootstrap(resampled, values[k], clusters, self.time_ordered)
+            if isinstance(found, str):
+                self.withheld.append((np.arange(len(values)) == k, found))
+            else:
                 yield k, found
 
     def _resampled(self, rows: Array) -> Resampled:

@@ -26,7 +26,7 @@ def engine_for(data: Any) -> Engine | None:
 
 def feed_partitions(running: Accumulator, selection: Selection, data: Any, run: Engine) -> None:
     """Add all the rows of a distributed frame."""
-    if getattr(running, "time_ordered", False):
+    if running.time_ordered:
         raise InputError(
             "time_ordered=True needs every row's loss, in order, in one place, so it cannot take a "
             "Dask or Spark frame. Give time= the column of dates or periods."

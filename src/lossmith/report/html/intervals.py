@@ -101,9 +101,9 @@ class Intervals:
 
 
 def _test(row: Difference, verdict: str) -> Element:
-    if row.p_holm is None:
+    if row.p_adjusted is None:
         return tag("td", "no valid test")
-    p = p_phrase(row.p_holm)
+    p = p_phrase(row.p_adjusted)
     return tag("td", tag(f"span.verdict.{verdict}", _VERDICTS[verdict]), " ", tag("small", p))
 
 

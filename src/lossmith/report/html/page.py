@@ -59,7 +59,7 @@ def _article(found: Findings, details: Details | None, why_not: str) -> Element:
     if found.differences:
         how = (
             f"Each model's score less that of {label(models[0])}, on the same rows. The dashed "
-            "line is no difference. Verdicts and p-values are Holm-adjusted; intervals are not."
+            "line is no difference. Only verdicts and p-values allow for several tests."
         )
         parts += _sections(
             Intervals(found, found.differences, found.verdicts), "Differences", tag("p.aside", how)

@@ -1,0 +1,65 @@
+"""Adjust p-values so that the chance of any false finding among them is at most the level."""
+
+import numpy as np
+
+from lossmith.inputs.columns import Array
+
+_DRAWS = 4096  # which give an adjusted p-value to about 1% of itself
+_BEYOND_DOUBT = 1e-10
+
+
+def holm(p_values: Array) -> Array:
+    """Holm's method, which holds however the tests depend on each other."""
+    order = _ascending(p_values)
+    return _stepped_down(p_values, order, np.arange(len(order), 0, -1))
+
+
+def max_t(p_values: Array, covariance: Array) -> Array:
+    """Westfall and Young's step-down method, for normal statistics with this covariance.
+
+    A covariance that is not known may be 0 or NaN, since two-sided tests that are independent
+    need the largest adjustment.
+    """
+    order = _ascending(p_values)
+    counts = np.arange(len(order), 0.0, -1)
+    if len(order) > 1:
+        sizes = np.sqrt(covariance.diagonal()[order])
+        correlation = covariance[np.ix_(order, order)] / np.outer(sizes, sizes)
+        correlation = np.nan_to_num(correlation, posinf=0, neginf=0).round(9)
+        np.fill_diagonal(correlation, 1)
+        counts = _effective_counts(p_values[order], correlation)
+    return _stepped_down(p_values, order, counts)
+
+
+def _effective_counts(p_values: Array, correlation: Array) -> Array:
+    """For each of ascending p-values, how many separate tests it and the later ones amount to.
+
+    Each draw is made to reach the p-value in one test, and counts for one over the number in which
+    it does. That is as precise far out in the tail as near it (Owen, Maximov and Chertkov, 2019).
+    """
+    from scipy.special import ndtri
+
+    scales, axes = np.linalg.eigh(correlation)
+    root = (axes * np.sqrt(scales.clip(0))) @ axes.T
+    free = root @ np.random.default_rng(0).standard_normal((len(root), _DRAWS))
+    draws, counts = np.arange(_DRAWS), np.arange(len(root), 0.0, -1)
+    for step, p in enumerate(p_values[:-1]):
+        if p < _BEYOND_DOUBT:
+            continue
+        forced = step + draws % (len(root) - step)
+        push = -ndtri((draws + 0.5) / _DRAWS * p / 2) - free[forced, draws]
+        reached = np.abs(free[step:] + correlation[step:, forced] * push) >= -ndtri(p / 2)
+        counts[step] = max(counts[step] * np.mean(1 / reached.sum(axis=0).clip(1)), 1)
+        if p * counts[step] > 0.995:  # the later ones are all but 1
+            break
+    return counts
+
+
+def _ascending(p_values: Array) -> Array:
+    return np.argsort(p_values, kind="stable")[: np.count_nonzero(~np.isnan(p_values))]
+
+
+def _stepped_down(p_values: Array, order: Array, counts: Array) -> Array:
+    adjusted = np.full(len(p_values), np.nan)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * counts)
+    return adjusted.clip(max=1)
