@@ -279,7 +279,8 @@ def test_wide_decimals_old_dates_and_ordered_categories():
     for data in ("a.parquet", "a.arrow", table, enum, enum.lazy()):
         (chunk,) = read_chunks(data, {"size": "label"})
         column = as_column(chunk.columns["size"], "size")
-        assert (column.labels, column.is_ordered) == (("low", "high"), True)
+        assert column.labels == ("low", "high")
+        assert column.order.index("low") < column.order.index("high")
 
 
 def by_group(path):

@@ -12,8 +12,10 @@ import numpy as np
 from lossmith.errors import InputError
 from lossmith.evaluation.selection import Metrics, ReadingOptions, presets_for, select
 from lossmith.evaluation.tabulate import Tables
+from lossmith.evaluation.units import UnitTables
 from lossmith.formula.arranging import batch_for
 from lossmith.formula.readers import Reader
+from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
 from lossmith.inputs.roles import Argument, Roles, arguments, read
 from lossmith.measures.metric import Metric, NanPolicy
@@ -132,16 +134,19 @@ class Accumulator:
                 if not len(batch):
                     return
                 batch.locate = locate or batch.locate
-                units: Any = self.ci and (
-                    "periods" if batch.is_timed else "clusters" if batch.cluster else "rows"
-                )
-                request = Request(metrics, len(models), units=units, paired=self._paired)
+                request = self._request(metrics, len(models), batch)
                 state = fold(request, batch, self.nan_policy)
                 details = Details.of(batch, metrics) if self.has_details else None
                 found[metrics] = _Progress(state, details)
             except InputError as error:
                 found[metrics] = error
         self._absorb(found, models, len(given.truth.values))
+
+    def _request(self, metrics: Chosen, models: int, batch: Batch) -> Request:
+        units: Any = "rows" if not batch.cluster else "periods" if batch.is_timed else "clusters"
+        if batch.per:
+            return Request(metrics, models, per=units)
+        return Request(metrics, models, units=units if self.ci else None, paired=self._paired)
 
     def _candidates(self, given: Roles[Column]) -> list[Chosen]:
         if self._named:
@@ -191,8 +196,11 @@ class Accumulator:
         """`result`, without the work of the intervals."""
         return replace(self._tables().report(None), details=self._best.details)
 
-    def _tables(self) -> Tables:
-        return Tables(self._best.state, self._models, time_ordered=self.time_ordered)
+    def _tables(self) -> Tables | UnitTables:
+        state = self._best.state
+        if state.scheme.request.per:
+            return UnitTables(state, self._models, self._paired, self.time_ordered)
+        return Tables(state.levels(), self._models, self.time_ordered)
 
     @property
     def _best(self) -> _Progress:

@@ -22,11 +22,9 @@ from lossmith.uncertainty.estimates import Estimates
 class Tables:
     """The overall rows come first, then those of each segment. The caller silences NumPy."""
 
-    def __init__(self, state: State, models: Sequence[str], *, time_ordered: bool = False) -> None:
-        state.check_has_rows()
-        self.state, self.models, self.targets = state, models, state.scheme.targets
-        self.names = names_of(state.scheme.request.metrics) * len(models)
-        levels = [state.overall(), state] if state.cells.keys[0] else [state]
+    def __init__(self, levels: Sequence[State], models: Sequence[str], time_ordered: bool) -> None:
+        self.state, self.models, self.targets = levels[-1], models, levels[-1].scheme.targets
+        self.names = names_of(self.state.scheme.request.metrics) * len(models)
         found = (Estimates(level, may_be_stacked=time_ordered) for level in levels)
         self.levels = [(estimates, _Segments(estimates)) for estimates in found]
 
@@ -122,7 +120,7 @@ class _Segments:
     """In the order in which they are reported."""
 
     def __init__(self, estimates: Estimates) -> None:
-        self.order = np.array(key_order(estimates.keys))
+        self.order = np.array(key_order(estimates.keys, estimates.state.orders))
         self.groups = [_group(estimates.keys[k]) for k in self.order.tolist()]
         self.counts = estimates.counts[self.order].astype(int).tolist()
 

@@ -45,7 +45,7 @@ class Column:
     headers: tuple[Hashable, ...] | None = None  # the names of a frame's columns
     index: Any = None  # a pandas index
     dims: tuple[Dimension, ...] = ()
-    is_ordered: bool = False  # the labels are categories, in an order that means something
+    order: tuple[Hashable, ...] = ()  # all the categories, if they are ordered ones
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -189,10 +189,6 @@ def _from_pandas(data: Any, name: str) -> Column:
         return replace(_stack(Stack(parts, data.columns), name), index=index)
     if isinstance(data.dtype, np.dtype) and data.dtype.kind != "O":
         return Column(name, data.to_numpy(), index=index)
-    if getattr(data.dtype, "ordered", False):
-        categories = getattr(data, "array", data).remove_unused_categories()
-        labels = tuple(map(_plain, categories.categories))
-        return Column(name, categories.codes, labels, index=index, is_ordered=True)
     if data.dtype.kind in "fiub" and not data.hasnans:
         return Column(name, data.to_numpy(data.dtype.type), index=index)
     if data.dtype.kind in "fiu":
@@ -201,10 +197,15 @@ def _from_pandas(data: Any, name: str) -> Column:
         codes, labels = data.factorize()
     except TypeError:
         raise InputError(f"{name} holds lists or arrays. Pass them as one 2-D array.") from None
-    column = Column(name, codes, tuple(map(_plain, labels)), index=index)
+    column = Column(name, codes, tuple(map(_plain, labels)), index=index, order=_order(data))
     if data.dtype.name != "category" and as_column(labels.to_numpy(), name).labels is None:
         return column.recoded(np.asarray(labels, float).tolist())
     return column
+
+
+def _order(data: Any) -> tuple[Hashable, ...]:
+    is_ordered = getattr(data.dtype, "ordered", False)
+    return tuple(map(_plain, data.dtype.categories)) if is_ordered else ()
 
 
 def _from_arrow(data: Any, name: str) -> Column:
@@ -226,7 +227,8 @@ def _from_arrow(data: Any, name: str) -> Column:
     if pa.types.is_boolean(values.type) and values.null_count:
         return Column(name, as_numpy(values, -1), (False, True))
     if is_string(values) or pa.types.is_dictionary(values.type):
-        return Column(name, *as_codes(values), is_ordered=getattr(values.type, "ordered", False))
+        order = values.dictionary.to_pylist() if getattr(values.type, "ordered", False) else ()
+        return Column(name, *as_codes(values), order=tuple(order))
     return Column(name, as_numpy(values))
 
 

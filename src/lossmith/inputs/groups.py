@@ -1,9 +1,10 @@
-"""Sort rows into cells: one for each segment, or for each cluster within a segment."""
+"""Sort rows into cells: one for each segment, or for each cluster or unit within a segment."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Hashable, Sequence
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column
-from lossmith.inputs.labels import in_reading_order
+from lossmith.inputs.labels import Labels, in_reading_order
 
 Key = tuple[Hashable, ...]  # a segment's label in each column; None where that is missing
 
@@ -27,12 +28,13 @@ class Cells(NamedTuple):
     keys: Sequence[Key]
     segment: Array  # a position in `keys`
     cluster: Array | None = None  # a number that is the same for the cluster in every batch
+    within: Array | None = None  # if `cluster` numbers the units of per=, the cluster of each
 
     def take(self, chosen: Array) -> Cells:
         """Some of the cells, and only the keys that they use."""
         used, segment = np.unique(self.segment[chosen], return_inverse=True)
-        cluster = None if self.cluster is None else self.cluster[chosen]
-        return Cells([self.keys[k] for k in used], segment, cluster)
+        others = (None if x is None else x[chosen] for x in self[2:])
+        return Cells([self.keys[k] for k in used], segment, *others)
 
 
 WHOLE = Cells([()], np.zeros(1, np.intp))
@@ -53,9 +55,10 @@ def cells_of(batch: Batch) -> tuple[Cells, Array]:
         else:
             keys, codes = [(label,) for label in labels], own
         _check_size(len(keys))
-    if batch.cluster is None:
+    numbers = [_cluster_numbers(batch, x) for x in (batch.per, batch.cluster) if x]
+    if not numbers:
         return Cells(keys, np.arange(len(keys))), codes
-    return distinct(Cells(keys, codes, _cluster_numbers(batch, batch.cluster)))
+    return distinct(Cells(keys, codes, *numbers))
 
 
 def distinct(cells: Cells) -> tuple[Cells, Array]:
@@ -64,12 +67,21 @@ def distinct(cells: Cells) -> tuple[Cells, Array]:
         segments, places = np.unique(cells.segment, return_inverse=True)
         return Cells(cells.keys, segments), places
     clusters, own = np.unique(cells.cluster, return_inverse=True)
+    within = None
+    if cells.within is not None:
+        within = np.empty(len(clusters), np.int64)
+        within[own] = cells.within
+        if (within[own] != cells.within).any():
+            raise InputError("Each unit of per= must lie within one cluster, or one period.")
     if len(cells.keys) == 1:
-        return Cells(cells.keys, np.zeros(len(clusters), np.intp), clusters), own
+        return Cells(cells.keys, np.zeros(len(clusters), np.intp), clusters, within), own
     pairs, places = np.unique(
         cells.segment.astype(np.int64) * len(clusters) + own, return_inverse=True
     )
-    return Cells(cells.keys, pairs // len(clusters), clusters[pairs % len(clusters)]), places
+    segment, own = np.divmod(pairs, len(clusters))
+    return Cells(
+        cells.keys, segment, clusters[own], None if within is None else within[own]
+    ), places
 
 
 def joined(a: Cells, b: Cells) -> Cells:
@@ -77,18 +89,20 @@ def joined(a: Cells, b: Cells) -> Cells:
     places = {key: k for k, key in enumerate(dict.fromkeys([*a.keys, *b.keys]))}
     _check_size(len(places))
     segment = np.concatenate([a.segment, np.array([places[key] for key in b.keys])[b.segment]])
-    cluster = None if a.cluster is None else np.concatenate([a.cluster, b.cluster])
-    return Cells(list(places), segment, cluster)
+    others = (
+        None if x is None else np.concatenate([x, y]) for x, y in zip(a[2:], b[2:], strict=True)
+    )
+    return Cells(list(places), segment, *others)
 
 
-def key_order(keys: Sequence[Key]) -> list[int]:
-    """Positions that sort the keys, with missing labels last."""
-    if all(type(label) is int for key in keys for label in key):
+def key_order(keys: Sequence[Key], orders: Sequence[Labels] = ()) -> list[int]:
+    """Positions that sort the keys, with missing labels last. A column may have its own order."""
+    if not any(orders) and all(type(label) is int for key in keys for label in key):
         return sorted(range(len(keys)), key=keys.__getitem__)
-    ranks = [
-        {label: rank for rank, label in enumerate([*in_reading_order(set(labels) - {None}), None])}
-        for labels in zip(*keys, strict=True)
-    ]
+    ranks = []
+    for labels, order in zip(zip(*keys, strict=True), chain(orders, repeat(())), strict=False):
+        ranked = [*order, *in_reading_order(set(labels) - {None, *order}), None]
+        ranks.append({label: rank for rank, label in enumerate(ranked)})
     return sorted(
         range(len(keys)), key=lambda k: [r[x] for r, x in zip(ranks, keys[k], strict=True)]
     )
@@ -117,13 +131,13 @@ def _categories(column: Column) -> tuple[Sequence[Hashable], Array]:
 
 
 def _cluster_numbers(batch: Batch, column: Column) -> Array:
-    values = to_host(column.values)
+    values, kind = to_host(column.values), "unit" if column is batch.per else "cluster"
     if column.labels is None and values.dtype.kind in "iub":
         return values.astype(np.int64)
     column = column.categorised()
     if (column.values < 0).any():
-        problem = batch.describe(column.values < 0, "with no cluster")
-        raise InputError(f"{column.name} has {problem}. Give each such row a cluster of its own.")
+        problem = batch.describe(column.values < 0, f"with no {kind}")
+        raise InputError(f"{column.name} has {problem}. Give each such row a {kind} of its own.")
     return np.array([_number(label) for label in column.labels or ()], np.int64)[column.values]
 
 

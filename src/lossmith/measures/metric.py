@@ -85,7 +85,24 @@ class Metric(BoundFormula):
     def _score(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         if reduction != "mean":
             return self._reduce(batch, nan_policy, reduction)
+        if batch.per:
+            return self._mean_of_units(batch, nan_policy)
         return self._fold(self._request, batch, nan_policy)
+
+    def _mean_of_units(self, batch: Batch, nan_policy: str) -> Scored:
+        state = fold(self._request, batch, nan_policy)
+        state.check_has_rows()
+        values, undefined, _ = state.scores()[0]
+        values = np.atleast_2d(values)[:, state.totals.counted > 0]
+        is_defined = ~np.isnan(values)
+        means = np.where(is_defined, values, 0).sum(axis=1) / is_defined.sum(axis=1)
+        warning: Warning | None = None
+        if state.infinite:
+            warning = infinite_loss(str(self), state.infinite[0])
+        elif count := int(np.count_nonzero(~is_defined.all(axis=0))):
+            reason = undefined[0][1] if undefined else ""
+            warning = UndefinedMetricWarning(units_left_out(str(self), count, reason))
+        return means if self.has_several_values else means.item(), state.omitted, warning
 
     def _fold(self, request: Request, batch: Batch, nan_policy: str) -> Scored:
         state = fold(request, batch, nan_policy)
@@ -190,3 +207,9 @@ def _are_flat(y: Any, p: Any) -> bool:
 
 def omitted_note(rows: int) -> str:
     return f"Omitted {count_of(rows)} with a missing value."
+
+
+def units_left_out(metric: str, count: int, reason: str) -> str:
+    return (
+        f"Left out {count_of(count, 'unit')} where {metric} is undefined: {reason or 'it is NaN'}."
+    )

@@ -63,11 +63,11 @@ class Comparison(Table[Difference]):
             grids.scores(self.scores.rows, self.level),
             grids.differences(self.rows, list(map(self.verdict, self.rows)), self.level),
             self.conclusions,
-            grids.footer(self.rows[0].n, self.notes),
+            grids.footer(self.scores._size(), self.notes),
         ]
 
     def _findings(self) -> Findings:
-        own = self.scores.rows, self.level, self.notes, self.scores.omitted
+        own = self.scores.rows, self.level, self.notes, self.scores.omitted, self.scores._size()
         verdicts = list(map(self.verdict, self.rows))
         return Findings(*own, self.rows, verdicts, self.conclusions, self.best, self.chances)
 

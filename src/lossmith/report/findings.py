@@ -12,6 +12,7 @@ class Findings(NamedTuple):
     level: float | None
     notes: Sequence[str]
     omitted: int  # rows
+    size: str  # such as "442 rows"
     # The rest are empty unless models were compared.
     differences: Sequence[Difference] = ()
     verdicts: Sequence[str] = ()  # one for each difference

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lossmith.errors import count_of
 from lossmith.report.rows import Difference, Row
 from lossmith.report.text import Grid, group_name, interval_heading, number
 
@@ -39,8 +38,8 @@ def differences(rows: Sequence[Difference], verdicts: Sequence[str], level: floa
     return Grid(list(columns), list(zip(*columns.values(), strict=True)), len(names))
 
 
-def footer(rows: int, notes: Sequence[str]) -> list[str]:
-    return [count_of(rows), *(f"Note: {note}" for note in notes)]
+def footer(size: str, notes: Sequence[str]) -> list[str]:
+    return [size, *(f"Note: {note}" for note in notes)]
 
 
 def _interval(row: Row | Difference) -> str:

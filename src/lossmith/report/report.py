@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from lossmith.errors import did_you_mean
+from lossmith.errors import count_of, did_you_mean
 from lossmith.report import exports, grids
 from lossmith.report.details import Details
 from lossmith.report.findings import Findings
@@ -111,6 +112,7 @@ class Report(Table[Row]):
 
     level: float | None = field(default=None, kw_only=True)  # of the intervals
     omitted: int = field(default=0, kw_only=True, compare=False)  # rows with a missing value
+    counts: str = field(default="row", kw_only=True, compare=False)  # what a row's n is of
     # What the page plots of single rows, or a way to gather it.
     details: "Details | Callable[[Report], Details] | None" = field(
         default=None, kw_only=True, repr=False, compare=False
@@ -118,10 +120,14 @@ class Report(Table[Row]):
     files: tuple[Path, ...] = field(default=(), kw_only=True, compare=False)  # that were scored
 
     def _blocks(self) -> list[Block]:
-        return [grids.scores(self.rows, self.level), grids.footer(self.rows[0].n, self.notes)]
+        return [grids.scores(self.rows, self.level), grids.footer(self._size(), self.notes)]
+
+    def _size(self) -> str:
+        overall = takewhile(lambda row: row.group is None, self.rows)
+        return count_of(max((row.n for row in overall), default=self.rows[0].n), self.counts)
 
     def _findings(self) -> Findings:
-        return Findings(self.rows, self.level, self.notes, self.omitted)
+        return Findings(self.rows, self.level, self.notes, self.omitted, self._size())
 
     def _details(self, *, read_again: bool) -> Details | None:
         if callable(self.details):

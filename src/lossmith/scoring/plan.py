@@ -102,7 +102,7 @@ class Plan:
         columns = self.inputs.columns(batch, readings)
         values: dict[str, Any] = {name: column.values for name, column in columns.items()}
         values["scale"] = 1.0
-        cells, places = cells_of(batch) if batch.by or batch.cluster else (WHOLE, None)
+        cells, places = cells_of(batch) if batch.by or batch.cluster or batch.per else (WHOLE, None)
         by_sums = places is None and scheme.summaries and self._collect.needs_only_sums(readings)
         program = self._with_cells if by_sums else self._pass
         for _ in range(2):
@@ -124,6 +124,7 @@ class Plan:
                 self.inputs.explain(batch, columns)
                 state.infinite = self._count_infinite(batch, values, totals)
                 break
+        state.orders = tuple([column.order for column in batch.by])
         state.seen = tuple([reading.seen for reading in readings])
         for reading in readings:
             if reading.shape.width and not reading.shape.classes:

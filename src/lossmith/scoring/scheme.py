@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, cast
 
@@ -29,6 +29,8 @@ from lossmith.formula.statistics import GUARDS, STATISTICS
 from lossmith.scoring.influence import Smooth, difference, gap, terms_for
 from lossmith.summaries.moments import COUNT, WEIGHT, Moments, Term
 
+Independent = Literal["rows", "clusters", "periods"]
+
 
 @dataclass(frozen=True)
 class Request:
@@ -38,20 +40,16 @@ class Request:
     models: int = 1
     summed: bool = False  # sums of the row losses in place of means
     # What the intervals take as independent: rows, clusters, or periods that lie far apart.
-    units: Literal["rows", "clusters", "periods"] | None = None  # None for no intervals
+    units: Independent | None = None  # None for no intervals
     paired: bool = False  # each model is also to be compared with the first
+    # With per=, each unit is scored alone, and this is what the units' own intervals will take.
+    per: Independent | None = None
 
     def __hash__(self) -> int:
         return self._hash
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Request, (
-            self.metrics,
-            self.models,
-            self.summed,
-            self.units,
-            self.paired,
-        )  # a hash is for one process
+        return Request, tuple(getattr(self, x.name) for x in fields(self))  # but no hash
 
     @cached_property
     def _hash(self) -> int:
@@ -131,7 +129,7 @@ class Scheme:
         lines = [(n.op, str(n.value), n.width, [nodes[arg] for arg in n.args]) for n in nodes]
         names = [str(metric) for metric in self.request.metrics]
         return hashlib.sha256(
-            repr((lines, names, self.request.units, self.request.paired)).encode()
+            repr((lines, names, self.request.units, self.request.paired, self.request.per)).encode()
         ).hexdigest()
 
     def _gaps(self) -> dict[int, Node]:

@@ -46,6 +46,7 @@ class State:
     seen: tuple[Seen, ...] = ()  # by reader
     headers: Labels | None = None  # the names of the outputs, if they have any
     gram: Array | None = None  # of the scheme's crossed gaps, over all the cells
+    orders: tuple[Labels, ...] = ()  # of each column of the segments, if it has its own
 
     @np.errstate(all="ignore")
     def merge(self, other: State) -> State:
@@ -70,6 +71,7 @@ class State:
             (self.infinite or Counter()) + (other.infinite or Counter()),
             tuple(map(Seen.merge, self.seen, other.seen, self._positive_labels)),
             self.headers or other.headers,
+            orders=tuple(map(_longer, self.orders, other.orders)),
         )
         if scheme.crossed:
             grams = (s.gram * (scale / s.scale) ** 2 for s in (self, other) if np.any(s.gram))
@@ -78,13 +80,18 @@ class State:
             raise InputError("A sum over the rows overflows float64. Change the values' units.")
         return merged
 
+    def levels(self) -> list[State]:
+        """What a report is made from: all the segments as one, and then any segments."""
+        self.check_has_rows()
+        return [self.overall(), self] if self.cells.keys[0] else [self]
+
     def overall(self) -> State:
         """With all the segments as one."""
         return self._regrouped(self.cells._replace(keys=[()], segment=0 * self.cells.segment))
 
     def by_segment(self) -> State:
         """With one cell for each segment, in the order of the keys."""
-        return self._regrouped(self.cells._replace(cluster=None))
+        return self._regrouped(self.cells._replace(cluster=None, within=None))
 
     def _regrouped(self, cells: Cells) -> State:
         cells, places = distinct(cells)
@@ -145,11 +152,18 @@ def infinite_loss(metric: str, rows: int) -> Warning:
     return InfiniteLossWarning(f"{metric} is infinite in {count_of(rows)}.")
 
 
+def _longer(a: Labels, b: Labels) -> Labels:
+    return a if a == b else tuple(dict.fromkeys([*max(a, b, key=len), *a, *b]))
+
+
 def _check_alike(a: State, b: State) -> None:
     check_same_order("Earlier rows", a.headers, "later ones", b.headers)
-    if len({(len(s.cells.keys[0]), s.scheme.request.units) for s in (a, b)}) > 1:
+    if (
+        len({(len(s.cells.keys[0]), s.scheme.request.units, s.scheme.request.per) for s in (a, b)})
+        > 1
+    ):
         raise InputError(
-            "Cannot combine rows of which only some have the same by= or cluster= or time=."
+            "Cannot combine rows of which only some have the same by= or cluster= or time= or per=."
         )
     if a.scheme is b.scheme:
         return

@@ -49,7 +49,7 @@ def _article(found: Findings, details: Details | None, why_not: str) -> Element:
     style.text = files(__package__).joinpath("style.css").read_text(encoding="utf-8")
     models = list(dict.fromkeys(row.model for row in found.scores))
     groups = len({row.group for row in found.scores} - {None})
-    facts = [count_of(found.scores[0].n), count_of(len(models), "model")]
+    facts = [found.size, count_of(len(models), "model")]
     facts += [count_of(groups, "segment")] * bool(groups)
     parts = [style, tag("h1", _title(found)), tag("p.aside", " · ".join(facts))]
     if found.differences:
