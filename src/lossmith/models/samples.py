@@ -1,17 +1,18 @@
 """Read an estimator's arguments by scikit-learn's conventions, with lossmith's errors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d, validate_data
 
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column, as_column
 from lossmith.inputs.labels import listed
+from lossmith.inputs.rules import checked_weights
 
 
 class Samples(NamedTuple):
@@ -21,22 +22,13 @@ class Samples(NamedTuple):
 
 
 @contextmanager
-def _as_input_error() -> Iterator[None]:
+def as_input_error(target: str = "y") -> Iterator[None]:
+    """In the words of `fit`, which has no ``y_true`` and no ``nan_policy``."""
     try:
         yield
-    except InputError:
-        raise
     except ValueError as error:
-        raise InputError(str(error)) from None
-
-
-@contextmanager
-def target_called(name: str) -> Iterator[None]:
-    """An objective's errors speak of ``y_true``, which is not what `fit` calls it."""
-    try:
-        yield
-    except InputError as error:
-        raise type(error)(str(error).replace("y_true", name)) from None
+        text = str(error).replace("y_true", target).replace(' with nan_policy="omit"', "")
+        raise (type(error) if isinstance(error, InputError) else InputError)(text) from None
 
 
 def feature_names(estimator: Any) -> list[str]:
@@ -44,8 +36,7 @@ def feature_names(estimator: Any) -> list[str]:
     return list(getattr(estimator, "feature_names_in_", numbered))
 
 
-@_as_input_error()
-def read_features(estimator: Any, X: Any, *, reset: bool = False, name: str = "X") -> Any:
+def read_features(estimator: Any, X: Any, name: str, reset: bool) -> Any:
     """A finite array or CSR matrix. With `reset`, its columns become the estimator's."""
     given = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
     options = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
@@ -72,48 +63,38 @@ def read_features(estimator: Any, X: Any, *, reset: bool = False, name: str = "X
     return X
 
 
-@_as_input_error()
-def read_samples(
-    estimator: Any, X: Any, y: Any, weights: Any, *, reset: bool = False, suffix: str = ""
-) -> Samples:
-    features = read_features(estimator, X, reset=reset, name=f"X{suffix}")
-    return read_targets(estimator, X, y, weights, suffix)._replace(X=features)
+def paired(X: Any, y: Any, weights: Any, suffix: str = "", *others: Column) -> Batch:
+    """The arguments, once they have proved to pair up with the rows of X and to miss no value."""
+    count = X.shape[0] if hasattr(X, "shape") else len(X if isinstance(X, Sized) else np.array(X))
+    index = X.index if hasattr(X, "iloc") else None
+    rows = Column(f"X{suffix}", np.broadcast_to(0.0, count), index=index)
+    weight = None if weights is None else as_column(weights, f"sample_weight{suffix}")
+    batch = Batch(as_column(y, f"y{suffix}"), (rows, *others), weight)
+    if not count:
+        raise InputError(f"y{suffix} is empty: there are no rows to fit.")
+    for column in (batch.truth, *others):
+        missing = ~np.isfinite(column.values) if column.labels is None else column.values < 0
+        if missing.any():
+            raise batch.error(column, missing, "with a missing (NaN) or infinite value")
+    return batch
 
 
-@_as_input_error()
-def read_targets(estimator: Any, X: Any, y: Any, weights: Any, suffix: str = "") -> Samples:
-    """Check that the target and the weights pair up with X, and leave X as it is."""
+def read_samples(estimator: Any, X: Any, y: Any, weights: Any, suffix: str) -> Samples:
+    """X is left as it is."""
     if y is None:
         raise InputError(
             f"{type(estimator).__name__} requires y{suffix} to be passed, but the target y is None."
         )
-    target = column_or_1d(y, warn=True)
-    truth = as_column(y, f"y{suffix}")
-    weight = None if weights is None else as_column(weights, f"sample_weight{suffix}")
-    index = X.index if hasattr(X, "iloc") else None
-    count = (X if hasattr(X, "shape") else np.asarray(X)).shape[0]
-    rows = Column(f"X{suffix}", np.broadcast_to(0.0, count), index=index)
-    batch = Batch(truth, (rows,), weight)  # which refuses rows that do not pair up
-    missing = ~np.isfinite(truth.values) if truth.labels is None else truth.values < 0
-    if missing.any():
-        raise batch.error(truth, missing, "with a missing (NaN) or infinite value")
-    if weight is None:
-        return Samples(X, target, None)
-    w = check_array(batch.numbers(weight).values, ensure_2d=False, ensure_all_finite=False)
-    if (bad := ~(np.isfinite(w) & (w >= 0))).any():
-        raise batch.error(weight, bad, "with a missing, negative or infinite weight")
-    if not w.any():
-        raise InputError(f"Every weight in {weight.name} is zero, so no row counts.")
-    return Samples(X, target, w.astype(float, copy=False))
+    return Samples(X, column_or_1d(y, warn=True), checked_weights(paired(X, y, weights, suffix)))
 
 
-def as_numbers(y: Array, family: str = "Linear") -> Array:
+def as_numbers(y: Array, family: str) -> Array:
     if labels := as_column(y, "y").labels if y.dtype.kind in "OUST" else None:
         raise InputError(f"y has the labels {listed(labels)}. For classes, use {family}Classifier.")
     return y.astype(float, copy=False)
 
 
-def classes_in(samples: Samples, family: str = "Linear") -> Array:
+def classes_in(samples: Samples, family: str) -> Array:
     """In sorted order. A class with no weight is as good as absent."""
     try:
         classes = np.unique(
@@ -129,7 +110,7 @@ def classes_in(samples: Samples, family: str = "Linear") -> Array:
 
 
 def class_positions(samples: Samples, classes: Array) -> Array:
-    positions = np.zeros(len(samples.y))
+    positions = np.zeros(len(samples.y), int)
     is_known = np.zeros(len(samples.y), bool) if samples.weights is None else samples.weights == 0
     for position, label in enumerate(classes):
         is_member = samples.y == label

@@ -249,7 +249,7 @@ def test_a_constant_target_has_no_predicted_r2():
         ({"X": np.r_[X[1:], [[0, np.nan, 0]]]}, "row 62"),
         ({"X": np.ma.masked_equal(X, X[5, 0])}, "row 5"),
         ({"X": pd.DataFrame(X), "y": pd.Series(Y)[::-1]}, "another order"),
-        ({"sample_weight": -W}, "negative weight"),
+        ({"sample_weight": -W}, "negative or infinite weight"),
         ({"sample_weight": W, "model": KNeighborsRegressor()}, "cannot be fitted with"),
         ({"model": LinearRegression}, "must be a scikit-learn estimator"),
     ],

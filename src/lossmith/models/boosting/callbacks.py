@@ -24,12 +24,14 @@ class Callbacks:
     `offset` is added to the booster's raw scores. The wrappers keep the starting score there.
     """
 
+    poisson_step = POISSON_STEP
+    features: int | None = None  # how many the model has, for a metric that asks
+
     def __init__(
         self, objective: str | Metric, metric: str | Metric | None = None, offset: Any = 0.0
     ) -> None:
         self.loss, self.offset = get_objective(objective), offset
         self.watched = self.loss if metric is None else get(metric)
-        self.poisson_step = POISSON_STEP
 
     def start(self, y_true: Any, sample_weight: Any = None) -> Any:
         """The raw score to boost from: a float, or an array with one for each class."""
@@ -81,5 +83,5 @@ class Callbacks:
         count = 0 if not self.loss.task.has_classes else max(scores.shape[1], 2)
         if count:
             y = np.maximum(y, 0)
-        value = scorer(self.watched, self.loss, range(count), None)(y, scores, w)
+        value = scorer(self.watched, self.loss, range(count), self.features)(y, scores, w)
         return abs(value) if self.watched.definition.best == "zero" else value

@@ -137,7 +137,7 @@ def _automatic_rate(given: dict[str, Any], job: Job) -> float:
     y = np.arange(len(job.training.y)) % (job.classes or 2)
     pool = catboost.Pool(y[:, None].astype(np.float32), y)
     probe = make(**settings, depth=1, thread_count=1, silent=True, allow_writing_files=False)
-    held = job.validation and {"eval_set": pool, "use_best_model": job.validation.stop.keeps_best}
+    held = job.validation and {"eval_set": pool, "use_best_model": job.validation.keeps_best}
     probe.fit(pool, callbacks=[_OneRound()], **held or {})
     return float(probe.learning_rate_)
 
@@ -150,7 +150,7 @@ def resume(model: Any) -> tuple[Any, Any]:
 
 
 def fit(estimator: Any, job: Job) -> Outcome:
-    callbacks = CatBoostCallbacks(job.objective, job.monitor, job.start)
+    callbacks = CatBoostCallbacks(job.objective, offset=job.start)
     X, y, weights = job.training
     callbacks.calibrate(y, weights, job.constant)
     given, validation = estimator.get_params(), job.validation
@@ -168,21 +168,22 @@ def fit(estimator: Any, job: Job) -> Outcome:
     if job.classes:
         settings["class_names"] = list(range(job.classes))
     if validation:
-        rows = validation.rows
+        rows, callbacks.watched = validation.rows, validation.history.monitor
+        callbacks.features = validation.history.features
         kinds = ("cat_features", "text_features", "embedding_features")
         columns = {kind: options.get(kind, given.get(kind)) for kind in kinds}
         pool = require("catboost", "catboost").Pool(rows.X, rows.y, weight=rows.weights, **columns)
         options |= {"eval_set": pool, "use_best_model": False}
-        if validation.stop.patience < math.inf:  # its own detector stops it, of either od_type
-            settings["od_wait"] = validation.stop.patience
+        if validation.history.patience < math.inf:  # its own detector stops it, of either od_type
+            settings["od_wait"] = validation.history.patience
     estimator.set_params(**settings).fit(X, y, sample_weight=weights, **options)
     estimator.get_metadata()[START_KEY] = json.dumps(np.asarray(job.start).tolist())
     best, before = None, job.earlier.tree_count_ if job.earlier is not None else 0
     if validation:  # its calls of the metric do not say which rows or round they are for
         for raw in islice(estimator.staged_predict(pool, "RawFormulaVal"), before, None):
-            validation.record(raw + job.start)
-        if validation.stop.keeps_best:
-            best = before + validation.best
+            validation.record(raw)
+        if validation.keeps_best:
+            best = before + validation.history.best
             estimator.shrink(best + 1)
             if not estimator.get_embedding_feature_indices():
                 estimator.get_feature_importance(type="PredictionValuesChange")  # which it caches

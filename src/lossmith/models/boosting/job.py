@@ -1,53 +1,35 @@
 """What a wrapper asks of any of the three boosters, and the record of its rounds."""
 
-import math
 from typing import Any, NamedTuple
 
-from lossmith.adapters.matching import Scorer
+import numpy as np
+
 from lossmith.inputs.columns import Array
-from lossmith.measures.metric import Metric
+from lossmith.measures.objective import Objective
+from lossmith.models.history import History
 from lossmith.models.samples import Samples
 
 
-class Stopping(NamedTuple):
-    patience: float  # infinite if training goes to the last round
+class Validation(NamedTuple):
+    rows: Samples
+    start: Any
+    history: History
     keeps_best: bool | None  # whether later rounds are dropped; None if nothing was asked
-    min_delta: float  # what a round must gain to be the best
-
-
-class Validation:
-    """Scores each round on the validation rows, and knows which was best."""
-
-    def __init__(
-        self, rows: Samples, scorers: dict[str, Scorer], monitored: str, best: str, stop: Stopping
-    ) -> None:
-        self.rows, self.scorers, self.stop = rows, scorers, stop
-        self._monitored, self._direction = monitored, best
-        self.history: dict[str, list[float]] = {name: [] for name in scorers}
-        self.rounds, self.best, self._least = 0, 0, math.inf
 
     def record(self, raw: Array) -> float:
-        """Gives the round's cost, for which lower is better."""
-        scores = raw.reshape(len(self.rows.y), -1)
-        for name, score in self.scorers.items():
-            self.history[name].append(score(self.rows.y, scores, self.rows.weights))
-        value = self.history[self._monitored][-1]
-        cost = {"lower": value, "higher": -value, "zero": abs(value)}[self._direction]
-        if cost < self._least - self.stop.min_delta:
-            self.best, self._least = self.rounds, cost
-        self.rounds += 1
-        return cost if cost == cost else math.inf
-
-    @property
-    def is_done(self) -> bool:
-        return self.rounds - 1 - self.best >= self.stop.patience
+        """Scores a round from the booster's own raw scores, and gives its cost."""
+        rows, scorers = self.rows, self.history.scorers.items()
+        scores = np.asarray(raw, float).reshape(len(rows.y), -1) + self.start
+        found = {
+            f"validation_{name}": score(rows.y, scores, rows.weights) for name, score in scorers
+        }
+        return self.history.add(found)
 
 
 class Job(NamedTuple):
     """What a wrapper asks of a booster. The booster starts at 0, and `start` is added to it."""
 
-    objective: Metric
-    monitor: Metric
+    objective: Objective
     start: Any
     constant: Any  # the start, had there been no earlier model
     earlier: Any  # the library's own model to go on from, or None

@@ -83,12 +83,12 @@ def fit(estimator: Any, job: Job) -> Outcome:
     if validation:
 
         def cost(y: Array, raw: Array) -> tuple[str, float, bool]:
-            return "cost", validation.record(raw.astype(float) + job.start), False
+            return "cost", validation.record(raw), False
 
         def stop(state: Any) -> None:
             is_last = state.iteration + 1 == state.end_iteration
-            if validation.stop.keeps_best and (validation.is_done or is_last):
-                best = state.begin_iteration + validation.best
+            if validation.keeps_best and (validation.history.is_done or is_last):
+                best = state.begin_iteration + validation.history.best
                 raise lightgbm.EarlyStopException(best, state.evaluation_result_list)
 
         watching |= {"eval_X": validation.rows.X, "eval_y": validation.rows.y, "eval_metric": cost}
@@ -101,11 +101,11 @@ def fit(estimator: Any, job: Job) -> Outcome:
         estimator.set_params(objective=None).fit(X, y, init_score=zeros, **options)
         estimator.set_params(objective=callbacks.from_arrays)
         if validation:
-            validation.record(raw_scores(estimator, validation.rows.X, None) + job.start)
+            validation.record(raw_scores(estimator, validation.rows.X, None))
     booster = estimator.booster_
     rounds = booster.current_iteration()
     rates = (booster.params.get(name) for name in ("learning_rate", "eta", "shrinkage_rate"))
-    is_cut = booster.best_iteration > 0 or (validation and validation.stop.keeps_best)
+    is_cut = booster.best_iteration > 0 or (validation and validation.keeps_best)
     return Outcome(rounds - 1 if is_cut else None, rounds * float(next(filter(None, rates), 0.1)))
 
 

@@ -30,7 +30,7 @@ def check_progress(job: Job, raw: Callable[[Any], Array], pace: float) -> None:
             f"The booster {fault} Look at the features, the number of rows, and the settings that "
             "limit its steps, such as the rate, the penalties and the least size of a leaf."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 @np.errstate(all="ignore")

@@ -14,9 +14,8 @@ from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
 from lossmith.models.boosting.callbacks import Callbacks
-from lossmith.models.boosting.job import Stopping
 from lossmith.models.boosting.parameters import NEUTRAL, Parameters
-from lossmith.models.samples import Samples, target_called
+from lossmith.models.samples import Samples, as_input_error
 
 # An estimator can hold one of these without its user having chosen it.
 _DEFAULT_OBJECTIVES = (None, "reg:squarederror", "binary:logistic", "multi:softprob", "RMSE")
@@ -78,30 +77,30 @@ class Settings:
         """A copy with the settings that are passed on."""
         return self._make(**self._passed)
 
-    def stopping(self, otherwise: int | None, has_validation: bool) -> Stopping:
-        """The booster's own rule comes first. To it, a patience of 0 or less means not to stop."""
+    def stopping(self, otherwise: int, validation: Samples | None) -> tuple[Any, dict[str, float]]:
+        """Whether to keep the best round, and when to stop. The booster's own rule comes first."""
         own = int(self._applied.get("patience", 0))
         patience = own if own > 0 else otherwise
-        if patience is None and self._passed.get("od_type") == "Iter":
+        if not patience and self._passed.get("od_type") == "Iter":
             patience = 20  # CatBoost's default
         keeps_best = self._applied.get("use_best_model")
         if keeps_best is None:
             keeps_best = True if patience or self._passed.get("od_pval") else None
         if keeps_best and self._passed.get("booster") == "gblinear":
             raise InputError("gblinear cannot go back to its best round. Leave out early stopping.")
-        if has_validation and self._is_on("metric"):
+        if validation and self._is_on("metric"):
             raise InputError(
                 f"The estimator has {self._spelt('metric')}, which would misread raw scores. "
                 "Leave it out, and give the metric to the wrapper, as metrics= or early_stopping=."
             )
-        if not has_validation and (patience or keeps_best):
+        if not validation and (patience or keeps_best):
             asked = [self._spelt(r) for r in ("patience", "use_best_model") if self._is_on(r)]
             asked += [name for name in ("od_pval", "od_type") if self._passed.get(name)]
             raise InputError(
                 f"{(asked or ['early_stopping'])[0]} needs a validation set: X_val= and y_val=."
             )
         min_delta = float(self._applied.get("min_delta", 0)) if patience else 0.0
-        return Stopping(patience or math.inf, keeps_best, min_delta)
+        return keeps_best, {"patience": patience or math.inf, "min_delta": min_delta}
 
     @property
     def positive_weight(self) -> float:
@@ -110,7 +109,7 @@ class Settings:
     def start(self, objective: Objective, rows: Samples, labels: Sequence[Any]) -> Any:
         """The raw score to boost from. The estimator's own choice comes first."""
         rows = weighted(rows, self.class_weights(rows, labels, self.adapter.NOT_IN_START))
-        with target_called("y"):
+        with as_input_error():
             start = Callbacks(objective).start(rows.y, rows.weights)
         if "boost_from_average" in self._applied and not self._is_on("boost_from_average"):
             start = np.zeros_like(start)

@@ -98,10 +98,10 @@ def _weights(matrix: Any) -> Array | None:
 def _stopper(validation: Validation) -> Any:
     class Stop(require("xgboost", "xgboost").callback.TrainingCallback):  # type: ignore[misc]
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-            return validation.is_done
+            return validation.history.is_done
 
         def after_training(self, model: Any) -> Any:
-            rounds = model.num_boosted_rounds() - validation.rounds + validation.best + 1
+            rounds = model.num_boosted_rounds() - validation.history.since_best
             model = model[:rounds]
             model.best_iteration = rounds - 1
             return model
@@ -169,10 +169,10 @@ def fit(estimator: Any, job: Job) -> Outcome:
     if validation:
 
         def cost(y: Array, raw: Array) -> float:
-            return validation.record(np.asarray(raw, float) + job.start)
+            return validation.record(raw)
 
         estimator.set_params(eval_metric=cost)
-        if validation.stop.keeps_best:
+        if validation.keeps_best:
             estimator.set_params(callbacks=[*(own or ()), _stopper(validation)])
         options["eval_set"] = [(validation.rows.X, validation.rows.y)]
     X, y, weights = job.training

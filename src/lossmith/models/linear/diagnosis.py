@@ -9,13 +9,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lossmith.errors import CollinearityWarning
 from lossmith.inputs.labels import listed
-from lossmith.models.linear.history import History
 from lossmith.models.linear.problem import Problem
 from lossmith.models.linear.separation import can_run_away, separation
 from lossmith.models.linear.solvers import Solution, solve
 from lossmith.models.linear.solvers.newton import DIRECT_SIZE
 from lossmith.models.linear.solvers.plateaus import survey
 from lossmith.models.linear.solvers.solution import UNFINISHED
+from lossmith.models.linear.watcher import Watcher
 
 _MOST_NAMED = 8
 _FAR = 0.01  # of all that there is to gain over a constant
@@ -29,10 +29,10 @@ class Diagnosis:
 
 
 def diagnose(
-    problem: Problem, solution: Solution, history: History, names: Sequence[str], by_descent: bool
+    problem: Problem, solution: Solution, watcher: Watcher, names: Sequence[str], by_descent: bool
 ) -> Diagnosis:
     """Also warns the caller of `fit` of each finding."""
-    found, scores = Diagnosis(solution.dropped), history.scores
+    found, scores = Diagnosis(solution.dropped), watcher.scores
     # Descent can crawl so slowly that it seems to have arrived.
     exact = solve(problem, max_iter=50) if by_descent and not solution.stopped else None
     if by_descent and not problem.is_penalised and problem.start.size <= DIRECT_SIZE:
@@ -42,32 +42,32 @@ def diagnose(
             scores = problem.design.predict(exact.theta.astype(float))
     if found.collinear:
         found.notes.append(_collinearity(found.collinear, names, by_descent))
-        warnings.warn(found.notes[0], CollinearityWarning, stacklevel=3)
+        warnings.warn(found.notes[0], CollinearityWarning, stacklevel=4)
 
-    if solution.stopped or history.best < len(history.records) - 1:
+    if solution.stopped or watcher.history.since_best:
         found.doubt = "the fit was stopped early"
     elif message := separation(problem, scores, names):
         found.doubt = "the data has no single, finite optimum"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
     elif solution.failure:
         found.doubt = "the fit did not converge"
         message = f"The fit of {problem.objective} did not converge: {solution.failure}."
         if solution.failure == UNFINISHED:
             message += f" Raise max_iter from {solution.iterations}"
             message += ', or use solver="auto".' if by_descent else "."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    elif message := _stall(problem, history, exact):
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    elif message := _stall(problem, watcher, exact):
         found.doubt = "the fit stalled"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    elif not found.collinear and _is_constant(problem, solution, history):
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    elif not found.collinear and _is_constant(problem, solution, watcher):
         found.notes.append(_nothing_learned(problem))
         if not problem.l1.any():  # which is asked to remove features, and in a search often all
-            warnings.warn(found.notes[-1], ConvergenceWarning, stacklevel=3)
+            warnings.warn(found.notes[-1], ConvergenceWarning, stacklevel=4)
     return found
 
 
-def _stall(problem: Problem, history: History, exact: Solution | None) -> str | None:
-    value = history.records[-1]["objective"]
+def _stall(problem: Problem, watcher: Watcher, exact: Solution | None) -> str | None:
+    value = watcher.history.records[-1]["objective"]
     if exact:
         least = problem.value(exact.theta)
         if value - least > _FAR * (problem.value(problem.start) - least) + 1e-6 * abs(least):
@@ -75,7 +75,7 @@ def _stall(problem: Problem, history: History, exact: Solution | None) -> str | 
                 f"The fit of {problem.objective} stalled at {value:.6g}, far from the optimum. "
                 f'Use solver="auto", which reaches {least:.6g}.'
             )
-    if not problem.is_least_squares and (share := survey(problem, history.scores).stranded) > 0.5:
+    if not problem.is_least_squares and (share := survey(problem, watcher.scores).stranded) > 0.5:
         return (
             f"The fit of {problem.objective} stalled, perhaps far from the optimum: the loss has "
             f"no slope in {share:.0%} of the rows, although they are badly fitted. Match its "
@@ -84,13 +84,13 @@ def _stall(problem: Problem, history: History, exact: Solution | None) -> str | 
     return None
 
 
-def _is_constant(problem: Problem, solution: Solution, history: History) -> bool:
+def _is_constant(problem: Problem, solution: Solution, watcher: Watcher) -> bool:
     """Whether the features go unused, although there is something to predict."""
     is_near = bool(np.abs(solution.theta[1:]).max() <= 1e-6 * problem.score_scale)
     if not (is_near or problem.loss.switches):  # only a flat stretch lets a fit drift for no gain
         return False
     first = problem.value(problem.start)
-    if first - history.records[-1]["objective"] > 1e-9 * abs(first) * is_near:
+    if first - watcher.history.records[-1]["objective"] > 1e-9 * abs(first) * is_near:
         return False
     return bool(np.ptp(problem.y[problem.design.weights > 0]))
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.engine.algebra import simplify
-from lossmith.engine.derivatives import directional, gradient_and_hessian
+from lossmith.engine.derivatives import directional
 from lossmith.engine.graph import (
     ZERO,
     Node,
@@ -24,20 +24,19 @@ from lossmith.engine.graph import (
     walk,
 )
 from lossmith.engine.program import Program
-from lossmith.formula.raw import training_loss
+from lossmith.formula.raw import RawLoss, training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 
 Y, W, ANCHOR = source("y"), source("w"), source("anchor")
 
 
-class RowLoss:
+class RowLoss(RawLoss):
     """Programs over the arrays ``y``, ``w`` and ``z``. Its traits are read off its graph."""
 
     def __init__(self, graph: Node, classes: int) -> None:
-        (self.graph,) = simplify([graph])
-        self.classes, self.z = classes, source("z", classes)
-        self.gradient, self.hessian = gradient_and_hessian(self.graph, self.z)
+        super().__init__(graph, source("z", classes))
+        self.classes, (self.gradient, self.hessian) = classes, self.derivatives
         self._programs: dict[tuple[Node, ...], Program] = {}
         self._total = Program([times(W, self.graph)])
 

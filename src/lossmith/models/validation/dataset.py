@@ -10,9 +10,10 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from lossmith.errors import InputError
-from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Array, Column, as_column, as_labels
+from lossmith.inputs.columns import Array, Column, as_labels
 from lossmith.inputs.labels import in_order
+from lossmith.inputs.rules import checked_weights
+from lossmith.models.samples import as_input_error, paired
 
 
 class Dataset:
@@ -22,24 +23,11 @@ class Dataset:
         self.X = X.tocsr() if sparse.issparse(X) else X
         if not hasattr(X, "__len__") or isinstance(X, str | dict) or getattr(X, "ndim", 1) == 0:
             raise InputError(f"X must have a row for each target, but is a {type(X).__name__}.")
-        self.rows: int = X.shape[0] if hasattr(X, "shape") else len(X)
-        index = X.index if hasattr(X, "iloc") else None
-        truth = as_column(y, "y")
-        others = [Column("X", np.broadcast_to(0, self.rows), index=index)]
-        others += [] if groups is None else [as_labels(groups, "groups")]
-        weight = None if weights is None else as_column(weights, "sample_weight")
-        batch = Batch(truth, others, weight)
-        if not self.rows:
-            raise InputError("y is empty: there are no rows to fit.")
-        for column in filter(None, [truth, *others[1:], batch.weight]):
-            bad = column.values < 0 if column.labels is not None else ~np.isfinite(column.values)
-            if bad.any():
-                rows = np.logical_or.reduce(bad.reshape(self.rows, -1), axis=1)
-                found = batch.describe(rows, "with a missing or infinite value")
-                raise InputError(f"{column.name} has {found}.")
-
-        self.weights = _weights(batch)
-        self.groups = None if groups is None else _group_codes(others[1])
+        others = [] if groups is None else [as_labels(groups, "groups")]
+        with as_input_error():
+            batch = paired(X, y, weights, "", *others)
+            self.rows, self.weights, truth = len(batch), checked_weights(batch), batch.truth
+        self.groups = None if groups is None else _group_codes(others[0])
         self.classes: Array | None = None
         if classify and not truth.width:
             coded = truth.categorised()
@@ -72,17 +60,6 @@ class Dataset:
     def _numpy_dtypes(self) -> list[np.dtype[Any]]:
         dtypes = self.X.dtypes if hasattr(self.X, "columns") and hasattr(self.X, "iloc") else [None]
         return [dtype if isinstance(dtype, np.dtype) else np.dtype(object) for dtype in dtypes]
-
-
-def _weights(batch: Batch) -> Array | None:
-    if batch.weight is None:
-        return None
-    weights = batch.weight.values.astype(float, copy=False)
-    if weights.min() < 0:
-        raise batch.error(batch.weight, weights < 0, "with a negative weight")
-    if not weights.any():
-        raise InputError("sample_weight is 0 in every row.")
-    return weights
 
 
 def _group_codes(groups: Column) -> Array:
