@@ -252,4 +252,5 @@ def read_response(
     if metric.task == tasks.DECISION and method == "predict_proba":
         # As labels, since a tree's probabilities of 0 and 1 would be mistaken for them.
         values = np.where((values > metric.option("threshold")) == is_first, *classes)
+        metric = metric.with_params(threshold=metric.definition.defaults["threshold"])
     return metric, y, values
