@@ -72,6 +72,7 @@ if TYPE_CHECKING:
     from lossmith.models.boosting.lightgbm import to_lightgbm
     from lossmith.models.boosting.xgboost import to_xgboost
     from lossmith.models.linear.estimators import LinearClassifier, LinearRegressor
+    from lossmith.models.pickles import load_pickle
     from lossmith.models.validation.held_out import cross_validate, predicted_r2
     from lossmith.report.plots import plot_history
 
@@ -91,6 +92,7 @@ _ON_FIRST_USE = {
     "to_torch": "lossmith.adapters.torch",
     "cross_validate": "lossmith.models.validation.held_out",
     "predicted_r2": "lossmith.models.validation.held_out",
+    "load_pickle": "lossmith.models.pickles",
     "plot_history": "lossmith.report.plots",
     "plot_loss": "lossmith.evaluation.loss_plot",
     "to_scorer": "lossmith.adapters.sklearn",
@@ -139,6 +141,7 @@ __all__ = [
     "huber",
     "js_divergence",
     "kl_divergence",
+    "load_pickle",
     "log_cosh",
     "log_loss",
     "mae",
