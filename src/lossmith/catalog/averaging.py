@@ -18,9 +18,7 @@ def reasons(
     cells: Array, classes: Array, size: int, why: Callable[[int], str]
 ) -> list[tuple[Array, str]]:
     """From the pairs of a cell and a class that have no value. A cell's first class is named."""
-    if not len(cells):
-        return []
-    first = np.full(size, classes.max() + 1)
+    first = np.full(size, classes.max(initial=0) + 1)
     np.minimum.at(first, cells, classes)
     return [(first == k, why(k)) for k in np.unique(first[cells]).tolist()]
 
@@ -39,6 +37,8 @@ def averaged(
     each = formula(*table)
 
     def undefined(slots: Array) -> list[tuple[Array, str]]:
+        if not slots.any():
+            return []
         places = counts.cells[slots], counts.classes[slots], confusion.size
         return reasons(*places, lambda k: f"class {confusion.labels[k]!r} {lack}")
 
@@ -55,7 +55,8 @@ def averaged(
     else:
         chosen = tp + fn + fp * (average != "weighted") > 0
         found = Counted(counts, chosen, weighted, np.divide, formula, chosen * weighted(*table)[1])
-    return Outcome(found.at(table), undefined(np.isnan(each) & found.chosen), found)
+    values = each[found.chosen] if found.is_single else found.at(table)
+    return Outcome(values, undefined(np.isnan(each) & found.chosen), found)
 
 
 def _themselves(*counts: Array) -> tuple[Array, ...]:

@@ -74,33 +74,37 @@ def _unsquashed(score: Value) -> Value:
     return Tracer(score.node.args[0]) if score.node.op in ("expit", "exp") else score
 
 
+class _Slopes(NamedTuple):
+    """A value's derivative by the weight of a row at each step: ``(x - centre) * scale``."""
+
+    x: Array
+    centre: Array  # of each cell, as the scale is
+    scale: Array
+
+
 class _OfClass(NamedTuple):
     values: Array
-    # Their derivatives by the weight of a negative row at each step, and of a positive one.
-    slopes: Callable[[], tuple[Array, Array]]
+    slopes: Callable[[], tuple[_Slopes, _Slopes]]  # for a negative row, and for a positive one
     biases: Callable[[], Any] = float
     reach: float = 1
 
 
 def _area(steps: Steps) -> _OfClass:
     spans, (negative, positive), (negatives, positives) = steps.spans, steps.weights, steps.totals
-    beaten = spans.running(negative)
-    if steps.firsts is not None:
-        beaten -= negative / 2
-    area = np.minimum(spans.sum(beaten * positive) / negatives / positives, 1)
 
-    def slopes() -> tuple[Array, Array]:
+    def passed(side: Array, *, backwards: bool = False) -> Array:
+        found = spans.running(side, backwards=backwards)
+        return found if steps.firsts is None else found - side / 2
+
+    below = passed(negative)
+    area = np.minimum(spans.sum_of(np.multiply, [below, positive]) / negatives / positives, 1)
+
+    def slopes() -> tuple[_Slopes, _Slopes]:
         """DeLong's components, scaled so that their squares sum to his variance."""
-        down, up = (
-            np.sqrt(rows / np.maximum(rows - 1, rows / 2)) / negatives / positives
-            for rows in _effective_rows(steps)
-        )
-        above = spans.running(positive, backwards=True)
-        if steps.firsts is not None:
-            above -= positive / 2
-        above -= spans.each(area * positives)
-        above *= spans.each(down)
-        return above, (beaten - spans.each(area * negatives)) * spans.each(up)
+        rows = _effective_rows(steps)
+        down, up = np.sqrt(rows / np.maximum(rows - 1, rows / 2)) / negatives / positives
+        above = passed(positive, backwards=True)
+        return _Slopes(above, area * positives, down), _Slopes(below, area * negatives, up)
 
     return _OfClass(area, slopes, reach=0.5)  # a row that a model is blind to ranks at random
 
@@ -109,15 +113,15 @@ def _mean_precision(steps: Steps) -> _OfClass:
     spans, (negative, positive), (_, positives) = steps.spans, steps.weights, steps.totals
     # Summed from the top, where a few rows decide the precision.
     flagged = spans.running(negative + positive, backwards=True)
-    precisions = spans.running(positive, backwards=True)
-    precisions /= flagged
-    value = np.minimum(spans.sum(precisions * positive) / positives, 1)
+    precisions = spans.running(positive, backwards=True) / flagged
+    value = np.minimum(spans.sum_of(np.multiply, [precisions, positive]) / positives, 1)
 
-    def slopes() -> tuple[Array, Array]:
+    def slopes() -> tuple[_Slopes, _Slopes]:
         """A row moves the precision at each threshold that it passes. A positive adds its own."""
-        reach, total = positive / flagged, spans.each(positives)
-        gains = spans.running(reach * (1 - precisions)) + precisions - spans.each(value)
-        return -spans.running(reach * precisions) / total, gains / total
+        pull = positive / flagged
+        losses = spans.running(pull * precisions)
+        gains = spans.running(pull * (1 - precisions)) + precisions
+        return _Slopes(losses, 0 * value, -1 / positives), _Slopes(gains, value, 1 / positives)
 
     def biases() -> Array:
         """Each positive row counts towards its own precision."""
@@ -191,8 +195,8 @@ class _MeanOverClasses:
     def _variances(self) -> Array:
         def variance(steps: Steps, found: _OfClass) -> Any:
             return sum(
-                steps.spans.sum(np.multiply(np.square(x, out=x), squares, out=x))
-                for x, squares in zip(found.slopes(), steps.squares, strict=True)
+                scale**2 * steps.spans.sum_of(lambda x, w, c: (x - c) ** 2 * w, [x, w], centre)
+                for (x, centre, scale), w in zip(found.slopes(), steps.squares, strict=True)
             )
 
         return np.array(list(map(variance, self.ranks.steps, self.each)))
@@ -201,19 +205,24 @@ class _MeanOverClasses:
     def _rows(self) -> Array:
         return np.array([_effective_rows(steps).min(axis=0) for steps in self.ranks.steps])
 
+    def _of_rows(self, column: int) -> Array:
+        each = self.ranks.steps[column].spans.each
+        negative, positive = (
+            (x - each(centre)) * each(scale) for x, centre, scale in self.each[column].slopes()
+        )
+        return self.ranks.of_rows(column, negative, positive)
+
     def influence(self) -> Influence:
         ranks, total = self.ranks, self.weights.sum(axis=0)
         truths = columns_of(ranks.whole.arrays[0])
         if len(truths) == 1:
             negatives, positives = _effective_rows(ranks.steps[0])
-            slopes = ranks.steps[0].of_rows(*self.each[0].slopes(), truths[0])
+            slopes = self._of_rows(0)
             return Influence(slopes, truths[0] == ranks.each(positives < negatives))
         slopes = np.zeros(ranks.whole.length)
-        for steps, found, weight, truth in zip(
-            ranks.steps, self.each, self.weights, truths, strict=True
-        ):
-            own = steps.of_rows(*found.slopes(), truth) * ranks.each(weight / total)
+        for k, (found, weight) in enumerate(zip(self.each, self.weights, strict=True)):
+            own = self._of_rows(k) * ranks.each(weight / total)
             if self.by_support:
-                own += truth * ranks.each((found.values - self.mean) / total)
+                own += truths[k] * ranks.each((found.values - self.mean) / total)
             slopes += np.where(ranks.each(weight > 0), own, 0)
         return Influence(slopes, True)

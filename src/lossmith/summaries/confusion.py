@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import Self
 
 import numpy as np
 
+from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import Labels, check_class_count, in_order
 from lossmith.summaries.rows import Rows, Sample
 
@@ -22,17 +24,29 @@ class Confusion(Rows):
     ) -> Self:
         sample = sample._replace(arrays=[x.astype(np.intp, copy=False) for x in sample.arrays])
         found = cls.of(sample, size, labels[0] or (), kept=kept)
-        return found if kept or sample.length < _DENSE else found._with(found._shrunk(sample))
+        return found if kept else found._with(found._shrunk(sample))
 
     def _with(self, sample: Sample, labels: Labels | None = None) -> Self:
         return self.of(sample, self.size, labels or self.labels, kept=self.kept)
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.size, len(self.labels), len(self.labels)
+
+    def codes(self, sample: Sample) -> Array:
+        """Each row's flat position in an array of that shape: by cell, truth and prediction."""
+        codes: Array = sample.arrays[0] * len(self.labels)
+        codes += sample.arrays[1]
+        if sample.cells is not None:
+            codes += sample.cells * np.int64(len(self.labels) ** 2)
+        return codes
+
     def _shrunk(self, sample: Sample) -> Sample:
-        (truth, picked), weights, cells, _ = sample
-        shape = self.size, len(self.labels), len(self.labels)
-        codes = truth * shape[1] + picked
-        if cells is not None:
-            codes += cells * np.int64(shape[1] ** 2)
+        return sample if sample.length < _DENSE else self._counted(sample)
+
+    def _counted(self, sample: Sample) -> Sample:
+        _, weights, cells, _ = sample
+        shape, codes = self.shape, self.codes(sample)
         possible = np.arange(self.size * shape[1] ** 2) if is_dense(shape, len(codes)) else None
         if possible is None:
             possible, codes = np.unique(codes, return_inverse=True)
@@ -69,11 +83,11 @@ class Confusion(Rows):
 
     def pairs(self) -> dict[tuple[Hashable, Hashable], float]:
         """The weight of each pair of labels, for one cell."""
-        found = self._shrunk(self.whole)
+        found = self._counted(self.whole)
         named = ([self.labels[k] for k in x.tolist()] for x in found.arrays)
         return dict(zip(zip(*named, strict=True), found.all_weights().tolist(), strict=True))
 
 
 def is_dense(shape: Sequence[int], rows: int) -> bool:
     """Whether an array of that shape is a quicker way to count the rows than a sort is."""
-    return bool(np.prod(shape, dtype=float) <= _DENSE + 4 * rows)
+    return bool(math.prod(map(int, shape)) <= _DENSE + 4 * rows)

@@ -31,17 +31,21 @@ class Counts:
 
     def __init__(self, confusion: Confusion, *, every: bool = False) -> None:
         self.confusion, whole, classes = confusion, confusion.whole, len(confusion.labels)
-        # The slots of each row's true class and of its predicted one.
-        self.truth, self.picked = whole.arrays
-        if whole.cells is not None:
-            self.truth, self.picked = (whole.cells * np.int64(classes) + x for x in whole.arrays)
+        cells, (truth, picked), self._places = whole.cells, whole.arrays, None
+        if whole.length > (pairs := confusion.size * classes**2):  # then work on those instead
+            cells, truth, picked = np.unravel_index(np.arange(pairs), confusion.shape)
+            self._places = confusion.codes(whole)
+        # The slots of each one's true class and of its predicted one.
+        self._truth, self._picked = (
+            x if cells is None else cells * np.int64(classes) + x for x in (truth, picked)
+        )
         if every or is_dense((confusion.size, classes), whole.length):
             slots = np.arange(confusion.size * classes)
         else:
-            slots, places = np.unique(np.append(self.truth, self.picked), return_inverse=True)
-            self.truth, self.picked = places.reshape(2, -1)
+            slots, places = np.unique(np.append(self._truth, self._picked), return_inverse=True)
+            self._truth, self._picked = places.reshape(2, -1)
         self.cells, self.classes = np.divmod(slots, classes)
-        self.is_hit = self.truth == self.picked
+        self._is_hit = self._truth == self._picked
         self.weights = self.tabled(confusion.weights)
 
     @cached_property
@@ -50,17 +54,26 @@ class Counts:
 
     def tabled(self, x: Array) -> Array:
         """A number for each row, summed into the tp, fp, fn and tn of each slot."""
-        slots, hits = len(self.cells), x * self.is_hit
-        tp = np.bincount(self.truth, hits, slots)
-        fp, fn = (np.bincount(side, x - hits, slots) for side in (self.picked, self.truth))
+        if self._places is not None:
+            x = np.bincount(self._places, x, len(self._truth))
+        slots, hits = len(self.cells), x * self._is_hit
+        tp = np.bincount(self._truth, hits, slots)
+        fp, fn = (np.bincount(side, x - hits, slots) for side in (self._picked, self._truth))
         tn = self.sum(tp + fn)[self.cells] - (tp + fn) - fp
         return np.array([tp, fp, fn, np.maximum(tn, 0)])
 
     def of_rows(self, table: Array) -> Array:
         """The transpose of `tabled`: for each row, the sum over the counts that it is part of."""
         tp, fp, fn = table[:3] - table[3]
-        own = np.where(self.is_hit, tp[self.truth], fn[self.truth] + fp[self.picked])
-        return np.asarray(own + self.confusion.each(self.sum(table[3])))
+        own = np.where(self._is_hit, tp[self._truth], fn[self._truth] + fp[self._picked])
+        return self._spread_out(own + self.sum(table[3])[self.cells[self._truth]])
+
+    def true_slots(self) -> Array:
+        """Of each row."""
+        return self._spread_out(self._truth)
+
+    def _spread_out(self, x: Array) -> Array:
+        return x if self._places is None else x[self._places]
 
     def sum(self, x: Array) -> Array:
         """In each cell, of a number for each slot."""
@@ -109,6 +122,10 @@ class Counted:
         return np.where(self.chosen, np.sign(slopes), 0)
 
     def influence(self) -> Influence:
+        return self._influence
+
+    @cached_property
+    def _influence(self) -> Influence:
         counts = self.counts
         rests_on = counts.of_rows(np.abs(self.leanings)) > 0 if self.is_single else True
         return Influence(counts.of_rows(self.slopes_at(counts.weights)), rests_on)
@@ -130,8 +147,8 @@ class Counted:
             biases = _bias(self.addends, table, squares, matter) / self.weights[chosen]
 
         def members() -> tuple[Array, Array]:
-            own = np.flatnonzero(chosen[counts.truth])
-            return (chosen.cumsum() - 1)[counts.truth[own]], own
+            own = np.flatnonzero(chosen[slots := counts.true_slots()])
+            return (chosen.cumsum() - 1)[slots[own]], own
 
         return Terms(cells, shares, formula(*table), variances, rows, biases, members)
 

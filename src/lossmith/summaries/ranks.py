@@ -33,19 +33,6 @@ class Steps(NamedTuple):
     order: Array | None  # of the rows, if they have weights or are kept
     firsts: Array | None  # where each step starts in that order, if any rows tie
 
-    def of_rows(self, negative: Array, positive: Array, is_positive: Array) -> Array:
-        """For each row, the number that its side has at its step."""
-        assert self.order is not None
-        if self.firsts is None:
-            chosen = self.weights[1] > 0
-        else:
-            rows = np.diff(self.firsts, append=len(self.order))
-            negative, positive = negative.repeat(rows), positive.repeat(rows)
-            chosen = is_positive[self.order]
-        found = np.empty(len(self.order))
-        found[self.order] = np.where(chosen, positive, negative)
-        return found
-
 
 class Ranks(Rows):
     """Of a mask of the positive rows and their scores, each of which may have several columns."""
@@ -55,8 +42,6 @@ class Ranks(Rows):
         cls, sample: Sample, size: int, labels: Sequence[Labels | None], *, kept: bool = False
     ) -> Self:
         truth, scores = sample.arrays
-        # The errors of several columns go together row by row.
-        kept = kept or scores.ndim > 1
         return cls.of(sample._replace(arrays=[truth == 1, scores]), size, kept=kept)
 
     def _shrunk(self, sample: Sample) -> Sample:
@@ -69,12 +54,28 @@ class Ranks(Rows):
         threads = self.whole.arrays[1].size // ROWS_WORTH_A_THREAD
         return run_all(lambda column: self._steps(*column), columns, threads)
 
+    def of_rows(self, column: int, negative: Array, positive: Array) -> Array:
+        """For each row, the number that its side has at its step."""
+        (truths, scores), steps = map(columns_of, self.whole.arrays), self.steps[column]
+        order = steps.order
+        if order is None:
+            order = in_order(scores[column], self.whole.cells, self.size)[0]
+        if steps.firsts is None:
+            chosen = steps.weights[1].astype(bool, copy=False)
+        else:
+            rows = np.diff(steps.firsts, append=len(order))
+            negative, positive = negative.repeat(rows), positive.repeat(rows)
+            chosen = truths[column][order]
+        found = np.empty(len(order))
+        found[order] = np.where(chosen, positive, negative)
+        return found
+
     def _steps(self, is_positive: Array, scores: Array) -> Steps:
         whole, order = self.whole, None
         keys = None if self.kept or whole.weights is not None else _keys(scores, is_positive)
         if keys is None:
-            order, spans = in_order(scores, whole.cells, self.size)
-            is_positive, is_new = is_positive[order], changes(scores[order])
+            order, spans, is_new = in_order(scores, whole.cells, self.size)
+            is_positive = is_positive[order]
         else:
             keys, spans = by_cell(keys, whole.cells, self.size)
             is_positive = (spans.sort(keys).astype(np.uint8) & 1).view(bool)
@@ -83,14 +84,20 @@ class Ranks(Rows):
         firsts, spans = (None, spans) if is_new.all() else spans.firsts(is_new)
 
         def sides(x: Array | None) -> tuple[Array, Array]:
+            if x is None and firsts is not None:
+                edges = np.append(firsts, len(is_new))
+                positive = np.diff(is_positive.astype(np.intp).cumsum()[edges[1:] - 1], prepend=0)
+                return np.diff(edges) - positive, positive
             a, b = (side if x is None else x * side for side in (~is_positive, is_positive))
             if firsts is not None:
-                a, b = (np.add.reduceat(side, firsts, dtype=float) for side in (a, b))
+                places = is_new.astype(np.intp).cumsum() - 1
+                a, b = np.bincount(places, a), np.bincount(places, b)
             return a, b
 
-        weights = squares = sides(None if whole.weights is None else self.weights[order])
-        if whole.weights is not None:
-            squares = sides(self.squares[order])
+        own = None if whole.weights is None else self.weights[order]
+        weights = squares = sides(own)
+        if own is not None:
+            squares = sides(own * own if whole.norms is None else self.squares[order])
         totals = spans.sum(weights[0]), spans.sum(weights[1])
         return Steps(spans, weights, squares, totals, order, firsts)
 

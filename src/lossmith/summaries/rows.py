@@ -129,7 +129,9 @@ class Rows:
     def sum(self, x: Array) -> Array:
         """In each cell, of a number for each row."""
         cells = self.whole.cells
-        return x.sum(keepdims=True) if cells is None else np.bincount(cells, x, self.size)
+        if cells is not None:
+            return np.bincount(cells, x, self.size)
+        return np.array([np.count_nonzero(x) if x.dtype == bool else x.sum()], float)
 
     def each(self, x: Array) -> Array:
         """For each row, its cell's number."""
@@ -138,7 +140,12 @@ class Rows:
     @cached_property
     def weights(self) -> Array:
         """Scaled within each cell, by a power of two, so that their squares are in range."""
-        return self._scaled(self.whole.all_weights())
+        whole = self.whole
+        return (
+            np.broadcast_to(1.0, whole.length)
+            if whole.weights is None
+            else self._scaled(whole.weights)
+        )
 
     @cached_property
     def squares(self) -> Array:
@@ -147,13 +154,12 @@ class Rows:
         return np.square(self.weights if norms is None else self._scaled(norms))
 
     def _scaled(self, x: Array) -> Array:
-        weights = self.whole.weights
-        return x if weights is None else np.ldexp(x, self.each(-np.frexp(self.sum(weights))[1]))
+        return np.ldexp(x, self.each(-np.frexp(self.sum(self.whole.all_weights()))[1]))
 
     def effective(self, chosen: Any = True) -> Array:
         """Kish's number of rows in each cell, of those that a mask chooses."""
         if self.whole.weights is None:
-            return self.sum(np.broadcast_to(chosen, self.whole.length)).astype(float)
+            return self.sum(np.broadcast_to(chosen, self.whole.length))
         return kish(self.sum(self.weights * chosen), self.sum(self.squares * chosen))
 
 

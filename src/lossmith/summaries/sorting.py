@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -26,9 +26,21 @@ class Spans:
 
     def sum(self, x: Array) -> Array:
         if len(self.starts) == 1:
-            return x.sum(keepdims=True, dtype=float)
+            return np.array([np.count_nonzero(x) if x.dtype == bool else x.sum()], float)
         sums, filled = np.zeros(len(self.starts)), self.lengths > 0
         sums[filled] = np.add.reduceat(x, self.starts[filled], dtype=float)
+        return sums
+
+    def sum_of(self, term: Callable[..., Array], rows: Sequence[Array], *cells: Array) -> Array:
+        """`sum` of a term of each row's numbers and its cell's, a slice at a time, in the cache."""
+        if self.edges[-1] <= _BLOCK:
+            return self.sum(term(*rows, *map(self.each, cells)))
+        sums = np.zeros(len(self.starts))
+        for start in range(0, self.edges[-1], _BLOCK):
+            first, last = self.edges.searchsorted([start, start + _BLOCK], "right") - 1
+            part = Spans(np.clip(self.edges[first : last + 2] - start, 0, _BLOCK))
+            own = (part.each(x[first : last + 1]) for x in cells)
+            sums[first : last + 1] += part.sum(term(*(x[start:][:_BLOCK] for x in rows), *own))
         return sums
 
     def each(self, x: Array) -> Array:
@@ -37,8 +49,18 @@ class Spans:
 
     def running(self, x: Array, *, backwards: bool = False) -> Array:
         """Cumulative sums that start again in each cell, and so owe no rounding to the others."""
-        step, sums = -1 if backwards else 1, x.astype(float)
-        return self._within(lambda b: np.cumsum(b[:, ::step], 1, out=b[:, ::step]), sums)
+        step = -1 if backwards else 1
+        if x.dtype.kind == "f":
+            sums = x.astype(float)
+            return self._within(lambda b: np.cumsum(b[:, ::step], 1, out=b[:, ::step]), sums)
+        # Counts are exact and far quicker, so each cell can take off the one before's at its start.
+        counts = x.astype(np.int32 if x.dtype == bool and len(x) < 2**31 else np.int64)
+        if len(self.starts) > 1:
+            starts = self.starts[self.lengths > 0]
+            totals = np.add.reduceat(counts, starts, dtype=counts.dtype)
+            counts[starts[1:] - backwards] -= totals[1:] if backwards else totals[:-1]
+        np.cumsum(counts[::step], out=counts[::step])
+        return counts
 
     def sort(self, x: Array) -> Array:
         return self._within(np.ndarray.sort, x)
@@ -103,10 +125,11 @@ def rows_by_cell(rows: Rows) -> list[Array]:
     return np.split(order, spans.starts[1:])
 
 
-def in_order(values: Array, cells: Array | None, size: int) -> tuple[Array, Spans]:
-    """The positions of the rows, by cell and then by value."""
-    order = _order(values)
-    return by_cell(order, None if cells is None else cells[order], size)
+def in_order(values: Array, cells: Array | None, size: int) -> tuple[Array, Spans, Array]:
+    """The positions of the rows by cell and then by value, and the `changes` in that order."""
+    order, is_new = _order(values)
+    order, spans = by_cell(order, None if cells is None else cells[order], size)
+    return order, spans, is_new if cells is None else changes(values[order])
 
 
 def changes(x: Array) -> Array:
@@ -118,7 +141,7 @@ def changes(x: Array) -> Array:
 
 def distinct(sample: Sample, size: int) -> Sample:
     """In order, with equal rows added together. The arrays are values, after at most one mask."""
-    order, spans = in_order(sample.arrays[-1], sample.cells, size)
+    order, spans, _ = in_order(sample.arrays[-1], sample.cells, size)
     for mask in sample.arrays[:-1]:
         order, spans = by_cell(order, (2 * sample.all_cells() + mask)[order], 2 * size)
     ordered = sample.take(order)
@@ -142,10 +165,11 @@ def without_ties(sample: Sample, size: int) -> Sample:
     return distinct(sample, size) if len(rows) - len(np.unique(drawn)) > 16 else sample
 
 
-def _order(values: Array) -> Array:
+def _order(values: Array) -> tuple[Array, Array]:
     """`argsort`, by way of NumPy's far quicker `sort`: each key's last bits give way to its row."""
     if len(values) < MANY_ROWS or values.dtype.kind != "f" or values.itemsize > 8:
-        return values.argsort()
+        order = values.argsort()
+        return order, changes(values[order])
     rows = (1 << len(values).bit_length()) - 1
     keys = np.add(values, 0.0, dtype=float).view(np.int64)
     keys ^= (keys >> 63) & (2**63 - 1)  # so that the bits of negative numbers rise with them
@@ -153,8 +177,10 @@ def _order(values: Array) -> Array:
     keys |= np.arange(len(values))
     keys.sort()
     order = keys & rows
+    keys &= ~rows
+    is_new = changes(keys)
     if values.itemsize == 8 or rows >> 29:  # digits were lost, so look again at keys that tie
-        ties = (keys[1:] ^ keys[:-1]).view(np.uint64) <= rows
-        tied = np.flatnonzero(np.r_[ties, False] | np.r_[False, ties])
-        order[tied] = order[tied[values[order[tied]].argsort(kind="stable")]]
-    return order
+        tied = np.flatnonzero(~(is_new & np.append(is_new[1:], True)))
+        again = (some := values[order[tied]]).argsort(kind="stable")
+        order[tied], is_new[tied] = order[tied[again]], changes(some[again])
+    return order, is_new

@@ -34,7 +34,7 @@ class Tally(Rows):
         if weights is None:
             found, spans = by_cell(values, cells, self.size)
             return spans.sort(found.copy() if cells is None else found), spans, None
-        order, spans = in_order(values, cells, self.size)
+        order, spans, _ = in_order(values, cells, self.size)
         # A long running sum drifts, but not that of whole numbers.
         weights = self.weights[order] * 2.0**50
         whole = np.rint(weights)
@@ -60,7 +60,7 @@ class Tally(Rows):
         last = spans.edges[1:] - 1
         wanted = level * (spans.lengths if running is None else running[last])
 
-        def reaching(weight: Array) -> Array:
+        def reaching(weight: Array) -> Any:
             before = (
                 np.ceil(weight) - 1 if running is None else spans.sum(running < spans.each(weight))
             )

@@ -21,7 +21,7 @@ def interval(
 
     if isinstance(basis, Counted) and basis.is_single:
         return _of_class(basis, variance, rows, level, freedom)
-    ends = _wilson(value, variance, rows, level, freedom)
+    ends: tuple[Array, Array] = _wilson(value, variance, rows, level, freedom)
     if isinstance(basis, Counted):
         return ends
     half = intervals.critical(level, freedom) * np.sqrt(variance) / (value * (1 - value))

@@ -42,7 +42,7 @@ class Summarised:
             # No resample goes beyond a maximum, and the bootstrap says nothing of such a value.
             if replicates.surrounds_value:
                 found[:, k] = replicates.interval(level)
-        return tuple(found)
+        return found[0], found[1]
 
     def difference(self, baseline: Summarised, level: float) -> Array:
         """The interval of this value less the other, and the p-value of their being equal."""
@@ -142,7 +142,9 @@ class Summarised:
         p = np.maximum(intervals.paired(change, error, level)[2], least)
         differs = columns_of(self.summary.whole.arrays[1] != baseline.summary.whole.arrays[1])
         ends = scarcity.around(change, error, p, found, terms, level)
-        return np.array([*np.multiply(ends, self.summary.sum(differs.any(axis=0)) > 0), p])
+        return np.array(
+            [*np.multiply(ends, self.summary.sum(np.logical_or.reduce(differs)) > 0), p]
+        )
 
     def _swaps(self, baseline: Summarised) -> Array:
         """What each row adds to the difference, at the two models' pooled counts.
@@ -156,12 +158,14 @@ class Summarised:
         return np.asarray(mine - theirs)
 
     def _differences(self, parts: Array) -> scarcity.Differences:
+        """It overwrites the parts."""
         add: Callable[[Array], Array] = self.summary.sum
         if self.cells.cluster is not None:
             parts = np.bincount(self.units, parts, len(self.cells.segment))
             add = partial(np.bincount, self.cells.segment, minlength=self.summary.size)
-        squares = parts * parts
-        return scarcity.Differences(*map(add, (parts, np.abs(parts), squares, squares * squares)))
+        total, sizes = add(parts), add(np.abs(parts, out=parts))
+        squares = add(np.square(parts, out=parts))
+        return scarcity.Differences(total, sizes, squares, add(np.square(parts, out=parts)))
 
     def _of_median(self, summary: Tally, level: float) -> tuple[Any, Any]:
         """Order statistics, as many ranks from the middle as a sign test allows (Woodruff, 1952).
@@ -185,7 +189,7 @@ class Summarised:
         """For each segment that has a finite value, and a valid bootstrap."""
         wanted, cluster = np.flatnonzero(np.isfinite(values)), self.cells.cluster
         parts = rows_by_cell(self.summary) if len(wanted) else []
-        for k in wanted:
+        for k in wanted.tolist():
             resampled = [model._resampled(parts[k]) for model in models]
             clusters = None if cluster is None else cluster[self.units[parts[k]]]
             found = bootstrap(resampled, values[k], clusters, self.time_ordered)
