@@ -227,7 +227,9 @@ def _from_arrow(data: Any, name: str) -> Column:
     if pa.types.is_boolean(values.type) and values.null_count:
         return Column(name, as_numpy(values, -1), (False, True))
     if is_string(values) or pa.types.is_dictionary(values.type):
-        order = values.dictionary.to_pylist() if getattr(values.type, "ordered", False) else ()
+        is_enum = _is(getattr(data, "dtype", None), "polars", "Enum")  # Polars 1 does not flag it
+        is_ordered = is_enum or getattr(values.type, "ordered", False)
+        order = values.dictionary.to_pylist() if is_ordered else ()
         return Column(name, *as_codes(values), order=tuple(order))
     return Column(name, as_numpy(values))
 

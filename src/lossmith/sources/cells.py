@@ -21,7 +21,10 @@ def holds_text(values: pa.Array) -> bool:
 def matches(cells: pa.Array, pattern: str) -> NDArray[Any]:
     """Which cells hold the pattern. A null does not."""
     if isinstance(cells, pa.DictionaryArray):
-        return np.append(matches(cells.dictionary, pattern), False)[as_numpy(cells.indices, -1)]
+        found = np.append(matches(cells.dictionary, pattern), False)
+        return (
+            found.take(as_numpy(cells.indices, -1)) if found.any() else np.zeros(len(cells), bool)
+        )
     return as_numpy(pc.match_substring_regex(cells, pattern), 0).astype(bool)
 
 

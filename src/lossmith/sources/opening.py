@@ -21,7 +21,6 @@ Format = Literal["csv", "jsonl", "parquet", "arrow", "arrow stream", "xlsx"]
 
 LONGEST_LINE = 1 << 26
 _SAMPLE_BYTES = 1 << 20
-_SPARE_BYTES = 1 << 12
 _MARKS = {b"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32", b"\xff\xfe|\xfe\xff": "utf-16", b"": "utf-8"}
 
 _SIGNATURES: dict[bytes, Format] = {
@@ -54,7 +53,7 @@ class Opened:
 
     def bytes_read(self, size: int) -> float:
         is_text = self.format in ("csv", "jsonl") and not self.raw.closed
-        return int(self.raw.tell()) if is_text else size * self.share
+        return min(int(self.raw.tell()), size) if is_text else size * self.share
 
     def on_disk(self) -> Path:
         """A path for readers that seek, which for a pipe or a packed file is a temporary copy."""
@@ -122,7 +121,7 @@ class Text:
     def __init__(self, file: Opened, encoding: str | None) -> None:
         sample = file.stream.peek()
         encoding = encoding or next(name for mark, name in _MARKS.items() if re.match(mark, sample))
-        self.name, self.stream = file.name, file.stream
+        self.name, self.can_seek = file.name, False
         self.source: Any = file.stream
         if codecs.lookup(encoding).name == "utf-8" and sample.startswith(codecs.BOM_UTF8):
             file.stream.read(len(codecs.BOM_UTF8))
@@ -131,20 +130,27 @@ class Text:
             self.source = file.cleanup.enter_context(
                 io.TextIOWrapper(file.stream, encoding, "replace")
             )
+        elif file.stored:
+            file.raw.seek(file.stream.tell())
+            self.source, self.can_seek = file.raw, True
 
     def __iter__(self) -> Iterator[bytes]:
         return iter(self.read, b"")
 
     def read(self, size: int = 0) -> bytes:
         """So much, and the rest of the line, which must not fill the memory."""
-        if size and self.source is self.stream:
-            start: Any = bytearray(size + _SPARE_BYTES)  # with room to grow, which spares a copy
-            del start[self.stream.readinto(memoryview(start)[:size]) :]
+        if size and self.can_seek:  # finding the end first spares a copy of the block
+            start = self.source.tell()
+            self.source.seek(start + size)
+            size += len(self._line())
+            self.source.seek(start)
+            data = self.source.read(size)
         else:
-            start = self.source.read(size)
-        end = self.source.readline(LONGEST_LINE + 1)
-        if len(end) > LONGEST_LINE:
+            data = self.source.read(size) + self._line()
+        lines: bytes = data.encode() if isinstance(data, str) else data
+        return lines if lines.endswith(b"\n") or not lines else lines + b"\n"
+
+    def _line(self) -> Any:
+        if len(line := self.source.readline(LONGEST_LINE + 1)) > LONGEST_LINE:
             raise InputError(f"{self.name} has a line of more than {LONGEST_LINE >> 20} MB.")
-        start += end
-        data: bytes = start.encode() if isinstance(start, str) else start
-        return data if data.endswith(b"\n") or not data else data + b"\n"
+        return line
