@@ -1,15 +1,14 @@
-"""Write the coefficients of the special functions: Chebyshev fits, each as short as will do."""
+"""Write the coefficients of the special functions: polynomials, each as short as will do."""
 
 import textwrap
-from functools import cache
 from pathlib import Path
 
 from mpmath import mp
 
 TARGET = Path(__file__).parents[1] / "src/lossmith/engine/operations/coefficients.py"
-TOLERANCE = 6e-17  # relative to the function's least size
+TOLERANCE = 6e-17
 
-mp.dps = 90
+mp.dps = 120
 ROOT = mp.findroot(mp.digamma, 1.46)
 
 
@@ -42,12 +41,17 @@ FITS = {
         on_half_line(lambda a: 1 / mills(a) - a),
         [-1, 1],
     ),
-    "ERF": ("erf(x) / x, in x² up to 1", of_square(lambda x: mp.erf(x) / x), [0, 1]),
+    "ERF": (
+        "-ln erfc(x) / x, in x up to 6, as closely as erf needs it",
+        lambda x: -mp.log(mp.erfc(x)) / x,
+        [0, 6],
+        lambda x: x * mp.erfc(x) / mp.erf(x),
+    ),
     "ARCTAN": ("arctan(x) / x, in x² up to 1", of_square(lambda x: mp.atan(x) / x), [0, 1]),
     "SINC": ("sin(πx) / (πx), in x² up to 1/4", of_square(mp.sincpi), [0, 0.25]),
     "GAMMALN": (
         "gammaln(2 + t) / (t (t + 1)), in t from -1 to 1",
-        lambda t: mp.loggamma(2 + t) / (t * (t + 1)) if abs(t) > 1e-30 else mp.digamma(2),
+        lambda t: mp.loggamma(2 + t) / (t * (t + 1)),
         [-1, 1],
     ),
     "DIGAMMA": (
@@ -74,21 +78,24 @@ FITS = {
 }
 
 
-def fit(function, interval):
-    function = cache(function)
-    least = min(abs(function(x)) for x in mp.linspace(*interval, 12)[1:-1])
+def fit(function, interval, weight=None):
+    """Least squares at Chebyshev's points, of the relative error unless there is a weight."""
+    low, high = interval
+    points = [low + (high - low) * mp.cospi(mp.mpf(2 * k + 1) / 400) ** 2 for k in range(100)]
+    rows = [(x, function(x), weight(x) if weight else 1 / function(x)) for x in points]
+    target = mp.matrix([w * value for _, value, w in rows])
     for terms in range(8, 40):
-        inner = [interval[0] + mp.mpf(10) ** -12, interval[1] - mp.mpf(10) ** -12]
-        coefficients, error = mp.chebyfit(function, inner, terms, error=True)
-        if error < TOLERANCE * least:
-            return [float(c) for c in reversed(coefficients)]
+        powers = mp.matrix([[w * x**k for k in range(terms)] for x, _, w in rows])
+        coefficients = mp.lu_solve(powers.T * powers, powers.T * target)
+        if mp.norm(powers * coefficients - target, mp.inf) < TOLERANCE:
+            return [float(c) for c in coefficients]
     raise ValueError("No polynomial is close enough.")
 
 
 if __name__ == "__main__":
     lines = ['"""Polynomials, lowest power first. Written by scripts/fit_polynomials.py."""', ""]
-    for name, (meaning, function, interval) in FITS.items():
-        numbers = " ".join(f"{c!r}," for c in fit(function, interval))
+    for name, (meaning, *problem) in FITS.items():
+        numbers = " ".join(f"{c!r}," for c in fit(*problem))
         body = textwrap.fill(numbers, 100, initial_indent="    ", subsequent_indent="    ")
         lines += [f"# {meaning}", f"{name} = (", body, ")  # fmt: skip"]
     TARGET.write_text("\n".join(lines) + "\n", encoding="utf-8")

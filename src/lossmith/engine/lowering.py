@@ -5,10 +5,11 @@ Derivatives are taken before this step, so these forms need only give exact valu
 
 from collections.abc import Iterable
 
-from lossmith.engine.graph import ONE, ZERO, Node, apply, row_sum, transform, where
+from lossmith.engine.graph import ONE, ZERO, Node, apply, polynomial, row_sum, transform, where
 from lossmith.engine.operations import OPERATIONS
 
 _LARGEST_UNROLLED_POWER = 16
+_LONGEST_CHAIN = 16
 
 
 def lower(roots: Iterable[Node], back_end: str = "") -> list[Node]:
@@ -34,6 +35,8 @@ def _shortcut(node: Node) -> Node | None:
             return abs(x)
         case "where", (m, Node("log", (x,)), Node("log1p", (y,))):  # one logarithm, not two
             return apply("log_sum", where(m, 0, 1), where(m, x, y))
+        case "polynomial", (x,) if len(node.value) > _LONGEST_CHAIN:  # two halves run side by side
+            return polynomial(x * x, node.value[::2]) + x * polynomial(x * x, node.value[1::2])
         case "pow", (x, Node("const", _, power)):
             return _power(x, power)
         case "row_sum", (Node("where", (Node("is_column") as one, Node("log", (x,)), rest)),) if (

@@ -233,7 +233,8 @@ class Tracer(NDArrayOperatorsMixin):
     __pandas_priority__ = 5000  # so that a Series leaves the operation, and the error, to us
 
     def __init__(self, node: Node, among: Node | None = None) -> None:
-        self.node, self.among = _shallow(node), among
+        self.node: Node = _shallow(node)
+        self.among = among
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Tracer:
         name: str = ufunc.__name__

@@ -54,7 +54,7 @@ class Written:
         if inspect.isfunction(self.function):
             outside = inspect.getclosurevars(self.function)
             seen = {**outside.globals, **outside.nonlocals, **seen}
-        others = str | bytes | Mapping | type | Tracer
+        others = (str, bytes, Mapping, type, Tracer)
         arrays = {
             k: v for k, v in seen.items() if isinstance(v, Sized) and not isinstance(v, others)
         }

@@ -23,7 +23,7 @@ hyperbola: Operation = Operation(  # sqrt(1 + x²) - 1
     lambda f, x: (softsign(x),),
     lambda x: where(abs(x) < 1e150, x * x / (1 + sqrt(1 + x * x)), abs(x)),
 )
-softsign = Operation(
+softsign: Operation = Operation(
     "softsign", lambda f, x: ((1 + hyperbola(x)) ** -3,), lambda x: x / (1 + hyperbola(x))
 )
 

@@ -67,6 +67,8 @@ def _tetragamma(x: Node) -> Node:
 
 
 Operation("gammaln", lambda f, x: (digamma(x),), _gammaln, scipy="gammaln")
-digamma = Operation("digamma", lambda f, x: (trigamma(x),), _digamma, scipy="psi")
-trigamma = Operation("trigamma", lambda f, x: (tetragamma(x),), _trigamma)
-tetragamma = Operation("tetragamma", spelling=_tetragamma)  # only ever a second derivative
+digamma: Operation = Operation("digamma", lambda f, x: (trigamma(x),), _digamma, scipy="psi")
+trigamma: Operation = Operation("trigamma", lambda f, x: (tetragamma(x),), _trigamma)
+tetragamma: Operation = Operation(
+    "tetragamma", spelling=_tetragamma
+)  # only ever a second derivative

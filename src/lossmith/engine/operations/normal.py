@@ -4,7 +4,7 @@ import math
 
 from lossmith.engine.graph import ONE, Node, polynomial, times, where
 from lossmith.engine.operations.coefficients import ERF, EXCESS, MILLS
-from lossmith.engine.operations.elementary import exp, floor, log, log1p, minimum
+from lossmith.engine.operations.elementary import exp, expm1, floor, log, log1p, minimum
 from lossmith.engine.operations.table import Operation
 
 _PEAK = 1 / math.sqrt(2 * math.pi)
@@ -34,8 +34,9 @@ def _tail(x: Node) -> Node:
 
 
 def _erf(x: Node) -> Node:
-    far = 1 - 2 * exp(-(x * x)) * _tail_ratio(_ROOT_2 * abs(x))
-    return where(abs(x) < 1, x * polynomial(x * x, ERF), where(x < 0, -far, far))
+    a = minimum(abs(x), 6)
+    negative = expm1(-a * polynomial(a, ERF))
+    return where(x < 0, negative, -negative)
 
 
 def _erfc(x: Node) -> Node:

@@ -30,6 +30,6 @@ Operation(
 sin: Operation = Operation(
     "sin", lambda f, x: (cos(x),), lambda x: apply("libm", x, value="sin"), numpy="sin"
 )
-cos = Operation(
+cos: Operation = Operation(
     "cos", lambda f, x: (-sin(x),), lambda x: apply("libm", x, value="cos"), numpy="cos"
 )
