@@ -64,6 +64,10 @@ FORMULAS = [
     "log(ndtr(-(p**2)) - ndtr(-(p**2) - 1))",
     "log(0.3 * exp(-((y - p) ** 2)) + 0.7 * exp(-((y - p) ** 2) / 9))",
     "tanh(exp(p))",
+    "log(log1p(log1p(exp(p)) / y))",
+    "log(arctan(tanh(expit(p))))",
+    "log(maximum(exp(-p), 1.01 * exp(y - p)))",
+    "sqrt(cosh(p)) * arctan(exp(p / 4))",
 ]
 LINKED = [
     ("abs(y - p) / (abs(y) + abs(p) + 1)", "log"),

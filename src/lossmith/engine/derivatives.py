@@ -104,14 +104,14 @@ def _chain(root: Node, seeds: Mapping[Node, Node], midway: bool) -> Node:
             slopes_of = OPERATIONS[node.op].slopes
             assert slopes_of, f"{node.op} has no derivative"
             slopes = zip(slopes_of(node, *node.args), inner, strict=True)
-            d[node] = sum((_link(slope, dx) for slope, dx in slopes if dx is not ZERO), ZERO)
+            d[node] = sum((_link(s, dx, node) for s, dx in slopes if dx is not ZERO), ZERO)
     return d.get(root, ZERO)
 
 
-def _link(slope: Operand, dx: Node) -> Node:
+def _link(slope: Operand, dx: Node, node: Node) -> Node:
     """One link of the chain. Division comes last, so that no divisor is ever squared."""
-    if isinstance(slope, Node) and slope.op == "over":
-        return over(_link(slope.args[0], dx), slope.args[1])
+    if isinstance(slope, Node) and slope.op == "over" and slope not in node.args:
+        return over(_link(slope.args[0], dx, node), slope.args[1])
     return times(slope, dx)
 
 

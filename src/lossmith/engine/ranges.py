@@ -44,11 +44,11 @@ def in_range(root: Node) -> Node:
     growing: set[Node] = set()  # what may overflow; a probability can only underflow
     for node in walk([root]):
         args = [parts[arg] for arg in node.args]
-        value = node.with_args(values[arg] for arg in node.args)
-        found = _split(value, args) or _Parts(value)
-        if _can_return(node, args, any(arg in growing for arg in node.args)):
-            value = found.whole
-        values[node], parts[node] = value, found
+        plain = node.with_args(values[arg] for arg in node.args)
+        found = _split(plain, args) or _Parts(plain)
+        returns = _can_return(node, args, not growing.isdisjoint(node.args))
+        values[node] = found.whole if returns else plain
+        parts[node] = found = _through_zero(plain, args, found)
         is_probability = node.op in ("expit", "ndtr", "erfc", "softplus")
         is_product = node.op in ("mul", "times", "add", "sub", "neg", "where") or _is_natural(node)
         stays_small = is_probability or (is_product and growing.isdisjoint(node.args))
@@ -94,9 +94,10 @@ def _split(node: Node, args: list[_Parts]) -> _Parts | None:
             return _Parts(where(node.args[0], m, n), where(node.args[0], s, t))
         case "max" | "min", [(m, s), (n, t)]:
             # Far from a tie, one side is simply chosen. Near it, the kink must stay.
-            first = leads(*node.args) if node.op == "max" else leads(*node.args[::-1])
+            gap = _sum("sub", *args).factor
+            first = leads(gap, 0) if node.op == "max" else leads(0, gap)
             exponent = where(first, s, t)
-            far = leads(abs(exponent), _FAR) & apply("ne", *node.args)
+            far = leads(abs(exponent), _FAR) & apply("ne", gap, 0)
             return _Parts(where(far, where(first, m, n), node), where(far, exponent, 0))
         case "sqrt", [(m, s)]:
             return _Parts(apply("sqrt", m), 0.5 * s)
@@ -120,6 +121,16 @@ def _split(node: Node, args: list[_Parts]) -> _Parts | None:
             top = row_max(where(equal(m, 0), -math.inf, s)) if s.width else s
             return _Parts(row_sum(times(m, exp(s - top)) if s.width else m, node.value), top)
     return None
+
+
+def _through_zero(node: Node, args: list[_Parts], usual: _Parts) -> _Parts:
+    """A function such as tanh hands on the exponent of a tiny argument."""
+    slope = OPERATIONS[node.op].slope_at_zero if node.op in OPERATIONS else 0
+    if not slope or args[0].exponent is ZERO:
+        return usual
+    ((m, s),) = args
+    tiny = leads(-_FAR, s) & leads(1e-17, abs(node.args[0]))
+    return _Parts(where(tiny, slope * m, usual.factor), where(tiny, s, usual.exponent))
 
 
 def _sum(op: str, a: _Parts, b: _Parts) -> _Parts:

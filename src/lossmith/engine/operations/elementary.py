@@ -44,10 +44,11 @@ expm1: Operation = Operation(
     "expm1",
     lambda f, x: (exp(x),),
     numpy="expm1",
+    slope_at_zero=1,
     factored=lambda x: _beyond(x, leads(x, 0), -expm1(-x), expm1(x)),
 )
 log: Operation = Operation("log", lambda f, x: (over(1, x),), numpy="log")
-log1p = Operation("log1p", lambda f, x: (over(1, 1 + x),), numpy="log1p")
+log1p = Operation("log1p", lambda f, x: (over(1, 1 + x),), numpy="log1p", slope_at_zero=1)
 
 
 def _decay(x: Node) -> Node:
@@ -100,7 +101,9 @@ softplus: Operation = Operation(
     lambda x: maximum(x, 0) + log1p(_decay(x)),
     factored=lambda x: _beyond(x, leads(-20, x), 1 - 0.5 * exp(x), softplus(x)),
 )
-tanh = Operation("tanh", lambda f, x: (4 * expit(2 * x) * expit(-2 * x),), _tanh, numpy="tanh")
+tanh = Operation(
+    "tanh", lambda f, x: (4 * expit(2 * x) * expit(-2 * x),), _tanh, numpy="tanh", slope_at_zero=1
+)
 Operation(
     "cosh",
     lambda f, x: (0.5 * (expm1(x) - expm1(-x)),),

@@ -54,6 +54,7 @@ Operation(
     lambda f, x: (2 / math.sqrt(math.pi) * _gauss(x),),
     _erf,
     scipy="erf",
+    slope_at_zero=2 / math.sqrt(math.pi),
     own={"torch": "erf"},
 )
 erfc = Operation(

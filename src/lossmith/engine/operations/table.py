@@ -30,6 +30,8 @@ class Operation:
     linked: Form | None = None
     # If it grows or decays exponentially: its value as a factor and an exponent, both in range.
     factored: Callable[..., tuple[Node, Node]] | None = None
+    # If it passes through 0: its slope there, by which it scales an argument that underflows.
+    slope_at_zero: float = 0
 
     def __post_init__(self) -> None:
         OPERATIONS[self.name] = self

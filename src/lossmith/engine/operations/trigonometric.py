@@ -24,11 +24,16 @@ Operation(
     _arctan_slope,
     _arctan,
     numpy="arctan",
+    slope_at_zero=1,
     own=dict.fromkeys(("numpy", "torch", "jax.numpy"), "arctan"),
 )
 # A large angle must be reduced with a thousand bits of π, which the C library has.
 sin: Operation = Operation(
-    "sin", lambda f, x: (cos(x),), lambda x: apply("libm", x, value="sin"), numpy="sin"
+    "sin",
+    lambda f, x: (cos(x),),
+    lambda x: apply("libm", x, value="sin"),
+    numpy="sin",
+    slope_at_zero=1,
 )
 cos: Operation = Operation(
     "cos", lambda f, x: (-sin(x),), lambda x: apply("libm", x, value="cos"), numpy="cos"
