@@ -215,3 +215,16 @@ def test_a_softmax_of_its_own():
 def test_other_curves_of_a_probability_are_no_sigmoid(function):
     y, p = 1.0 * (Y > 1), P / 3
     assert ls.objective(function, link="logit")(y, p) == close(function(y, p).mean())
+
+
+def test_with_columns_and_outputs():
+    @ls.objective(outputs={"mean": "identity", "sd": "log"}, columns=["censored"])
+    def tobit(y, mean, sd, *, censored):
+        z, censored = np.asarray((y - mean) / sd), np.asarray(censored, dtype=bool)
+        loss = np.log(sd) + z**2 / 2
+        loss[censored] = -np.log(1 - special.ndtr(z[censored]))
+        return loss.mean()
+
+    z = 20 * (Y - P) / PRICE
+    expected = np.where(Y > 1, -special.log_ndtr(-z), np.log(PRICE / 20) + z**2 / 2)
+    assert tobit(Y, np.c_[P, PRICE / 20], censored=Y > 1) == close(expected.mean())

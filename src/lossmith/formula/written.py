@@ -8,7 +8,8 @@ from typing import Any
 
 from lossmith.engine.aggregates import ONE_ROW, Aggregate
 from lossmith.engine.graph import Node, apply
-from lossmith.engine.tracing import SOME_ROWS, Tracer, as_column, check_size, number
+from lossmith.engine.operands import SOME_ROWS, as_column
+from lossmith.engine.tracing import Tracer, check_size, number
 from lossmith.errors import FormulaError
 from lossmith.formula import sigmoids
 from lossmith.formula.freezing import frozen
