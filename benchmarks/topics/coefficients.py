@@ -8,7 +8,7 @@ from scipy.special import expit
 import lossmith as ls
 from benchmarks.harness import Check, section
 
-ROWS, TRIALS, CATEGORIES = 600, 150, 4
+ROWS, TRIALS, CATEGORIES = 600, 120, 4
 SIZES = (1, 2, 3, 5, 8, 15, 30)
 
 

@@ -36,12 +36,19 @@ def feature_names(estimator: Any) -> list[str]:
     return list(getattr(estimator, "feature_names_in_", numbered))
 
 
-def read_features(estimator: Any, X: Any, name: str, reset: bool) -> Any:
-    """A finite array or CSR matrix. With `reset`, its columns become the estimator's."""
+def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
+    """Whether scikit-learn's checks, which take as long as a small fit, have nothing to do."""
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (float, np.float32)
+    if not is_matrix or hasattr(estimator, "feature_names_in_"):
+        return False
+    return reset or X.shape[1] == estimator.n_features_in_
+
+
+def _converted(estimator: Any, X: Any, reset: bool, name: str) -> Any:
     given = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
     options = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
     try:
-        X = validate_data(estimator, given, reset=reset, **options)
+        return validate_data(estimator, given, reset=reset, **options)
     except ValueError as error:
         columns = getattr(given, "columns", ()) if "could not convert" in str(error) else ()
         if text := [c for c in columns if as_column(given[c], name).labels is not None]:
@@ -49,6 +56,14 @@ def read_features(estimator: Any, X: Any, name: str, reset: bool) -> Any:
                 f"{name} has text in {listed(text)}. Encode it as numbers, as OneHotEncoder does."
             ) from None
         raise
+
+
+def read_features(estimator: Any, X: Any, name: str, reset: bool) -> Any:
+    """A finite array or CSR matrix. With `reset`, its columns become the estimator's."""
+    if not _is_ready(estimator, X, reset):
+        X = _converted(estimator, X, reset, name)
+    elif reset:
+        estimator.n_features_in_ = X.shape[1]
     with np.errstate(all="ignore"):
         is_suspect = not np.isfinite(X @ np.ones(X.shape[1], X.dtype)).all()  # the quickest pass
     if is_suspect:
@@ -85,7 +100,9 @@ def read_samples(estimator: Any, X: Any, y: Any, weights: Any, suffix: str) -> S
         raise InputError(
             f"{type(estimator).__name__} requires y{suffix} to be passed, but the target y is None."
         )
-    return Samples(X, column_or_1d(y, warn=True), checked_weights(paired(X, y, weights, suffix)))
+    is_ready = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"
+    target = y if is_ready else column_or_1d(y, warn=True)
+    return Samples(X, target, checked_weights(paired(X, y, weights, suffix)))
 
 
 def as_numbers(y: Array, family: str) -> Array:

@@ -1,5 +1,7 @@
 """The optimum is no worse than that of scikit-learn's and statsmodels' own estimators."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -24,6 +26,43 @@ def test_thousands_of_sparse_features(name, options, peer):
     task = make(name, rows=100, features=2000, density=0.02, **options)
     peer.fit(task.X, task.y)
     check(name, task, sparse.csr_array, best=task.value(peer.coef_, peer.intercept_))
+
+
+@pytest.mark.parametrize("share", [0.5, 0.1])
+@each("weighted", [False, True])
+def test_a_wide_svm_leaves_its_intercept_free(weighted, share):
+    """Uneven classes put it beyond 1, where a penalty on it would show."""
+    task = make("hinge-2", rows=150, features=2000, density=0.01, l2=0.02, weighted=weighted)
+    task.y[:] = np.arange(150) < share * 150
+    total = 150 if task.weights is None else task.weights.sum()
+    peer = svm.SVC(kernel="linear", tol=1e-9, C=1 / (0.02 * total))
+    rows = np.arange(150) if task.weights is None else np.flatnonzero(task.weights)
+    peer.fit(task.X[rows], task.y[rows], None if task.weights is None else task.weights[rows])
+    check("hinge-2", task, sparse.csr_array, best=task.value(peer.coef_, peer.intercept_))
+
+
+@each("form", [np.asarray, sparse.csr_array])
+def test_a_lasso_that_keeps_hundreds_of_features(form):
+    task = make("mse", rows=400, features=900, density=0.3, l1=0.02, weighted=True)
+    peer = linear_model.Lasso(0.01, tol=1e-10, max_iter=10**5).fit(task.X, task.y, task.weights)
+    assert np.count_nonzero(peer.coef_) > 200
+    check("mse", task, form, best=task.value(peer.coef_, peer.intercept_))
+
+
+@each("units", [1, 1e-60, 1e60])
+@pytest.mark.parametrize(
+    ("name", "features", "peer"),
+    [
+        ("log_loss-3", 60, linear_model.LogisticRegression(C=np.inf)),
+        ("poisson_deviance", 160, linear_model.PoissonRegressor(alpha=0)),
+    ],
+    ids=["multinomial", "poisson"],
+)
+def test_hundreds_of_unknowns(name, features, peer, units):
+    task = make(name, 1500, features, weighted=True)
+    peer.set_params(solver="newton-cholesky", tol=1e-10).fit(task.X, task.y, task.weights)
+    best = task.value(peer.coef_, peer.intercept_)
+    check(name, replace(task, X=(task.X + 1e4) * units), best=best)
 
 
 ROWS = 400
@@ -82,3 +121,10 @@ def test_against_statsmodels(name, family):
     intercept, *coef = sm.GLM(task.y, sm.add_constant(task.X), family).fit(tol=1e-12).params
     check(name, task, best=task.value(coef, intercept))
     assert np.ravel(fit(name, task).coef_) == close(coef, abs=1e-5)
+
+
+def test_a_lasso_on_correlated_features():
+    task = make("mse", rows=150, features=120, l1=0.004)
+    task = replace(task, X=task.X + 5 * task.X[:, :1])
+    peer = linear_model.LassoLars(0.002, max_iter=10**4).fit(task.X, task.y)
+    check("mse", task, best=task.value(peer.coef_, peer.intercept_))

@@ -109,3 +109,12 @@ def test_a_fit_that_learns_nothing_says_so(objective, y):
     with pytest.warns(ls.ConvergenceWarning, match="learned nothing"):
         ls.LinearRegressor(objective).fit(X, y)
     assert "learned nothing" in str(ls.LinearRegressor(l1=100).fit(X, y).summary())
+
+
+def test_separation_is_found_among_hundreds_of_unknowns():
+    random = np.random.default_rng(3)
+    features = random.normal(size=(3000, 40))
+    y = np.argmax(2 * features[:, :5] + random.gumbel(size=(3000, 5)), axis=1)
+    ls.LinearClassifier().fit(features, y)
+    with pytest.warns(ls.ConvergenceWarning, match="quasi-complete separation: 'x40'"):
+        ls.LinearClassifier().fit(np.c_[features, RARE], np.where(RARE, 2, y))

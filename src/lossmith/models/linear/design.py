@@ -1,7 +1,8 @@
 """The features, as solvers see them: centred, scaled, and led by a column for the intercept.
 
-X itself is never copied or changed. Centring is folded into each product, unless a column's offset
-is so large beside its spread that this would cost digits; then it is done block by block.
+X itself is never changed. Centring is folded into each product, unless a column's offset
+is so large beside its spread that this would cost digits; then it is done block by block. A small
+X is simply standardised once, since there the folding costs more than the products.
 """
 
 from __future__ import annotations
@@ -15,8 +16,9 @@ from scipy import linalg, sparse
 
 from lossmith.inputs.columns import Array
 
-_SAMPLE = 2048  # rows that set the centres and scales, which need not be exact
+_SAMPLE = 2048  # the most rows that set the centres and scales, which need not be exact
 _BLOCK_CELLS = 1 << 17
+_SMALL_CELLS = 20_000
 _LARGE_OFFSET = 100.0  # in standard deviations
 _GRAM_RCOND = 1e-7  # a Gram matrix that is worse conditioned than this has lost too many digits
 
@@ -39,7 +41,9 @@ class Design:
             self.weights /= self.weights.sum()
         self._step = max(min(_BLOCK_CELLS // self.size, self.rows // 8), self.size, 1024)
         self.centre, self.scale = units or self._units()
-        self._is_far = bool((np.abs(self.centre) > _LARGE_OFFSET * self.scale).any())
+        self.is_far = bool((np.abs(self.centre) > _LARGE_OFFSET * self.scale).any())
+        self.is_small = self.rows * self.size <= _SMALL_CELLS
+        self._wholes: dict[Any, Array] = {}
 
     def _units(self) -> tuple[Array, Array]:
         counted = np.flatnonzero(self.weights) if self.is_weighted else np.arange(self.rows)
@@ -48,7 +52,8 @@ class Design:
             square = self.weights @ self.X.power(2)
             spread = np.sqrt(np.maximum(square - centre**2, 1e-12 * square))
         else:
-            rows = counted[:: len(counted) // _SAMPLE + 1]
+            wanted = min(_SAMPLE, max(_BLOCK_CELLS // self.size, _SAMPLE // 32))
+            rows = counted[:: len(counted) // wanted + 1]
             centre, spread = self._measure(self.X[rows], self.weights[rows])
             for j in np.flatnonzero(spread == 0) if len(rows) < len(counted) else ():
                 column = self.X[counted, j : j + 1]  # a rare value can hide from the sample
@@ -59,8 +64,9 @@ class Design:
     def _measure(self, X: Array, w: Array) -> tuple[Array, Array]:
         w = w / w.sum()
         centre = (X[0] + w @ (X - X[0])) * self.has_intercept  # exact for a constant column
-        size = np.abs(X - centre).max(axis=0)
-        return centre, size * np.sqrt(w @ ((X - centre) / np.where(size > 0, size, 1)) ** 2)
+        apart = np.abs(X - centre)
+        size = apart.max(axis=0)
+        return centre, size * np.sqrt(w @ np.square(apart / np.where(size > 0, size, 1)))
 
     def take(self, rows: Any) -> Design:
         """Some of the rows, in the same coordinates."""
@@ -75,20 +81,33 @@ class Design:
 
     def blocks(self, dtype: Any = float) -> Iterator[tuple[slice, Array]]:
         """The standardised matrix itself, a few rows at a time."""
-        step = self._step
-        for start in range(0, self.rows, step):
-            span = slice(start, start + step)
-            X = self.X[span].toarray() if self.is_sparse else self.X[span]
-            block = np.empty((len(X), self.size), dtype)
-            block[:, 0] = self.has_intercept
-            np.subtract(X, self.centre, out=block[:, 1:], dtype=dtype)
-            block[:, 1:] /= self.scale
-            yield span, block
+        if self.is_small:
+            yield slice(None), self._whole(np.dtype(dtype))
+            return
+        for start in range(0, self.rows, self._step):
+            span = slice(start, start + self._step)
+            yield span, self._standardised(self.X[span], dtype)
+
+    def _whole(self, dtype: Any) -> Array:
+        if dtype not in self._wholes:
+            self._wholes[dtype] = self._standardised(self.X, dtype)
+        return self._wholes[dtype]
+
+    def _standardised(self, X: Any, dtype: Any) -> Array:
+        block = np.empty((X.shape[0], self.size), dtype)
+        block[:, 0] = self.has_intercept
+        np.subtract(
+            X.toarray() if self.is_sparse else X, self.centre, out=block[:, 1:], dtype=dtype
+        )
+        block[:, 1:] /= self.scale
+        return block
 
     def predict(self, theta: Array) -> Array:
+        if self.is_small:
+            return self._whole(theta.dtype).dot(theta)  # type: ignore[no-any-return]
         if not theta[1:].any():
             return np.repeat(theta[:1], self.rows, axis=0)
-        if self._is_far or theta.dtype != float:
+        if self.is_far or theta.dtype != float:
             return np.concatenate([block @ theta for _, block in self.blocks(theta.dtype)])
         coef, intercept = self.coefficients(theta)
         scores: Array = self.X @ coef.T
@@ -97,15 +116,20 @@ class Design:
 
     def transposed(self, r: Array) -> Array:
         """The transpose of the standardised matrix, times `r`."""
-        if self._is_far or r.dtype != float:
+        if self.is_small:
+            return self._whole(r.dtype).T.dot(r)  # type: ignore[no-any-return]
+        if self.is_far or r.dtype != float:
             return np.sum([block.T @ r[span] for span, block in self.blocks(r.dtype)], axis=0)  # type: ignore[no-any-return]
-        total = r.sum(axis=0)
+        total = np.ones(len(r)) @ r  # many times quicker than a sum down a few columns
         slopes = (self.X.T @ r - np.outer(self.centre, total)) / self.scale[:, None]
         return np.vstack([total * self.has_intercept, slopes])
 
     def gram(self, d: Array) -> Array:
         """The sum of each row's outer product with itself, times its factor in `d`."""
-        if self._is_far:
+        if self.is_small:
+            whole = self._whole(self.weights.dtype)
+            return (whole.T * d).dot(whole)  # type: ignore[no-any-return]
+        if self.is_far:
             return sum(_weighted_gram(block, d[span]) for span, block in self.blocks())  # type: ignore[return-value]
         if self.is_sparse:
             inner = (self.X.T @ (sparse.diags_array(d) @ self.X)).toarray()
@@ -125,6 +149,8 @@ class Design:
 
     def grams(self, width: int, factor: Callable[[int, int], Array]) -> Array:
         """A symmetric matrix of `width` by `width` blocks, each the `gram` of ``factor(j, k)``."""
+        if width == 1:
+            return self.gram(np.ascontiguousarray(factor(0, 0)))
         blocks = np.empty((width, self.size, width, self.size))
         for k in range(width):
             for j in range(k + 1):
@@ -142,11 +168,15 @@ class Design:
         return self.X.power(2)
 
     @cached_property
-    def cholesky(self) -> Array | None:
-        """The quick way to `triangle`, if the columns are far from collinear."""
+    def weighted_gram(self) -> Array:
         gram = self.gram(self.weights)
         gram[0, 0] = 1  # as it is already, if there is an intercept
-        return sound_cholesky(gram, _GRAM_RCOND)
+        return gram
+
+    @cached_property
+    def cholesky(self) -> Array | None:
+        """The quick way to `triangle`, if the columns are far from collinear."""
+        return sound_cholesky(self.weighted_gram, _GRAM_RCOND)
 
     @cached_property
     def triangle(self) -> Array:
@@ -192,6 +222,8 @@ class Design:
 
     def inverse_root(self, kept: list[int]) -> Array:
         """Times its own transpose, the inverse of these columns' Gram matrix. Other rows are 0."""
+        if len(kept) == self.size:
+            return linalg.lapack.dtrtri(self.triangle)[0]  # type: ignore[no-any-return]
         root = np.zeros((self.size, len(kept)))
         root[kept] = np.linalg.inv(triangular_factor(self.triangle[:, kept]))
         return root

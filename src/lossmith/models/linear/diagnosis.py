@@ -1,7 +1,7 @@
 """What is wrong with a fit, if anything: collinear columns, separation or no convergence."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +13,6 @@ from lossmith.models.linear.problem import Problem
 from lossmith.models.linear.separation import can_run_away, separation
 from lossmith.models.linear.solvers import Solution, solve
 from lossmith.models.linear.solvers.newton import DIRECT_SIZE
-from lossmith.models.linear.solvers.plateaus import survey
 from lossmith.models.linear.solvers.solution import UNFINISHED
 from lossmith.models.linear.watcher import Watcher
 
@@ -29,7 +28,11 @@ class Diagnosis:
 
 
 def diagnose(
-    problem: Problem, solution: Solution, watcher: Watcher, names: Sequence[str], by_descent: bool
+    problem: Problem,
+    solution: Solution,
+    watcher: Watcher,
+    names: Callable[[], Sequence[str]],
+    by_descent: bool,
 ) -> Diagnosis:
     """Also warns the caller of `fit` of each finding."""
     found, scores = Diagnosis(solution.dropped), watcher.scores
@@ -41,7 +44,7 @@ def diagnose(
         if exact and can_run_away(problem):
             scores = problem.design.predict(exact.theta.astype(float))
     if found.collinear:
-        found.notes.append(_collinearity(found.collinear, names, by_descent))
+        found.notes.append(_collinearity(found.collinear, names(), by_descent))
         warnings.warn(found.notes[0], CollinearityWarning, stacklevel=4)
 
     if solution.stopped or watcher.history.since_best:
@@ -56,7 +59,7 @@ def diagnose(
             message += f" Raise max_iter from {solution.iterations}"
             message += ', or use solver="auto".' if by_descent else "."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    elif message := _stall(problem, watcher, exact):
+    elif message := _stall(problem, solution, watcher, exact):
         found.doubt = "the fit stalled"
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
     elif not found.collinear and _is_constant(problem, solution, watcher):
@@ -66,7 +69,9 @@ def diagnose(
     return found
 
 
-def _stall(problem: Problem, watcher: Watcher, exact: Solution | None) -> str | None:
+def _stall(
+    problem: Problem, solution: Solution, watcher: Watcher, exact: Solution | None
+) -> str | None:
     value = watcher.history.records[-1]["objective"]
     if exact:
         least = problem.value(exact.theta)
@@ -75,7 +80,7 @@ def _stall(problem: Problem, watcher: Watcher, exact: Solution | None) -> str | 
                 f"The fit of {problem.objective} stalled at {value:.6g}, far from the optimum. "
                 f'Use solver="auto", which reaches {least:.6g}.'
             )
-    if not problem.is_least_squares and (share := survey(problem, watcher.scores).stranded) > 0.5:
+    if (share := (exact or solution).stranded) > 0.5:
         return (
             f"The fit of {problem.objective} stalled, perhaps far from the optimum: the loss has "
             f"no slope in {share:.0%} of the rows, although they are badly fitted. Match its "
@@ -89,7 +94,9 @@ def _is_constant(problem: Problem, solution: Solution, watcher: Watcher) -> bool
     is_near = bool(np.abs(solution.theta[1:]).max() <= 1e-6 * problem.score_scale)
     if not (is_near or problem.loss.switches):  # only a flat stretch lets a fit drift for no gain
         return False
-    first = problem.value(problem.start)
+    bare = np.zeros_like(problem.start)
+    bare[0] = solution.theta[0]
+    first = min(problem.value(problem.start), problem.value(bare))
     if first - watcher.history.records[-1]["objective"] > 1e-9 * abs(first) * is_near:
         return False
     return bool(np.ptp(problem.y[problem.design.weights > 0]))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class LinearModel(Model):
         theta = watcher.finish(solution.theta)
 
         self.n_iter_, self.best_iteration_ = len(history.records), history.best
-        names, by_descent = feature_names(self), self.solver == "gd"
+        names, by_descent = partial(feature_names, self), self.solver == "gd"
         self._diagnosis = diagnose(problem, solution, watcher, names, by_descent)
         self._inference = infer(problem, watcher.scores, self._diagnosis)
         self._loss, self._rows = watcher.loss, len(training.y)

@@ -1,16 +1,15 @@
 """How sure a fit's coefficients are, and how well least squares fits."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import linalg, special
 
-from lossmith.catalog.regression_scores import adjusted_r2, r2
 from lossmith.engine.graph import ZERO
-from lossmith.errors import InputError, count_of
+from lossmith.errors import count_of
 from lossmith.inputs.columns import Array
-from lossmith.measures.metric import Metric
 from lossmith.models.linear.diagnosis import Diagnosis
 from lossmith.models.linear.likelihood import family
 from lossmith.models.linear.problem import Problem
@@ -43,7 +42,7 @@ def infer(
     if problem.start.size > DIRECT_SIZE:
         doubt = doubt or f"the model has more than {DIRECT_SIZE:,} coefficients"
     if is_least_squares:
-        _least_squares(found, problem, scores, kept, not doubt, is_quick or thorough)
+        _least_squares(found, problem, scores, kept, rows, not doubt, is_quick or thorough)
 
     if problem.is_penalised:
         doubt = "a penalty biases the coefficients"
@@ -73,25 +72,21 @@ def _least_squares(
     problem: Problem,
     scores: Array,
     kept: list[int],
+    rows: int,
     is_optimal: bool,
     may_take_time: bool,
 ) -> None:
     design, target = problem.design, _target(problem)
-    weights = design.weights if design.is_weighted else None
+    weights = np.ascontiguousarray(design.weights)
     # In units that keep the squares within float64. A power of two changes no digit.
-    shift = -np.frexp(max(target.max(), -target.min()))[1]
-    target, fitted = np.ldexp(target, shift), np.ldexp(scores[:, 0], shift)
-
-    def score(metric: Metric, predictions: Array) -> float:
-        """NaN where there is no value, with no warning or error: `fit` was not asked for it."""
-        try:
-            batch = metric.batch(target, predictions, weights)
-            return float(metric._score(batch, "raise", "mean")[0])
-        except InputError:
-            return np.nan
-
-    adjusted = adjusted_r2.with_params(n_features=max(len(kept) - 1, 0))
-    found.statistics = {"r2": score(r2, fitted), "adjusted_r2": score(adjusted, fitted)}
+    shift = -math.frexp(np.abs(target).max())[1]
+    target, residuals = np.ldexp(target, shift), np.ldexp(target - scores[:, 0], shift)
+    apart = target - target[weights.argmax()]  # so that a constant target has no spread at all
+    spread = weights @ np.square(apart - weights @ apart) or np.nan
+    unexplained = weights @ np.square(residuals) / spread
+    freedom = rows - max(len(kept), 1)
+    adjusted = 1 - unexplained * (rows - 1) / freedom if freedom > 0 else np.nan
+    found.statistics = {"r2": 1 - unexplained, "adjusted_r2": adjusted}
     if problem.objective.link != "identity":
         found.notes.append(f"R² is on the scale {problem.objective.link}.")
     if problem.is_penalised or not is_optimal or not kept:
@@ -102,7 +97,7 @@ def _least_squares(
             found.statistics["predicted_r2"] = np.nan
             found.notes.append("No predicted R²: a row has a coefficient all to itself.")
         else:
-            found.statistics["predicted_r2"] = score(r2, target - (target - fitted) / room)
+            found.statistics["predicted_r2"] = 1 - weights @ np.square(residuals / room) / spread
     else:
         found.notes.append(_ASK_WITH_DATA.format("predicted R² is found"))
 
@@ -180,5 +175,5 @@ def _errors(problem: Problem, kept: list[int], root: Array) -> Array:
     full[kept] = root
     coef, intercept = problem.coefficients(full)
     errors = np.full((problem.design.size, 1), np.nan)
-    errors[kept, 0] = np.hypot.reduce(np.column_stack([intercept, coef]), initial=0)[kept]
+    errors[kept, 0] = np.hypot.reduce(np.vstack([intercept, coef.T]), axis=1, initial=0)[kept]
     return errors

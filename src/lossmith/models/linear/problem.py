@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from lossmith.inputs.columns import Array
+from lossmith.inputs.domains import REAL
 from lossmith.measures.objective import Objective
 from lossmith.models.linear.design import Design
 from lossmith.models.linear.rows import row_loss
 
+_GLIMPSE = 1024
 _LARGEST_START = 30.0  # a raw score to stand for an infinite one, as for a target of all zeros
 
 
@@ -34,20 +36,29 @@ class Problem:
         fit_intercept: bool = True,
         classes: int = 0,
     ) -> None:
-        labels = {"labels": range(classes)} if classes else {}
-        constant = objective.best_constant(y, sample_weight=weights, raw=True, **labels)
         self.objective, self.loss = objective, row_loss(objective, classes)
         self.y = np.ascontiguousarray(y, float)
         self.design = Design(
             X, None if weights is None else np.asarray(weights, float), fit_intercept
         )
-        per_unit = np.r_[0, 1 / self.design.scale][:, None]
+        per_unit = np.append(0, 1 / self.design.scale)[:, None]
+        self.penalties = l1, l2  # in the units of X
         self.l1, self.l2 = l1 * per_unit, l2 * per_unit * per_unit
         self.start = np.zeros((self.design.size, classes or 1))
-        # A bounded loss can have its best constant at infinity, where no slope leads anywhere.
-        is_saturated = objective.task.has_classes and np.abs(constant).max() > _LARGEST_START / 2
-        if fit_intercept and not is_saturated:
+        if (
+            objective.definition.best_constant == "mean"
+            and objective.domain.truth == REAL
+            and objective.link == "identity"
+        ):
+            self.start[0] = self.y[0] + self._weights @ (self.y - self.y[0])  # exact if constant
+        elif not objective.task.has_classes:
+            constant = objective.best_constant(y, sample_weight=weights, raw=True)  # which checks y
             self.start[0] = np.nan_to_num(constant, posinf=_LARGEST_START, neginf=-_LARGEST_START)
+        elif objective.link == "logit":
+            # Not its best constant, which a bounded loss can have at infinity, where no slope is.
+            logs = np.log(np.bincount(self.y.astype(int), self.design.weights).clip(1e-13))
+            self.start[0] = logs - logs.mean() if classes else logs[1] - logs[0]
+        self.start *= fit_intercept
         self.settings: dict[str, Any] = {}  # whatever else the loss's graph takes
 
     def variant(self, **changes: Any) -> Problem:
@@ -62,12 +73,20 @@ class Problem:
         return self.variant(design=self.design.take(rows), y=np.ascontiguousarray(self.y[rows]))
 
     @property
+    def glimpse(self) -> Problem:
+        """Rows enough to show the shape of the loss."""
+        if self.design.rows < 2 * _GLIMPSE:
+            return self
+        counted = np.flatnonzero(self.design.weights)
+        return self.take(counted[:: len(counted) // _GLIMPSE | 1])
+
+    @property
     def is_least_squares(self) -> bool:
         return self.loss.is_quadratic
 
     @property
     def is_penalised(self) -> bool:
-        return bool(self.l1.any() or self.l2.any())
+        return any(self.penalties)
 
     @cached_property
     def anchors(self) -> Array:
@@ -98,6 +117,8 @@ class Problem:
         return self.design.coefficients(theta)
 
     def penalty(self, theta: Array) -> float:
+        if not self.is_penalised:
+            return 0.0
         return float(np.sum(self.l1 * np.abs(theta) + 0.5 * self.l2 * theta * theta))
 
     @np.errstate(all="ignore")

@@ -20,7 +20,6 @@ from lossmith.engine.graph import (
     source,
     substitute,
     times,
-    transform,
     walk,
 )
 from lossmith.engine.program import Program
@@ -38,6 +37,7 @@ class RowLoss(RawLoss):
         super().__init__(graph, source("z", classes))
         self.classes, (self.gradient, self.hessian) = classes, self.derivatives
         self._programs: dict[tuple[Node, ...], Program] = {}
+        self._slopes = times(W, self.gradient), times(W, self.hessian)
         self._total = Program([times(W, self.graph)])
 
     def total(self, values: dict[str, Any]) -> float:
@@ -56,7 +56,7 @@ class RowLoss(RawLoss):
 
     def slopes(self, values: dict[str, Any]) -> list[Array]:
         """The weighted gradients and diagonal Hessians."""
-        return self.rows([times(W, self.gradient), times(W, self.hessian)], values)
+        return self.rows(self._slopes, values)
 
     @cached_property
     def hessian_product(self) -> Node:
@@ -70,8 +70,7 @@ class RowLoss(RawLoss):
     def switches(self) -> list[Node]:
         """Expressions that cross 0 where the formula changes branch."""
         found = []
-        (plain,) = transform([self.graph], lambda n: n.args[0] if n.op == "refined" else None)
-        for node in walk([plain]):
+        for node in walk([self.graph]):
             if node.op in ("abs", "sign"):
                 found.append(node.args[0])
             elif node.op in ("max", "min", "lt", "le"):

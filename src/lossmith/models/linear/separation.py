@@ -6,11 +6,12 @@ none. A solver has followed any such direction far out, so the margins that are 
 constant along it. They nearly always leave no direction free, as a sample of the rows shows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 
 import numpy as np
 from scipy.optimize import linprog
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from lossmith.errors import count_of
 from lossmith.inputs.columns import Array
@@ -33,7 +34,7 @@ def can_run_away(problem: Problem) -> bool:
 
 
 @np.errstate(all="ignore")
-def separation(problem: Problem, scores: Array, names: Sequence[str]) -> str | None:
+def separation(problem: Problem, scores: Array, names: Callable[[], Sequence[str]]) -> str | None:
     """What to warn of, given the raw scores at the end of a fit."""
     counts, objective = problem.design.weights > 0, problem.objective
     if not objective.task.has_classes:
@@ -66,7 +67,7 @@ def separation(problem: Problem, scores: Array, names: Sequence[str]) -> str | N
     gains = _margins(problem, problem.design.predict(direction)) * is_large
     rows = count_of(int((gains > 1e-6 * gains.max()).any(axis=1).sum()))
     size = np.abs(direction[1:]).max(axis=1)
-    used = listed(compress(names, size > 1e-6 * size.max()))
+    used = listed(compress(names(), size > 1e-6 * size.max()))
     what = "with a target of 0" if not objective.task.has_classes else "from another class"
     return (
         f"There is quasi-complete separation: {used} can set apart {rows} {what} without error, "
@@ -107,15 +108,35 @@ def _free_directions(problem: Problem, is_fixed: Array) -> list[Array]:
     ]
     gram = design.grams(moving, lambda j, k: np.sum(effects[j] * effects[k], axis=1))
     values, vectors = np.linalg.eigh(gram)
+    if values[0] > 1e-11 * values[-1]:
+        return []
     free = vectors.T[values <= 1e-11 * values[-1]].reshape(-1, moving, design.size)
     padded = np.pad(free, [(0, 0), (0, width - moving), (0, 0)])
     padded[:, :, 0] *= design.has_intercept
     return [direction.T for direction in padded if np.abs(direction).max() > 1e-6]
 
 
+def _are_classes_tied(problem: Problem, is_small: Array) -> bool:
+    """Whether the small margins leave no direction free, as pairs of classes show.
+
+    If those of a pair span the features, the two move together. A tree of pairs ties them all.
+    """
+    y, design = problem.y.astype(int), problem.design
+    counts = np.array([np.bincount(y, small, is_small.shape[1]) for small in is_small.T])
+    pairs = np.transpose(minimum_spanning_tree(-counts - counts.T).nonzero())
+    for j, k in pairs:
+        rows = np.flatnonzero((y == j) & is_small[:, k] | (y == k) & is_small[:, j])
+        samples = rows[:: len(rows) // (3 * design.size) + 1], rows
+        if all(design.take(sample).cholesky is None for sample in samples):
+            return False
+    return len(pairs) == len(counts) - 1
+
+
 def _escape(problem: Problem, is_large: Array, is_small: Array) -> Array | None:
     """A direction that raises some large margins, lowers none, and leaves the small ones."""
     design = problem.design
+    if problem.loss.classes and _are_classes_tied(problem, is_small):
+        return None
     sample = slice(None, None, design.rows // (_SAMPLE_ROWS_A_COLUMN * problem.start.size) | 1)
     is_worth_sampling = sample.step > 1 and is_small[sample].any()
     if is_worth_sampling and not _free_directions(problem.take(sample), is_small[sample]):

@@ -9,6 +9,8 @@ from lossmith.engine.graph import ZERO
 from lossmith.inputs.columns import Array
 from lossmith.models.linear.design import Design, triangular_factor
 from lossmith.models.linear.problem import Problem
+from lossmith.models.linear.solvers.hinge import hinge
+from lossmith.models.linear.solvers.lasso import lasso
 from lossmith.models.linear.solvers.least_squares import least_squares
 from lossmith.models.linear.solvers.newton import DIRECT_SIZE, Newton, sample_of
 from lossmith.models.linear.solvers.plateaus import convex_stand_in, survey
@@ -23,17 +25,18 @@ def solve(
     problem: Problem, *, max_iter: int = 500, tol: float = 1e-10, watch: Watch | None = None
 ) -> Solution:
     """`tol` is relative to the objective's value."""
-    solution = _from_the_start(problem, max_iter, tol, watch or _unwatched)
-    if solution.stopped or problem.is_least_squares:
-        return solution
-    theta = solution.theta.astype(float)
-    if survey(problem, problem.design.predict(theta)).is_convex:
+    watch = watch or _unwatched
+    for method in (lasso, hinge):
+        if solution := method(problem, max_iter, tol, watch):
+            return replace(solution, theta=_centred(problem, solution.theta))
+    solution = _from_the_start(problem, max_iter, tol, watch)
+    if solution.stopped or survey(problem, solution.theta).is_convex:
         return solution
     guess = _from_the_start(convex_stand_in(problem), 30, 1e-4, _unwatched).theta
-    if not problem.value(guess) < problem.value(theta):
-        return solution
-    again = _from_the_start(problem.variant(start=guess), max_iter, tol, watch or _unwatched)
-    return replace(again, iterations=solution.iterations + again.iterations)
+    if problem.value(guess) < problem.value(solution.theta):
+        again = _from_the_start(problem.variant(start=guess), max_iter, tol, watch)
+        solution = replace(again, iterations=solution.iterations + again.iterations)
+    return replace(solution, stranded=survey(problem, solution.theta).stranded)
 
 
 def _unwatched(theta: Array, scores: Array | None) -> bool:
@@ -160,5 +163,6 @@ def _centred(problem: Problem, theta: Array) -> Array:
     centred = theta - theta.mean(axis=1, keepdims=True) * (problem.l1 == 0)
     if problem.design.has_intercept:
         centred[0] -= problem.coefficients(centred)[1].mean()
-    value = problem.value(theta)
-    return centred if problem.value(centred) <= value + 1e-11 * (abs(value) + 1e-3) else theta
+    some = problem.glimpse
+    value = some.value(theta)
+    return centred if some.value(centred) <= value + 1e-11 * (abs(value) + 1e-3) else theta

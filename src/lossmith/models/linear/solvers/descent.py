@@ -43,7 +43,7 @@ class _Descent:
     def __init__(self, problem: Problem, tol: float) -> None:
         self.problem, self.tol = problem, tol
         # The penalties are left to the proximal step, which is stable however strong they are.
-        self.bare = problem.variant(l1=0 * problem.l1, l2=0 * problem.l2)
+        self.bare = problem.variant(l1=0 * problem.l1, l2=0 * problem.l2, penalties=(0, 0))
         self.theta, self.value = problem.start, problem.value(problem.start)
         self.first = abs(self.value)
         self.floor = 1e-3 * self.first  # a perfect fit has no size to be relative to

@@ -10,12 +10,16 @@ from scipy.optimize import minimize_scalar
 from scipy.sparse.linalg import LinearOperator, cg
 
 from lossmith.inputs.columns import Array
+from lossmith.models.linear.design import Design
 from lossmith.models.linear.problem import Problem
 from lossmith.models.linear.solvers.kinks import Kinks, find_kinks
+from lossmith.models.linear.solvers.secants import Secants, SinglePrecision
 from lossmith.models.linear.solvers.solution import UNFINISHED, Solution, Watch
 
 DIRECT_SIZE = 1500  # with more unknowns, the equations are solved by conjugate gradients
 _SAMPLE_ROWS_AN_UNKNOWN = 300
+_DEAR_HESSIAN = 150  # unknowns, from which a Hessian costs more than a fit by secants
+_SECANT_STEPS = 60
 _DAMPING = 1e-5
 _STALLED = 1e-7  # a predicted gain below this share of the value is lost in rounding
 
@@ -42,6 +46,15 @@ class Newton:
         self.mu = 0.3 * rounding * problem.score_scale
         self.sample = None if self.is_rounded else sample_of(problem)
         self.sampled = problem if self.sample is None else problem.take(self.sample)
+        is_dear = theta.size >= _DEAR_HESSIAN and self.design.size <= DIRECT_SIZE
+        is_smooth = not (self.is_rounded or self.loss.switches)
+        self.by_secants = (
+            is_dear and is_smooth and not self.sample and self.design.cholesky is not None
+        )
+        self.secants: Secants | None = None
+        self.products: Design | SinglePrecision = self.design
+        if self.by_secants and not self.design.is_sparse:
+            self.products = SinglePrecision(self.design)
 
     def run(self, max_iter: int, tol: float, watch: Watch) -> Solution:
         value = self._value(self.theta, self.scores)
@@ -53,18 +66,25 @@ class Newton:
             size = max(abs(value), floor)
             before = value
             length, value = self._line_search(step, change, value, gain)
-            self.theta, self.scores = self.theta + length * step, self.scores + length * change
+            self.theta, self.scores = self._moved(step, change, length)
             if watch(self.theta, self.scores):
                 return Solution(self.theta, iteration, stopped=True)
 
             is_stuck = before - value <= 1e-14 * size
+            if self.by_secants and (
+                iteration >= _SECANT_STEPS or (is_stuck and not 0 < gain <= tol * size)
+            ):
+                self.by_secants, self.products = False, self.design
+                self.scores = self.design.predict(self.theta)
+                value = self._value(self.theta, self.scores)
+                continue
             is_slow = length < 1 or gain > last_gain / 4 > 0
             if self.sample is not None and gain > tol * size and is_slow:  # no guide after all
                 self.sample, self.sampled, is_stuck = None, self.problem, False
             # What is left after this step, if the gains go on shrinking as they have.
             left = (
                 gain
-                if self.is_rounded or length < 1
+                if self.is_rounded or self.by_secants or length < 1
                 else 100 * gain * gain / max(gain, last_gain, 1e-300)
             )
             last_gain = gain
@@ -80,6 +100,11 @@ class Newton:
                     self._on_kinks(self._with_exact_zeros(size * tol)), iteration, failure
                 )
         return Solution(self.theta, max_iter, UNFINISHED)
+
+    def _moved(self, step: Array, change: Array, length: float) -> tuple[Array, Array]:
+        if length != 1:
+            step, change = length * step, np.float64(length) * change
+        return self.theta + step, self.scores + change
 
     def _values(self, problem: Problem, scores: Array) -> dict[str, Any]:
         return problem.values(scores) | {"mu": np.float64(self.mu)}
@@ -104,7 +129,7 @@ class Newton:
             rounded, curvature = kinks.slopes(self.scores, self.mu)
             slope += rounded - np.copysign(kinks.height, scores - kinks.position)
             bend += curvature
-        gradient = self.design.transposed(slope) + problem.l2 * self.theta
+        gradient = self.products.transposed(slope) + problem.l2 * self.theta
         ridge = np.broadcast_to(problem.l2, gradient.shape)
         if self.lasso:
             rounded, curvature = self.lasso.slopes(self.theta, self.mu)
@@ -118,9 +143,13 @@ class Newton:
         if self.sample is not None:
             bend = bend[self.sample] / self.design.weights[self.sample].sum()
         solver = self._solve_directly if gradient.size <= DIRECT_SIZE else self._solve_iteratively
-        step = -solver(bend, ridge, gradient)
+        if self.by_secants:
+            self.secants = self.secants or Secants(problem, bend)
+            step = -self.secants.solve(self.theta, gradient)
+        else:
+            step = -solver(bend, ridge, gradient)
         step[0] *= self.design.has_intercept
-        change = self.design.predict(step)
+        change = self.products.predict(step)
         for kinks in self.kinks:
             kinks.follow(change)
         if self.lasso:
@@ -144,7 +173,7 @@ class Newton:
 
         hessian = self.sampled.design.grams(width, lambda j, k: column(k)[:, j])
         hessian += np.diag(ridge.T.ravel())
-        return _solve_symmetric(hessian, gradient.T.ravel()).reshape(width, size).T
+        return symmetric_solver(hessian)(gradient.T.ravel()).reshape(width, size).T
 
     def _solve_iteratively(self, bend: Array, ridge: Array, gradient: Array) -> Array:
         design, times_hessian = self.sampled.design, self._row_hessians(bend)
@@ -168,7 +197,7 @@ class Newton:
         """A step length that lowers the value enough, or 0, and the value there."""
 
         def value_at(length: float) -> float:
-            return self._value(self.theta + length * step, self.scores + length * change)
+            return self._value(*self._moved(step, change, length))
 
         length, noise = self._longest(change), 1e-15 * abs(value)
         too_long = length
@@ -217,16 +246,18 @@ class Newton:
         return min(theta, moved, key=self.problem.value)
 
 
-def _solve_symmetric(matrix: Array, vector: Array) -> Array:
-    """Where the matrix is not positive definite, its eigenvalues are made so."""
+def symmetric_solver(matrix: Array) -> Callable[[Array], Array]:
+    """Overwrites the matrix. Where it is not positive definite, its eigenvalues are made so."""
     size = np.sqrt(np.abs(matrix.diagonal()))
     size[size == 0] = 1
-    scaled = matrix / size / size[:, None] + 1e-14 * np.eye(len(size))
-    if not np.isfinite(scaled).all():
-        return vector
-    try:
-        found = linalg.cho_solve(linalg.cho_factor(scaled, check_finite=False), vector / size)
-    except linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(scaled)
-        found = vectors @ (vectors.T @ (vector / size) / np.maximum(np.abs(values), 1e-13))
-    return found / size  # type: ignore[no-any-return]
+    matrix *= 1 / size
+    matrix *= 1 / size[:, None]
+    matrix.flat[:: len(size) + 1] += 1e-14
+    if not np.isfinite(matrix.sum()):
+        return lambda vector: vector
+    factor, failed = linalg.lapack.dpotrf(matrix.T, lower=True, clean=False)
+    if not failed:
+        return lambda vector: linalg.lapack.dpotrs(factor, vector / size, lower=True)[0] / size
+    values, vectors = np.linalg.eigh(matrix)
+    values = np.maximum(np.abs(values), 1e-13)
+    return lambda vector: vectors @ (vectors.T @ (vector / size) / values) / size

@@ -9,7 +9,6 @@ from lossmith.inputs.columns import Array
 from lossmith.models.linear.problem import Problem
 from lossmith.models.linear.rows import row_loss
 
-_SAMPLE = 2048
 _RIGHT = 2.0  # a raw score that picks its class with some confidence
 
 
@@ -19,28 +18,23 @@ class Terrain(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def survey(problem: Problem, scores: Array) -> Terrain:
+def survey(problem: Problem, theta: Array) -> Terrain:
     """Between a row's score and the right one, a convex loss falls no faster than its tangent."""
-    loss, rows = problem.loss, slice(None, None, len(scores) // _SAMPLE | 1)
-    y, z, weights = (
-        np.ascontiguousarray(problem.y[rows]),
-        scores[rows],
-        problem.design.weights[rows],
-    )
-    if not problem.objective.task.has_classes:
-        right = problem.anchors[rows, None]
-    else:
-        right = _RIGHT * (
-            2.0 * (y[:, None] == (np.arange(loss.classes) if loss.classes else 1)) - 1
-        )
+    if problem.is_least_squares:
+        return Terrain(True, 0.0)
+    problem = problem.glimpse
+    loss, weights, z = problem.loss, problem.design.weights, problem.design.predict(theta)
+    right = problem.anchors[:, None]
+    if problem.objective.task.has_classes:
+        is_true = problem.y[:, None] == (np.arange(loss.classes) if loss.classes else 1)
+        right = np.where(is_true, _RIGHT, -_RIGHT)
     (here, slope), (there, _) = (
-        loss.rows([loss.graph, loss.gradient], problem.values(np.ascontiguousarray(x)) | {"y": y})
-        for x in (z, right)
+        loss.rows([loss.graph, loss.gradient], problem.values(scores)) for scores in (z, right)
     )
     fall, promised = here[:, 0] - there[:, 0], np.sum(slope * (z - right), axis=1)
     is_hidden = fall - promised > 1e-6 * np.abs(here).max()
     is_stranded = is_hidden & (np.abs(promised) < 1e-3 * fall)
-    return Terrain(not weights @ is_hidden, float(weights @ is_stranded / weights.sum()))
+    return Terrain(not weights @ is_hidden, float(weights @ is_stranded))
 
 
 def convex_stand_in(problem: Problem) -> Problem:

@@ -1,7 +1,12 @@
 """What every solver takes and gives."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
+
+from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
 
 from lossmith.inputs.columns import Array
 
@@ -18,3 +23,13 @@ class Solution:
     failure: str | None = None  # why it is not known to be the minimum
     dropped: dict[int, list[int]] = field(default_factory=dict)  # collinear columns, held at 0
     stopped: bool = False  # by the watcher
+    stranded: float = 0.0  # the share of the rows that are badly fitted, and yet have no slope
+
+
+def fit_quietly(model: Any, *data: Any) -> None:
+    """Run one of scikit-learn's solvers on checked data. The caller sees whether it converged."""
+    with (
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        config_context(assume_finite=True, skip_parameter_validation=True),
+    ):
+        model.fit(*data)
