@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import lossmith as ls
+from lossmith.catalog.registry import by_job
 from lossmith.formula.definition import REQUIRED
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "catalogue.md"
@@ -23,10 +24,13 @@ formula.
 
 
 def page():
-    metrics = ls.metrics()
+    return "\n".join([INTRODUCTION, *(section(*job) for job in by_job().items())])
+
+
+def section(job, metrics):
     header = ["| Name | Summary | Objective | Direction |", "|---|---|---|---|"]
     index = "\n".join([*header, *map(index_row, metrics)])
-    return "\n".join([INTRODUCTION, index + "\n", *map(entry, metrics)])
+    return "\n".join([f"## {job.capitalize()}\n", index + "\n", *map(entry, metrics)])
 
 
 def index_row(metric):
@@ -45,12 +49,14 @@ def entry(metric):
         "Formula": f"`{metric.equation}`",
         "Range": f"`{metric.range}`, {metric.direction}",
         "Parameters": ", ".join(parameters),
+        "Outputs": ", ".join(f"`{name}`" for name in metric.outputs),
+        "Columns": ", ".join(f"`{name}`" for name in metric.definition.columns),
         "Link": str(metric.link) if isinstance(metric, ls.Objective) else "",
         "To train": prose(metric.train_with),
         "Other names": ", ".join(f"`{alias}`" for alias in metric.aliases),
     }
     lines = "".join(f"- {label}: {fact}\n" for label, fact in facts.items() if fact)
-    return f"## {metric.name}\n\n{prose(metric.summary)}\n\n{lines}"
+    return f"### {metric.name}\n\n{prose(metric.summary)}\n\n{lines}"
 
 
 def prose(text):

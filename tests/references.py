@@ -2,7 +2,8 @@
 
 A new metric needs one entry here: in ROW_LOSSES if it is the mean of a row loss, and otherwise
 in COSTS. An objective that takes a column for each class has one in CLASS_LOSSES too. The shared
-tests then cover it. Nothing here imports lossmith.
+tests then cover it, on inputs drawn from what it declares. Its outputs come here as a list, and its
+columns by name. Nothing here imports lossmith.
 """
 
 from itertools import product
@@ -229,28 +230,37 @@ def row_loss(name, y, p, **params):
     return (CLASS_LOSSES if has_columns else ROW_LOSSES)[name](y, p, **params)
 
 
-def row_losses(name, y, p, **params):
-    return [row_loss(name, a, b, **params) for a, b in zip(exact(y), exact(p), strict=True)]
+def row_losses(name, y, p, columns=None, **params):
+    columns = {key: exact(values) for key, values in (columns or {}).items()}
+    return [
+        row_loss(name, a, b, **{key: values[i] for key, values in columns.items()}, **params)
+        for i, (a, b) in enumerate(zip(exact(y), exact(p), strict=True))
+    ]
 
 
 def mean_loss(name, y, p, w, **params):
     return mean(row_losses(name, y, p, **params), w)
 
 
-def value(name, y, p, w=None, **params):
+def value(name, y, p, w=None, columns=None, **params):
     w = np.ones(len(y)) if w is None else np.asarray(w)
+    columns = {key: np.asarray(values)[w > 0] for key, values in (columns or {}).items()}
     y, p, w = np.asarray(y)[w > 0], np.asarray(p)[w > 0], exact(w[w > 0])
     if name in ROW_LOSSES:
-        return float(mean_loss(name, y, p, w, **params))
-    return float(COSTS[name](exact(y), exact(p), w, **params))
+        return float(mean_loss(name, y, p, w, columns=columns, **params))
+    columns = {key: exact(values) for key, values in columns.items()}
+    return float(COSTS[name](exact(y), exact(p), w, **columns, **params))
 
 
 def inverse_link(link, raw):
     """The prediction that a raw score, or a row of them, stands for."""
+    if hasattr(link, "each"):
+        outputs = list(map(inverse_link, link.each.values(), raw))
+        return sorted(outputs) if str(link).startswith("sorted") else outputs
     if link == "identity":
         return raw
-    if link == "log":
-        return mp.exp(raw)
+    if link != "logit":
+        return mp.exp(raw) - getattr(link, "offset", 0)
     if isinstance(raw, list):
         return [1 / mp.fsum(mp.exp(other - score) for other in raw) for score in raw]
     return 1 / (1 + mp.exp(-raw))

@@ -11,10 +11,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from mpmath import mpf
 
 import lossmith as ls
 import references
 from lossmith.engine.backends import kernels
+from lossmith.inputs.domains import REAL, Whole
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"  # reference data, beside the checkout
 
@@ -79,17 +81,42 @@ class Subject:
         return ls.get(self.name).with_params(**self.params)
 
     def __call__(self, y, p, **options):
-        arrays = (y,) if self.name == "entropy" else (y, p)
-        return ls.get(self.name)(*arrays, **self.params, **options)
+        arrays = (y,) if self.metric.definition.arity == 1 else (y, p)
+        return ls.get(self.name)(*arrays, **self.params, **self.columns(y), **options)
 
     def reference(self, y, p, w=None):
-        return references.value(self.name, y, p, w, **self.params)
+        return references.value(self.name, y, p, w, self.columns(y), **self.params)
+
+    def columns(self, y):
+        """Values for its declared columns. They are made from the truth, and so follow its rows."""
+        named, found = self.metric.domain.named, {}
+        for j, name in enumerate(self.metric.definition.columns):
+            truth = np.nan_to_num(np.asarray(y, float), posinf=0, neginf=0)
+            u = 0.001 + 0.998 * (731.7 * (truth[:, 0] if truth.ndim > 1 else truth) + j / 7) % 0.998
+            found[name] = _spread_over(named.get(name, REAL), u)
+        return found
 
     def sample(self, n=60, seed=0):
         """Ordinary truths, predictions and weights, inside the declared domain."""
         rng = np.random.default_rng(seed)
-        y, p = self._place(*rng.uniform(0.001, 0.999, (2, *self._shape(n))))
+        y, p = self._place(rng.uniform(0.001, 0.999, self._shape(n)))
         return y, p, rng.uniform(0.1, 3, n)
+
+    def raw_sample(self, n=20):
+        """The same with raw scores, a column of them for each output."""
+        y, p, w = self.sample(n)
+        return y, np.random.default_rng(1).uniform(-3, 3, p.shape), w
+
+    def loss_of_raw(self):
+        """One row's loss in 50 digits, from its truth and its raw score."""
+        name = references.TRAINS_AS.get(self.name, self.name)
+
+        def loss(y, z):
+            columns = {k: mpf(x[0]) for k, x in self.columns([y]).items()}
+            p = references.inverse_link(self.metric.link, z)
+            return references.row_loss(name, y, p, **columns, **self.params)
+
+        return loss
 
     def class_sample(self, n=20, k=4, seed=0):
         """One-hot truths, raw scores with a column for each class, and weights."""
@@ -102,44 +129,65 @@ class Subject:
         @st.composite
         def draw_sample(draw):
             n = draw(st.integers(1, 40))
-            shape = (2, *self._shape(n))
+            shape = self._shape(n)
             size = math.prod(shape)
             steps = draw(st.lists(st.integers(1, 999), min_size=size, max_size=size))
             w = draw(st.lists(st.integers(0, 4), min_size=n, max_size=n).filter(any))
-            return *self._place(*np.reshape(steps, shape) / 1000), np.array(w, dtype=float)
+            return *self._place(np.reshape(steps, shape) / 1000), np.array(w, dtype=float)
 
         return draw_sample()
 
     def _shape(self, n):
-        return (n, 3) if self.metric.task.name == "distribution" else (n,)
+        """The truth's numbers, and then those of each output."""
+        if self.metric.task.name == "distribution":
+            return 2, n, 3
+        members = 5 if self.metric.task.name == "ensemble" else 1
+        return 1 + (len(self.metric.outputs) or members), n
 
-    def _place(self, u, v):
+    def _place(self, numbers):
         """Turn numbers between 0 and 1 into truths and predictions."""
-        task, domain = self.metric.task.name, self.metric.domain
+        metric, (u, v, *others) = self.metric, numbers
+        task, domain = metric.task.name, metric.domain
         if task == "distribution":
             return u / u.sum(axis=1, keepdims=True), v / v.sum(axis=1, keepdims=True)
-        p = _spread_over(domain.prediction, v)
-        if task in ("classification", "decision", "ranking"):
-            return np.where(u > 0.5, 1.0, 0.0), p
+        if metric.outputs:
+            allowed = [domain.named.get(k, x.predictions) for k, x in metric.link.each.items()]
+            p = np.column_stack(list(map(_spread_over, allowed, numbers[1:])))
+            p = np.sort(p) if task in ("quantiles", "bounds") else p
+        else:
+            p = _spread_over(domain.prediction, numbers[1:].T if others else v)
         if task == "margin":
             return np.where(u > 0.5, 1.0, -1.0), p
+        if metric.task.has_classes:
+            return np.where(u > 0.5, 1.0, 0.0), p
         return _spread_over(domain.truth, u), p
 
 
 def _spread_over(interval, u):
     low, high = max(interval.low, -10), min(interval.high, 10)
-    return low + u * (high - low)
+    x = low + u * (high - low)
+    return x.round() if isinstance(interval, Whole) else x
 
 
-def subjects(keep=lambda metric: True, *, all_params=False, compiled=None):
+def build_of(metric):
+    """What decides how its input is read and checked, and how its rows are combined."""
+    declared = metric.definition
+    return type(metric), metric.task, bool(declared.columns), declared.arity == 1
+
+
+def subjects(keep=lambda metric: True, *, all_params=False, compiled=None, each_build=False):
     """Run a test on each metric of the catalogue that `keep` accepts.
 
-    With `compiled`, it runs on NumPy for all of them, and on kernels for the names given.
+    With `compiled`, it runs on NumPy for all of them, and on kernels for the names given. With
+    `each_build`, for a rule that no formula bears on, it runs on one metric of each build.
     """
+    kept = list(filter(keep, ls.metrics()))
+    if each_build:
+        firsts = {build_of(metric): metric for metric in reversed(kept)}.values()
+        kept = [metric for metric in kept if metric in firsts or metric.name in TYPICAL]
     chosen = [
         Subject(metric.name, params)
-        for metric in ls.metrics()
-        if keep(metric)
+        for metric in kept
         for params in references.PARAMETERS.get(metric.name, [{}])[: None if all_params else 1]
     ]
     assert chosen, "the filter leaves nothing to test"
@@ -162,8 +210,19 @@ def is_regression(metric):
     return metric.task.name == "regression"
 
 
+def is_flat(metric):
+    """Whether it takes one number a row, as the truth and as the prediction."""
+    return not (metric.outputs or metric.task.name in ("distribution", "quantiles", "ensemble"))
+
+
 def is_row_mean(metric):
     return metric.name in references.ROW_LOSSES
+
+
+def is_its_own_case(metric):
+    """Means of a row loss all combine their rows alike, so one of a build stands for the rest."""
+    alike = [m for m in ls.metrics() if is_row_mean(m) and build_of(m) == build_of(metric)]
+    return metric not in alike[1:] or metric.name in TYPICAL
 
 
 def only_row(report):

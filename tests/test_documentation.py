@@ -64,4 +64,4 @@ def test_the_readme_links_to_every_page():
 def test_the_catalogue_page_is_current():
     saved = make_catalogue.PAGE.read_text(encoding="utf-8")
     assert saved == make_catalogue.page(), "Run scripts/make_catalogue.py."
-    assert re.findall(r"^## (\w+)$", saved, re.MULTILINE) == [m.name for m in ls.metrics()]
+    assert re.findall(r"^### (\w+)$", saved, re.MULTILINE) == [m.name for m in ls.metrics()]

@@ -15,23 +15,12 @@ def shortage(y, p, *, under=3.0):
     return np.where(y > p, under, 1.0) * (y - p) ** 2
 
 
-def reference(subject):
-    """One row's loss in 50 digits, from its raw score."""
-    name, link = references.TRAINS_AS.get(subject.name, subject.name), subject.metric.link
-
-    def loss(y, z):
-        p = references.inverse_link(link.name, z)
-        return references.row_loss(name, y, p - link.offset if link.offset else p, **subject.params)
-
-    return loss
-
-
 class Contract:
     """A subclass has `value(objective, y, raw, weight=None, **options)`, and `derivatives`, which
     gives the loss with its gradient and full Hessian. Both take and return NumPy's float64."""
 
     def check(self, subject, y, raw, w):
-        loss, shares = reference(subject), w / w.sum()
+        loss, shares = subject.loss_of_raw(), w / w.sum()
         rows = zip(references.exact(y), references.exact(raw), strict=True)
         cost = float(mp.fdot([loss(*row) for row in rows], shares.tolist()))
         slopes, bends = references.derivatives(loss, y, raw)
@@ -41,10 +30,9 @@ class Contract:
         diagonal = hessian.reshape(raw.size, -1).diagonal().reshape(raw.shape)
         assert close(bends.T * shares, 1e-9, 1e-15) == diagonal.T
 
-    @subjects(is_objective)
+    @subjects(lambda metric: is_objective(metric) and not metric.definition.columns)
     def test_every_objective(self, subject):
-        y, _, w = subject.sample(5)
-        self.check(subject, y, np.random.default_rng(0).uniform(-2, 2, 5), w)
+        self.check(subject, *subject.raw_sample(5))
 
     @subjects(takes_classes)
     def test_a_column_for_each_class(self, subject):

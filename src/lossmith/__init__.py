@@ -5,76 +5,55 @@
 2.0
 """
 
+# ruff: noqa: I001
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from lossmith.catalog import get, metrics
-from lossmith.catalog.classification import brier, focal, hinge, log_loss, perplexity, squared_hinge
-from lossmith.catalog.decisions import accuracy, f1, precision, recall
-from lossmith.catalog.distributions import cross_entropy, entropy, js_divergence, kl_divergence
-from lossmith.catalog.ranking import average_precision, roc_auc
-from lossmith.catalog.regression import (
-    epsilon_insensitive,
-    expectile,
-    huber,
-    log_cosh,
-    mae,
-    mse,
-    pinball,
-    pseudo_huber,
-    rmse,
-)
-from lossmith.catalog.regression_scores import (
-    adjusted_r2,
-    bias,
-    explained_variance,
-    max_error,
-    median_absolute_error,
-    r2,
-    smape,
-    wape,
-)
-from lossmith.catalog.relative import (
-    gamma_deviance,
-    mape,
-    msle,
-    poisson_deviance,
-    rmsle,
-    tweedie_deviance,
-)
+from lossmith.catalog import get as get, metrics as metrics
 from lossmith.errors import (
-    CollinearityWarning,
-    FormulaError,
-    InfiniteLossWarning,
-    InputError,
-    LeakWarning,
-    NotAnObjectiveError,
-    OmittedRowsWarning,
-    RequirementError,
-    UndefinedMetricWarning,
+    CollinearityWarning as CollinearityWarning,
+    FormulaError as FormulaError,
+    InfiniteLossWarning as InfiniteLossWarning,
+    InputError as InputError,
+    LeakWarning as LeakWarning,
+    NotAnObjectiveError as NotAnObjectiveError,
+    OmittedRowsWarning as OmittedRowsWarning,
+    RequirementError as RequirementError,
+    UndefinedMetricWarning as UndefinedMetricWarning,
 )
-from lossmith.evaluation import Accumulator, compare, evaluate
-from lossmith.measures.decorators import metric, objective
-from lossmith.measures.metric import Metric
-from lossmith.measures.objective import Objective
-from lossmith.report import MISSING, Comparison, Report
-from lossmith.sources import Files
+from lossmith.evaluation import Accumulator as Accumulator, compare as compare, evaluate as evaluate
+from lossmith.measures.decorators import metric as metric, objective as objective
+from lossmith.measures.metric import Metric as Metric
+from lossmith.measures.objective import Objective as Objective
+from lossmith.report import MISSING as MISSING, Comparison as Comparison, Report as Report
+from lossmith.sources import Files as Files
 
 if TYPE_CHECKING:
-    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.exceptions import ConvergenceWarning as ConvergenceWarning
 
-    from lossmith.adapters.jax import to_jax
-    from lossmith.adapters.sklearn import to_scorer
-    from lossmith.adapters.torch import to_torch
-    from lossmith.evaluation.loss_plot import plot_loss
-    from lossmith.models.boosting.catboost import to_catboost
-    from lossmith.models.boosting.estimators import BoostedClassifier, BoostedRegressor
-    from lossmith.models.boosting.lightgbm import to_lightgbm
-    from lossmith.models.boosting.xgboost import to_xgboost
-    from lossmith.models.linear.estimators import LinearClassifier, LinearRegressor
-    from lossmith.models.pickles import load_pickle
-    from lossmith.models.validation.held_out import cross_validate, predicted_r2
-    from lossmith.report.plots import plot_history
+    from lossmith.adapters.jax import to_jax as to_jax
+    from lossmith.adapters.sklearn import to_scorer as to_scorer
+    from lossmith.adapters.torch import to_torch as to_torch
+    from lossmith.catalog import *  # noqa: F403
+    from lossmith.evaluation.loss_plot import plot_loss as plot_loss
+    from lossmith.models.boosting.catboost import to_catboost as to_catboost
+    from lossmith.models.boosting.estimators import (
+        BoostedClassifier as BoostedClassifier,
+        BoostedRegressor as BoostedRegressor,
+    )
+    from lossmith.models.boosting.lightgbm import to_lightgbm as to_lightgbm
+    from lossmith.models.boosting.xgboost import to_xgboost as to_xgboost
+    from lossmith.models.linear.estimators import (
+        LinearClassifier as LinearClassifier,
+        LinearRegressor as LinearRegressor,
+    )
+    from lossmith.models.pickles import load_pickle as load_pickle
+    from lossmith.models.validation.held_out import (
+        cross_validate as cross_validate,
+        predicted_r2 as predicted_r2,
+    )
+    from lossmith.report.plots import plot_history as plot_history
 
 __version__ = "0.1.0"
 
@@ -88,95 +67,24 @@ _ON_FIRST_USE = {
     "ConvergenceWarning": "sklearn.exceptions",
     "LinearClassifier": "lossmith.models.linear.estimators",
     "LinearRegressor": "lossmith.models.linear.estimators",
+    "load_pickle": "lossmith.models.pickles",
     "to_jax": "lossmith.adapters.jax",
     "to_torch": "lossmith.adapters.torch",
     "cross_validate": "lossmith.models.validation.held_out",
     "predicted_r2": "lossmith.models.validation.held_out",
-    "load_pickle": "lossmith.models.pickles",
     "plot_history": "lossmith.report.plots",
     "plot_loss": "lossmith.evaluation.loss_plot",
     "to_scorer": "lossmith.adapters.sklearn",
 }
 
-__all__ = [
-    "MISSING",
-    "Accumulator",
-    "BoostedClassifier",
-    "BoostedRegressor",
-    "CollinearityWarning",
-    "Comparison",
-    "ConvergenceWarning",
-    "Files",
-    "FormulaError",
-    "InfiniteLossWarning",
-    "InputError",
-    "LeakWarning",
-    "LinearClassifier",
-    "LinearRegressor",
-    "Metric",
-    "NotAnObjectiveError",
-    "Objective",
-    "OmittedRowsWarning",
-    "Report",
-    "RequirementError",
-    "UndefinedMetricWarning",
-    "accuracy",
-    "adjusted_r2",
-    "average_precision",
-    "bias",
-    "brier",
-    "compare",
-    "cross_entropy",
-    "cross_validate",
-    "entropy",
-    "epsilon_insensitive",
-    "evaluate",
-    "expectile",
-    "explained_variance",
-    "f1",
-    "focal",
-    "gamma_deviance",
-    "get",
-    "hinge",
-    "huber",
-    "js_divergence",
-    "kl_divergence",
-    "load_pickle",
-    "log_cosh",
-    "log_loss",
-    "mae",
-    "mape",
-    "max_error",
-    "median_absolute_error",
-    "metric",
-    "metrics",
-    "mse",
-    "msle",
-    "objective",
-    "perplexity",
-    "pinball",
-    "plot_history",
-    "plot_loss",
-    "poisson_deviance",
-    "precision",
-    "predicted_r2",
-    "pseudo_huber",
-    "r2",
-    "recall",
-    "rmse",
-    "rmsle",
-    "roc_auc",
-    "smape",
-    "squared_hinge",
-    "to_catboost",
-    "to_jax",
-    "to_lightgbm",
-    "to_scorer",
-    "to_torch",
-    "to_xgboost",
-    "tweedie_deviance",
-    "wape",
-]
+if not TYPE_CHECKING:  # type checkers go by the imports above
+    globals().update({each.name: each for each in metrics()})
+    _TOOLS = {"TYPE_CHECKING", "Any", "ModuleType", "import_module"}
+    __all__ = sorted(
+        name
+        for name in {*globals(), *_ON_FIRST_USE} - _TOOLS
+        if name[0] != "_" and not isinstance(globals().get(name), ModuleType)
+    )
 
 
 def __getattr__(name: str) -> Any:

@@ -51,6 +51,7 @@ def test_class_columns_match_the_reference(subject, back_end):
 
 @subjects(all_params=True)
 def test_value_matches_the_reference(subject, back_end):
+    """The one test that compiles every formula."""
     y, p, w = subject.sample()
     result = subject(y, p, sample_weight=w)
     assert type(result) is float
@@ -61,7 +62,8 @@ def test_value_matches_the_reference(subject, back_end):
 @subjects(is_row_mean, all_params=True, compiled=TYPICAL)
 def test_reductions(subject, back_end):
     y, p, w = subject.sample()
-    losses = np.array(references.row_losses(subject.name, y, p, **subject.params), dtype=float)
+    losses = references.row_losses(subject.name, y, p, subject.columns(y), **subject.params)
+    losses = np.array(losses, dtype=float)
     each = subject(y, p, reduction="none")
     assert each.dtype == np.float64
     assert each == close(losses, abs=1e-15)
@@ -80,10 +82,11 @@ def test_each_output_is_scored_as_its_own_column(subject, weighted, back_end):
     assert subject(y, p, sample_weight=w, multioutput="raw_values") == close(expected)
 
 
-@subjects(lambda metric: metric.name != "entropy")
-def test_the_declared_direction_favours_the_better_prediction(subject):
+# The parameters of a distribution cannot be moved towards the truth. See its best constant instead.
+@subjects(lambda m: m.definition.arity == 2 and m.task.name != "parametric", compiled=())
+def test_the_declared_direction_favours_the_better_prediction(subject, back_end):
     y, p, _ = subject.sample()
-    nearer = 0.9 * y + 0.1 * p
+    nearer = (0.9 * y.T + 0.1 * p.T).T
     better, worse = subject(y, nearer), subject(y, p)
     if subject.metric.direction == "0 is best":
         assert abs(better) < abs(worse)
@@ -93,15 +96,16 @@ def test_the_declared_direction_favours_the_better_prediction(subject):
     assert better in subject.metric.range
 
 
-@subjects(all_params=True)
-def test_every_way_to_give_parameters_agrees(subject):
+@subjects(all_params=True, compiled=())
+def test_every_way_to_give_parameters_agrees(subject, back_end):
     y, p, _ = subject.sample()
     arguments = ", ".join(f"{key}={value}" for key, value in subject.params.items())
     name = f"{subject.name}({arguments})" if arguments else subject.name
     assert ls.get(name) == subject.metric
     assert hash(ls.get(name)) == hash(subject.metric)
     for spelling in (name, subject.metric):
-        assert only_row(ls.evaluate(y, p, [spelling], ci=None)).value == close(subject(y, p))
+        report = ls.evaluate(y, p, [spelling], columns=subject.columns(y), ci=None)
+        assert only_row(report).value == close(subject(y, p))
 
 
 @subjects(all_params=True)
@@ -117,8 +121,8 @@ def test_the_name_is_public(subject):
     assert isinstance(subject.metric, ls.Metric)
 
 
-@subjects()
-def test_the_docstring_has_an_example_that_runs(subject):
+@subjects(compiled=())
+def test_the_docstring_has_an_example_that_runs(subject, back_end):
     # pytest collects the examples of functions and classes, but a metric is an instance.
     text = ls.get(subject.name).__doc__
     example = doctest.DocTestParser().get_doctest(text, {"ls": ls, "np": np}, subject.name, None, 0)
@@ -128,12 +132,17 @@ def test_the_docstring_has_an_example_that_runs(subject):
     assert not outcome.failed
 
 
-def test_objectives_and_evaluation_only_metrics():
-    objectives = """mae mse rmse msle rmsle huber pseudo_huber log_cosh pinball expectile mape
-        epsilon_insensitive poisson_deviance gamma_deviance tweedie_deviance hinge squared_hinge
-        log_loss focal brier"""
-    found = {m.name for m in ls.metrics() if is_objective(m) and m.task.name != "distribution"}
-    assert found == set(objectives.split())
+@subjects()
+def test_it_says_what_it_is_for(subject):
+    metric = subject.metric
+    assert all([metric.definition.job, metric.equation, metric.advice])
+    assert bool(metric.train_with) != is_objective(metric) or metric.task.name == "distribution"
+
+
+def test_a_star_import_gives_the_public_names_and_no_others():
+    assert {"mae", "evaluate", "LinearRegressor", "InputError"} <= set(ls.__all__)
+    for name in set(ls.__all__) - {"ConvergenceWarning"}:
+        assert getattr(ls, name).__module__.startswith("lossmith."), name
 
 
 def test_a_misspelt_name_gets_the_nearest():

@@ -9,14 +9,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lossmith as ls
-from support import close, is_regression, only_row, running_on, subjects, vectors
+from support import close, is_its_own_case, is_regression, only_row, running_on, subjects, vectors
 
 # Random data includes constant targets, for which both sides of an identity must be NaN.
 # It also includes targets of 0, whose percentage error is infinite.
 pytestmark = [
+    pytest.mark.usefixtures("on_arrays"),
     pytest.mark.filterwarnings("ignore::lossmith.UndefinedMetricWarning"),
     pytest.mark.filterwarnings("ignore::lossmith.InfiniteLossWarning"),
 ]
+
+
+@pytest.fixture(scope="module")
+def on_arrays():
+    with running_on("arrays"):
+        yield
 
 
 def same(expected):
@@ -36,7 +43,7 @@ def test_the_back_ends_agree_with_each_other_and_the_reference(subject, data):
         assert subject(y, p, sample_weight=w) == same(arrays)
 
 
-@subjects()
+@subjects(is_its_own_case)
 @given(data=st.data())
 def test_any_split_merged_in_any_order_equals_the_whole(subject, data):
     y, p, w = data.draw(subject.samples())
@@ -45,9 +52,10 @@ def test_any_split_merged_in_any_order_equals_the_whole(subject, data):
 
     streamed, merged = ls.Accumulator([subject.metric]), ls.Accumulator([subject.metric])
     for rows in batches:
-        streamed.update(y[rows], p[rows], sample_weight=w[rows])
+        beside = {"sample_weight": w[rows], "columns": subject.columns(y[rows])}
+        streamed.update(y[rows], p[rows], **beside)
         part = ls.Accumulator([subject.metric])
-        part.update(y[rows], p[rows], sample_weight=w[rows])
+        part.update(y[rows], p[rows], **beside)
         merged.merge(pickle.loads(pickle.dumps(part)))
 
     for accumulator in (streamed, merged):
@@ -57,7 +65,7 @@ def test_any_split_merged_in_any_order_equals_the_whole(subject, data):
 
 
 # Adjusted R² counts rows, and that count cannot follow weights whose scale means nothing.
-@subjects(lambda metric: metric.name != "adjusted_r2")
+@subjects(lambda metric: is_its_own_case(metric) and metric.name != "adjusted_r2")
 @given(data=st.data())
 def test_whole_weights_equal_repeated_rows(subject, data):
     y, p, w = data.draw(subject.samples())
@@ -65,7 +73,7 @@ def test_whole_weights_equal_repeated_rows(subject, data):
     assert subject(y, p, sample_weight=w) == same(subject(*repeated))
 
 
-@subjects()
+@subjects(is_its_own_case)
 @given(data=st.data(), scale=st.sampled_from([1e-150, 1e-9, 0.3, 1e9, 1e150]))
 def test_the_scale_of_the_weights_changes_nothing(subject, data, scale):
     y, p, w = data.draw(subject.samples())
@@ -84,5 +92,5 @@ def test_batches_of_a_target_far_from_zero_equal_the_whole(subject, back_end):
     y, p = y + 1e9, p + 1e9
     running = ls.Accumulator([subject.metric])
     for rows in np.array_split(np.arange(300), 7):
-        running.update(y[rows], p[rows])
+        running.update(y[rows], p[rows], columns=subject.columns(y[rows]))
     assert only_row(running.result()).value == close(subject(y, p))

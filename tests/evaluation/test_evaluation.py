@@ -105,6 +105,7 @@ def test_predicted_labels_get_accuracy_and_macro_f1():
 def test_a_whole_family_in_one_pass(tasks):
     family = [Subject(m.name, references.PARAMETERS.get(m.name, [{}])[0]) for m in ls.metrics()]
     family = [subject for subject in family if subject.metric.task.name in tasks]
+    family = [subject for subject in family if not subject.metric.definition.columns]
     y, p, w = Subject("gamma_deviance" if "regression" in tasks else "log_loss", {}).sample()
     report = ls.evaluate(y, p, [subject.metric for subject in family], sample_weight=w, ci=None)
     assert [row.value for row in report.rows] == close([s.reference(y, p, w) for s in family])

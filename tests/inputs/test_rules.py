@@ -1,6 +1,7 @@
 """The right number, or a message that names the cause: the input rules of docs/scoring.md."""
 
 import math
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 
 import lossmith as ls
 import references
-from support import TYPICAL, close, is_regression, only_row, refuses, subjects, vectors
+from support import TYPICAL, close, is_flat, is_regression, only_row, refuses, subjects, vectors
 
 pytestmark = pytest.mark.usefixtures("back_end")
 
@@ -81,13 +82,13 @@ class TestBadInput:
     def test_input_error_is_a_value_error(self):
         assert issubclass(ls.InputError, ValueError)
 
-    @subjects()
+    @subjects(each_build=True)
     def test_empty(self, subject):
         y, p, _ = subject.sample()
         with refuses("empty|no rows"):
             subject(y[:0], p[:0])
 
-    @subjects(lambda metric: metric.name != "entropy")
+    @subjects(lambda metric: metric.definition.arity > 1, each_build=True)
     def test_unequal_lengths(self, subject):
         y, p, w = subject.sample()
         with refuses("60", "59"):
@@ -95,13 +96,22 @@ class TestBadInput:
         with refuses("sample_weight", "60", "59"):
             subject(y, p, sample_weight=w[1:])
 
-    @subjects(takes_predictions)
-    @pytest.mark.parametrize("argument", ARGUMENTS)
-    @pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf])
-    def test_missing_and_infinite_values_are_counted_and_located(self, subject, argument, value):
-        y, p, w = spoiled(subject, argument, value)
-        with refuses(argument, "3 rows", r"\b17\b"):
-            subject(y, p, sample_weight=w)
+    # Whether a bad value shows in the sum, or needs a test of its own, depends on the formula.
+    @subjects(takes_predictions, compiled=TYPICAL)
+    def test_missing_and_infinite_values_are_counted_and_located(self, subject):
+        for argument, value in product(ARGUMENTS, [math.nan, math.inf, -math.inf]):
+            y, p, w = spoiled(subject, argument, value)
+            with refuses(argument, "3 rows", r"\b17\b"):
+                subject(y, p, sample_weight=w)
+
+    @subjects(lambda metric: metric.definition.columns, compiled=())
+    def test_a_bad_value_in_a_column_is_named(self, subject):
+        y, p, _ = subject.sample()
+        for name, value in product(subject.metric.definition.columns, [math.nan, -math.inf]):
+            columns = subject.columns(y)
+            columns[name][[17, 29, 59]] = value
+            with refuses(name, "3 rows", r"\b17\b"):
+                subject.metric(y, p, **columns)
 
     @subjects(lambda metric: metric.task.name == "distribution")
     @pytest.mark.parametrize("value", [math.nan, math.inf, -0.1, 0])
@@ -113,6 +123,7 @@ class TestBadInput:
     @subjects(
         lambda metric: takes_predictions(metric) and metric.domain.prediction.low > -math.inf,
         all_params=True,
+        compiled=TYPICAL,
     )
     def test_predictions_below_the_domain(self, subject):
         below = np.nextafter(subject.metric.domain.prediction.low, -math.inf)
@@ -141,7 +152,7 @@ class TestBadInput:
         with refuses("y_pred"):
             ls.msle(*vectors([1.0, 2], [0.0, 2]), offset=0)
 
-    @subjects()
+    @subjects(each_build=True)
     def test_negative_and_all_zero_weights(self, subject):
         y, p, w = spoiled(subject, "sample_weight", -1e-9)
         with refuses("sample_weight", "3 rows", r"\b17\b"):
@@ -213,11 +224,11 @@ class TestBadInput:
 
 
 class TestOmit:
-    @subjects(takes_predictions, compiled=TYPICAL)
+    @subjects(takes_predictions, compiled=TYPICAL, each_build=True)
     @pytest.mark.parametrize("argument", ARGUMENTS)
     def test_rows_are_dropped_and_counted(self, subject, argument):
         y, p, w = spoiled(subject, argument, math.nan)
-        kept = ~np.isnan(y + p + w)
+        kept = ~np.isnan(np.column_stack([y, p, w])).any(axis=1)
         with pytest.warns(ls.OmittedRowsWarning, match=r"\b3 (rows|of)"):
             result = subject(y, p, sample_weight=w, nan_policy="omit")
         assert result == close(subject.reference(y[kept], p[kept], w[kept]))
@@ -289,12 +300,12 @@ class TestUndefined:
 
 
 class TestShapes:
-    @subjects(takes_predictions, compiled=TYPICAL)
+    @subjects(is_flat, compiled=TYPICAL, each_build=True)
     def test_a_column_is_read_as_flat(self, subject):
         y, p, _ = subject.sample()
         assert subject(y[:, None], p) == subject(y, p[:, None]) == subject(y, p)
 
-    @subjects(is_regression)
+    @subjects(is_regression, compiled=(), each_build=True)
     @pytest.mark.parametrize(
         "shapes",
         [((4,), ()), ((4,), (1,)), ((4,), (1, 4)), ((4,), (4, 4)), ((4, 2), (4, 3))],
@@ -389,7 +400,8 @@ class TestZeroWeights:
     def test_such_rows_do_not_count(self, subject):
         y, p, w = subject.sample()
         w[::2] = 0
-        row = only_row(ls.evaluate(y, p, [subject.metric], sample_weight=w, ci=None))
+        beside = {"sample_weight": w, "columns": subject.columns(y)}
+        row = only_row(ls.evaluate(y, p, [subject.metric], **beside, ci=None))
         assert row.value == close(subject.reference(y[1::2], p[1::2], w[1::2]))
         assert row.n == 30
 

@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from mpmath import mp
 from scipy import optimize, special
 
 import lossmith as ls
 import references
-from support import close, is_objective, refuses, subjects, takes_classes, vectors
+from support import TYPICAL, close, is_flat, is_objective, refuses, subjects, takes_classes, vectors
 
 TAIL_DIGITS = 800  # 1 - expit(1000) loses 435, and the error left must be below any float.
 
@@ -19,21 +18,7 @@ def is_trainable(metric):
 
 
 def reference(subject, y, raw, digits=50):
-    name = references.TRAINS_AS.get(subject.name, subject.name)
-
-    def loss(truth, score):
-        if name == "msle":
-            p = mp.exp(score) - subject.params.get("offset", 1)
-        else:
-            p = references.inverse_link(subject.metric.link, score)
-        return references.row_loss(name, truth, p, **subject.params)
-
-    return references.derivatives(loss, y, raw, digits)
-
-
-def sample(subject, n=20):
-    y, _, w = subject.sample(n)
-    return y, np.random.default_rng(1).uniform(-3, 3, n), w
+    return references.derivatives(subject.loss_of_raw(), y, raw, digits)
 
 
 def skip_two_class_parameters(subject):
@@ -43,14 +28,15 @@ def skip_two_class_parameters(subject):
 
 @subjects(is_trainable, all_params=True)
 def test_weighted_derivatives_match_mpmath(subject, back_end):
-    y, raw, w = sample(subject)
-    found = ls.get(subject.name).gradient_hessian(y, raw, sample_weight=w, **subject.params)
+    y, raw, w = subject.raw_sample()
+    options = {"sample_weight": w, **subject.params, **subject.columns(y)}
+    found = ls.get(subject.name).gradient_hessian(y, raw, **options)
     for ours, exact in zip(found, reference(subject, y, raw), strict=True):
         assert ours.dtype == np.float64
-        assert ours == close(w * exact, abs=1e-14)
+        assert ours == close((w * exact.T).T, 1e-10 if subject.metric.outputs else 1e-12, 1e-14)
 
 
-@subjects(is_trainable, all_params=True)
+@subjects(lambda metric: is_trainable(metric) and is_flat(metric), all_params=True)
 def test_derivatives_are_exact_in_the_tails(subject, back_end):
     # Under a log link, a score of 1000 stands for more than a float can hold.
     scores = [-40.0, 40.0] if subject.metric.link == "log" else [-1000.0, -40.0, 40.0, 1000.0]
@@ -58,7 +44,9 @@ def test_derivatives_are_exact_in_the_tails(subject, back_end):
     y, raw = np.repeat([truths.min(), truths.max()], len(scores)), np.tile(scores, 2)
     exact = vectors(*reference(subject, y, raw, TAIL_DIGITS))
     y, raw = vectors(y, raw)
-    g, h = subject.metric.gradient_hessian(y, raw, sample_weight=np.ones(len(y)))
+    g, h = subject.metric.gradient_hessian(
+        y, raw, sample_weight=np.ones(len(y)), **subject.columns(y)
+    )
     assert g == close(exact[0], rel=1e-11)
     assert h == close(exact[1], rel=1e-11)
 
@@ -222,27 +210,29 @@ class TestLinks:
             assert objective.link(p) == close(raw, abs=1e-15)
             assert objective.link.inverse(raw) == close(p)
 
-    @subjects(is_trainable, all_params=True)
-    def test_raw_scores_score_as_their_predictions_do(self, subject):
-        y, raw, w = sample(subject)
+    @subjects(is_trainable, all_params=True, compiled=TYPICAL)
+    def test_raw_scores_score_as_their_predictions_do(self, subject, back_end):
+        y, raw, w = subject.raw_sample()
         expected = subject.reference(y, subject.metric.link.inverse(raw), w)
         assert subject(y, raw, sample_weight=w, raw=True) == close(expected)
 
 
 class TestBestConstant:
-    @subjects(is_trainable, all_params=True)
-    def test_no_other_constant_does_better(self, subject):
+    @subjects(is_trainable, all_params=True, compiled=TYPICAL)
+    def test_no_other_constant_does_better(self, subject, back_end):
         y, p, w = subject.sample(21)
         y = np.abs(y) if subject.metric.link == "log" else y
+        beside = {"sample_weight": w, **subject.columns(y)}
 
         def cost(constant):
-            return subject.reference(y, np.full(len(y), constant), w)
+            return subject.reference(y, np.broadcast_to(constant, p.shape), w)
 
-        best = subject.metric.best_constant(y, sample_weight=w)
-        assert type(best) is float
-        assert ls.get(subject.name).best_constant(y, sample_weight=w, **subject.params) == best
-        assert cost(best) <= min(map(cost, [best - 1e-5, best + 1e-5, *p])) * (1 + 1e-14)
-        raw = subject.metric.best_constant(y, sample_weight=w, raw=True)
+        best = ls.get(subject.name).best_constant(y, **beside, **subject.params)
+        assert type(best) is (float if p.ndim == 1 else np.ndarray)
+        steps = 1e-5 * np.eye(np.size(best)).squeeze(axis=() if p.ndim > 1 else 0)
+        rival = min(map(cost, [*(best - steps), *(best + steps), *p[:5]]))
+        assert cost(best) <= rival + 1e-14 * abs(rival)
+        raw = subject.metric.best_constant(y, **beside, raw=True)
         assert raw == close(subject.metric.link(best), rel=1e-9)
 
     def test_means_medians_and_quantiles(self):

@@ -10,7 +10,7 @@ from sklearn import metrics as sk
 
 import lossmith as ls
 from lossmith.inputs.labels import SAMPLE
-from support import Subject, close, run_python, subjects
+from support import Subject, close, is_its_own_case, run_python, subjects
 
 ROWS = 1_000_003  # A prime, so the last block and the last chunk are both partial.
 
@@ -26,7 +26,7 @@ def score():
 """
 
 
-@subjects(lambda metric: metric.name != "adjusted_r2")
+@subjects(lambda metric: is_its_own_case(metric) and metric.name != "adjusted_r2")
 def test_many_copies_of_a_sample_score_as_the_sample_does(subject):
     y, p, w = subject.sample(61)
     rows = np.arange(ROWS) % 61

@@ -1,23 +1,12 @@
-"""The built-in formulas, one module a family."""
+"""The built-in formulas, one module a family. Registering a metric makes it public."""
 
-# In the order of the catalogue.
-from lossmith.catalog import regression  # isort: skip
-from lossmith.catalog import relative  # isort: skip
-from lossmith.catalog import regression_scores  # isort: skip
-from lossmith.catalog import classification  # isort: skip
-from lossmith.catalog import decisions, ranking  # isort: skip
-from lossmith.catalog import distributions  # isort: skip
-from lossmith.catalog.registry import get, get_objective, metrics
-
-__all__ = [
-    "classification",
-    "decisions",
-    "distributions",
-    "get",
-    "get_objective",
-    "metrics",
-    "ranking",
-    "regression",
-    "regression_scores",
-    "relative",
-]
+# The stars tell type checkers the metrics' names. Within a job, this is the catalogue's order.
+# ruff: noqa: F403, I001
+from lossmith.catalog.regression import *
+from lossmith.catalog.relative import *
+from lossmith.catalog.regression_scores import *
+from lossmith.catalog.classification import *
+from lossmith.catalog.decisions import *
+from lossmith.catalog.ranking import *
+from lossmith.catalog.distributions import *
+from lossmith.catalog.registry import get as get, get_objective as get_objective, metrics as metrics

@@ -13,6 +13,21 @@ M = TypeVar("M", bound=Metric)
 
 _LONGEST_NAME = 10_000
 
+# The job that a module's metrics do, unless one declares its own. Any other module is its own job.
+_JOBS = {
+    "regression": "regression",
+    "regression_scores": "regression",
+    "relative": "counts and amounts",
+    "classification": "probabilities",
+    "decisions": "decisions",
+    "ranking": "ranking",
+    "likelihoods": "distributions",
+    "crps": "distributions",
+    "quantiles": "quantiles and intervals",
+    "forecasts": "forecasts",
+    "distributions": "information",
+}
+
 _by_name: dict[str, Metric] = {}
 
 
@@ -20,7 +35,8 @@ def register(kind: type[M], **declared: Any) -> Callable[[Formula], M]:
     """Make a formula a built-in metric. The keywords are the fields of `Definition`."""
 
     def add(formula: Formula) -> M:
-        name = formula.__name__
+        name, module = formula.__name__, formula.__module__.rpartition(".")[2]
+        declared.setdefault("job", _JOBS.get(module, module.replace("_", " ")))
         BUILT_IN[name] = Definition(name, formula, token=name, **declared)
         metric = kind(BUILT_IN[name])
         _by_name.update(dict.fromkeys((name, *map(str.lower, metric.aliases)), metric))
@@ -30,12 +46,19 @@ def register(kind: type[M], **declared: Any) -> Callable[[Formula], M]:
 
 
 def metrics() -> list[Metric]:
-    """Every built-in metric.
+    """Every built-in metric, in the order of the catalogue.
 
     >>> "rmse" in [metric.name for metric in metrics()]
     True
     """
-    return [_by_name[name] for name in BUILT_IN]
+    return [metric for found in by_job().values() for metric in found]
+
+
+def by_job() -> dict[str, list[Metric]]:
+    jobs: dict[str, list[Metric]] = {job: [] for job in _JOBS.values()}
+    for name, definition in BUILT_IN.items():
+        jobs.setdefault(definition.job, []).append(_by_name[name])
+    return {job: found for job, found in jobs.items() if found}
 
 
 def get(metric: str | Metric) -> Metric:

@@ -8,6 +8,7 @@ from typing import Annotated
 from typer import Argument
 
 import lossmith as ls
+from lossmith.catalog.registry import by_job
 from lossmith.cli.loading import loaded
 from lossmith.cli.output import write
 from lossmith.report.text import Grid, as_text, printable
@@ -31,14 +32,17 @@ def metrics(
 
 
 def _catalogue() -> str:
-    headers, rows = ["name", "objective", "range", "direction", "summary"], []
-    for metric in ls.metrics():
-        trains = "yes" if isinstance(metric, ls.Objective) else "no"
-        rows.append(
-            [metric.name, trains, str(metric.range), metric.direction, _plain(metric.summary)]
-        )
-    hint = "'lossmith metrics NAME' gives a formula, and when to choose it."
-    return as_text([Grid(headers, rows, len(headers)), [hint]])
+    facts = ["objective", "range", "direction", "summary"]
+    tables = [
+        Grid([job.upper(), *facts], list(map(_row, found)), 1 + len(facts))
+        for job, found in by_job().items()
+    ]
+    return as_text([*tables, ["'lossmith metrics NAME' gives a formula, and when to choose it."]])
+
+
+def _row(metric: ls.Metric) -> list[str]:
+    trains = "yes" if isinstance(metric, ls.Objective) else "no"
+    return [metric.name, trains, str(metric.range), metric.direction, _plain(metric.summary)]
 
 
 def _entry(metric: ls.Metric) -> str:
@@ -51,6 +55,8 @@ def _entry(metric: ls.Metric) -> str:
         "Link": str(metric.link) if trains else "",
         "To train": "" if trains else metric.train_with,
         "Parameters": ", ".join(f"{key}={value}" for key, value in metric.params.items()),
+        "Outputs": ", ".join(metric.outputs),
+        "Columns": ", ".join(metric.definition.columns),
         "Other names": ", ".join(metric.aliases),
         "When to choose": metric.advice,
     }

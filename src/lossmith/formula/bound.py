@@ -13,7 +13,7 @@ from lossmith.engine.graph import Node, per_column, row_max, row_sum, source, ti
 from lossmith.engine.tracing import Tracer, check_size, number
 from lossmith.errors import FormulaError, InputError, count_of
 from lossmith.formula.definition import REQUIRED, Definition, column_input
-from lossmith.formula.links import Link
+from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.readers import Reader
 from lossmith.formula.tasks import ANY, Declared, Task
 from lossmith.inputs.domains import Domain, Interval
@@ -33,18 +33,18 @@ class BoundFormula:
         bound, task = definition.bind(params or {}), definition.task
         # A formula's own parameter may share its name with an option, and is then not that option.
         own = definition.defaults.keys() & task.options.keys()
-        known = {k: v for k, v in bound.items() if k not in own} | {"outputs": definition.outputs}
-        reading = {f.name: known[f.name] for f in fields(task.reader) if f.name in known}
         vars(self).update(
             definition=definition,
             name=definition.name,
             task=task,
-            reader=task.reader(**reading),
             _bound=bound,
             __name__=definition.name,
             __doc__=definition.formula.__doc__,
             __module__=getattr(definition.formula, "__module__", None),
         )
+        known = {k: v for k, v in bound.items() if k not in own} | {"outputs": self.outputs}
+        reading = {f.name: known[f.name] for f in fields(task.reader) if f.name in known}
+        vars(self)["reader"] = task.reader(**reading)
 
     def with_params(self, **params: Any) -> Self:
         """The same metric with these parameters, or reading options such as ``pos_label``."""
@@ -97,6 +97,16 @@ class BoundFormula:
         """What turns a raw score into the prediction that the formula takes."""
         return self._settled(self.definition.link)  # type: ignore[no-any-return]
 
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the numbers that make up one prediction, if it has any."""
+        return tuple(self.link.each) if isinstance(self.link, OutputLinks) else ()
+
+    @property
+    def width(self) -> int:
+        """The columns that its outputs fill. One alone is a flat array."""
+        return len(self.outputs) if len(self.outputs) > 1 else 0
+
     @property
     def pools_cells(self) -> bool:
         """Whether it means the same, or is asked, to take each cell of a table as a row."""
@@ -126,7 +136,7 @@ class BoundFormula:
 
     def _call(self, *inputs: Node, classes: Labels | None) -> Node:
         arrays = [*map(Tracer, inputs)][: self.definition.arity]
-        if (outputs := self.definition.outputs) and set(outputs) == set(self._arguments[1:]):
+        if (outputs := self.outputs) and set(outputs) == set(self._arguments[1:]):
             arrays[1:] = [arrays[1 + outputs.index(name)] for name in self._arguments[1:]]
         context = {"_classes": classes, "_pos_label": self.reader.pos_label}
         wanted: dict[str, Any] = {name: context[name] for name in self.definition.context}

@@ -14,7 +14,7 @@ import numpy as np
 from lossmith.errors import InputError, did_you_mean
 from lossmith.formula.links import IDENTITY, Link, OutputLinks
 from lossmith.formula.statistics import Value
-from lossmith.formula.tasks import DISTRIBUTION, REGRESSION, ClassColumns, Task
+from lossmith.formula.tasks import DISTRIBUTION, PARAMETRIC, REGRESSION, ClassColumns, Task
 from lossmith.inputs.columns import is_number
 from lossmith.inputs.domains import NON_NEGATIVE, Domain, Interval
 
@@ -34,6 +34,7 @@ class Definition:
     formula: Formula
     token: str  # the same in every copy of this definition, and in no other
     task: Task = REGRESSION
+    job: str = ""  # its heading in the catalogue
     equation: str = ""
     advice: str = ""
     best: Literal["lower", "higher", "zero"] = "lower"
@@ -73,15 +74,6 @@ class Definition:
         return REQUIRED if parameter is None else parameter.default
 
     @cached_property
-    def outputs(self) -> tuple[str, ...]:
-        return tuple(self.link.each) if isinstance(self.link, OutputLinks) else ()
-
-    @property
-    def width(self) -> int:
-        """The columns that its outputs fill. One alone is a flat array."""
-        return len(self.outputs) if len(self.outputs) > 1 else 0
-
-    @cached_property
     def context(self) -> list[str]:
         """What a built-in formula asks to be told about the classes."""
         asked = inspect.signature(self.formula).parameters
@@ -91,7 +83,9 @@ class Definition:
     def arity(self) -> int:
         """How many arguments are the truth and the prediction: 1 for a distribution's property."""
         takes_q = "q" in inspect.signature(self.formula).parameters
-        return 1 if self.task == DISTRIBUTION and not takes_q else 1 + (len(self.outputs) or 1)
+        if self.task == PARAMETRIC and isinstance(self.link, OutputLinks):
+            return 1 + len(self.link.each)
+        return 1 if self.task == DISTRIBUTION and not takes_q else 2
 
     @cached_property
     def options(self) -> dict[str, Any]:

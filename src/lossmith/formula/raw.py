@@ -47,8 +47,8 @@ def training_loss(objective: BoundFormula, classes: int, *, soft: bool = False) 
     Such a label is 1 for the positive class. With `soft`, it may be that class's probability.
     """
     truth = Y
-    if objective.definition.outputs:
-        classes = objective.definition.width
+    if objective.outputs:
+        classes = objective.width
     elif classes:
         truth = where(is_column(Y, classes), 1, 0)
     elif objective.task.has_classes:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from lossmith.engine.graph import Node
+from lossmith.engine.graph import Node, apply, equal
 from lossmith.errors import InputError
 
 
@@ -47,6 +47,16 @@ class Interval:
     def __str__(self) -> str:
         opening, closing = "[" if self.includes_low else "(", "]" if self.includes_high else ")"
         return f"{opening}{self.low + 0.0:.15g}, {self.high + 0.0:.15g}{closing}"
+
+
+class Whole(Interval):
+    """The few whole numbers in a closed range, such as the values of a flag."""
+
+    def holds(self, x: Node) -> Node:
+        return super().holds(x) & equal(apply("floor", x), x)
+
+    def __str__(self) -> str:
+        return "{" + ", ".join(map(str, range(int(self.low), int(self.high) + 1))) + "}"
 
 
 REAL = Interval(-math.inf, math.inf)

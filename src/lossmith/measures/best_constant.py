@@ -53,8 +53,8 @@ def _read(objective: Metric, y_true: Any, sample_weight: Any, columns: Any) -> _
     """Checked as for any score."""
     truth, reader = as_column(y_true, "y_true"), objective.reader
     shape, labels = truth.shape, reader.labels
-    if objective.definition.outputs:
-        shape += (len(objective.definition.outputs),)
+    if objective.outputs:
+        shape += (len(objective.outputs),)
     elif objective.task.has_classes and not (truth.width or reader.multilabel):
         is_binary = truth.labels is None and truth.values.max(initial=0) <= 1
         found = () if is_binary else in_order(truth.categorised().labels or ())
@@ -184,7 +184,7 @@ def _cost(objective: Metric, rows: _Rows) -> Cost:
     """The mean loss and its gradient, as a function of one raw score for all the rows."""
     y, w, columns = rows
     classes = y.shape[1] if y.ndim == 2 else 0
-    width = objective.definition.width or classes
+    width = objective.width or classes
     raw = RawLoss.of(objective, source("y", classes), source("z", width))
     terms = substitute([raw.graph, raw.derivatives[0]], {raw.z: parameter("z", width)})
     program = Program([source("w") * term for term in terms])

@@ -109,7 +109,7 @@ def objective(  # type: ignore[misc]
     )
     if not any(default is REQUIRED for default in made.definition.defaults.values()):
         # So that a mistake shows where it was made.
-        made.trace_formula(source("y"), source("p", made.definition.width))
+        made.trace_formula(source("y"), source("p", made.width))
     return made
 
 

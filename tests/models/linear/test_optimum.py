@@ -22,12 +22,28 @@ from models.linear.tasks import (
     fit,
     make,
 )
-from support import is_objective
+from support import is_flat, is_objective, subjects
 
 
-def test_every_objective_of_the_catalogue_is_here():
-    covered = {name.partition("(")[0] for name in REGRESSION | CLASSIFICATION}
-    assert covered == {metric.name for metric in ls.metrics() if is_objective(metric)}
+def lacks_a_case(metric):
+    covered = {name.partition("(")[0] for name in REGRESSION | CLASSIFICATION} - {"log_cosh"}
+    is_plain = is_flat(metric) and not metric.definition.columns
+    return is_objective(metric) and is_plain and metric.name not in covered
+
+
+@subjects(lacks_a_case)
+def test_no_small_step_improves_the_fit_of_any_other_objective(subject):
+    y, _, w = subject.sample()
+    X = np.random.default_rng(1).normal(size=(len(y), 2)) + y[:, None] / 10
+    kind = ls.LinearClassifier if subject.metric.task.has_classes else ls.LinearRegressor
+    model = kind(subject.metric).fit(X, y, sample_weight=w)
+    raw = X @ np.ravel(model.coef_) + model.intercept_
+    steps = 1e-3 * np.vstack([X.T, np.ones(len(y))])
+    fitted, *others = (
+        subject.reference(y, subject.metric.link.inverse(z), w)
+        for z in (raw, *(raw + steps), *(raw - steps))
+    )
+    assert fitted <= min(others)
 
 
 @each("penalty", PENALTIES)
