@@ -141,6 +141,70 @@ def average_precision(y, p, w):
     return ratio(total, mp.fsum(u for _, u in positives))
 
 
+def log_npdf(y, mean, sd):
+    return -(((y - mean) / sd) ** 2) / 2 - mp.log(sd * mp.sqrt(2 * mp.pi))
+
+
+def student_t_nll(y, p, df=4):
+    df, z = mpf(df), (y - p[0]) / p[1]
+    return -mp.log((1 + z**2 / df) ** (-(df + 1) / 2) / (p[1] * mp.sqrt(df) * mp.beta(df / 2, 0.5)))
+
+
+def gamma_nll(y, p):
+    k, rate = p[1], p[1] / p[0]
+    return mp.loggamma(k) - k * mp.log(rate) - (k - 1) * mp.log(y) + rate * y
+
+
+def negative_binomial_nll(y, p):
+    n, success = p[1], p[1] / (p[0] + p[1])
+    ways = mp.loggamma(y + n) - mp.loggamma(n) - mp.loggamma(y + 1)
+    return -ways - n * mp.log(success) - xlogy(y, 1 - success)
+
+
+def tobit_nll(y, p, censored):
+    if not censored:
+        return -log_npdf(y, *p)
+    z = (p[0] - y if censored > 0 else y - p[0]) / p[1]
+    return -mp.log(mp.ncdf(z)) if z < 0 else -mp.log1p(-mp.ncdf(-z))
+
+
+def weibull_nll(y, p, censored):
+    scale, k = p
+    return (y / scale) ** k - (0 if censored else mp.log(k / scale * (y / scale) ** (k - 1)))
+
+
+def normal_crps(y, p):
+    z = (y - p[0]) / p[1]
+    return p[1] * (z * (2 * mp.ncdf(z) - 1) + 2 * mp.npdf(z) - 1 / mp.sqrt(mp.pi))
+
+
+def lognormal_crps(y, p):
+    """E|X - y| - E|X - X'| / 2, from the price of a call on X."""
+    m, s = p
+    average = mp.exp(m + s**2 / 2)
+    d = (m - mp.log(y)) / s if y else None
+    call = average * mp.ncdf(d + s) - y * mp.ncdf(d) if y else average
+    return 2 * call - (average - y) - average * mp.erf(s / 2)
+
+
+def quantile_loss(y, q, levels, positive=False):
+    losses = [((y < x) - mpf(level)) * (x - y) for x, level in zip(q, levels, strict=True)]
+    return mp.fsum(losses) / len(levels)
+
+
+def interval_score(y, p, level):
+    lower, upper = p
+    miss = (lower - y) * (y < lower) + (y - upper) * (y > upper)
+    return upper - lower + 2 * miss / (1 - mpf(level))
+
+
+def weighted_interval_score(y, q, levels):
+    """As Bracher, Ray, Gneiting and Reich (2021) define it."""
+    k = len(levels) // 2
+    parts = [a * interval_score(y, (q[j], q[~j]), 1 - 2 * mpf(a)) for j, a in enumerate(levels[:k])]
+    return (abs(y - q[k]) / 2 + mp.fsum(parts)) / (k + 0.5)
+
+
 # One row's loss, from its truth and its prediction.
 ROW_LOSSES = {
     "mae": lambda y, p: abs(y - p),
@@ -163,6 +227,19 @@ ROW_LOSSES = {
     "log_loss": log_loss,
     "focal": focal,
     "brier": lambda y, p: (y - p) ** 2,
+    "normal_nll": lambda y, p: -log_npdf(y, *p),
+    "lognormal_nll": lambda y, p: mp.log(y) - log_npdf(mp.log(y), *p),
+    "laplace_nll": lambda y, p: -mp.log(mp.exp(-abs(y - p[0]) / p[1]) / (2 * p[1])),
+    "student_t_nll": student_t_nll,
+    "gamma_nll": gamma_nll,
+    "negative_binomial_nll": negative_binomial_nll,
+    "tobit_nll": tobit_nll,
+    "weibull_nll": weibull_nll,
+    "normal_crps": normal_crps,
+    "lognormal_crps": lognormal_crps,
+    "quantile_loss": quantile_loss,
+    "weighted_interval_score": weighted_interval_score,
+    "interval_score": interval_score,
     "js_divergence": js_divergence,
     "entropy": lambda p, _, base=None: cross_entropy(p, p, base),
     "cross_entropy": cross_entropy,
@@ -208,6 +285,10 @@ PARAMETERS = {
     "kl_divergence": [{}, {"base": 10}],
     "js_divergence": [{}, {"base": 2}],
     "rmsle": [{}, {"offset": 0}],
+    "student_t_nll": [{}, {"df": 60}],
+    "quantile_loss": [{"levels": [0.1, 0.5, 0.8]}, {"levels": [0.6, 0.9], "positive": True}],
+    "weighted_interval_score": [{"levels": [0.125, 0.25, 0.5, 0.75, 0.875]}],
+    "interval_score": [{"level": 0.8}],
     "huber": [{}, {"delta": 4.5}],
     "pseudo_huber": [{}, {"delta": 4.5}],
     "pinball": [{"alpha": 0.9}, {}],

@@ -8,5 +8,8 @@ from lossmith.catalog.regression_scores import *
 from lossmith.catalog.classification import *
 from lossmith.catalog.decisions import *
 from lossmith.catalog.ranking import *
+from lossmith.catalog.likelihoods import *
+from lossmith.catalog.crps import *
+from lossmith.catalog.quantiles import *
 from lossmith.catalog.distributions import *
 from lossmith.catalog.registry import get as get, get_objective as get_objective, metrics as metrics

@@ -14,7 +14,7 @@ import numpy as np
 from lossmith.errors import InputError, did_you_mean
 from lossmith.formula.links import IDENTITY, Link, OutputLinks
 from lossmith.formula.statistics import Value
-from lossmith.formula.tasks import DISTRIBUTION, PARAMETRIC, REGRESSION, ClassColumns, Task
+from lossmith.formula.tasks import DISTRIBUTION, REGRESSION, ClassColumns, Parametric, Task
 from lossmith.inputs.columns import is_number
 from lossmith.inputs.domains import NON_NEGATIVE, Domain, Interval
 
@@ -46,12 +46,13 @@ class Definition:
     train_with: str = ""
     class_columns: ClassColumns = "never"
     columns: Sequence[str] = ()  # parameters of the formula that take a value for each row
-    # "mean", or the level of a quantile, if the best constant prediction is known to be that.
+    # "mean", or the level of each quantile, if the best constant prediction is known to be that.
     best_constant: Literal["mean"] | float | Callable[..., Any] | None = None
     of_mean: Formula | None = None  # makes the score from the mean loss, y and p
     takes_worst_output: bool = False  # by default, in place of the mean over the outputs
     across_tags: Formula | None = None  # a row's value from its tags', if not their mean
     output_weight: Formula | None = None  # for multioutput="variance_weighted"
+    quantile: Formula | None = None  # of a predicted distribution, from a level and the outputs
     needs: Needs | None = None  # what a user's metric takes from a classifier
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -83,7 +84,7 @@ class Definition:
     def arity(self) -> int:
         """How many arguments are the truth and the prediction: 1 for a distribution's property."""
         takes_q = "q" in inspect.signature(self.formula).parameters
-        if self.task == PARAMETRIC and isinstance(self.link, OutputLinks):
+        if isinstance(self.task, Parametric) and isinstance(self.link, OutputLinks):
             return 1 + len(self.link.each)
         return 1 if self.task == DISTRIBUTION and not takes_q else 2
 
@@ -103,7 +104,9 @@ class Definition:
             if name not in self.options:
                 known = ", ".join(self.options) or "none"
                 hint = (
-                    did_you_mean(name, [*self.options, "sample_weight", "nan_policy"])
+                    did_you_mean(
+                        name, [*self.options, *self.columns, "sample_weight", "nan_policy"]
+                    )
                     or f" It has: {known}."
                 )
                 raise InputError(f"{self.name} has no parameter {name!r}.{hint}")

@@ -14,6 +14,7 @@ from lossmith.engine.graph import (
     constant,
     equal,
     is_column,
+    leads,
     per_column,
     row_max,
     row_sum,
@@ -104,6 +105,32 @@ class OutputLinks(Link):
 
     def trace_outputs(self, raws: Sequence[Node]) -> list[Node]:
         return [link.trace_inverse(z) for link, z in zip(self.each.values(), raws, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class SortedLinks(OutputLinks):
+    """For quantiles, which share one link. Each row is put in order, so they can never cross."""
+
+    def __str__(self) -> str:
+        return f"sorted({super().__str__()})"
+
+    def inverse(self, raw: ArrayLike) -> NDArray[np.float64]:
+        ordered = np.sort(np.reshape(raw, (-1, len(self.each))))
+        return next(iter(self.each.values())).inverse(ordered).reshape(np.shape(raw))
+
+    def trace_outputs(self, raws: Sequence[Node]) -> list[Node]:
+        row = side_by_side(raws)
+        rank = ranks(row)
+        ordered = [row_sum(where(equal(rank, j), row, 0)) for j in range(row.width)]
+        return super().trace_outputs(ordered or raws)
+
+
+def ranks(x: Node) -> Node:
+    """Each column's place if its row were sorted. Ties keep their order."""
+    place, rank = per_column(range(x.width)), constant(0)
+    for j, other in enumerate(columns_in(x)):
+        rank += where(leads(x, other) | (leads(place, j) & ~leads(other, x)), 1, 0)
+    return rank
 
 
 def columns_in(x: Node) -> list[Node]:

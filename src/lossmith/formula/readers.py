@@ -123,12 +123,12 @@ class Outputs(Reader):
     def read(self, batch: Batch) -> Reading:
         if batch.truth.width:
             raise InputError(f"{batch.truth.name} must have one value a row.")
-        predictions = [self._in_order(batch.numbers(column)) for column in batch.predictions]
+        predictions = [self.in_order(batch.numbers(column)) for column in batch.predictions]
         width = predictions[0].width
         forms = Form("plain"), *[Form("plain", width)] * len(predictions)
         return Reading(Shape(outputs=width), forms, [batch.numbers(batch.truth), *predictions])
 
-    def _in_order(self, column: Column) -> Column:
+    def in_order(self, column: Column) -> Column:
         names, headers = self.outputs, column.headers or ()
         if column.width and headers != names and set(names) <= set(headers):
             order = [headers.index(name) for name in names]

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lossmith.engine.graph import apply
+from lossmith.engine.graph import apply, per_column
 from lossmith.engine.tracing import Tracer, mask, number, special
 from lossmith.summaries.outcomes import Outcome, Recipe
 from lossmith.summaries.rows import Rows
@@ -51,6 +51,15 @@ def squarable(x: Value, result: Value) -> Value:
     out_of_range = (size > _LARGEST_SQUARED) | ((size < _SMALLEST_SQUARED) & (size > 0))
     reason = "the values are too large or too small to square in float64. Change their units"
     return Tracer(apply("refuse_if", mask(out_of_range), number(result), value=reason))
+
+
+def by_column(numbers: Sequence[float]) -> Value:
+    """A constant for each column. One column alone is a flat array."""
+    return Tracer(per_column(numbers)) if len(numbers) > 1 else numbers[0]
+
+
+def column_mean(x: Value) -> Value:
+    return np.mean(x, axis=-1) if x.ndim > 1 else x
 
 
 def summary(

@@ -64,6 +64,7 @@ EXTENDED_REAL = Interval(-math.inf, math.inf, includes_low=True, includes_high=T
 POSITIVE = Interval(0, math.inf)
 NON_NEGATIVE = Interval(0, math.inf, includes_low=True)
 UNIT = Interval(0, 1, includes_low=True, includes_high=True)
+FLAG = Whole(0, 1, includes_low=True, includes_high=True)
 
 
 @dataclass(frozen=True)

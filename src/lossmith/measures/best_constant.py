@@ -96,6 +96,8 @@ def _for_column(objective: Metric, rows: _Rows) -> float:
 
 def _for_outputs(objective: Metric, links: Sequence[Link], rows: _Rows) -> Array:
     """One output at a time, until none moves. That needs no common scale for them."""
+    if callable(declared := objective.definition.best_constant):
+        return _quantiles(declared(**objective.params), links[0], rows)
     cost, typical = _cost(objective, rows), _typical(rows)
     typical = np.r_[typical, rows.y.std()]  # which an output that is a spread will be near
     z = np.array([typical[0] * (link == "identity") for link in links])
@@ -112,6 +114,14 @@ def _for_outputs(objective: Metric, links: Sequence[Link], rows: _Rows) -> Array
             break
         typical = typical[:0]
     return z
+
+
+def _quantiles(levels: Sequence[float], link: Link, rows: _Rows) -> Array:
+    tally = Tally.of(Sample([rows.y], rows.w))
+    found = np.array([tally.quantile(level)[0] for level in levels])
+    if link == "log":  # which cannot reach 0, so it stops far below any target above that
+        found = found.clip(1e-3 * rows.y.min(where=rows.y > 0, initial=abs(rows.y).max() or 1))
+    return link(found)
 
 
 def _typical(rows: _Rows) -> Array:

@@ -13,6 +13,7 @@ from lossmith.engine.tracing import Tracer, number
 from lossmith.errors import InputError
 from lossmith.formula.definition import BUILT_IN
 from lossmith.formula.raw import RawLoss
+from lossmith.formula.spreads import quantiles_of
 from lossmith.formula.statistics import mean
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
@@ -145,6 +146,17 @@ class Objective(RowMean):
         if np.ndim(score):
             return objective.link.inverse(score if objective.reader.multilabel else [score]).ravel()
         return objective.link.inverse(score).item()
+
+    def quantiles(self, y_pred: Any, levels: Any) -> Array:
+        """The quantiles of predicted distributions, with a column for each level.
+
+        >>> import lossmith as ls
+        >>> ls.normal_nll.quantiles([[10, 2]], [0.025, 0.5, 0.975]).round(2)
+        array([[ 6.08, 10.  , 13.92]])
+        """
+        if self.definition.quantile is None:
+            raise InputError(f"{self.name} declares no distribution, so it has no quantiles.")
+        return quantiles_of(self, y_pred, levels)
 
     def __add__(self, other: Metric) -> Objective:
         if isinstance(other, int) and not other:  # the start of `sum`

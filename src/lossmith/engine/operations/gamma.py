@@ -5,9 +5,9 @@ Each is a polynomial below 3, an asymptotic form above, and a reflection for neg
 
 import math
 
-from lossmith.engine.graph import Node, polynomial, where
+from lossmith.engine.graph import Node, leads, polynomial, where
 from lossmith.engine.operations import coefficients as fits
-from lossmith.engine.operations.elementary import floor, log
+from lossmith.engine.operations.elementary import floor, log, log1p
 from lossmith.engine.operations.table import Operation
 
 _ROOT, _REST_OF_ROOT = 1.4616321449683622, 9.549995429965697e-17  # where digamma is 0
@@ -66,9 +66,24 @@ def _tetragamma(x: Node) -> Node:
     return where(x < 0, poles, 0) - _polygamma(x, 2, fits.FAR_TETRAGAMMA)
 
 
-Operation("gammaln", lambda f, x: (digamma(x),), _gammaln, scipy="gammaln")
+gammaln: Operation = Operation("gammaln", lambda f, x: (digamma(x),), _gammaln, scipy="gammaln")
 digamma: Operation = Operation("digamma", lambda f, x: (trigamma(x),), _digamma, scipy="psi")
 trigamma: Operation = Operation("trigamma", lambda f, x: (tetragamma(x),), _trigamma)
-tetragamma: Operation = Operation(
-    "tetragamma", spelling=_tetragamma
-)  # only ever a second derivative
+tetragamma: Operation = Operation("tetragamma", spelling=_tetragamma)  # only a second derivative
+
+
+def _stirling_error(x: Node) -> Node:
+    """``gammaln(x)`` less Stirling's approximation, whose terms would swamp it for a large x."""
+    w = 1 / x
+    series = 1 / 12 - w**2 * (1 / 360 - w**2 * (1 / 1260 - w**2 * (1 / 1680 - w**2 / 1188)))
+    near = gammaln(x) - (x - 0.5) * log(x) + x - math.log(2 * math.pi) / 2
+    return where(leads(x, 20), w * series, near)
+
+
+def _log_rising(x: Node, n: Node) -> Node:
+    """``ln(Γ(x + n) / (Γ(x)·xⁿ))``, which falls to 0 as x grows."""
+    return (x + n - 0.5) * log1p(n / x) - n + (_stirling_error(x + n) - _stirling_error(x))
+
+
+Operation("stirling_error", plain=_stirling_error)
+Operation("log_rising", plain=_log_rising)
