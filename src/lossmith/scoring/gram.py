@@ -10,7 +10,8 @@ from lossmith.engine.program import Program
 from lossmith.inputs.columns import Array
 from lossmith.scoring.layout import Inputs
 
-_BLOCK = 1 << 16  # rows at a time, however many threads there are
+_BLOCK = 1 << 16  # rows at a time
+_RUN = 4096  # a dot product this short stays in the cache, and BLAS does not share it among threads
 
 
 class Gram:
@@ -30,8 +31,19 @@ class Gram:
             some = {name: values[name][start : start + _BLOCK] for name in self.names}
             block = buffer[:, : rows - start]
             self._program({**values, **some}, block.shape[1], list(block))
-            gram += block @ block.T
+            gram += products(block)
         return gram
+
+
+def products(lines: Array) -> Array:
+    """``lines @ lines.T``, with the same bits however many threads there are."""
+    count, whole = len(lines), lines.shape[1] // _RUN * _RUN
+    runs = lines[:, :whole].reshape(count, whole // _RUN, _RUN)
+    rest, found = lines[:, whole:], np.empty((count, count))
+    for j in range(count):
+        sums = np.vecdot(runs[j], runs[j:]).sum(axis=1) + np.vecdot(rest[j], rest[j:])
+        found[j, j:] = found[j:, j] = sums
+    return found
 
 
 def about(gram: Array, means: Array) -> Array:

@@ -73,9 +73,9 @@ class State:
             self.headers or other.headers,
             orders=tuple(map(_longer, self.orders, other.orders)),
         )
-        if scheme.crossed:
-            grams = (s.gram * (scale / s.scale) ** 2 for s in (self, other) if np.any(s.gram))
-            merged.gram = sum(grams, np.zeros_like(self.gram))
+        if self.gram is not None and other.gram is not None:
+            ratios = [min(scale / s.scale, 1) ** 2 for s in (self, other)]
+            merged.gram = self.gram * ratios[0] + other.gram * ratios[1]
         if not merged.infinite and not all(np.isfinite(x).all() for x in merged.totals.sums):
             raise InputError("A sum over the rows overflows float64. Change the values' units.")
         return merged

@@ -61,7 +61,7 @@ class Differences:
             parts = np.array(list(each.values()))
             if estimates.time_ordered:
                 parts = intervals.in_waves(parts[:, estimates.state.totals.weight > 0])
-            covariance[np.ix_(list(each), list(each))] = parts @ parts.T
+            covariance[np.ix_(list(each), list(each))] = gram.products(parts)
         return covariance
 
     def _parts(self, hypothesis: Node | int) -> Array | None:

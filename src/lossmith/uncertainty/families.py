@@ -40,8 +40,8 @@ def _effective_counts(p_values: Array, correlation: Array) -> Array:
     from scipy.special import ndtri
 
     scales, axes = np.linalg.eigh(correlation)
-    root = (axes * np.sqrt(scales.clip(0))) @ axes.T
-    free = root @ np.random.default_rng(0).standard_normal((len(root), _DRAWS))
+    root = np.einsum("ik,k,jk", axes, np.sqrt(scales.clip(0)), axes).round(6)
+    free = np.einsum("ik,kj", root, np.random.default_rng(0).standard_normal((len(root), _DRAWS)))
     draws, counts = np.arange(_DRAWS), np.arange(len(root), 0.0, -1)
     for step, p in enumerate(p_values[:-1]):
         if p < _BEYOND_DOUBT:
