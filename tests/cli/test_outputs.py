@@ -45,6 +45,7 @@ def test_compare_gives_a_paired_test_and_says_what_it_means(run, path, frame):
     [
         ("score", "--by=shop --by=day --ci=none", {"by": ["shop", "day"], "ci": None}),
         ("score", "--cluster=day --ci=0.8", {"cluster": "day", "ci": 0.8}),
+        ("compare", "--time=day", {"time": "day"}),
         ("compare", "--time-ordered --by=shop", {"time_ordered": True, "by": "shop"}),
     ],
 )

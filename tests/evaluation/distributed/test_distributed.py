@@ -72,6 +72,13 @@ def test_a_comparison_with_clusters_and_a_custom_loss(spread, rows):
     assert found.scores.rows[0].value == close(np.maximum(cost * error, -error).mean())
 
 
+def test_a_period_may_span_partitions(spread, rows):
+    rows["day"] = pd.Timestamp("2024-02-10") + pd.to_timedelta(rows.shop, "D")
+    arguments = "y", {"old": "old", "new": "new.v2"}, ["mae", "rmse"]
+    found = ls.compare(*arguments, data=spread(cut(rows)), time="day")
+    assert_same(found, ls.compare(*arguments, data=rows, time="shop"))
+
+
 def test_partitions_that_lack_a_class_or_every_label(spread, rows):
     classes = ["1", "2", "4+"]  # which only a truth of text shows to be text
     names = dict(zip(CLASSES, classes, strict=True))
