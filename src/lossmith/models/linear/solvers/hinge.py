@@ -57,7 +57,7 @@ def _by_liblinear(problem: Problem, max_iter: int, tol: float, watch: Watch) -> 
     for iteration in range(1, max_iter + 1):
         is_rough = design.has_intercept and iteration == 1
         # Its tolerance is on the worst margin. The objective is off by about a thirtieth of that.
-        model.tol = 0.5 if is_rough else min(3e4 * tol * value + 1e-12, 0.1)
+        model.tol = 0.1 if is_rough else min(3e4 * tol * value + 1e-12, 0.1)
         if design.has_intercept:
             y[-1], costs[-1] = centre > 0, abs(centre) / unit**2 / _PHANTOM
         fit_quietly(model, X, y, costs)
@@ -70,7 +70,7 @@ def _by_liblinear(problem: Problem, max_iter: int, tol: float, watch: Watch) -> 
             return Solution(theta, iteration, stopped=True)
         penalty = l2 / 2 * ((intercept - centre) / unit) ** 2
         expected, value = value, problem.value(theta)
-        if not is_rough and value > expected / 3 and penalty <= (1e3 * tol + 1e-12) * value:
+        if not is_rough and value > expected / 3 and penalty <= (5e3 * tol + 1e-12) * value:
             return Solution(theta, iteration)
         centre = intercept
     return None
