@@ -41,24 +41,23 @@ class Tables:
             some += some[:1] * (count - len(some))
             place = self.scratch.take(8 * count * some[0].size)
             for part, registers in enumerate(zip(*(x.registers() for x in some), strict=True)):
-                for j, x in enumerate(_transposed(registers)):
-                    (place + 8 * lanes * (part * count + j)).store(x)
+                for lane, x in enumerate(_transposed(registers), part * lanes):
+                    (place + 8 * count * lane).store(x)
             sums = sum(j < self.job.sums for j in totals[first : first + lanes])
             chunks.append((place, count, sums, self.job.offsets[totals[first]]))
         with code.loop(0, self.rows) as lane:
             row = self.of(lane.index) + (column * 8 if column else 0)
             for place, count, sums, offset in chunks:
                 shape, target = Value(code, "double", count, [""]), row + 8 * offset
-                # Transposing leaves lane l at register l % count, in its (l // count)th run.
-                at, within = lane.index & -lanes, lane.index & (lanes - 1)
-                at = at * count + (within & (count - 1)) * lanes + (within & -count)
-                own, held = (place + at * 8).load("double", shape), target.load("double", shape)
+                own = (place + lane.index * (8 * count)).load("double", shape)
+                held = target.load("double", shape)
                 picks = [*range(sums), *range(count + sums, 2 * count)]
-                target.store((held + own).shuffled(picks, held.at_least(own)))
+                new = (held + own).shuffled(picks, held.at_least(own))
+                target.store(new.call("arithmetic.fence"))  # a masked store would stall the next row
 
 
 def _transposed(registers: Sequence[Value]) -> Sequence[Value]:
-    """Transpose each square of lanes. The number of registers is a power of 2."""
+    """For each lane, its value in each of the registers, whose number is a power of 2."""
     count, size = len(registers), registers[0].lanes
     for bit in (1 << n for n in range(count.bit_length() - 1)):  # swap ever larger squares
         low = [size + k - bit if k & bit else k for k in range(size)]
@@ -67,4 +66,4 @@ def _transposed(registers: Sequence[Value]) -> Sequence[Value]:
             registers[j & ~bit].shuffled(high if j & bit else low, registers[j | bit])
             for j in range(count)
         ]
-    return registers
+    return [x.shuffled(range(at, at + count)) for at in range(0, size, count) for x in registers]

@@ -43,9 +43,8 @@ class Function:
     def define(self, heading: str, name: str, arguments: Sequence[str]) -> None:
         listed = ", ".join(f"{kind} %a{j}" for j, kind in enumerate(arguments))
         body = "\n".join(self.lines)
-        self.module.definitions[name] = (
-            f"define {heading} @{name}({listed}) nounwind {{\n{body}\n}}"
-        )
+        traits = "nounwind alignstack(64)"  # or spilt registers straddle cache lines
+        self.module.definitions[name] = f"define {heading} @{name}({listed}) {traits} {{\n{body}\n}}"
 
     def name(self) -> str:
         self.names += 1
