@@ -10,15 +10,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from lossmith.engine.backends.expressions import Scope
 from lossmith.engine.backends.groups import Tables
 from lossmith.engine.backends.ir import BITS, Value
 from lossmith.engine.backends.job import Job
 from lossmith.engine.backends.memory import Scratch, View
 from lossmith.engine.backends.vectormath import ELEMENTARY
-from lossmith.engine.graph import ROW_REDUCTIONS, Node, walk
+from lossmith.engine.graph import MASK_OPS, ONE, ROW_REDUCTIONS, ZERO, Node, walk
 
 _WORTH_KEEPING = frozenset({*ELEMENTARY, "polynomial", "sqrt", "div"})
+_EXACT = frozenset({*MASK_OPS, "abs", "neg", "max", "min", "where", "row_max"})
 _SHORT_BODY, _LONG_ROW = 24, 8  # nodes, and registers, for a loop to take four registers a turn
 
 
@@ -38,6 +41,7 @@ class _Pass:
     """The work of one loop."""
 
     width: int
+    real: str
     folds: list[Node]
     totals: list[int]
     stores: list[int]
@@ -95,7 +99,10 @@ class ColumnLoops:
         roots = [(node.args[0], node.args[0].width) for node in folds]
         roots += [(node, node.width) for node in job.totals]
         roots += [(node, view.width) for node, view in zip(job.stores, strip.outputs, strict=True)]
-        turns = [(job.level[node], width) for node, width in roots]
+        reals = [job.real] * len(roots)
+        exact = self._exact_in_float32(strip)
+        reals[: len(folds)] = ["float" if node in exact else job.real for node in folds]
+        turns = [(job.level[x], width, real) for (x, width), real in zip(roots, reals, strict=True)]
         for turn in sorted({turn for turn in turns if turn[1]}):
             is_due = iter([each == turn for each in turns])
             due = (
@@ -108,7 +115,31 @@ class ColumnLoops:
             needed = walk(now, stop=self._is_at_hand)
             dear = {x for x in needed if not self._is_at_hand(x) and self._is_dear(x, strip)}
             wanted = walk(later, stop=lambda x, dear=dear: self._is_at_hand(x) or x in dear)  # type: ignore[misc]
-            yield _Pass(turn[1], *due, needed, [node for node in wanted if node in dear])
+            yield _Pass(*turn[1:], *due, needed, [node for node in wanted if node in dear])
+
+    def _exact_in_float32(self, strip: Strip) -> set[Node]:
+        """Comparing and counting narrow floats rounds nothing, so it can take twice the lanes."""
+        exact: set[Node] = set()
+        for node in self.job.nodes:
+            if node.width and not (node.width in self.along and node.width < 2**24):
+                continue
+            if node.op == "const":
+                is_exact = abs(node.value) == math.inf or (
+                    node.value % 1 == 0 and abs(node.value) < 2**24
+                )
+            elif node.op == "input" and node.width:
+                dtype, _, step = strip.view_of(node).layout
+                is_exact = step == 1 and dtype.itemsize <= (4 if dtype.kind == "f" else 2)
+            elif node.op == "row_sum":
+                (term,) = node.args
+                is_exact = term in exact and term.op == "where" and {*term.args[1:]} == {ZERO, ONE}
+            else:
+                is_exact = node in self.job.counters or (
+                    node.op in _EXACT and exact >= {*node.args}
+                )
+            if is_exact:
+                exact.add(node)
+        return exact
 
     def _is_at_hand(self, node: Node) -> bool:
         return not node.width or node in self.kept
@@ -151,10 +182,11 @@ class ColumnLoops:
 
     def _along(self, each: _Pass, strip: Strip, known: dict[Node, Value]) -> list[Value]:
         code, real, length = self.code, self.job.real, self.shape.size * self.size
-        registers = each.width // self.shape.lanes
+        lanes = self.shape.lanes * BITS[real] // BITS[each.real]
+        registers = each.width // lanes
         is_roomy = len(each.needed) <= _SHORT_BODY and registers >= _LONG_ROW
         parts = 4 if is_roomy else min(registers, len(self.shape.parts))
-        shape = self.shape.with_parts(self.shape.parts[:1] * parts)
+        shape = Value(code, each.real, lanes, [""] * parts).like(0)
         places = {node: self.scratch.take(length) for node in known if node.op != "const"}
         for node, place in places.items():
             place.store(known[node].to_real(real))
@@ -165,13 +197,13 @@ class ColumnLoops:
             row, own = rows.index, {}
             for node in known:
                 if node in places:
-                    x = (places[node] + row * self.size).load(real).spread(shape)
+                    x = (places[node] + row * self.size).load(real).to_real(each.real).spread(shape)
                     own[node] = x.differs(0) if known[node].element == "i1" else x
                 else:
                     own[node] = strip.read(node, shape)
             folded = self._one_row(each, strip, own, row, shape)
             for place, x in zip(results, folded, strict=True):
-                (place + row * self.size).store(x)
+                (place + row * self.size).store(x.to_real(real))
         return [place.load(real, self.shape) for place in results]
 
     def _one_row(
@@ -188,13 +220,13 @@ class ColumnLoops:
             if node in self.kept and node not in each.keeps:
                 return kept(node).load(job.real, shape)
             if node in job.counters:
-                return k.cast("sitofp", job.real).spread(shape) + lanes
+                return k.cast("sitofp", each.real).spread(shape) + lanes
             return strip.view_of(node).moved(row, k).transposed().read(shape)
 
         totals = strip.tables.of(row)
         with code.loop(0, width, whole, _empty(each.folds, shape)) as spans:
             first = spans.index.at_most(width - shape.size)
-            live = ~(lanes < (spans.index - first).cast("sitofp", job.real).spread(shape))
+            live = ~(lanes < (spans.index - first).cast("sitofp", each.real).spread(shape))
             stop = spans.index.equals(0).select(whole, first + 1)
             with code.loop(first, stop, shape.size, spans.carried) as columns:
                 k = columns.index
@@ -215,7 +247,7 @@ class ColumnLoops:
         self, each: _Pass, strip: Strip, known: dict[Node, Value], read: Callable[[Node], Value]
     ) -> Scope:
         stored = [node for node in self.kept if node not in each.keeps]
-        return Scope(self.job.real, read, known, stored, shares_code=strip.scope.shares_code)
+        return Scope(each.real, read, known, stored, shares_code=strip.scope.shares_code)
 
     def _vector(self, start: Value, column: Value) -> Value:
         return start + column * (self.shape.size * self.size)
@@ -239,8 +271,15 @@ def _folded(folds: list[Node], carried: list[Value], scope: Scope) -> list[Value
             following.append(scope.fold(next(held), term, is_sum=True))
         else:
             x = scope.number(term)
-            following += [x.equals(x).select(next(held), x), next(held).at_least(x)]
+            spoilt = x.equals(x).select(next(held), x) if _may_be_nan(term) else next(held)
+            following += [spoilt, next(held).at_least(x)]
     return following
+
+
+def _may_be_nan(node: Node) -> bool:
+    if node.op in ("where", "neg") and all(arg.depth < 2 for arg in node.args[-2:]):
+        return any(map(_may_be_nan, node.args[-2:]))
+    return node.op not in ("const", "per_column") or bool(np.isnan(node.value).any())
 
 
 def _finished(

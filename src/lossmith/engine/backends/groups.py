@@ -53,7 +53,9 @@ class Tables:
                 held = target.load("double", shape)
                 picks = [*range(sums), *range(count + sums, 2 * count)]
                 new = (held + own).shuffled(picks, held.at_least(own))
-                target.store(new.call("arithmetic.fence"))  # a masked store would stall the next row
+                target.store(
+                    new.call("arithmetic.fence")
+                )  # a masked store would stall the next row
 
 
 def _transposed(registers: Sequence[Value]) -> Sequence[Value]:

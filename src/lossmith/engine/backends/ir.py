@@ -44,7 +44,9 @@ class Function:
         listed = ", ".join(f"{kind} %a{j}" for j, kind in enumerate(arguments))
         body = "\n".join(self.lines)
         traits = "nounwind alignstack(64)"  # or spilt registers straddle cache lines
-        self.module.definitions[name] = f"define {heading} @{name}({listed}) {traits} {{\n{body}\n}}"
+        self.module.definitions[name] = (
+            f"define {heading} @{name}({listed}) {traits} {{\n{body}\n}}"
+        )
 
     def name(self) -> str:
         self.names += 1

@@ -1,5 +1,6 @@
 """What a kernel is to do, before the types and strides of its arrays are known."""
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 
@@ -8,6 +9,7 @@ from lossmith.engine.graph import (
     ZERO,
     Node,
     apply,
+    constant,
     equal,
     parameter,
     per_column,
@@ -62,7 +64,7 @@ class Job:
     ) -> None:
         outputs = lower([*sums, *maxima, *stores], "kernels")
         self.counters: set[Node] = set()  # those that count the columns from 0
-        outputs = transform(outputs, self._by_index)
+        outputs = transform(outputs, self._cheaper)
         self.sums, split = len(sums), len(sums) + len(maxima)
         self.totals, self.stores = outputs[:split], outputs[split:]
         self.arguments, self.results = list(arguments), lower(results, "kernels")
@@ -100,14 +102,19 @@ class Job:
             arg.width in (0, node.width) for node in self.nodes if node.width for arg in node.args
         )
 
-    def _by_index(self, node: Node) -> Node | None:
-        """Work the columns' numbers out, and read one column where only one counts."""
+    def _cheaper(self, node: Node) -> Node | None:
+        """Work the columns' numbers out, test once for NaN, and read only a column that counts."""
         match node:
             case Node("per_column", _, numbers) if node not in self.counters:
                 if numbers == tuple(range(node.width)):
                     self.counters.add(node)
                 elif numbers == tuple(range(0, -node.width, -1)):
-                    return 0 - per_column(range(node.width))
+                    return -per_column(range(node.width))
+            case Node("and", (Node("le", (low, x)), Node("le", (y, high)))) if x is y and (
+                low,
+                high,
+            ) == (constant(-math.inf), constant(math.inf)):
+                return equal(x, x)
             case Node("row_sum", (Node("where", (Node("is_column", (index, _)), x, rest)),)) if (
                 rest is ZERO and not index.width
             ):

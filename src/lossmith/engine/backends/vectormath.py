@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from lossmith.engine.backends.ir import BITS, Value
-from lossmith.engine.backends.precisions import PRECISIONS
+from lossmith.engine.backends.precisions import PRECISIONS, SHORT_EXPM1
 
 LN2 = math.log(2)
 
@@ -57,14 +57,20 @@ def _two_to_the(k: Value) -> Value:
     return ((k + (p.rounder + p.bias)).bits() << p.fraction).from_bits()
 
 
-def _scaled(x: Value, k: Value) -> Value:
-    """``x · 2^k``, although 2^k alone may be out of range."""
+def _is_avx512(x: Value) -> bool:
+    return x.lanes * BITS[x.element] == 512
+
+
+def _scaled(x: Value, k: Value, *, is_in_range: bool = False) -> Value:
+    """``x · 2^k``, even if 2^k alone is out of range."""
     code, p = x.code, PRECISIONS[x.element]
-    if code.module.has_avx512 and x.lanes * BITS[x.element] == 512:
+    if _is_avx512(x):
         name = f"llvm.x86.avx512.mask.scalef.p{'d' if x.element == 'double' else 's'}.512"
         rest = [f"{x.type} poison", f"i{x.lanes} -1", "i32 4"]  # every lane, rounded as usual
         pairs = zip(x.registers(), k.registers(), strict=True)
         return x.with_parts(code.call(x.type, name, [a.typed, b.typed, *rest]) for a, b in pairs)
+    if is_in_range:
+        return x * _two_to_the(k)
 
     def in_two_steps() -> Value:
         half = k.fma(0.5, p.rounder) - p.rounder
@@ -76,9 +82,25 @@ def _scaled(x: Value, k: Value) -> Value:
 def exp(x: Value) -> Value:
     p = PRECISIONS[x.element]
     x = x.at_least(p.exp_range[0]).at_most(p.exp_range[1])
+    if _is_avx512(x) and x.element == "double":
+        return _exp_by_table(x)
     k = x.fma(1 / LN2, p.rounder) - p.rounder
     r = k.fma(-p.ln2_low, k.fma(-p.ln2_high, x))
     return _scaled((r * r).fma(_series(r, p.exp_tail), r) + 1.0, k)
+
+
+def _exp_by_table(x: Value) -> Value:
+    """Two registers hold 2^(j / 16), so k goes in sixteenths and the polynomial is half as long."""
+    code, p = x.code, PRECISIONS[x.element]
+    shifted = x.fma(1 / LN2, p.rounder / 16)
+    k = shifted - p.rounder / 16
+    r = k.fma(-p.ln2_low, k.fma(-p.ln2_high, x))
+    low, high = x.with_parts(["", ""]).listing(2 ** (j / 16) for j in range(16)).registers()
+    step = x.with_parts(
+        code.call(x.type, "llvm.x86.avx512.vpermi2var.pd.512", [low.typed, j.typed, high.typed])
+        for j in shifted.bits().registers()
+    )
+    return _scaled((step * r).fma(polynomial(r, SHORT_EXPM1), step), k)  # which rounds k down
 
 
 def expm1(x: Value) -> Value:
@@ -92,19 +114,19 @@ def _quick_log(a: Value, x: Value, shift: Value | None = None) -> Value:
     exponent = ((a + x).bits() - p.root_half) & -(1 << p.fraction)
     scale = (exponent.like(p.bias << p.fraction) - exponent).from_bits()
     f = x.fma(scale, a.fma(scale, -1.0))  # (a + x) / 2^k - 1, without rounding a + x
-    k = _whole(exponent)
     s = f / (f + 2.0)  # log(1 + f) = 2 atanh(s)
     z = s * s
     log_of_mantissa = s.fma(z.fma(_series(z, p.atanh_tail), -f), f)
-    return (k if shift is None else k + shift).fma(LN2, log_of_mantissa)
+    return _plus_log(log_of_mantissa, exponent, shift)
 
 
-def _whole(exponent: Value) -> Value:
-    """The number in the bits of an exponent, which has a sign and no bias."""
-    real = "double" if exponent.element == "i64" else "float"
-    k = exponent >> PRECISIONS[real].fraction
-    is_quick = exponent.code.module.has_avx512  # AVX2 converts 64-bit integers one at a time
-    return (k if is_quick else k.cast("trunc", "i32")).cast("sitofp", real)
+def _plus_log(x: Value, exponent: Value, shift: Value | None = None) -> Value:
+    """``x + (k + shift) ln 2``, given k in the bits of an exponent, with a sign and no bias."""
+    unit = 2.0 ** PRECISIONS[x.element].fraction
+    if x.element == "double" and not _is_avx512(x):  # AVX2 converts 64 bits one lane at a time
+        exponent, unit = exponent.binary("lshr", 32).cast("trunc", "i32"), unit / 2**32
+    k = exponent.cast("sitofp", x.element)
+    return (k if shift is None else shift.fma(unit, k)).fma(LN2 / unit, x)
 
 
 def log_sum(a: Value, x: Value) -> Value:
@@ -129,24 +151,33 @@ def log1p(x: Value) -> Value:
 
 
 def log_cosh_series(x: Value) -> Value:
-    """``log(cosh x)``. From `expm1` and `log1p` it is one long chain, with two divisions."""
+    """``log(cosh x)`` is ``log1p(cosh x - 1)`` near 0, and ``|x| - ln 2 + log1p(e^-2|x|)`` beyond.
+
+    The exponential is a cosh and a sinh, so both sides share their polynomials.
+    """
     p, size = PRECISIONS[x.element], abs(x)
-    t, square = exp(size.at_most(40.0) * -2.0), x * x
-    far = t.fma(_series(t, p.small_log1p), size - LN2)
-    return (size < 1.0).select(square * _series(square, p.small_log_cosh), far)
+    is_near, power = size < 0.75, size.at_most(40.0) * -2.0
+    k = power.fma(1 / LN2, p.rounder) - p.rounder
+    r = is_near.select(size, k.fma(-LN2, power))
+    square = r * r
+    even = square * polynomial(square, p.cosh_tail)
+    decay = _scaled(r.fma(polynomial(square, p.sinh), even) + 1.0, k, is_in_range=True)
+    t = is_near.select(even, decay)
+    s = t / (t + 2.0)  # log(1 + t) = 2 atanh(s)
+    return s.fma(polynomial(s * s, [2.0, *p.atanh_tail]), is_near.select(0.0, size - LN2))
 
 
-def _is_ordinary(x: Value) -> Value:
-    """Positive, and far from both ends of the range of floats."""
-    p = PRECISIONS[x.element]
-    return x.bits() - (p.bias - p.ordinary << p.fraction) < 2 * p.ordinary << p.fraction
+def _is_ordinary(x: Value, larger: Value | None = None) -> Value:
+    """Positive, and far from both ends of the range of floats. So is the `larger`, if given."""
+    limit = 2.0 ** PRECISIONS[x.element].ordinary
+    return (x > 1 / limit) & ((larger or x) < limit)
 
 
 def _brought_near(x: Value, target: Value) -> tuple[Value, Value]:
-    """k and x · 2^k, which is within a factor 1.5 of the target. Both must be ordinary."""
+    """k, in the bits of an exponent, and x · 2^k, which is within a factor 1.5 of the target."""
     unit = 1 << PRECISIONS[x.element].fraction
     exponent = (target.bits() - x.bits() + unit // 2) & -unit
-    return _whole(exponent), (x.bits() + exponent).from_bits()
+    return exponent, (x.bits() + exponent).from_bits()
 
 
 def _atanh_tail(s: Value) -> Value:
@@ -167,8 +198,8 @@ def log1p_ratio(excess: Value, base: Value) -> Value:
         top = log_sum(fits.to_real(a.element), fits.select(ratio, excess))
         return fits.select(top, top - log(base))
 
-    quick = k.fma(LN2, s.fma(2.0, _atanh_tail(s)))
-    return _usually(_is_ordinary(a) & _is_ordinary(base), quick, careful)
+    quick = _plus_log(s * _series(s * s, [2.0, *PRECISIONS[a.element].wider_atanh_tail]), k)
+    return _usually(_is_ordinary(base, a), quick, careful)
 
 
 def relative_entropy(p: Value, q: Value) -> Value:
@@ -177,7 +208,7 @@ def relative_entropy(p: Value, q: Value) -> Value:
     a = is_zero.select(q, p)
     k, b = _brought_near(q, a)
     s = (a - b) / (a + b)
-    quick = a.fma(k.fma(LN2, _atanh_tail(s)), s.fma(a - b, q - b))
+    quick = a.fma(_plus_log(_atanh_tail(s), k), s.fma(a - b, q - b))
     is_usual = _is_ordinary(a) & _is_ordinary(q)
     return is_zero.select(q, _usually(is_usual, quick, lambda: a * (log(a) - log(q)) - (a - q)))
 
