@@ -164,7 +164,7 @@ def log_cosh_series(x: Value) -> Value:
     decay = _scaled(r.fma(polynomial(square, p.sinh), even) + 1.0, k, is_in_range=True)
     t = is_near.select(even, decay)
     s = t / (t + 2.0)  # log(1 + t) = 2 atanh(s)
-    return s.fma(polynomial(s * s, [2.0, *p.atanh_tail]), is_near.select(0.0, size - LN2))
+    return s.fma(_series(s * s, [2.0, *p.atanh_tail]), is_near.select(0.0, size - LN2))
 
 
 def _is_ordinary(x: Value, larger: Value | None = None) -> Value:
