@@ -14,6 +14,7 @@ from lossmith.engine.backends.memory import BFLOAT16, Layout
 from lossmith.engine.graph import (
     ONE,
     apply,
+    constant,
     is_column,
     parameter,
     per_column,
@@ -23,6 +24,7 @@ from lossmith.engine.graph import (
     where,
 )
 from lossmith.engine.program import Program
+from lossmith.formula.links import top_column
 from support import close, run_python, running_on
 
 X, Y = source("x"), source("y")
@@ -114,9 +116,23 @@ def test_float32_arithmetic(width):
     np.testing.assert_allclose(out, stored, rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("width", [3, 40])
-def test_a_nan_reaches_the_maximum_of_its_row_alone(width):
-    z, out = rng.normal(size=(20, width)), np.empty(20)
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i2"])
+@pytest.mark.parametrize("width", [10, 17, 301])
+def test_the_first_top_column_and_fixed_columns(width, dtype):
+    z, node, out = (
+        rng.integers(-9, 9, (45, width)).astype(dtype),
+        source("z", width),
+        np.empty((4, 45)),
+    )
+    fixed = [row_sum(where(is_column(constant(j), width), node, 0)) for j in (2, width)]
+    stores = [top_column(node), row_sum(where(node > 0, 1, 0)), *fixed]
+    assert Program(stores=stores).bind([node])(z, *out) == []
+    np.testing.assert_array_equal(out, [z.argmax(1), (z > 0).sum(1), z[:, 2], np.zeros(45)])
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(3, "f8"), (40, "f8"), (40, "f4")])
+def test_a_nan_reaches_the_maximum_of_its_row_alone(width, dtype):
+    z, out = rng.normal(size=(20, width)).astype(dtype), np.empty(20)
     z[3, 1], z[5], z[7, -1] = math.nan, -math.inf, math.nan
     Program(stores=[row_max(source("z", width))])({"z": z}, 20, [out])
     np.testing.assert_array_equal(out, z.max(1))

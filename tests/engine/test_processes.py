@@ -69,7 +69,7 @@ def test_many_threads_make_the_first_call_of_one_objective(tmp_path, monkeypatch
 def test_a_fork_while_another_thread_compiles(tmp_path):
     code = """
 import multiprocessing, threading, time
-import joblib, numpy as np, lossmith as ls
+import numpy as np, lossmith as ls
 from lossmith.engine.backends import compiler
 y = np.zeros(1_000_000)
 def score():

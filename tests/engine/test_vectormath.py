@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from mpmath import mp, mpf
 
+from lossmith.engine.backends import compiler
 from lossmith.engine.graph import apply, source
 from lossmith.engine.program import Program
-from support import running_on
 
 rng = np.random.default_rng(0)
 TINY = 10.0 ** rng.uniform(-323, 0, 1500)
@@ -20,13 +20,43 @@ POINTS = {
 }
 
 
-def in_kernel(op, *arrays):
-    out = np.empty(len(arrays[0]) + -len(arrays[0]) % 16)  # whole vectors, so NumPy gets no row
-    values = {f"x{j}": np.resize(array, len(out)) for j, array in enumerate(arrays)}
-    with running_on("kernels"):
-        node = apply(op, *map(source, values))
-        Program(stores=[node])(values, len(out), [out])
-    return out[: len(arrays[0])]
+def in_kernel(op, *arrays, precision="float64"):
+    out, inputs = np.empty(len(arrays[0]), precision), [source(f"x{j}") for j in range(len(arrays))]
+    run = Program(stores=[apply(op, *inputs)], precision=precision).bind(inputs)
+    assert run(*(np.array(x, precision) for x in arrays), out) == []
+    return out
+
+
+@pytest.fixture(autouse=True, params=["native", "avx2"])
+def processor(request, monkeypatch):
+    """AVX-512 has instructions of its own for some steps."""
+    monkeypatch.setenv("LOSSMITH_CPU", request.param)
+    monkeypatch.setattr(compiler, "host", compiler.host.__wrapped__)
+
+
+@pytest.mark.parametrize("name", POINTS)
+def test_within_two_ulp_in_float32(name):
+    sizes = np.r_[
+        10.0 ** rng.uniform(-45, 38.5, 20_000),
+        rng.uniform(0, 104, 20_000),
+        rng.uniform(0, 2, 20_000),
+    ]
+    x = np.r_[sizes, -sizes, EDGES[:8]].astype("f4")
+    with np.errstate(all="ignore"):
+        exact = getattr(np, name)(x.astype(float)).astype("f4")
+    found, is_number = in_kernel(name, x, precision="float32"), ~np.isnan(exact)
+    np.testing.assert_array_max_ulp(found[is_number], exact[is_number], 2)
+    assert np.isnan(found[~is_number]).all()
+
+
+def test_the_careful_functions_in_float32():
+    x, y = (10.0 ** rng.uniform(-3, 2, (2, 5000))).astype("f4").astype(float)
+    for name, arrays, exact in [
+        ("log_cosh_series", [x], np.log1p(2 * np.sinh(x / 2) ** 2)),
+        ("log1p_ratio", [x, y], np.log1p(x / y)),
+        ("relative_entropy", [x, y], x * np.log1p((x - y) / y) - (x - y)),
+    ]:
+        np.testing.assert_allclose(in_kernel(name, *arrays, precision="float32"), exact, rtol=3e-6)
 
 
 @pytest.mark.parametrize("name", POINTS)
@@ -63,7 +93,7 @@ def test_relative_entropy_keeps_its_digits_near_and_far():
 
 
 def test_log1p_ratio_keeps_its_digits_at_any_ratio():
-    base = np.sort(10.0 ** rng.uniform(-320, 280, 6000))  # so that few vectors have an unusual row
+    base = np.sort(10.0 ** rng.uniform(-320, 280, 6000))
     excess = base * np.r_[rng.uniform(0, 4, 3000), 10.0 ** rng.uniform(-20, 20, 3000)]
     excess[-64:], base[-64:] = 10.0 ** rng.uniform(200, 308, 64), 10.0 ** -rng.uniform(200, 323, 64)
     with mp.workdps(40):

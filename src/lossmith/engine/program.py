@@ -70,14 +70,9 @@ class Program:
                 self._tensors(values, self._names or [*values][:1], step, out), rows
             )
         if self._is_compiled:
-            # A store may have simplified to the same number in all columns.
-            pairs = zip(self.stores, out, strict=True)
-            narrowed = [x[:, 0] if x.ndim == 2 and not node.width else x for node, x in pairs]
-            totals = self._kernel(*self._arguments(values), *map(np.asarray, narrowed))
+            arguments = self._arguments(values)
+            totals = self._storing(arguments, out) if out else self._kernel(*arguments)
             if totals is not None:
-                for x, written in zip(out, narrowed, strict=True):
-                    if x is not written:
-                        x[:, 1:] = x[:, :1]
                 return [np.float64(x) if type(x) is float else _column(x) for x in totals]
         return self._combined(self._arrays(values, rows, out), rows)
 
@@ -113,6 +108,16 @@ class Program:
             substitute(nodes, numbers) for nodes in (self.sums, self.maxima, self.stores, results)
         )
         return Kernel(Job(sums, maxima, stores, arguments, results, real=self._real)).__call__
+
+    def _storing(self, arguments: list[Any], out: Sequence[Array]) -> list[Any] | None:
+        """A store may have simplified to the same number in all of its columns."""
+        pairs = zip(self.stores, out, strict=True)
+        narrowed = [x[:, 0] if x.ndim == 2 and not node.width else x for node, x in pairs]
+        totals = self._kernel(*arguments, *map(np.asarray, narrowed))
+        for x, written in zip(out, narrowed, strict=True):
+            if x is not written:
+                x[:, 1:] = x[:, :1]
+        return totals
 
     def _totals(self, finish: Finish) -> list[Node]:
         sums, maxima = (

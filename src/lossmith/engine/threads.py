@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from queue import SimpleQueue
@@ -15,6 +15,19 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _LIMITS: ContextVar[tuple[int, ...]] = ContextVar("limits", default=())
+
+
+def fork_safe_lock() -> AbstractContextManager[bool]:
+    """A fork waits for it, so that no child inherits the work that it guards in mid-step."""
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock
+
+
+_importing = fork_safe_lock()
 
 
 @contextmanager
@@ -109,9 +122,10 @@ class _Pool:
 @cache
 def _usable_cpus(affinity: frozenset[int]) -> int:
     """Counted anew when the affinity changes. A container's CPU quota counts too."""
-    import joblib
+    with _importing:
+        import joblib
 
-    return int(joblib.cpu_count())
+        return int(joblib.cpu_count())
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.engine.algebra import simplify
-from lossmith.engine.graph import ONE, TRUE, Node, equal, walk, where
+from lossmith.engine.graph import ONE, TRUE, Node, equal, where
 from lossmith.engine.program import Program, to_host
 from lossmith.formula.definition import column_input
 from lossmith.formula.readers import Reading
@@ -30,11 +30,7 @@ class Collector:
         self.sources: dict[Node, str | Program] = {}
         for x in (x for _, args in self.summaries for x in args):
             (node,) = simplify([inputs.concrete(x)])
-            # Equal rows must tie, and the two back ends can differ in the last bit of a softmax.
-            is_exact = not any(part.op == "log1p" for part in walk([node]))
-            self.sources[x] = (
-                node.value if node.op == "input" else Program(stores=[node], compiled=is_exact)
-            )
+            self.sources[x] = node.value if node.op == "input" else Program(stores=[node])
 
     def __call__(
         self,

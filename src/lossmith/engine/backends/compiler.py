@@ -9,7 +9,6 @@ import ctypes
 import hashlib
 import os
 import sys
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lossmith.engine.backends.ir import Module
+from lossmith.engine.threads import fork_safe_lock
 from lossmith.errors import InputError
 
 UNIQUE = "UNIQUE"  # in an exported name, where it is replaced by the module's digest
@@ -25,11 +25,8 @@ _LONG_MODULE = 400_000  # characters of IR, past which a careful choice of regis
 _CHECKSUM = 32  # bytes
 _X86_V3 = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
 
-lock = threading.RLock()
-if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that is in mid-step
-    os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
-    )
+lock = fork_safe_lock()
+_loaded: dict[str, bytes] = {}  # the engine reads these where they lie
 
 
 class Target(NamedTuple):
@@ -99,9 +96,6 @@ def load(module: Module, target: Target, names: Sequence[str]) -> list[int] | No
             engine.finalize_object()
             _loaded[key] = code
         return [engine.get_function_address(name) for name in names]
-
-
-_loaded: dict[str, bytes] = {}
 
 
 def object_code(text: str, target: Target) -> bytes:

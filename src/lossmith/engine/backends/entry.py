@@ -63,7 +63,7 @@ class Entry:
         code.say(f"ret {self._build('', []).typed}")
         code.begin("fail")
         code.say("ret ptr null")
-        code.define("ptr", ENTRY, ["ptr", "ptr", "i64"])
+        code.define("ptr", ENTRY, ["ptr", "ptr", "i64"], is_hot=False)
 
     def _held(self, place: int) -> Value:
         return (self.code.scalar("ptr", "%a0") + (_ITEMS + 8 * place)).load("ptr")

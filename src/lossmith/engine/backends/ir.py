@@ -40,10 +40,14 @@ class Function:
     def __init__(self, module: Module) -> None:
         self.module, self.lines, self.block, self.names = module, ["start:"], "start", 0
 
-    def define(self, heading: str, name: str, arguments: Sequence[str]) -> None:
+    def define(
+        self, heading: str, name: str, arguments: Sequence[str], *, is_hot: bool = True
+    ) -> None:
+        """Code that is not hot compiles four times as fast, without optimising."""
         listed = ", ".join(f"{kind} %a{j}" for j, kind in enumerate(arguments))
         body = "\n".join(self.lines)
-        traits = "nounwind alignstack(64)"  # or spilt registers straddle cache lines
+        # Unless the stack is aligned, spilt registers straddle cache lines.
+        traits = "nounwind alignstack(64)" if is_hot else "nounwind noinline optnone"
         self.module.definitions[name] = (
             f"define {heading} @{name}({listed}) {traits} {{\n{body}\n}}"
         )

@@ -118,6 +118,12 @@ class Job:
             case Node("row_sum", (Node("where", (Node("is_column", (index, _)), x, rest)),)) if (
                 rest is ZERO and not index.width
             ):
+                if index.op == "const":
+                    return (
+                        self._in_column(x, index)
+                        if 0 <= index.value < node.args[0].width and not index.value % 1
+                        else ZERO
+                    )
                 is_valid = (index >= 0) & (index < node.args[0].width)
                 is_valid &= equal(apply("floor", index), index)
                 return where(is_valid, self._in_column(x, where(is_valid, index, 0)), 0)

@@ -28,9 +28,20 @@ WORK = f"work_{UNIQUE}"  # work(frame, scratch, threads)
 _BLOCK_CELLS = 1 << 14
 _ROWS_A_WIDE_TOTAL = 256  # in a block, so that its totals are small beside its rows
 _MOST_INLINED = 12  # elementary functions
-_MOST_DOUBLED, _MOST_DOUBLED_TOTALS = 200, 12  # nodes and totals, in two registers each
+_MOST_DOUBLED, _MOST_QUADRUPLED = 200, 8  # nodes
 _NARROWEST_ALONG = 16  # columns
 _NUMBERS = Layout(np.dtype(float), 0, 1)
+
+
+def _parts(job: Job, elementary: int, registers: int) -> int:
+    """The registers in a vector. More of them hide the wait for a long chain, until they spill."""
+    if len(job.nodes) > _MOST_DOUBLED or 3 * len(job.totals) > registers:
+        return 1
+    return (
+        4
+        if elementary and registers > 16 and len(job.nodes) <= _MOST_QUADRUPLED and job.width == 1
+        else 2
+    )
 
 
 class RowLoop:
@@ -42,8 +53,7 @@ class RowLoop:
         self.frame, self.scratch = code.scalar("ptr", "%a0"), Scratch(code.scalar("ptr", "%a1"))
         elementary = sum(node.op in ELEMENTARY for node in job.nodes)
         self.shares_code = elementary > _MOST_INLINED
-        is_small = len(job.nodes) <= _MOST_DOUBLED and len(job.totals) <= _MOST_DOUBLED_TOTALS
-        parts = 2 if is_small and not self.shares_code else 1
+        parts = 1 if self.shares_code else _parts(job, elementary, 32 if module.has_avx512 else 16)
         lanes = (512 if module.has_avx512 else 256) // BITS[job.real]
         self.shape = Value(code, job.real, lanes, [""] * parts).like(0)
 
@@ -175,7 +185,10 @@ class RowLoop:
             if node.op == "parameter":
                 return read_number(self.frame + Frame.argument(self.positions[node]), shape)
             if node.op == "pick":
-                return self._pick(view_of(node.value), scope.number(node.args[0]), tables.rows)
+                view, (index,) = view_of(node.value), node.args
+                if index.op == "const" and view.width not in self.along:
+                    return view.moved(columns=view.row_stride.like(index.value)).read(shape)
+                return self._pick(view, scope.number(index), tables.rows)
             return view_of(node).read(shape)
 
         for j in self.by_row:
