@@ -21,21 +21,22 @@ from lossmith.inputs.roles import Argument, Roles, arguments, read
 from lossmith.measures.metric import Metric, NanPolicy
 from lossmith.report import Comparison, Report
 from lossmith.report.details import Details
-from lossmith.scoring.plan import fold, omits
+from lossmith.scoring.driver import omits
+from lossmith.scoring.folding import fold
+from lossmith.scoring.pile import Pile
 from lossmith.scoring.scheme import Request
-from lossmith.scoring.state import State
 
 Chosen = tuple[Metric, ...]
 Locate = Callable[[int], str]
 
 
 class _Progress(NamedTuple):
-    state: State
+    states: Pile
     details: Details | None
 
     def merge(self, other: _Progress) -> _Progress:
         details = self.details and other.details and self.details.merge(other.details)
-        return _Progress(self.state.merge(other.state), details)
+        return _Progress(self.states.plus(other.states.whole()), details)
 
 
 class Accumulator:
@@ -137,7 +138,7 @@ class Accumulator:
                 request = self._request(metrics, len(models), batch)
                 state = fold(request, batch, self.nan_policy)
                 details = Details.of(batch, metrics) if self.has_details else None
-                found[metrics] = _Progress(state, details)
+                found[metrics] = _Progress(Pile((state,)), details)
             except InputError as error:
                 found[metrics] = error
         self._absorb(found, models, len(given.truth.values))
@@ -197,7 +198,7 @@ class Accumulator:
         return replace(self._tables().report(None), details=self._best.details)
 
     def _tables(self) -> Tables | UnitTables:
-        state = self._best.state
+        state = self._best.states.whole()
         if state.scheme.request.per:
             return UnitTables(state, self._models, self._paired, self.time_ordered)
         return Tables(state.levels(), self._models, self.time_ordered)

@@ -18,7 +18,7 @@ from lossmith.inputs.domains import EXTENDED_REAL, Domain
 from lossmith.measures.metric import omitted_note, units_left_out
 from lossmith.measures.objective import RowMean
 from lossmith.report import Comparison, Difference, Report, Row
-from lossmith.scoring.plan import fold
+from lossmith.scoring.folding import fold
 from lossmith.scoring.scheme import Request
 from lossmith.scoring.state import State
 from lossmith.uncertainty.families import holm

@@ -45,6 +45,9 @@ class Reading(NamedTuple):
     labels: Sequence[Labels | None] = ()  # what the codes that formulas see stand for
 
 
+Guess = tuple[Shape, tuple[Form, ...]]
+
+
 @dataclass(frozen=True)
 class Reader:
     """Its fields are a metric's reading options. Metrics with equal readers share their arrays."""
@@ -70,6 +73,10 @@ class Reader:
         """Whether an array is of labels, which cannot be taken for scores along a class axis."""
         return False
 
+    def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
+        """How plain arrays of these widths would be read, if their values pass that way's rules."""
+        return []
+
     def read(self, batch: Batch) -> Reading:
         raise NotImplementedError
 
@@ -84,6 +91,9 @@ class Reader:
 
 class Numbers(Reader):
     """The truth and the predictions have one shape."""
+
+    def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
+        return [(Shape(truth), (Form("plain", truth),) * 2)] if truth == prediction else []
 
     def read(self, batch: Batch) -> Reading:
         columns = [batch.numbers(column) for column in (batch.truth, *batch.predictions)]
@@ -110,6 +120,9 @@ class Distributions(Numbers):
     def axes(self, truth: Column, prediction: Column) -> Axes:
         return Axes.along(truth, self.class_axis)
 
+    def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
+        return super().likely(truth, prediction, are_whole) if truth else []
+
 
 @dataclass(frozen=True)
 class Outputs(Reader):
@@ -119,6 +132,10 @@ class Outputs(Reader):
 
     def axes(self, truth: Column, prediction: Column) -> Axes:
         return Axes(truth.shape)
+
+    def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
+        fits = not truth and prediction == len(self.outputs)
+        return [(Shape(outputs=prediction), (Form("plain"), Form("plain", prediction)))] * fits
 
     def read(self, batch: Batch) -> Reading:
         if batch.truth.width:
@@ -178,6 +195,16 @@ class ClassScores(Reader):
     def has_labels_in_cells(self, column: Column) -> bool:
         return not self.multilabel and "float" not in str(column.values.dtype)
 
+    def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
+        if self.pos_label is not None or self.labels or truth not in (0, prediction):
+            return []
+        classes, scores = tuple(range(prediction)) or None, Form("plain", prediction)
+        if self.multilabel or not prediction:
+            truths = [Form("zero_one", truth), Form("signed", truth)] * (truth == prediction)
+        else:
+            truths = [scores if truth else Form("index", classes=prediction)]
+        return [(Shape(prediction, classes), (form, scores)) for form in truths]
+
     def read(self, batch: Batch) -> Reading:
         fix = "Give probabilities or scores here, not predicted labels."
         predictions = [batch.numbers(column, fix) for column in batch.predictions]
@@ -217,6 +244,15 @@ class Decisions(ClassScores):
 
     threshold: float = 0.5
     raw: bool = False
+
+    def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
+        guesses, is_default = super().likely(truth, prediction, are_whole), self == Decisions()
+        if truth or (prediction and self.threshold != Decisions.threshold):
+            return []
+        if is_default and are_whole and not prediction:
+            return [(Shape(), (Form("code"),) * 2)]
+        pick = Form("top", prediction) if prediction else Form("above")
+        return [(Shape(), (forms[0], pick)) for _, forms in guesses]
 
     def read(self, batch: Batch) -> Reading:
         count, has_threshold = 1 + len(batch.predictions), self.threshold != Decisions.threshold

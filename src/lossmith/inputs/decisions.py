@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from enum import Enum
 from typing import Any, NamedTuple
 
+from lossmith.engine.graph import Node, equal
 from lossmith.errors import InputError
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column, is_number
 from lossmith.inputs.labels import (
+    MOST_CLASSES,
     SAMPLE,
     Labels,
     check_class_count,
@@ -21,6 +23,8 @@ from lossmith.inputs.labels import (
     in_order,
     listed,
 )
+
+_STRAYS = 2  # predicted classes beyond those of a yes or no, before they are taken for scores
 
 
 class Rest(Enum):
@@ -50,7 +54,7 @@ class Seen(NamedTuple):
         is_yes_or_no = len(self.true) == 2 and (
             pos_label is not None or self.true in ({0, 1}, {-1, 1})
         )
-        if is_yes_or_no and strays and max(map(abs, strays)) > max(map(abs, self.true)) + 2:
+        if is_yes_or_no and strays and max(map(abs, strays)) > max(map(abs, self.true)) + _STRAYS:
             raise InputError(
                 f"The truth has only the classes {listed(in_order(self.true))}, so predictions "
                 f"such as {listed(in_order(strays))} look like scores. Give a threshold= on their "
@@ -110,6 +114,13 @@ def predicted_labels(
         return classes, columns, Seen()
     few = frozenset(predicted if len(true_labels) <= 2 else ())
     return classes, columns, Seen(true=frozenset(true_labels[:3]), predicted=few)
+
+
+def doubts_about_labels(y: Node, p: Node) -> tuple[list[Node], Callable[..., list[Node]]]:
+    """Masks to count, and what their counts must show for whole numbers to be their own codes."""
+    is_code = (y >= 0) & (p >= 0) & (y < MOST_CLASSES) & (p < MOST_CLASSES)
+    masks = [~is_code, p > 1 + _STRAYS, y > 1]
+    return masks, lambda others, high, many: [equal(others, 0), equal(high, 0) | (many > 0)]
 
 
 def _is_whole(column: Column) -> bool:

@@ -84,15 +84,16 @@ def distinct(cells: Cells) -> tuple[Cells, Array]:
     ), places
 
 
-def joined(a: Cells, b: Cells) -> Cells:
-    """The cells of one and then the other, over the keys of both."""
-    places = {key: k for k, key in enumerate(dict.fromkeys([*a.keys, *b.keys]))}
+def joined(parts: Sequence[Cells]) -> Cells:
+    """The cells of one after another, over the keys of all."""
+    places: dict[Key, int] = {}
+    own = [np.array([places.setdefault(key, len(places)) for key in x.keys]) for x in parts]
     _check_size(len(places))
-    segment = np.concatenate([a.segment, np.array([places[key] for key in b.keys])[b.segment]])
-    others = (
-        None if x is None else np.concatenate([x, y]) for x, y in zip(a[2:], b[2:], strict=True)
+    segment = np.concatenate([at[x.segment] for at, x in zip(own, parts, strict=True)])
+    others = zip(*(x[2:] for x in parts), strict=True)
+    return Cells(
+        list(places), segment, *(None if x[0] is None else np.concatenate(x) for x in others)
     )
-    return Cells(list(places), segment, *others)
 
 
 def key_order(keys: Sequence[Key], orders: Sequence[Labels] = ()) -> list[int]:

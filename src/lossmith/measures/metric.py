@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -23,8 +23,9 @@ from lossmith.formula.definition import DIRECTIONS
 from lossmith.formula.tasks import ANY
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.roles import Argument, arguments, read
-from lossmith.scoring.plan import Plan, fold, plain_plan
+from lossmith.scoring.folding import fold
 from lossmith.scoring.scheme import Request
+from lossmith.scoring.shortcuts import Shortcut
 from lossmith.scoring.state import infinite_loss
 
 NanPolicy = Literal["raise", "omit"]
@@ -54,17 +55,17 @@ class Metric(BoundFormula):
 
         Further keywords are the formula's parameters and columns, and the reading options.
         """
-        # The commonest call, which for a hundred rows would otherwise be mostly bookkeeping.
-        metric, columns = self._with(params)
-        is_plain = nan_policy == "raise" and reduction == "mean" and per is None and not columns
-        if is_plain and _are_flat(y_true, y_pred):
-            is_weighted = sample_weight is not None
-            plan = metric._plain_plans[is_weighted]
-            if plan and (not is_weighted or _are_flat(y_true, sample_weight)):
-                score = plan.plain_score(y_true, y_pred, sample_weight)
-                if score is not None:
-                    return score
+        metric, columns = self._with(params) if params else (self, None)
+        is_plain = per is None and nan_policy == "raise" and reduction == "mean"
+        if is_plain and metric._takes_two:
+            score = metric._shortcut(y_true, y_pred, sample_weight, columns)
+            if score is not None:
+                return score
         batch = metric.batch(y_true, y_pred, sample_weight, per=per, columns=columns)
+        if is_plain and (arrays := _if_new(batch, y_true, y_pred, sample_weight)):
+            score = metric._shortcut(*arrays)
+            if score is not None:
+                return score
         value, omitted, warning = metric._score(batch, nan_policy, reduction)
         if omitted:
             warnings.warn(omitted_note(omitted), OmittedRowsWarning, stacklevel=2)
@@ -74,8 +75,6 @@ class Metric(BoundFormula):
 
     def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
         """The metric with the parameters among a call's keywords, and the columns among them."""
-        if not keywords:
-            return self, None
         columns = keywords.pop("columns", None)
         if named := {k: keywords.pop(k) for k in self.definition.columns if k in keywords}:
             columns = {**(columns or {}), **named}
@@ -191,18 +190,32 @@ class Metric(BoundFormula):
         return Request((self,))
 
     @cached_property
-    def _plain_plans(self) -> list[Plan | None]:
-        """Without weights and with them."""
-        return [
-            None if self.has_several_values else plain_plan(self._request, w) for w in (False, True)
-        ]
+    def _shortcut(self) -> Callable[..., float | None]:
+        return (lambda *_: None) if self.has_several_values else Shortcut(self).__call__
+
+    @cached_property
+    def _takes_two(self) -> bool:
+        return self.definition.arity > 1
 
 
-def _are_flat(y: Any, p: Any) -> bool:
-    if not type(y) is type(p) is np.ndarray:
-        return False
-    are_numbers = y.dtype.kind in "fiu" and p.dtype.kind in "fiu"
-    return bool(are_numbers and y.ndim == 1 and y.shape == p.shape and len(y))
+def _if_new(batch: Batch, y: Any, p: Any, w: Any) -> tuple[Any, ...]:
+    """A batch's arrays, if they are plain numbers that a shortcut has not yet been offered."""
+    truth, (prediction,), weight = (
+        batch.truth,
+        batch.predictions,
+        batch.weight and batch.weight.values,
+    )
+    is_named = (
+        truth.labels is not None
+        or prediction.labels is not None
+        or truth.headers
+        or prediction.headers
+    )
+    if is_named or (
+        truth.values is y and prediction.values is p and weight is w and not batch.columns
+    ):
+        return ()
+    return truth.values, prediction.values, weight, {k: x.values for k, x in batch.columns.items()}
 
 
 def omitted_note(rows: int) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from lossmith.measures.metric import Metric, Scored
 from lossmith.measures.weighted_sum import weighted_sum
 from lossmith.scoring.rowwise import map_rows
 from lossmith.scoring.scheme import Request, Target
+from lossmith.scoring.shortcuts import Shortcut
 from lossmith.scoring.state import infinite_loss
 
 
@@ -91,7 +93,6 @@ class Objective(RowMean):
     Objectives that have the same link add up: ``0.8 * ls.mae + 0.2 * ls.mse``.
     """
 
-    @np.errstate(all="ignore")
     def gradient_hessian(
         self,
         y_true: Any,
@@ -112,14 +113,41 @@ class Objective(RowMean):
         >>> ls.log_loss.gradient_hessian([1, 0], [0, 0])
         (array([-0.5,  0.5]), array([0.25, 0.25]))
         """
-        objective, columns = self._with(params | {"raw": True})
-        batch = objective.batch(y_true, raw, sample_weight, "raw", columns=columns)
+        objective, columns = self._with(params | {"raw": True}) if params else (self._raw, None)
+        if type(raw) is np.ndarray and (
+            out is None or _are_free(out, raw, y_true, sample_weight, columns)
+        ):
+            gradient, hessian = (
+                out if out is not None else (np.empty(raw.shape), np.empty(raw.shape))
+            )
+            if objective._to_slopes(y_true, raw, sample_weight, columns, gradient, hessian) == 0:
+                return gradient, hessian
+        return objective._slopes(y_true, raw, sample_weight, columns, out)
+
+    @cached_property
+    def _raw(self) -> Objective:
+        return self.with_params(raw=True)
+
+    @cached_property
+    def _to_slopes(self) -> Callable[..., float | None]:
+        return Shortcut(self, _derivatives).__call__
+
+    @np.errstate(all="ignore")
+    def _slopes(
+        self, y_true: Any, raw: Any, weight: Any, columns: Any, out: Sequence[Array] | None
+    ) -> tuple[Array, Array]:
+        batch = self.batch(y_true, raw, weight, "raw", columns=columns)
         shape = np.shape(raw) if hasattr(raw, "shape") else np.shape(np.asarray(raw, object))
         if out is not None:
             _check_buffers(out, shape)
         is_direct = shape == batch.predictions[0].shape and not batch.shape
-        results = map_rows(objective._request, _derivatives, batch, out=out if is_direct else None)
-        slopes = [objective._as_given(x, batch) for x in results.arrays]
+        results = map_rows(
+            self._request,
+            _derivatives,
+            batch,
+            out=tuple(out) if out is not None and is_direct else None,
+        )
+        slopes = [self._as_given(x, batch) for x in results.arrays]
         slopes = [x.reshape(shape) if x.size == math.prod(shape) else x for x in slopes]
         for buffer, x in zip(() if out is None or is_direct else out, slopes, strict=False):
             buffer[...] = x
@@ -193,6 +221,14 @@ def _derivatives(target: Target) -> Sequence[Node]:
 
 def _row_total(cells: Node) -> Node:
     return row_sum(cells) if cells.width else cells
+
+
+def _are_free(out: Sequence[Array], raw: Array, y: Any, w: Any, columns: Any) -> bool:
+    """Whether buffers can be written to while the inputs are read."""
+    if len(out) != 2 or np.may_share_memory(*out):
+        return False
+    inputs = (x for x in (raw, y, w, *(columns or {}).values()) if type(x) is np.ndarray)
+    return not any(np.may_share_memory(x, buffer) for x in inputs for buffer in out)
 
 
 def _check_buffers(out: Sequence[Array], shape: tuple[int, ...]) -> None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from lossmith.engine.algebra import simplify
@@ -16,6 +18,7 @@ from lossmith.engine.graph import (
     substitute,
     where,
 )
+from lossmith.engine.program import to_host
 from lossmith.formula.arranging import columns_taken
 from lossmith.formula.definition import column_input
 from lossmith.formula.readers import Form, Reading, Shape
@@ -23,7 +26,7 @@ from lossmith.inputs import rules as checks
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
 from lossmith.inputs.domains import REAL
-from lossmith.scoring.scheme import Request, input_name
+from lossmith.scoring.scheme import Request, input_name, model_of
 
 
 class Layout(NamedTuple):
@@ -69,11 +72,15 @@ class Inputs:
             self._weight, self.counts = source("w") * parameter("scale"), source("w") > 0
         self._presence = [checks.present(x) for x in held]
         missing = ~checks.all_hold(c.holds for c in self._presence) if layout.omit else FALSE
+        # With many models that mask is found beforehand, so that no kernel reads them all.
+        self._marks_missing = layout.omit and request.models > 2
+        if self._marks_missing:
+            missing = source("missing") > 0
         ignored = source("ignored") > 0 if layout.ignores else FALSE
-        held += [source("ignored")] * layout.ignores
+        held += [source("ignored")] * layout.ignores + [source("missing")] * self._marks_missing
         self.omitted, self.skipped = simplify([missing & ~ignored, missing | ignored])
         (self.counts,) = simplify([self.counts & ~self.skipped])
-        self.names = [node.value for node in held]
+        self.held, self.names = held, [node.value for node in held]
 
     def concrete(self, x: Node) -> Node:
         """A graph over what formulas see, as a graph over the arrays."""
@@ -82,11 +89,17 @@ class Inputs:
     def weighted(self, x: Node, power: int = 1, *, masked: bool = True) -> Node:
         """A row's share of a sum. Unless masked, it is NaN for a weight of 0 and an infinite x."""
         share = self._weight**power * self.concrete(x)
-        return simplify([where(self.counts, share, 0) if masked or not power else share])[0]
+        return where(self.counts, share, 0) if masked or not power else share
 
-    def tallies(self, sums: Sequence[Node]) -> list[Node]:
-        """Masks that count the rows that may be bad, for `explain` to settle, and the omitted."""
-        return [~(checks.screen(self._rules, sums) | self.skipped), self.omitted]
+    def doubts(self, sums: Sequence[Node]) -> list[Node]:
+        """For each model, a mask of the rows that may be bad, for `explain` to settle."""
+        by_model: dict[int, tuple[list[checks.Check], list[Node]]] = {}
+        for rule in self._rules:
+            by_model.setdefault(max(model_of(rule.subject), 1), ([], []))[0].append(rule)
+        for total in sums:
+            by_model[max(model_of(total), 1)][1].append(total)
+        screens = (checks.screen(rules, simplify(own)) for rules, own in by_model.values())
+        return [~(screen | self.skipped) for screen in screens]
 
     @property
     def valid(self) -> Node:
@@ -95,6 +108,11 @@ class Inputs:
     def columns(self, batch: Batch, readings: Sequence[Reading]) -> dict[str, Column]:
         columns = [column for reading in readings for column in reading.columns]
         columns += filter(None, (*batch.columns.values(), batch.weight, batch.ignored))
+        if self._marks_missing:
+            nans = (
+                to_host(c.values != c.values).reshape(len(batch), -1).any(axis=1) for c in columns
+            )
+            columns.append(Column("nan_policy", reduce(or_, nans)))
         return dict(zip(self.names, columns, strict=True))
 
     def explain(self, batch: Batch, columns: Mapping[str, Column]) -> None:

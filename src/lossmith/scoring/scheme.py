@@ -22,7 +22,6 @@ from lossmith.engine.graph import (
     walk,
     where,
 )
-from lossmith.engine.lowering import lower
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.readers import Reader, Shape
 from lossmith.formula.statistics import GUARDS, STATISTICS
@@ -117,7 +116,12 @@ class Scheme:
             for value in values
         ]
         conditions = [guard.args[0] for guard in guards]
-        self.finish = compile_graph(lower(simplify(transform([*values, *conditions], _unguarded))))
+        self.finished = simplify(transform([*values, *conditions], _unguarded))
+
+    @cached_property
+    def finish(self) -> ArrayFunction:
+        """From the totals, each target's value and then the guards' conditions."""
+        return compile_graph(self.finished)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return scheme_for, (self.request, self.shapes)
@@ -207,6 +211,12 @@ def input_name(reader: int, position: int) -> str:
 def input_position(name: str) -> tuple[int, int]:
     reader, position = name[1:].split("_")
     return int(reader), int(position)
+
+
+def model_of(graph: Node) -> int:
+    """The last model whose predictions a graph reads, or -1."""
+    names = (x.value for x in walk([graph]) if x.op == "input" and x.value.startswith("x"))
+    return max((input_position(name)[1] for name in names), default=0) - 1
 
 
 def _unguarded(node: Node) -> Node | None:

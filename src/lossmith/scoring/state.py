@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -48,34 +49,54 @@ class State:
     gram: Array | None = None  # of the scheme's crossed gaps, over all the cells
     orders: tuple[Labels, ...] = ()  # of each column of the segments, if it has its own
 
-    @np.errstate(all="ignore")
-    def merge(self, other: State) -> State:
-        """The state of this one's rows and the other's."""
-        scheme = self.scheme
-        _check_alike(self, other)
-        scale = min((s.scale for s in (self, other) if s.totals.counted.any()), default=1.0)
-        a, b = (s.totals.rescaled(scheme, scale / s.scale) for s in (self, other))
-        is_whole = self.cells is other.cells is WHOLE
-        both = None if is_whole else joined(self.cells, other.cells)
-        cells, places = (WHOLE, np.zeros(2, np.intp)) if both is None else distinct(both)
-        pairs = zip(self.summaries, other.summaries, strict=True)
-        summaries = [mine.merged(theirs, places, len(cells.segment)) for mine, theirs in pairs]
-        merged = State(
-            scheme,
-            a.beside(b).pooled(scheme, places, len(cells.segment)),
-            self.rows + other.rows,
-            self.omitted + other.omitted,
-            scale,
-            cells,
-            summaries,
-            (self.infinite or Counter()) + (other.infinite or Counter()),
-            tuple(map(Seen.merge, self.seen, other.seen, self._positive_labels)),
-            self.headers or other.headers,
-            orders=tuple(map(_longer, self.orders, other.orders)),
+    def after(self, earlier: State) -> State:
+        """With what earlier rows showed of the labels and columns, if the two can be merged."""
+        _check_alike(earlier, self)
+        for mine, theirs in zip(self.summaries, earlier.summaries, strict=True):
+            theirs.check_alike(mine)
+        if (self.seen, self.headers, self.orders) == (
+            earlier.seen,
+            earlier.headers,
+            earlier.orders,
+        ):
+            return self
+        return replace(
+            self,
+            seen=tuple(map(Seen.merge, earlier.seen, self.seen, self._positive_labels)),
+            headers=earlier.headers or self.headers,
+            orders=tuple(map(_longer, earlier.orders, self.orders)),
         )
-        if self.gram is not None and other.gram is not None:
-            ratios = [min(scale / s.scale, 1) ** 2 for s in (self, other)]
-            merged.gram = self.gram * ratios[0] + other.gram * ratios[1]
+
+    @np.errstate(all="ignore")
+    def merge(*states: State) -> State:
+        """The state of all their rows. Each must come `after` the one before."""
+        scheme, last = states[0].scheme, states[-1]
+        if len(states) == 1:
+            return last
+        scales = {s.scale for s in states}
+        if len(scales) > 1:
+            scales = {s.scale for s in states if s.totals.counted.any()}
+        scale = min(scales, default=1.0)
+        totals = Totals.beside(*(s.totals.rescaled(scheme, scale / s.scale) for s in states))
+        cells, places = WHOLE, np.zeros(len(states), np.intp)
+        if any(s.cells is not WHOLE for s in states):
+            cells, places = distinct(joined([s.cells for s in states]))
+        size, summaries = len(cells.segment), zip(*(s.summaries for s in states), strict=True)
+        merged = replace(
+            last,
+            scheme=scheme,
+            totals=totals.pooled(scheme, places, size),
+            rows=sum(s.rows for s in states),
+            omitted=sum(s.omitted for s in states),
+            scale=scale,
+            cells=cells,
+            summaries=[_merged(each, places, size) for each in summaries],
+            infinite=sum((s.infinite for s in states if s.infinite), Counter()),
+        )
+        if scheme.crossed:
+            merged.gram = np.sum(
+                [cast(Array, s.gram) * min(scale / s.scale, 1) ** 2 for s in states], axis=0
+            )
         if not merged.infinite and not all(np.isfinite(x).all() for x in merged.totals.sums):
             raise InputError("A sum over the rows overflows float64. Change the values' units.")
         return merged
@@ -150,6 +171,13 @@ def check_has_rows(rows: int, omitted: int, counted: Any) -> None:
 
 def infinite_loss(metric: str, rows: int) -> Warning:
     return InfiniteLossWarning(f"{metric} is infinite in {count_of(rows)}.")
+
+
+def _merged(summaries: Sequence[Rows], places: Array, size: int) -> Rows:
+    own = np.split(places, np.cumsum([summary.size for summary in summaries[:-1]]))
+    first, *others = (x.pooled(at, size) for x, at in zip(summaries, own, strict=True))
+    same = np.tile(np.arange(size), 2)
+    return reduce(lambda a, b: a.merged(b, same, size), others, first)
 
 
 def _longer(a: Labels, b: Labels) -> Labels:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +14,10 @@ from lossmith.scoring.scheme import Scheme
 class Totals(NamedTuple):
     """Each item has a last axis with a place for each cell. For one cell it may be a number."""
 
-    moments: list[Any]
-    sums: list[Any]  # behind each mean
-    maxima: list[Any]
-    centres: list[Any]  # that the moments are taken about
+    moments: Sequence[Any]
+    sums: Sequence[Any]  # behind each mean
+    maxima: Sequence[Any]
+    centres: Sequence[Any]  # that the moments are taken about
 
     @property
     def counted(self) -> Array:
@@ -30,10 +31,13 @@ class Totals(NamedTuple):
     def take(self, cells: Any) -> Totals:
         return Totals(*([np.atleast_1d(x)[..., cells] for x in items] for items in self))
 
-    def beside(self, other: Totals) -> Totals:
-        """The cells of both."""
-        pairs = (zip(mine, theirs, strict=True) for mine, theirs in zip(self, other, strict=True))
-        return Totals(*([_side_by_side(*pair) for pair in items] for items in pairs))
+    def beside(*parts: Totals) -> Totals:
+        """The cells of all."""
+        kinds = (zip(*each, strict=True) for each in zip(*parts, strict=True))
+        return Totals(*([_side_by_side(items) for items in kind] for kind in kinds))
+
+    def are_below(self, size: float) -> bool:
+        return all((abs(x).max() if x.ndim else abs(x)) < size for x in self.sums)
 
     def rescaled(self, scheme: Scheme, ratio: float) -> Totals:
         """As if every weight had been multiplied by the ratio."""
@@ -59,12 +63,13 @@ class Totals(NamedTuple):
         return Totals(moments, sums, [_largest(x, places, size) for x in self.maxima], centres)
 
 
-def _side_by_side(a: Any, b: Any) -> Array:
-    if max(a.ndim, b.ndim) < 2:
-        return np.concatenate((a, b), axis=None)
-    a, b = np.atleast_1d(a, b)
-    rows = max(a.shape[:-1], b.shape[:-1])  # one may have come out the same in all columns
-    return np.concatenate([np.broadcast_to(x, (*rows, x.shape[-1])) for x in (a, b)], axis=-1)
+def _side_by_side(items: Sequence[Any]) -> Array:
+    rows = max(np.shape(x)[:-1] for x in items)  # some may have come out the same in all columns
+    if not rows:
+        return np.concatenate(items, axis=None)
+    return np.concatenate(
+        [np.broadcast_to(x, (*rows, x.shape[-1])) for x in np.atleast_1d(*items)], -1
+    )
 
 
 def _sum(x: Array, places: Array, size: int) -> Array:

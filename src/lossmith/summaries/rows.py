@@ -112,10 +112,12 @@ class Rows:
 
     def _aligned(self, other: Self) -> tuple[Self, Self]:
         """The two, with arrays that mean the same."""
+        return self, other
+
+    def check_alike(self, other: Self) -> None:
         for mine, theirs in zip(*(x._pieces[0].sample.arrays for x in (self, other)), strict=True):
             if mine.shape[1:] != theirs.shape[1:]:
                 raise InputError("Cannot combine rows whose numbers of columns differ.")
-        return self, other
 
     @property
     def is_empty(self) -> bool:

@@ -1,0 +1,150 @@
+"""Take plain arrays straight to a kernel, which checks them and finishes the score itself.
+
+For a hundred rows, reading a batch would be nearly all the work. A shortcut guesses how the arrays
+would be read. If the guess is wrong, or anything needs saying, it gives way to the whole path.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from itertools import chain
+from operator import and_
+from typing import Any
+
+import numpy as np
+
+from lossmith.engine.graph import Node, equal, parameter, source, substitute, where
+from lossmith.engine.program import Program
+from lossmith.formula.bound import BoundFormula
+from lossmith.formula.readers import Form
+from lossmith.inputs.columns import Array
+from lossmith.inputs.decisions import doubts_about_labels
+from lossmith.scoring.folding import FAR, HEAVIEST, LIGHTEST, MOST_RETRIES
+from lossmith.scoring.passes import Results
+from lossmith.scoring.plan import Plan, plan_for
+from lossmith.scoring.rowwise import RowGraphs, row_graphs
+from lossmith.scoring.scheme import Request
+
+Kernel = Callable[..., list[float] | None]  # whose first result is NaN if it is not to be used
+
+_FEW = 64  # rows that tell a wrong guess, or where a mean lies
+_MOST_SHAPES = 64
+
+
+class Shortcut:
+    """To a formula's score or, given `graphs`, to their values in each row."""
+
+    def __init__(self, formula: BoundFormula, graphs: RowGraphs | None = None) -> None:
+        self._request, self._graphs = Request((formula,)), graphs
+        self._reader, self._columns = formula.reader, formula.definition.columns
+        self._kernels: dict[tuple[Any, ...], list[Kernel]] = {}
+
+    def __call__(
+        self, y: Any, p: Any, w: Any, columns: Mapping[str, Any] | None, *out: Array
+    ) -> float | None:
+        if type(y) is not np.ndarray or type(p) is not np.ndarray:
+            return None
+        arrays = [y, p]
+        if columns:
+            if len(columns) != len(self._columns):
+                return None
+            arrays += map(columns.get, self._columns)  # type: ignore[arg-type]
+        if w is not None:
+            arrays.append(w)
+        key = y.shape[1:], p.shape[1:], y.dtype, p.dtype, w is not None
+        kernels = self._kernels.get(key)
+        if kernels is None:
+            kernels = self._make(key)
+        if len(kernels) > 1 and y.size > _FEW * _FEW:
+            kernels = [
+                x for x in kernels if (found := x(*_first([*arrays, *out]))) and _holds(found)
+            ]
+        for kernel in kernels:
+            found = kernel(*arrays, *out)
+            if found and found[0] == found[0]:
+                return found[0]
+        return None
+
+    def _make(self, key: tuple[Any, ...]) -> list[Kernel]:
+        *shapes, y_type, p_type, weighted = key
+        reader, kernels = self._reader, []
+        is_table = all(len(shape) < 2 and min(shape, default=2) > 1 for shape in shapes)
+        is_by_cell = shapes[0] and self._request.metrics[0].option("multioutput") == "cells"
+        if (
+            is_table
+            and not is_by_cell
+            and reader.ignore_index is None
+            and reader.class_axis is None
+        ):
+            are_whole = y_type.kind in "iub" and p_type.kind in "iub"
+            for reading in reader.likely(sum(shapes[0]), sum(shapes[1]), are_whole):
+                plan = plan_for(self._request, ((reading,), weighted, False, False))
+                kernels.append(_to_rows(plan, self._graphs) if self._graphs else _to_score(plan))
+        if len(self._kernels) >= _MOST_SHAPES:
+            self._kernels.clear()
+        self._kernels[key] = kernels
+        return kernels
+
+
+def _to_rows(plan: Plan, graphs: RowGraphs) -> Kernel:
+    wanted, stores, _ = row_graphs(plan, graphs)
+    return _bind(plan, wanted, stores, lambda found: [_only_if(found, [found.others[0] > 0], 0.0)])
+
+
+def _to_score(plan: Plan) -> Kernel:
+    scheme, moments = plan.scheme, plan.scheme.moments
+    wanted = plan.graphs(masked=False)
+    if scheme.summaries or any(node.width for node in chain(*wanted)):
+        return lambda *_: None
+    arrays = [source(name) for name in plan.inputs.names[:2]]
+    are_labels = plan.layout.readings[0][1][0] == Form("code")
+    others, settled = doubts_about_labels(*arrays) if are_labels else ([], lambda: [])
+
+    def finish(found: Results) -> list[Node]:
+        totals = [*found.moments, *found.sums, *found.maxima]
+        known = dict(zip(map(parameter, scheme.total_names), totals, strict=True))
+        score, *guards = substitute(scheme.finished, known)
+        weight = found.moments[1]
+        holds = [weight > LIGHTEST, weight < HEAVIEST, abs(score) < math.inf]
+        holds += [*(~guard for guard in guards), *settled(*found.others)]
+        means = []
+        for v, centre in enumerate(moments.centres):
+            offset, variance = moments.offset_and_variance(v, found.moments.__getitem__)
+            holds.append(offset * offset <= FAR**2 * variance)
+            means.append(centre + offset)
+        return [_only_if(found, holds, score), *means]
+
+    kernel = _bind(plan, wanted._replace(others=others), (), finish)
+    return partial(_centred, kernel, [0.0] * len(moments.centres)) if moments.centres else kernel
+
+
+def _bind(
+    plan: Plan, wanted: Results, stores: Sequence[Node], finish: Callable[[Results], list[Node]]
+) -> Kernel:
+    program = Program(list(chain(*wanted._replace(maxima=()))), wanted.maxima, stores)
+    arguments = [*plan.inputs.held, *plan.scheme.moments.centres * (not stores)]
+    return program.bind(arguments, lambda totals, _: finish(wanted.like(totals)), {"scale": 1.0})
+
+
+def _only_if(found: Results, holds: list[Node], result: Node | float) -> Node:
+    holds += [equal(count, 0) for count in found.doubtful]
+    holds += [abs(total) < math.inf for total in found.sums]
+    return where(reduce(and_, holds), result, math.nan)
+
+
+def _centred(kernel: Kernel, zeros: list[float], *arrays: Array) -> list[float] | None:
+    """About the means of the first rows and, if those are far out, about the means themselves."""
+    found = kernel(*_first(arrays), *zeros)
+    for _ in range(MOST_RETRIES - 1):
+        found = found and kernel(*arrays, *[x if x == x else 0.0 for x in found[1:]])
+        if not found or _holds(found):
+            break
+    return found
+
+
+def _first(arrays: Sequence[Any]) -> list[Any]:
+    return [x[:_FEW] if type(x) is np.ndarray and x.ndim else x for x in arrays]
+
+
+def _holds(found: list[float]) -> bool:
+    return found[0] == found[0]
