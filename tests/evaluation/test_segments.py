@@ -107,3 +107,11 @@ def test_a_group_with_one_class_or_an_infinite_loss_harms_no_other():
 def test_large_identifiers_stay_apart_beside_a_missing_one():
     rows = ls.evaluate([1, 2, 3], [1, 1, 1], ["mae"], by=[2**60, 2**60 + 1, None]).rows
     assert [row.group for row in rows] == [None, 2**60, 2**60 + 1, ls.MISSING]
+
+
+def test_several_outputs_by_group_with_totals_that_metrics_share():
+    y, p = np.random.default_rng(0).normal(size=(2, 300, 2))
+    groups = np.arange(300) % 3
+    for _ in range(20):  # a total that is freed twice spoils a later call
+        found = {(row.group, row.metric): row.value for row in ls.evaluate(y, p, by=groups).rows}
+    assert found[1, "r2"] == close(sk.r2_score(y[1::3], p[1::3]))

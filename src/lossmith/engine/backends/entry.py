@@ -203,7 +203,11 @@ class Entry:
 
         values = list(map(Scope("double", read), job.results))
         values = [x if x.element == "ptr" else x.to_real("double") for x in values]
-        kinds = "".join("N" if x.element == "ptr" else "d" for x in values)
+        # A total that is asked for twice is one object, whose reference can be given away once.
+        kinds = "".join(
+            "d" if x.element != "ptr" else "O" if job.results[j] in job.results[:j] else "N"
+            for j, x in enumerate(values)
+        )
         return self._build(f"[{kinds}]", values)
 
     def _build(self, kinds: str, values: Sequence[Value]) -> Value:
