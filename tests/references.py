@@ -205,6 +205,26 @@ def weighted_interval_score(y, q, levels):
     return (abs(y - q[k]) / 2 + mp.fsum(parts)) / (k + 0.5)
 
 
+def ensemble_crps(y, x, fair=False):
+    pairs = len(x) * (len(x) - fair)
+    spread = mp.fsum(abs(a - b) for a, b in product(x, x)) / pairs
+    return mp.fsum(abs(a - y) for a in x) / len(x) - spread / 2
+
+
+def scaled_mean(loss, y, p, w, scale):
+    return mean([loss(a, b) / c for a, b, c in zip(y, p, scale, strict=True)], w)
+
+
+def concordance(y, p, w, censored, risk=False):
+    rows = list(zip(y, p, w, censored, strict=True))
+    pairs = [
+        (u * v, (1 + mp.sign(a - b if risk else b - a)) / 2)
+        for (s, a, u, hidden), (t, b, v, open_ended) in product(rows, rows)
+        if not hidden and (s < t or (s == t and open_ended))
+    ]
+    return ratio(mp.fdot(pairs), mp.fsum(weight for weight, _ in pairs))
+
+
 # One row's loss, from its truth and its prediction.
 ROW_LOSSES = {
     "mae": lambda y, p: abs(y - p),
@@ -240,6 +260,8 @@ ROW_LOSSES = {
     "quantile_loss": quantile_loss,
     "weighted_interval_score": weighted_interval_score,
     "interval_score": interval_score,
+    "coverage": lambda y, p: int(p[0] <= y <= p[1]),
+    "ensemble_crps": ensemble_crps,
     "js_divergence": js_divergence,
     "entropy": lambda p, _, base=None: cross_entropy(p, p, base),
     "cross_entropy": cross_entropy,
@@ -262,6 +284,15 @@ COSTS = {
     "adjusted_r2": adjusted_r2,
     "rmsle": lambda y, p, w, **params: mp.sqrt(mean_loss("msle", y, p, w, **params)),
     "wape": wape,
+    "coverage_error": lambda y, p, w, level: mean_loss("coverage", y, p, w) - level,
+    "mase": lambda y, p, w, scale: scaled_mean(ROW_LOSSES["mae"], y, p, w, scale),
+    "rmsse": lambda y, p, w, rms_scale: mp.sqrt(
+        scaled_mean(ROW_LOSSES["mse"], y, p, w, [x**2 for x in rms_scale])
+    ),
+    "scaled_quantile_loss": lambda y, p, w, scale, levels: scaled_mean(
+        lambda a, b: quantile_loss(a, b, levels), y, p, w, scale
+    ),
+    "concordance": concordance,
     "median_absolute_error": median_absolute_error,
     "explained_variance": explained_variance,
     "perplexity": lambda y, p, w: mp.exp(mean_loss("log_loss", y, p, w)),
@@ -289,6 +320,10 @@ PARAMETERS = {
     "quantile_loss": [{"levels": [0.1, 0.5, 0.8]}, {"levels": [0.6, 0.9], "positive": True}],
     "weighted_interval_score": [{"levels": [0.125, 0.25, 0.5, 0.75, 0.875]}],
     "interval_score": [{"level": 0.8}],
+    "coverage_error": [{"level": 0.8}],
+    "scaled_quantile_loss": [{"levels": [0.1, 0.5, 0.8]}],
+    "ensemble_crps": [{}, {"fair": True}],
+    "concordance": [{}, {"risk": True}],
     "huber": [{}, {"delta": 4.5}],
     "pseudo_huber": [{}, {"delta": 4.5}],
     "pinball": [{"alpha": 0.9}, {}],

@@ -23,6 +23,7 @@ from lossmith.errors import (
     UndefinedMetricWarning as UndefinedMetricWarning,
 )
 from lossmith.evaluation import Accumulator as Accumulator, compare as compare, evaluate as evaluate
+from lossmith.evaluation.naive import naive_scale as naive_scale
 from lossmith.measures.decorators import metric as metric, objective as objective
 from lossmith.measures.metric import Metric as Metric
 from lossmith.measures.objective import Objective as Objective

@@ -44,6 +44,13 @@ def is_panic(error: BaseException) -> bool:
     return type(error).__name__ == "PanicException"
 
 
+def no_direction(metric: str) -> InputError:
+    return InputError(
+        f"{metric} is best at its nominal level, so neither more nor less of it is better. Use "
+        "coverage_error(level=...) or interval_score(level=...)."
+    )
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known name, led by a space, or nothing if none is near."""
     from difflib import get_close_matches

@@ -72,7 +72,10 @@ def test_reductions(subject, back_end):
     assert subject(y, p, reduction="none", sample_weight=w) == close(losses * w, abs=1e-15)
 
 
-@subjects(is_regression, compiled={"mse", "r2", "max_error", "explained_variance"})
+@subjects(
+    lambda m: is_regression(m) and not m.definition.columns,
+    compiled={"mse", "r2", "max_error", "explained_variance"},
+)
 @pytest.mark.parametrize("weighted", [False, True], ids=["plain", "weighted"])
 def test_each_output_is_scored_as_its_own_column(subject, weighted, back_end):
     ys, ps, ws = zip(*(subject.sample(seed=seed) for seed in range(3)), strict=True)
@@ -82,8 +85,15 @@ def test_each_output_is_scored_as_its_own_column(subject, weighted, back_end):
     assert subject(y, p, sample_weight=w, multioutput="raw_values") == close(expected)
 
 
-# The parameters of a distribution cannot be moved towards the truth. See its best constant instead.
-@subjects(lambda m: m.definition.arity == 2 and m.task.name != "parametric", compiled=())
+# A distribution's parameters have no way towards the truth, and bounds cover no more for moving.
+@subjects(
+    lambda m: (
+        m.definition.arity == 2
+        and m.task.name != "parametric"
+        and not m.name.startswith("coverage")
+    ),
+    compiled=(),
+)
 def test_the_declared_direction_favours_the_better_prediction(subject, back_end):
     y, p, _ = subject.sample()
     nearer = (0.9 * y.T + 0.1 * p.T).T

@@ -33,6 +33,7 @@ def to_scorer(metric: str | Metric) -> "Scorer":
     """
     found = get(metric)
     check_scores_models(found)
+    found.check_has_direction()
     if found.has_several_values:
         raise InputError(f"A scorer gives one number, but {found} gives several. Average them.")
     return Scorer(found)

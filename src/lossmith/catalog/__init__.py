@@ -11,5 +11,7 @@ from lossmith.catalog.ranking import *
 from lossmith.catalog.likelihoods import *
 from lossmith.catalog.crps import *
 from lossmith.catalog.quantiles import *
+from lossmith.catalog.forecasts import *
+from lossmith.catalog.survival import *
 from lossmith.catalog.distributions import *
 from lossmith.catalog.registry import get as get, get_objective as get_objective, metrics as metrics

@@ -9,8 +9,9 @@ from lossmith.catalog.registry import register
 from lossmith.errors import InputError
 from lossmith.formula import spreads
 from lossmith.formula.links import IDENTITY, OutputLinks
-from lossmith.formula.statistics import Value, by_column, column_mean
-from lossmith.inputs.domains import POSITIVE, REAL, Domain, Interval
+from lossmith.formula.statistics import Value, by_column, column_mean, mean
+from lossmith.inputs.domains import EXTENDED_REAL, POSITIVE, REAL, UNIT, Domain, Interval
+from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective, RowMean
 
 QUANTILES = {
@@ -24,6 +25,7 @@ _BOUNDS = {
     "allowed": {"level": Interval(0, 1)},
     "train_with": "use quantile_loss, with the levels of the two bounds",
 }
+_MAY_BE_UNBOUNDED = Domain(named={"lower": EXTENDED_REAL, "upper": EXTENDED_REAL})
 
 
 @register(
@@ -88,3 +90,41 @@ def interval_score(y: Value, lower: Value, upper: Value, *, level: float) -> Val
     8.0
     """
     return upper - lower + 2 / (1 - level) * np.maximum(np.maximum(lower - y, y - upper), 0)
+
+
+@register(
+    RowMean,
+    equation="mean [lower ≤ y ≤ upper]",
+    advice="To check that intervals hold the truth as often as they claim. Wider ones always cover "
+    "more, so choose between models by interval_score, or by coverage_error.",
+    aliases=("interval_coverage", "picp"),
+    best="nominal",
+    range=UNIT,
+    domain=_MAY_BE_UNBOUNDED,
+    **_BOUNDS,
+)
+def coverage(y: Value, lower: Value, upper: Value) -> Value:
+    """The share of rows whose interval holds the truth, its ends included.
+
+    >>> ls.coverage([5, 8, 9, 1], [[4, 8]] * 4)
+    0.5
+    """
+    return (lower <= y) & (y <= upper)
+
+
+@register(
+    Metric,
+    equation="coverage - level",
+    advice="To compare models, or set a gate, by how near their coverage is to the level.",
+    best="zero",
+    range=lambda level: Interval(-(level or 1), 1 - (level or 0), True, True),
+    domain=_MAY_BE_UNBOUNDED,
+    **_BOUNDS,
+)
+def coverage_error(y: Value, lower: Value, upper: Value, *, level: float) -> Value:
+    """Coverage less its nominal level. Below 0, the intervals are too narrow.
+
+    >>> ls.coverage_error([5, 8, 9, 1], [[4, 8]] * 4, level=0.75)
+    -0.25
+    """
+    return mean(coverage.definition.formula(y, lower, upper)) - level

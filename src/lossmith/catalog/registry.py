@@ -25,6 +25,7 @@ _JOBS = {
     "crps": "distributions",
     "quantiles": "quantiles and intervals",
     "forecasts": "forecasts",
+    "survival": "times to an event",
     "distributions": "information",
 }
 

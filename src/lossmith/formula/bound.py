@@ -11,7 +11,7 @@ from typing import Any, NoReturn, Self
 
 from lossmith.engine.graph import Node, per_column, row_max, row_sum, source, times
 from lossmith.engine.tracing import Tracer, check_size, number
-from lossmith.errors import FormulaError, InputError, count_of
+from lossmith.errors import FormulaError, InputError, count_of, no_direction
 from lossmith.formula.definition import REQUIRED, Definition, column_input
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.readers import Reader
@@ -84,6 +84,11 @@ class BoundFormula:
     def greater_is_better(self) -> bool:
         return self.definition.best == "higher"
 
+    def check_has_direction(self) -> None:
+        """For whatever picks the best of several values."""
+        if self.definition.best == "nominal":
+            raise no_direction(self.name)
+
     @cached_property
     def range(self) -> Interval:
         return self._settled(self.definition.range)  # type: ignore[no-any-return]
@@ -129,8 +134,10 @@ class BoundFormula:
         """The formula's graph, given the truth and the predictions or raw scores."""
         for name, default in self.definition.defaults.items():
             if default is REQUIRED and name not in self._bound:
+                allowed = self.definition.allowed.get(name)
+                example = 0.9 if isinstance(allowed, Interval) and 3 not in allowed else 3
                 raise InputError(
-                    f"{self.name} needs the parameter {name}, as in {self.name}({name}=3)."
+                    f"{self.name} needs the parameter {name}, as in {self.name}({name}={example})."
                 )
         return self.task.trace(self.declared(classes), y, p)
 

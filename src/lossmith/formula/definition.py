@@ -23,7 +23,12 @@ Formula = Callable[..., Value]
 Allowed = Interval | tuple[Any, ...] | Callable[[Any], None]
 
 REQUIRED = inspect.Parameter.empty
-DIRECTIONS = {"lower": "lower is better", "higher": "higher is better", "zero": "0 is best"}
+DIRECTIONS = {
+    "lower": "lower is better",
+    "higher": "higher is better",
+    "zero": "0 is best",
+    "nominal": "the nominal level is best",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,7 @@ class Definition:
     job: str = ""  # its heading in the catalogue
     equation: str = ""
     advice: str = ""
-    best: Literal["lower", "higher", "zero"] = "lower"
+    best: Literal["lower", "higher", "zero", "nominal"] = "lower"
     range: Interval | Callable[..., Interval] = NON_NEGATIVE
     domain: Domain | Callable[..., Domain] = field(default_factory=Domain)
     link: Link | Callable[..., Link] = IDENTITY

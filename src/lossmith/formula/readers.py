@@ -141,6 +141,7 @@ class Outputs(Reader):
         if batch.truth.width:
             raise InputError(f"{batch.truth.name} must have one value a row.")
         predictions = [self.in_order(batch.numbers(column)) for column in batch.predictions]
+        _check_widths(predictions)
         width = predictions[0].width
         forms = Form("plain"), *[Form("plain", width)] * len(predictions)
         return Reading(Shape(outputs=width), forms, [batch.numbers(batch.truth), *predictions])

@@ -109,7 +109,7 @@ def _for_outputs(objective: Metric, links: Sequence[Link], rows: _Rows) -> Array
                 value, gradient = cost(np.r_[z[:j], score, z[j + 1 :]])
                 return value, np.ravel(gradient)[j]
 
-            z[j] = _lowest(objective, along, link, np.r_[typical, link.inverse(z[j])])
+            z[j] = _lowest(objective, along, link, np.r_[typical, link.inverse(z[j])], exact=False)
         if not (before - cost(z)[0] > 1e-15 * abs(cost(z)[0]) and np.isfinite(z).all()):
             break
         typical = typical[:0]
@@ -130,8 +130,11 @@ def _typical(rows: _Rows) -> Array:
     return np.r_[np.average(rows.y, weights=rows.w), spread]  # type: ignore[no-any-return]
 
 
-def _lowest(objective: Metric, cost: Cost, link: Link, typical: Array) -> float:
-    """The one raw score of least cost. The loss may have several dips, so look around first."""
+def _lowest(objective: Metric, cost: Cost, link: Link, typical: Array, exact: bool = True) -> float:
+    """The one raw score of least cost. The loss may have several dips, so look around first.
+
+    Unless `exact`, any point of a flat minimum will do, which takes a sixth of the passes.
+    """
     guesses = np.unique([0.0, *link(typical)])
     guesses = guesses[np.isfinite(guesses)]
     start = float(guesses[np.argmin([cost(z)[0] for z in guesses])])
@@ -145,6 +148,13 @@ def _lowest(objective: Metric, cost: Cost, link: Link, typical: Array) -> float:
         value, gradient = cost(z)
         return float(gradient) if value < np.inf else z - start  # outside the domain is uphill
 
+    if not exact:
+        from scipy.optimize import brentq
+
+        near, far = _bracket(lambda z: slope(z) >= 0, start, reach * 2.0**-12, limit)
+        if abs(far) < limit and np.isfinite(slope(near) - slope(far)):
+            return float(brentq(slope, near, far, xtol=abs(far - near) * 1e-12, disp=False))
+
     # The minimum may be a whole interval, as for the median of an even number of rows.
     low, high = ends(lambda z: slope(z) >= 0), ends(lambda z: slope(z) > 0)
     finite = [z for z in (low, high) if abs(z) < limit]
@@ -155,16 +165,24 @@ def _lowest(objective: Metric, cost: Cost, link: Link, typical: Array) -> float:
     return found if cost(found)[0] <= at_start + 1e-12 * abs(at_start) or not finite else start
 
 
-def _first_past(is_past: Callable[[float], bool], start: float, step: float, limit: float) -> float:
-    """The nearest point to `start` at which a test turns true, to the last digit."""
+def _bracket(
+    is_past: Callable[[float], bool], start: float, step: float, limit: float
+) -> tuple[float, float]:
+    """Two points between which a test turns, the nearer to `start` first, or else the limit."""
     was_past = is_past(start)
     near = far = start
-    while is_past(far) == was_past:
-        if abs(far) >= limit:
-            return far
+    while abs(far) < limit and (far == start or is_past(far) == was_past):
         near, step = far, step * 4
         far = float(np.clip(start - step if was_past else start + step, -limit, limit))
-    before, past = (far, near) if was_past else (near, far)
+    return near, far
+
+
+def _first_past(is_past: Callable[[float], bool], start: float, step: float, limit: float) -> float:
+    """The nearest point to `start` at which a test turns true, to the last digit."""
+    near, far = _bracket(is_past, start, step, limit)
+    if is_past(near) == is_past(far):
+        return far
+    before, past = sorted((near, far))
     for _ in range(80):
         middle = before / 2 + past / 2
         if middle in (before, past):

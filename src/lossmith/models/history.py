@@ -34,6 +34,7 @@ class History:
         self.scorers = {name: scorer(m, objective, labels, features) for m, name in names.items()}
         self._monitored = f"validation_{names[monitor] if monitor else 'objective'}"
         self.monitor, self.features = monitor or objective, features
+        self.monitor.check_has_direction()
         self.patience, self._min_delta = patience, min_delta
         self.records: list[dict[str, float]] = []
         self.best, self._least = 0, math.inf

@@ -23,7 +23,7 @@ class Comparison(Table[Difference]):
     """``comparison["mae"]`` is the overall difference; with several models, ``["new", "mae"]``."""
 
     scores: Report  # each model's own values
-    best: Mapping[str, str]  # for each metric: "lower", "higher" or "zero"
+    best: Mapping[str, str]  # for each metric: "lower", "higher", "zero" or "nominal"
     level: float
     # For each row, how likely an equally good model is to do so badly, by the baseline's spread.
     chances: Sequence[float] = field(default=(), kw_only=True, compare=False)
@@ -41,6 +41,8 @@ class Comparison(Table[Difference]):
         if row.p_adjusted is None or not row.p_adjusted < 1 - self.level:
             return "unclear"
         best, change = self.best[row.metric], row.difference
+        if best == "nominal":
+            return "unclear"
         if best == "zero":
             mine, theirs = (self._own[m, row.group, row.metric] for m in (row.model, row.baseline))
             change = abs(mine.value) - abs(theirs.value)
@@ -78,6 +80,12 @@ class Comparison(Table[Difference]):
         verdict = self.verdict(row)
         if row.p_adjusted is None:
             yield f"{row.metric}: there is no valid test of {row.model} against {row.baseline}."
+        elif self.best[row.metric] == "nominal" and row.p_adjusted < 1 - self.level:
+            yield (
+                f"{row.metric}: {row.model} is {'above' if row.difference > 0 else 'below'} "
+                f"{row.baseline} ({p_phrase(row.p_adjusted)}). The one nearer the nominal level "
+                "is better."
+            )
         elif verdict == "unclear":
             yield (
                 f"{row.metric}: the data cannot tell whether {row.model} is better or worse than "

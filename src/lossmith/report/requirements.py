@@ -10,7 +10,7 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from lossmith.catalog import get
-from lossmith.errors import InputError, RequirementError, count_of, did_you_mean
+from lossmith.errors import InputError, RequirementError, count_of, did_you_mean, no_direction
 from lossmith.report.findings import Findings
 from lossmith.report.rows import Difference, Row
 from lossmith.report.text import group_name, number, printable
@@ -104,7 +104,10 @@ class _NotWorse:
         self.rule, self.found, self.alarms = rule, found, 1 - (found.level or 0)
         chances = found.chances or [math.nan] * len(found.differences)
         each = zip(found.differences, found.verdicts, chances, strict=True)
-        self.checks = [check for check in each if metric in (None, check[0].metric)]
+        asked = [check for check in each if metric in (None, check[0].metric)]
+        self.checks = [check for check in asked if found.best[check[0].metric] != "nominal"]
+        if asked and not self.checks:
+            raise no_direction(asked[0][0].metric)
         self.own = {(row.model, row.group, row.metric): row for row in found.scores}
 
     @cached_property

@@ -40,6 +40,8 @@ def chances(whole: Estimates, parts: Estimates, target: int, baseline: int) -> A
     """For each segment of `parts`, the chance of doing this badly. NaN where nothing is known."""
     metric = parts.scheme.targets[target].metric
     best = metric.definition.best
+    if best == "nominal":
+        return np.full(len(parts.keys), np.nan)
     shortfall = {"lower": np.positive, "higher": np.negative, "zero": np.abs}[best]
     mine, theirs = (shortfall(parts.values[t]) for t in (target, baseline))
     is_worse = mine > theirs
