@@ -120,7 +120,7 @@ class View:
 
         An address past the end of the array is harmless.
         """
-        length = rows * self.layout.row_step * self.layout.dtype.itemsize
+        length = rows * (self.layout.row_step or self.width) * self.layout.dtype.itemsize
         for offset in range(_READ_AHEAD, _READ_AHEAD + length, _CACHE_LINE):
             arguments = [(self.start + offset).typed, "i32 0", "i32 3", "i32 1"]  # read, keep, data
             self.start.code.call("void", "llvm.prefetch.p0", arguments)

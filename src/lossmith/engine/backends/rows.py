@@ -192,7 +192,7 @@ class RowLoop:
             return view_of(node).read(shape)
 
         for j in self.by_row:
-            if not views[j].width:
+            if views[j].width < _NARROWEST_ALONG:
                 views[j].prefetch(shape.size)
         scope = Scope(job.real, read, shares_code=self.shares_code)
         outputs = [views[self.first_store + j] for j in range(len(job.stores))]

@@ -169,7 +169,10 @@ def log_cosh_series(x: Value) -> Value:
 
 def _is_ordinary(x: Value, larger: Value | None = None) -> Value:
     """Positive, and far from both ends of the range of floats. So is the `larger`, if given."""
-    limit = 2.0 ** PRECISIONS[x.element].ordinary
+    p = PRECISIONS[x.element]
+    if larger is None and _is_avx512(x):  # integers keep off the units that add floats
+        return x.bits() - (p.bias - p.ordinary << p.fraction) < 2 * p.ordinary << p.fraction
+    limit = 2.0**p.ordinary
     return (x > 1 / limit) & ((larger or x) < limit)
 
 
