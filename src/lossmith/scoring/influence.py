@@ -16,7 +16,7 @@ from lossmith.engine.algebra import simplify
 from lossmith.engine.backends.arrays import compile_graph
 from lossmith.engine.derivatives import gradient_and_hessian
 from lossmith.engine.graph import Node, parameter, substitute, transform, walk
-from lossmith.engine.lowering import lower
+from lossmith.engine.tracing import Tracer
 from lossmith.formula.statistics import GUARDS, STATISTICS
 from lossmith.summaries.moments import Term
 
@@ -30,10 +30,9 @@ class Smooth:
     def __init__(self, graph: Node, statistics: Sequence[Node]) -> None:
         self.statistics = statistics
         leaves = {node: parameter(f"s{j}", node.width) for j, node in enumerate(statistics)}
-        (value,) = simplify(substitute([graph], leaves))
         self.varying = [node for node in statistics if node.op != "count"]
-        slopes = [gradient_and_hessian(value, leaves[node])[0] for node in self.varying]
-        self._function = compile_graph(lower([value, *slopes]))
+        self._leaves, varying = list(leaves.values()), [leaves[node] for node in self.varying]
+        self._graphs = _with_slopes(*substitute([graph], leaves), *varying)
 
     @classmethod
     def of(cls, graph: Node) -> Smooth | None:
@@ -51,8 +50,23 @@ class Smooth:
 
     def evaluate(self, values: Mapping[Node, Any]) -> tuple[Any, dict[Node, Any]]:
         """The score and its slopes, given the value of each statistic."""
-        value, *slopes = self._function({f"s{j}": values[x] for j, x in enumerate(self.statistics)})
+        given = {leaf: values[x] for leaf, x in zip(self._leaves, self.statistics, strict=True)}
+        if isinstance(values[self.statistics[0]], Tracer):
+            nodes = {leaf: x.node for leaf, x in given.items()}
+            value, *slopes = map(Tracer, substitute(self._graphs, nodes))
+        else:
+            value, *slopes = _compiled(self._graphs)({k.value: x for k, x in given.items()})
         return value, dict(zip(self.varying, slopes, strict=True))
+
+
+@lru_cache(maxsize=1024)
+def _with_slopes(graph: Node, *leaves: Node) -> tuple[Node, ...]:
+    """Cached, as every model's score is the same function of its own statistics."""
+    (value,) = simplify([graph])
+    return value, *(gradient_and_hessian(value, leaf)[0] for leaf in leaves)
+
+
+_compiled = lru_cache(maxsize=1024)(compile_graph)
 
 
 def difference(model: Mapping[Node, Any], baseline: Mapping[Node, Any]) -> dict[Node, Any]:

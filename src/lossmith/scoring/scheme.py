@@ -164,13 +164,17 @@ class Scheme:
 
     def statistic_values(self, known: Mapping[str, Any]) -> dict[Node, Any]:
         """The means, variances and count, from a state's totals."""
-        nodes, function = self._statistic_function
-        return dict(zip(nodes, function(known), strict=True))
+        return dict(zip(self.statistic_graphs, self._statistic_function(known), strict=True))
 
     @cached_property
-    def _statistic_function(self) -> tuple[list[Node], ArrayFunction]:
-        nodes = [node for node in self.statistics if node.op in ("mean", "variance", "count")]
-        return nodes, compile_graph([self._from_totals(node) for node in nodes])
+    def statistic_graphs(self) -> dict[Node, Node]:
+        """Each of those, as a graph over the totals."""
+        nodes = (node for node in self.statistics if node.op in ("mean", "variance", "count"))
+        return {node: self._from_totals(node) for node in nodes}
+
+    @cached_property
+    def _statistic_function(self) -> ArrayFunction:
+        return compile_graph(list(self.statistic_graphs.values()))
 
     @staticmethod
     def is_proportion(mean: Node) -> bool:

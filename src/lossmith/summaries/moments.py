@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossmith.engine.graph import ONE, Node, parameter
+from lossmith.engine.tracing import Tracer
 
 
 class Term(NamedTuple):
@@ -80,7 +81,7 @@ class Moments:
         """The sums about other centres, by the binomial theorem."""
         sums = list(sums)
         for variable, (before, after) in enumerate(zip(old, new, strict=True)):
-            if np.any(step := before - after):
+            if isinstance(step := before - after, Tracer) or np.any(step):
                 sums = self.moved_one(sums, variable, step)
         return sums
 

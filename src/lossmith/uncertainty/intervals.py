@@ -24,9 +24,8 @@ class Error(NamedTuple):
     @classmethod
     def of(cls, squares: Any, cubes: Any, effective: Any) -> "Error":
         """From the summed squares and cubes of independent contributions to the error."""
-        freedom = np.where(effective > FEWEST - 1e-9, effective - 1, np.nan)
-        skew = cubes / squares / np.sqrt(squares)
-        skew = np.where(np.isfinite(skew), skew, 0)
+        freedom, skew = freedom_of(effective), cubes / squares / np.sqrt(squares)
+        skew = np.where(np.abs(skew) < np.inf, skew, 0)
         return cls(np.sqrt(np.maximum(squares, 0) * effective / freedom), freedom, skew)
 
     @classmethod
@@ -78,6 +77,15 @@ class Error(NamedTuple):
         return np.clip((self.unit_skew - 1) / full, 0, 1) * lean * (1.6 + 2.5 * lean)
 
 
+def freedom_of(effective: Any) -> Any:
+    return np.where(effective > FEWEST - 1e-9, effective - 1, np.nan)
+
+
+def larger(doubtful: Any, sure: Any) -> Any:
+    """The maximum, or `sure` where the other is NaN."""
+    return np.where(doubtful > sure, doubtful, sure)
+
+
 def in_waves(parts: Array) -> Array:
     """The slow components that several series have in common."""
     waves = [slow_waves(x) for x in parts]
@@ -93,30 +101,24 @@ def critical(level: float, freedom: Any) -> Any:
     return stdtrit(distinct, (1 + level) / 2)[places]
 
 
-def hall(value: Any, error: Error, level: float) -> tuple[Any, Any]:
-    """The t interval, corrected for skew by Hall's (1992) cubic transformation."""
-    t, a = critical(level, error.freedom), error.skew / 3
-
-    def untransformed(x: Any) -> Any:
-        root = np.cbrt(1 + 3 * a * (x - a / 2))
-        return 3 * (x - a / 2) / (root * root + root + 1)  # (root - 1) / a, also where a is 0
-
-    size = np.where(error.size > 0, error.size, np.nan)  # equal rows say nothing of their spread
-    return value - size * untransformed(t), value - size * untransformed(-t)
-
-
-def arms(error: Error, level: float, tails: Any, *, one_sided: bool) -> Array:
+def arms(error: Error, level: float, t: Any, tails: Any, one_sided: bool) -> list[Any]:
     """How far an interval reaches below and above the estimate, each lengthened by its tail.
 
-    The long arm grows steadily with the skew, which Hall's does not. The short one is Hall's if
-    the skew is known to be `one_sided`. Otherwise that side may yet turn out to be the long one.
+    The long arm grows steadily with the skew, which that of Hall's (1992) cubic transformation does
+    not. The short one is Hall's if the skew is known to be `one_sided`. Otherwise that side may yet
+    turn out to be the long one. `t` is the critical value.
     """
-    leans = np.array([-error.skew, error.skew])
-    plain = critical(level, error.freedom) * np.where(error.size > 0, error.size, np.nan)
+    size = np.where(error.size > 0, error.size, np.nan)  # equal rows say nothing of their spread
+    short = t
     if one_sided:
-        plain = np.where(leans > 0, plain, np.abs(hall(0, error, level)))
-    growth = (0.9 * leans.clip(0, 1) + tails) * NormalDist().inv_cdf((1 + level) / 2) / 1.96
-    return np.asarray(plain * np.exp(growth))
+        a = np.abs(error.skew) / 3
+        root = (1 + 3 * a * np.abs(t - a / 2)) ** (1 / 3)
+        short = 3 * np.abs(t - a / 2) / (root * root + root + 1)  # (root - 1) / a, even for a = 0
+    rate = NormalDist().inv_cdf((1 + level) / 2) / 1.96
+    return [
+        size * np.where(lean > 0, t, short) * np.exp((0.9 * np.clip(lean, 0, 1) + tail) * rate)
+        for lean, tail in zip((-error.skew, error.skew), tails, strict=True)
+    ]
 
 
 def wilson(share: Any, effective: Any, level: float, freedom: Any = np.inf) -> tuple[Any, Any]:
