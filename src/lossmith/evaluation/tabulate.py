@@ -1,18 +1,16 @@
 """Lay a state's estimates out as the rows and notes of a report."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, repeat
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from lossmith.errors import count_of
 from lossmith.evaluation.selection import names_of
 from lossmith.inputs.columns import Array
-from lossmith.inputs.groups import Key, key_order
-from lossmith.inputs.labels import listed
+from lossmith.inputs.labels import MOST_LISTED, listed
 from lossmith.measures.metric import omitted_note
-from lossmith.report import MISSING, Comparison, Difference, Report, Row
+from lossmith.report import Comparison, Difference, Report, Row
+from lossmith.report.records import R, Records, groups_of
 from lossmith.scoring.state import State, infinite_loss
 from lossmith.uncertainty import blow_ups
 from lossmith.uncertainty.differences import Differences
@@ -29,42 +27,53 @@ class Tables:
         self.levels = [(estimates, _Segments(estimates)) for estimates in found]
 
     def report(self, level: float | None) -> Report:
-        rows: list[Row] = []
-        notes = list(self._notes())
+        notes, numbers = list(self._notes()), []
         for estimates, segments in self.levels:
-            none = np.full((2, len(estimates.keys)), np.nan)
-            columns, missing = [], {}
-            for t, (target, name) in enumerate(zip(self.targets, self.names, strict=True)):
-                ends = estimates.interval(t, level) if level else none
-                fields = segments.fields(name, estimates.values[t], *ends)
-                columns.append(map(Row, repeat(self.models[target.model]), *fields))
-                if level:
-                    missing[t] = np.isnan(ends[0]) & np.isfinite(estimates.values[t])
-            rows += chain.from_iterable(zip(*columns, strict=True))
-            notes += self._withheld("No interval for", missing, estimates, segments)
-        return Report(rows, notes, level=level, omitted=self.state.omitted)
+            values = np.array(estimates.values)
+            low = high = np.full(values.shape, np.nan)
+            if level:
+                ends = [estimates.interval(t, level) for t in range(len(values))]
+                low, high = np.swapaxes(ends, 0, 1)
+                missing = dict(enumerate(np.isnan(low) & np.isfinite(values)))
+                notes += self._withheld("No interval for", missing, estimates, segments)
+            numbers.append(segments.lines(value=values, low=low, high=high))
+        records = self._records(Row, numbers, range(len(self.targets)))
+        return Report(records, notes, level=level, omitted=self.state.omitted)
 
     def comparison(self, level: float) -> Comparison:
         """Each model against the first."""
-        metrics = self.state.scheme.request.metrics
-        rows: list[Difference] = []
-        scores = self.report(level)
-        notes = list(scores.notes)
+        metrics, scores = self.state.scheme.request.metrics, self.report(level)
+        notes, numbers = list(scores.notes), []
         for estimates, segments in self.levels:
             found = Differences(estimates, level)
-            numbers = found.changes, found.lows, found.highs, found.p_values, found.holm()
-            columns, missing = [], {}
-            for t, *own in zip(found.targets, *numbers, found.adjusted(), strict=True):
-                pair = repeat(self.models[self.targets[t].model]), repeat(self.models[0])
-                *fields, adjusted, counts = segments.fields(self.names[t], *own)
-                columns.append(map(Difference, *pair, *fields, counts, adjusted))
-                missing[t] = np.isnan(own[-1]) & np.isfinite(own[0])
-            rows += chain.from_iterable(zip(*columns, strict=True))
+            adjusted = found.adjusted()
+            numbers.append(
+                segments.lines(
+                    difference=found.changes,
+                    low=found.lows,
+                    high=found.highs,
+                    p_value=found.p_values,
+                    p_holm=found.holm(),
+                    p_adjusted=adjusted,
+                )
+            )
+            untested = np.isnan(adjusted) & np.isfinite(found.changes)
+            missing = dict(zip(found.targets, untested, strict=True))
             notes += self._withheld("No test of", missing, estimates, segments)
+        baseline = [self.models[0]] * len(found.targets)
+        records = self._records(Difference, numbers, found.targets, baseline=baseline)
         best = {
             name: metric.definition.best for name, metric in zip(self.names, metrics, strict=False)
         }
-        return Comparison(rows, notes, scores, best, level, chances=self._chances())
+        return Comparison(records, notes, scores, best, level, chances=self._chances())
+
+    def _records(
+        self, kind: type[R], levels: list[dict[str, Array]], targets: range, **names: list[str]
+    ) -> Records[R]:
+        names["model"] = [self.models[self.targets[t].model] for t in targets]
+        names["metric"] = [self.names[t] for t in targets]
+        numbers = {name: np.concatenate([x[name] for x in levels]) for name in levels[0]}
+        return Records(kind, self.levels[-1][1].keys, names, numbers)
 
     def _chances(self) -> list[float]:
         """For each row of the comparison."""
@@ -112,7 +121,7 @@ class Tables:
                         place = segments.place(unexplained & mask)
                         yield f"{owner}{name} is undefined{place}: {reason}."
                         unexplained &= ~mask
-                if segments.groups == [None] and self.state.infinite and self.state.infinite[t]:
+                if not segments.keys.columns and self.state.infinite and self.state.infinite[t]:
                     yield owner + str(infinite_loss(name, self.state.infinite[t]))
 
 
@@ -120,23 +129,17 @@ class _Segments:
     """In the order in which they are reported."""
 
     def __init__(self, estimates: Estimates) -> None:
-        self.order = np.array(key_order(estimates.keys, estimates.state.orders))
-        self.groups = [_group(estimates.keys[k]) for k in self.order.tolist()]
-        self.counts = estimates.counts[self.order].astype(int).tolist()
+        self.order = estimates.keys.order(estimates.state.orders)
+        self.keys, self.counts = estimates.keys.take(self.order), estimates.counts.astype(np.int64)
 
-    def fields(self, metric: str, values: Array, *others: Array) -> list[Iterable[Any]]:
-        """Each field of a metric's rows, from the group on. Among the others, NaN becomes None."""
-        optional = ([None if x != x else x for x in each[self.order].tolist()] for each in others)
-        return [self.groups, repeat(metric), values[self.order].tolist(), *optional, self.counts]
+    def lines(self, **fields: Array) -> dict[str, Array]:
+        """Fields with a line for each target, turned to have one for each segment, and with n."""
+        fields["n"] = np.broadcast_to(self.counts, fields["low"].shape)
+        return {name: x.T.take(self.order, axis=0) for name, x in fields.items()}
 
     def place(self, mask: Array) -> str:
-        groups = list(compress(self.groups, mask[self.order]))
-        if groups == [None]:
+        if not self.keys.columns:
             return ""
-        return f" in {count_of(len(groups), 'group')} ({listed(groups)})"
-
-
-def _group(key: Key) -> Any:
-    if None in key:
-        key = tuple(MISSING if label is None else label for label in key)
-    return key if len(key) > 1 else key[0] if key else None
+        chosen = np.flatnonzero(mask[self.order])
+        some = groups_of(self.keys.take(chosen[:MOST_LISTED]))
+        return f" in {count_of(len(chosen), 'group')} ({listed(some, len(chosen))})"

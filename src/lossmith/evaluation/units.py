@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,13 +17,12 @@ from lossmith.inputs.columns import Array, Column
 from lossmith.inputs.domains import EXTENDED_REAL, Domain
 from lossmith.measures.metric import omitted_note, units_left_out
 from lossmith.measures.objective import RowMean
-from lossmith.report import Comparison, Difference, Report, Row
+from lossmith.report import Comparison, Report
+from lossmith.report.records import R, Records
 from lossmith.scoring.folding import fold
 from lossmith.scoring.scheme import Request
 from lossmith.scoring.state import State
 from lossmith.uncertainty.families import holm
-
-R = TypeVar("R", Row, Difference)
 
 
 class _Units:
@@ -45,11 +44,13 @@ class _Units:
             Column("The units", np.zeros(len(kept))),
             [Column("A unit's value", x if len(chosen) > 1 else x[:, 0]) for x in each],
             None if kept.all() else Column("The units", kept),
-            by=[Column("by", cells.segment)] if cells.keys[0] else (),
+            by=[Column("by", cells.segment)] if cells.keys.columns else (),
             cluster=None if cells.within is None else Column("cluster", cells.within),
         )
         found = fold(request, batch, "raise")
-        keys = [cells.keys[key[0]] if key else () for key in found.cells.keys]
+        if not cells.keys.columns:
+            return found
+        keys = cells.keys.take(found.cells.keys.columns[0].astype(np.intp))
         return replace(found, cells=found.cells._replace(keys=keys), orders=self.state.orders)
 
 
@@ -99,34 +100,34 @@ class UnitTables:
     def comparison(self, level: float) -> Comparison:
         """Tests on separate samples share the level equally."""
         parts = [table.comparison(level) for table in self.tables]
-        rows = [row for part in parts for row in part.rows]
-        for is_overall in (True, False) if len(parts) > 1 else ():
-            family = [r for r in rows if (r.group is None) == is_overall and r.p_value is not None]
-            for row, p in zip(family, holm(np.array([r.p_value for r in family])), strict=True):
-                row.p_holm, row.p_adjusted = p, min(p, (row.p_adjusted or 0) * len(parts))
-        order, chances = self._order(rows), [x for part in parts for x in part.chances]
+        records, order = self._beside([part.records for part in parts])
+        if len(parts) > 1:
+            p_values, within = records.numbers["p_value"], records.numbers["p_adjusted"]
+            p_holm = np.concatenate([holm(x.ravel()) for x in (p_values[:1], p_values[1:])])
+            p_holm = p_holm.reshape(p_values.shape)
+            adjusted = {"p_holm": p_holm, "p_adjusted": np.minimum(p_holm, within * len(parts))}
+            records = replace(records, numbers={**records.numbers, **adjusted})
+        chances = np.hstack([np.reshape(part.chances, part.records.shape) for part in parts])
         return replace(
             parts[0],
-            rows=[rows[k] for k in order],
+            records=records,
             notes=self._notes(parts),
             scores=self._joined([part.scores for part in parts]),
             best={name: best for part in parts for name, best in part.best.items()},
-            chances=[chances[k] for k in order],
+            chances=chances[:, order].ravel().tolist(),
         )
 
     def _joined(self, parts: Sequence[Report]) -> Report:
-        rows = [row for part in parts for row in part.rows]
-        rows = [rows[k] for k in self._order(rows)] if len(parts) > 1 else rows
+        records, _ = self._beside([part.records for part in parts])
         notes, omitted = self._notes(parts), self.state.omitted
-        return replace(parts[0], rows=rows, notes=notes, omitted=omitted, counts="unit")
+        return replace(parts[0], records=records, notes=notes, omitted=omitted, counts="unit")
 
-    def _order(self, rows: Sequence[R]) -> Array:
-        groups = {group: k for k, group in enumerate(dict.fromkeys(row.group for row in rows))}
-        keys = [
-            (self.names.index(row.metric), self.models.index(row.model), groups[row.group])
-            for row in rows
-        ]
-        return np.lexsort(np.transpose(keys))
+    def _beside(self, parts: Sequence[Records[R]]) -> tuple[Records[R], Array]:
+        """With the targets in their first order, and the positions that bring them into it."""
+        metrics = [self.names.index(name) for part in parts for name in part.names["metric"]]
+        models = [self.models.index(name) for part in parts for name in part.names["model"]]
+        order = np.lexsort([metrics, models])
+        return Records.beside(parts, order), order
 
     def _notes(self, parts: Sequence[Report | Comparison]) -> list[str]:
         own = [omitted_note(self.state.omitted)] if self.state.omitted else []

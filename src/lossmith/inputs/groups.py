@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Hashable, Sequence
-from itertools import chain, repeat
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,8 @@ from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column
-from lossmith.inputs.labels import Labels, in_reading_order
-
-Key = tuple[Hashable, ...]  # a segment's label in each column; None where that is missing
+from lossmith.inputs.factorising import factorise, paired
+from lossmith.inputs.keys import Keys, as_array, extended, united
 
 MOST_SEGMENTS = 1_000_000
 _EXTREMES = Program(maxima=[source("x"), -source("x")])
@@ -25,35 +24,26 @@ _EXTREMES = Program(maxima=[source("x"), -source("x")])
 class Cells(NamedTuple):
     """What each place along the last axis of a state's totals stands for."""
 
-    keys: Sequence[Key]
+    keys: Keys
     segment: Array  # a position in `keys`
     cluster: Array | None = None  # a number that is the same for the cluster in every batch
     within: Array | None = None  # if `cluster` numbers the units of per=, the cluster of each
 
     def take(self, chosen: Array) -> Cells:
         """Some of the cells, and only the keys that they use."""
-        used, segment = np.unique(self.segment[chosen], return_inverse=True)
+        segment, used = factorise(self.segment[chosen])
         others = (None if x is None else x[chosen] for x in self[2:])
-        return Cells([self.keys[k] for k in used], segment, *others)
+        return Cells(self.keys.take(used), segment, *others)
 
 
-WHOLE = Cells([()], np.zeros(1, np.intp))
+WHOLE = Cells(Keys(), np.zeros(1, np.intp))
 
 
 def cells_of(batch: Batch) -> tuple[Cells, Array]:
     """Cells for a batch, some of which may be empty, and each row's place among them."""
-    keys: list[Key] = [()]
-    codes = np.broadcast_to(np.intp(0), len(batch))
-    for position, column in enumerate(batch.by):
-        labels, own = _categories(column)
-        if position:
-            pairs, codes = np.unique(
-                codes.astype(np.int64) * len(labels) + own, return_inverse=True
-            )
-            _check_size(len(pairs))
-            keys = [(*keys[pair // len(labels)], labels[pair % len(labels)]) for pair in pairs]
-        else:
-            keys, codes = [(label,) for label in labels], own
+    keys, codes = Keys(), np.broadcast_to(np.intp(0), len(batch))
+    for column in batch.by:
+        keys, codes = extended(keys, codes, *_categories(column))
         _check_size(len(keys))
     numbers = [_cluster_numbers(batch, x) for x in (batch.per, batch.cluster) if x]
     if not numbers:
@@ -64,9 +54,9 @@ def cells_of(batch: Batch) -> tuple[Cells, Array]:
 def distinct(cells: Cells) -> tuple[Cells, Array]:
     """The different cells, by segment and then cluster, and where each given one is among them."""
     if cells.cluster is None:
-        segments, places = np.unique(cells.segment, return_inverse=True)
+        places, segments = factorise(cells.segment)
         return Cells(cells.keys, segments), places
-    clusters, own = np.unique(cells.cluster, return_inverse=True)
+    own, clusters = factorise(cells.cluster)
     within = None
     if cells.within is not None:
         within = np.empty(len(clusters), np.int64)
@@ -75,38 +65,19 @@ def distinct(cells: Cells) -> tuple[Cells, Array]:
             raise InputError("Each unit of per= must lie within one cluster, or one period.")
     if len(cells.keys) == 1:
         return Cells(cells.keys, np.zeros(len(clusters), np.intp), clusters, within), own
-    pairs, places = np.unique(
-        cells.segment.astype(np.int64) * len(clusters) + own, return_inverse=True
-    )
-    segment, own = np.divmod(pairs, len(clusters))
-    return Cells(
-        cells.keys, segment, clusters[own], None if within is None else within[own]
-    ), places
+    places, segment, own = paired(cells.segment, own, len(clusters))
+    within = None if within is None else within[own]
+    return Cells(cells.keys, segment, clusters[own], within), places
 
 
 def joined(parts: Sequence[Cells]) -> Cells:
     """The cells of one after another, over the keys of all."""
-    places: dict[Key, int] = {}
-    own = [np.array([places.setdefault(key, len(places)) for key in x.keys]) for x in parts]
-    _check_size(len(places))
-    segment = np.concatenate([at[x.segment] for at, x in zip(own, parts, strict=True)])
+    keys, places = united([x.keys for x in parts])
+    _check_size(len(keys))
+    starts = accumulate([len(x.keys) for x in parts], initial=0)
+    segment = np.concatenate([places[k:][x.segment] for x, k in zip(parts, starts, strict=False)])
     others = zip(*(x[2:] for x in parts), strict=True)
-    return Cells(
-        list(places), segment, *(None if x[0] is None else np.concatenate(x) for x in others)
-    )
-
-
-def key_order(keys: Sequence[Key], orders: Sequence[Labels] = ()) -> list[int]:
-    """Positions that sort the keys, with missing labels last. A column may have its own order."""
-    if not any(orders) and all(type(label) is int for key in keys for label in key):
-        return sorted(range(len(keys)), key=keys.__getitem__)
-    ranks = []
-    for labels, order in zip(zip(*keys, strict=True), chain(orders, repeat(())), strict=False):
-        ranked = [*order, *in_reading_order(set(labels) - {None, *order}), None]
-        ranks.append({label: rank for rank, label in enumerate(ranked)})
-    return sorted(
-        range(len(keys)), key=lambda k: [r[x] for r, x in zip(ranks, keys[k], strict=True)]
-    )
+    return Cells(keys, segment, *(None if x[0] is None else np.concatenate(x) for x in others))
 
 
 def _check_size(segments: int) -> None:
@@ -114,7 +85,8 @@ def _check_size(segments: int) -> None:
         raise InputError(f"by= gives more than {count_of(MOST_SEGMENTS, 'group')}, the limit.")
 
 
-def _categories(column: Column) -> tuple[Sequence[Hashable], Array]:
+def _categories(column: Column) -> tuple[Array, Array]:
+    """Codes, and the labels that they stand for, some of which may have no rows."""
     values = to_host(column.values)
     if column.labels is None and values.dtype.kind in "iu":
         high, minus_low = map(int, _EXTREMES({"x": values}, len(values)))
@@ -123,12 +95,13 @@ def _categories(column: Column) -> tuple[Sequence[Hashable], Array]:
             max(len(values) // 64, 1024), 1 << 16
         ):  # they can be their own codes
             low = 0 if 0 <= low <= high - low else low
-            return range(low, high + 1), np.subtract(values, low, dtype=np.int64) if low else values
+            codes = np.subtract(values, low, dtype=np.int64) if low else values
+            return codes, np.arange(low, high + 1)
     column = column.categorised(_check_size)
     if column.values.min() >= 0:
-        return column.labels or (), column.values
+        return column.values, as_array(column.labels or ())
     labels = (*(column.labels or ()), None)
-    return labels, column.values.astype(np.int32) % len(labels)
+    return column.values.astype(np.int32) % len(labels), as_array(labels)
 
 
 def _cluster_numbers(batch: Batch, column: Column) -> Array:

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from lossmith.errors import InputError
 from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Column, is_number
+from lossmith.inputs.columns import Array, Column, is_number
 
 Labels = tuple[Hashable, ...]
 
@@ -25,9 +26,14 @@ Coding = Literal[
 ]
 
 MOST_CLASSES = 1_000_000
+MOST_LISTED = 8
 SAMPLE = 256  # rows to look at before a pass
 NAME_THE_CLASSES = "Give the class of each column of predictions, in order, with labels=[...]."
 _BOOLEANS = {"true": 1, "false": 0}
+# A line that may spell a number.
+_NUMERAL = re.compile(
+    r"\n[^\S\n]*+[+-]?(?i:[\d._]++(?:e[+-]?[\d_]++)?|inf(?:inity)?|true|false)[^\S\n]*+\n"
+)
 
 
 def find(label: Hashable, among: Sequence[Hashable]) -> int | None:
@@ -57,9 +63,11 @@ def check_class_count(count: int) -> None:
         )
 
 
-def listed(labels: Iterable[Hashable]) -> str:
-    names = [repr(label) for label in labels]
-    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+def listed(labels: Iterable[Hashable], count: int = 0) -> str:
+    """The first few. With a `count` of them all, only those few need be given."""
+    labels = list(labels)
+    more = (count or len(labels)) - MOST_LISTED
+    return ", ".join(map(repr, labels[:MOST_LISTED])) + f" and {more:,} more" * (more > 0)
 
 
 def in_order(labels: Iterable[Hashable]) -> Labels:
@@ -67,13 +75,22 @@ def in_order(labels: Iterable[Hashable]) -> Labels:
     return tuple(sorted(labels, key=lambda x: (0, x) if is_number(x) else (1, str(x))))
 
 
-def in_reading_order(labels: Iterable[Hashable]) -> Labels:
-    """The same, but text that spells a number stands where that number would."""
-    numbered = [(spelt(label), label) for label in in_order(labels)]
-    numbered.sort(
-        key=lambda pair: (0, pair[0]) if is_number(pair[0]) and pair[0] == pair[0] else (1, 0)
-    )
-    return tuple(label for _, label in numbered)
+def reading_order(labels: Sequence[Any]) -> Array:
+    """Positions that put labels `in_order`, with None last, and with text that spells a number
+    where that number would stand.
+    """
+    places = range(len(labels))
+    with suppress(TypeError):  # unless all are text
+        if not _NUMERAL.search("\n".join(["", *labels, ""])):
+            return np.fromiter(sorted(places, key=labels.__getitem__), np.intp, len(labels))
+
+    def key(place: int) -> tuple[Any, ...]:
+        number = spelt(label := labels[place])
+        if is_number(number) and number == number:
+            return 0, number, label if isinstance(label, str) else ""
+        return 1 + (label is None), str(label)
+
+    return np.fromiter(sorted(places, key=key), np.intp, len(labels))
 
 
 def binary_truth(

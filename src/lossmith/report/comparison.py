@@ -1,5 +1,6 @@
 """`Comparison`: the differences between models, and what they mean in words."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -51,7 +52,16 @@ class Comparison(Table[Difference]):
     @property
     def conclusions(self) -> list[str]:
         """A sentence for each overall row, and one for the segments in which it got worse."""
-        return [line for row in self.rows if row.group is None for line in self._conclude(row)]
+        doubted = self.records.numbers["p_adjusted"][1:] < 1 - self.level
+        worse = defaultdict(list)
+        for row in self.records.take(doubted.any(axis=1)).rows:
+            if row.group is not None and self.verdict(row) == "worse":
+                worse[row.model, row.metric].append(row.group)
+        return [
+            line
+            for row in self.records.overall
+            for line in self._conclude(row, worse[row.model, row.metric])
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
@@ -76,7 +86,7 @@ class Comparison(Table[Difference]):
     def _details(self, *, read_again: bool) -> Details | None:
         return self.scores._details(read_again=read_again)
 
-    def _conclude(self, row: Difference) -> Iterator[str]:
+    def _conclude(self, row: Difference, worse: Sequence[Any]) -> Iterator[str]:
         verdict = self.verdict(row)
         if row.p_adjusted is None:
             yield f"{row.metric}: there is no valid test of {row.model} against {row.baseline}."
@@ -94,11 +104,7 @@ class Comparison(Table[Difference]):
         else:
             p = p_phrase(row.p_adjusted)
             yield f"{row.metric}: {row.model} is {verdict} than {row.baseline} ({p})."
-        same = (r for r in self.rows if (r.model, r.metric) == (row.model, row.metric))
-        worse = [
-            group_name(r.group) for r in same if r.group is not None and self.verdict(r) == "worse"
-        ]
         if worse:
             more = f" and {len(worse) - _MOST_LISTED:,} more" * (len(worse) > _MOST_LISTED)
-            listed = ", ".join(worse[:_MOST_LISTED])
+            listed = ", ".join(map(group_name, worse[:_MOST_LISTED]))
             yield f"{row.metric}: {row.model} got worse in: {listed}{more}."

@@ -5,20 +5,20 @@ import io
 import json
 import math
 import re
-from collections.abc import Sequence
 from datetime import date, time
 from typing import Any
 
 import numpy as np
 
-from lossmith.report.rows import MISSING, Record
+from lossmith.inputs.columns import Array
+from lossmith.inputs.keys import as_array
+from lossmith.report.records import Records
+from lossmith.report.rows import MISSING, OPTIONAL, Record
 from lossmith.report.text import group_name, printable
 
 # What a spreadsheet would run. A plain number, such as the label -1, is safe.
 FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 NUMBER = r"^[+\-]?[0-9]+(\.[0-9]*)?$"
-
-_OPTIONAL = ("low", "high", "p_value", "p_holm", "p_adjusted")
 
 
 def as_json(content: Any) -> str:
@@ -44,15 +44,19 @@ def _jsonable(value: Any) -> Any:
     return str(value)
 
 
-def as_csv(rows: Sequence[Record]) -> str:
+def as_csv(records: Records[Any]) -> str:
+    lines, targets = records.shape
+    groups = (
+        x if x is None or isinstance(x, int | float) else _inert(group_name(x))
+        for x in records.groups
+    )
+    columns = {name: list(map(_inert, each)) * lines for name, each in records.names.items()}
+    columns["group"] = [group for group in groups for _ in range(targets)]
+    columns |= {name: records.listed(name) for name in records.numbers}
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0])
-    for row in rows:
-        group = row["group"]
-        is_plain = group is None or isinstance(group, int | float)
-        cells = {**row, "group": group if is_plain else group_name(group)}
-        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in cells.values())
+    writer.writerow(records.fields)
+    writer.writerows(zip(*(columns[name] for name in records.fields), strict=True))
     return text.getvalue()
 
 
@@ -61,31 +65,50 @@ def _inert(text: str) -> str:
     return "'" + text if re.search(FORMULA, text) and not re.search(NUMBER, text) else text
 
 
-def as_pandas(rows: Sequence[Record]) -> Any:
+def as_pandas(records: Records[Any]) -> Any:
     import pandas as pd
 
+    line, target = _places(records)
+    columns: dict[str, Any] = {name: x.ravel() for name, x in records.numbers.items()}
+    columns |= {name: pd.Series(each).array.take(target) for name, each in records.names.items()}
     # Left to itself, pandas would make None NaN, and so integer labels floats.
-    kinds = dict.fromkeys(_OPTIONAL, float) | {"group": object}
-    return pd.DataFrame(
-        {name: pd.Series([row[name] for row in rows], dtype=kinds.get(name)) for name in rows[0]}
-    )
+    columns["group"] = pd.Series(as_array(records.groups)[line], dtype=object)
+    return pd.DataFrame({name: columns[name] for name in records.fields})
 
 
-def as_polars(rows: Sequence[Record]) -> Any:
+def as_polars(records: Records[Any]) -> Any:
     import polars as pl
 
-    columns: dict[str, Any] = {name: [row[name] for row in rows] for name in rows[0]}
-    columns["group"] = _polars_groups(columns["group"])
-    numbers = {name: pl.Float64 for name in _OPTIONAL if name in columns}
-    return pl.DataFrame(columns, schema_overrides=numbers)
+    line, target = _places(records)
+    columns = {
+        name: pl.Series(x.flatten(), nan_to_null=name in OPTIONAL)
+        for name, x in records.numbers.items()
+    }
+    columns |= {name: pl.Series(each).gather(target) for name, each in records.names.items()}
+    groups = _polars_groups(records)
+    columns["group"] = groups if len(groups) == len(line) else groups.gather(line)
+    return pl.DataFrame({name: columns[name] for name in records.fields})
 
 
-def _polars_groups(groups: list[Any]) -> Any:
+def _places(records: Records[Any]) -> tuple[Array, Array]:
+    """Each row's line and target."""
+    line, target = np.indices(records.shape, np.uint32).reshape(2, -1)
+    return line, target
+
+
+def _polars_groups(records: Records[Any]) -> Any:
     """Labels of one type get Polars' own type for it. A mixture stays Python objects."""
     import polars as pl
 
-    labels = [x for g in groups if g is not None for x in (g if isinstance(g, tuple) else [g])]
-    kinds = {str if isinstance(label, str) else type(label) for label in labels}
-    if len(kinds) > 1:
+    columns = records.keys.columns
+    if len(columns) == 1 and columns[0].dtype != object:
+        return pl.Series(np.append(columns[0][:1], columns[0])).scatter(0, None)
+    groups = records.groups
+    kinds = set(map(type, groups)) - {type(None)}
+    if has_tuples := tuple in kinds:
+        kinds = {type(x) for g in groups[1:] for x in (g if isinstance(g, tuple) else [g])}
+    if len({str if issubclass(kind, str) else kind for kind in kinds}) > 1:
         return pl.Series(groups, dtype=pl.Object)
-    return pl.Series([list(g) if isinstance(g, tuple) else g for g in groups])
+    if has_tuples:
+        groups = [list(g) if isinstance(g, tuple) else g for g in groups]
+    return pl.Series(groups)

@@ -3,31 +3,34 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import takewhile
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 from lossmith.errors import count_of, did_you_mean
 from lossmith.report import exports, grids
 from lossmith.report.details import Details
 from lossmith.report.findings import Findings
 from lossmith.report.output import draft_of
-from lossmith.report.rows import Difference, Row
+from lossmith.report.records import R, Records
+from lossmith.report.rows import Row
 from lossmith.report.text import Block, as_markdown, as_text
-
-R = TypeVar("R", Row, Difference)
 
 _MOST_LINES = 60
 
 
 @dataclass(frozen=True, repr=False)
 class Table(Generic[R]):
-    rows: list[R]
+    records: Records[R]
     notes: list[str]
+
+    @property
+    def rows(self) -> list[R]:
+        """The overall rows, then those of each segment. They are made when first asked for."""
+        return self.records.rows
 
     def __getitem__(self, key: Any) -> float:
         model, metric = key if isinstance(key, tuple) else (None, key)
-        overall = [r for r in self.rows if r.group is None and model in (None, r.model)]
+        overall = [r for r in self.records.overall if model in (None, r.model)]
         name = str(metric)
         found = [row for row in overall if row.metric == name]
         found = found or [row for row in overall if row.metric.partition("(")[0] == name]
@@ -59,7 +62,7 @@ class Table(Generic[R]):
 
     def to_csv(self) -> str:
         """The rows, with every digit. Text that a spreadsheet would run gets a leading "'"."""
-        return exports.as_csv(self.rows)
+        return exports.as_csv(self.records)
 
     def to_markdown(self) -> str:
         return as_markdown(self._blocks())
@@ -84,10 +87,10 @@ class Table(Generic[R]):
         return fragment(self._findings(), self._details(read_again=False))
 
     def to_pandas(self) -> Any:
-        return exports.as_pandas(self.rows)
+        return exports.as_pandas(self.records)
 
     def to_polars(self) -> Any:
-        return exports.as_polars(self.rows)
+        return exports.as_polars(self.records)
 
     def __str__(self) -> str:
         return as_text(self._blocks())
@@ -123,8 +126,7 @@ class Report(Table[Row]):
         return [grids.scores(self.rows, self.level), grids.footer(self._size(), self.notes)]
 
     def _size(self) -> str:
-        overall = takewhile(lambda row: row.group is None, self.rows)
-        return count_of(max((row.n for row in overall), default=self.rows[0].n), self.counts)
+        return count_of(max(row.n for row in self.records.overall), self.counts)
 
     def _findings(self) -> Findings:
         return Findings(self.rows, self.level, self.notes, self.omitted, self._size())

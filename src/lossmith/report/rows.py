@@ -20,6 +20,8 @@ class _Missing(str):
 MISSING = _Missing("(missing)")
 """The group of the rows that have no label."""
 
+OPTIONAL = ("low", "high", "p_value", "p_holm", "p_adjusted")  # None in a row, NaN in a column
+
 
 @dataclass
 class Record(Mapping[str, Any]):

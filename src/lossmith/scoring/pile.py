@@ -23,7 +23,7 @@ class Pile(NamedTuple):
     def plus(self, state: State) -> Pile:
         states, heights = (*self.states, state.after(self.states[-1])), (*self.heights, 0)
         has_many_keys = (
-            state.cells.keys[0] and sum(len(s.cells.keys) for s in states) > MOST_SEGMENTS
+            state.cells.keys.columns and sum(len(s.cells.keys) for s in states) > MOST_SEGMENTS
         )
         if has_many_keys or state.scale != 1 or not state.totals.are_below(_LARGE):
             return Pile((State.merge(*states),), (heights[0],))

@@ -104,11 +104,11 @@ class State:
     def levels(self) -> list[State]:
         """What a report is made from: all the segments as one, and then any segments."""
         self.check_has_rows()
-        return [self.overall(), self] if self.cells.keys[0] else [self]
+        return [self.overall(), self] if self.cells.keys.columns else [self]
 
     def overall(self) -> State:
         """With all the segments as one."""
-        return self._regrouped(self.cells._replace(keys=[()], segment=0 * self.cells.segment))
+        return self._regrouped(self.cells._replace(keys=WHOLE.keys, segment=0 * self.cells.segment))
 
     def by_segment(self) -> State:
         """With one cell for each segment, in the order of the keys."""
@@ -187,7 +187,12 @@ def _longer(a: Labels, b: Labels) -> Labels:
 def _check_alike(a: State, b: State) -> None:
     check_same_order("Earlier rows", a.headers, "later ones", b.headers)
     if (
-        len({(len(s.cells.keys[0]), s.scheme.request.units, s.scheme.request.per) for s in (a, b)})
+        len(
+            {
+                (len(s.cells.keys.columns), s.scheme.request.units, s.scheme.request.per)
+                for s in (a, b)
+            }
+        )
         > 1
     ):
         raise InputError(

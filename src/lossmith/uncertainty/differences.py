@@ -41,7 +41,7 @@ class Differences:
         p_values = np.full((len(distinct), len(self.estimates.keys)), np.nan)
         for place, own in zip(places, self.p_values, strict=True):
             p_values[place] = np.fmin(p_values[place], own)
-        if self.estimates.keys == [()] and len(distinct) > 1:
+        if not self.estimates.keys.columns and len(distinct) > 1:
             found = families.max_t(p_values.ravel(), self._covariance(distinct))
         else:
             found = families.holm(p_values.ravel())

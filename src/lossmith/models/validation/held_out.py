@@ -25,6 +25,7 @@ from lossmith.models.validation.folds import make_folds
 from lossmith.models.validation.leaks import find_leaks
 from lossmith.models.validation.responses import Fit, method_for, score
 from lossmith.report import Report, Row
+from lossmith.report.records import records_of
 
 Progress = Callable[[int, int], object]
 
@@ -142,7 +143,7 @@ def cross_validate(
     for leak in leaks:
         warnings.warn(leak, LeakWarning, stacklevel=2)
     return Validation(
-        table.rows,
+        records_of(table.rows),
         leaks + table.notes() + trial.notes(),
         trial.whole.model,
         folds.tested[order],
