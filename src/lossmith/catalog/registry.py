@@ -89,7 +89,8 @@ def get(metric: str | Metric) -> Metric:
 
 def get_objective(objective: str | Metric) -> Objective:
     """The same for something to train on."""
-    return get(objective).as_objective()
+    found: Objective = get(objective).as_objective()
+    return found
 
 
 def alias(name: str, metric: Metric) -> None:

@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 from lossmith.catalog import get
 from lossmith.errors import InputError, did_you_mean
 from lossmith.formula import tasks
+from lossmith.formula.bound import BoundFormula
 from lossmith.inputs.columns import Array, Column
 from lossmith.inputs.labels import SAMPLE, spelt
 from lossmith.inputs.roles import Roles
@@ -74,7 +75,7 @@ def _check_one_meaning(metrics: Sequence[Metric], options: Mapping[str, Any]) ->
                 )
 
 
-def names_of(metrics: Iterable[Metric]) -> list[str]:
+def names_of(metrics: Iterable[BoundFormula]) -> list[str]:
     """What a report calls them. Reading options show only where they tell two metrics apart."""
     short = {metric: str(metric) for metric in metrics}
     names = list(short.values())

@@ -43,7 +43,9 @@ class BoundFormula:
             __module__=getattr(definition.formula, "__module__", None),
         )
         known = {k: v for k, v in bound.items() if k not in own} | {"outputs": self.outputs}
-        reading = {f.name: known[f.name] for f in fields(task.reader) if f.name in known}
+        reading: dict[str, Any] = {
+            f.name: known[f.name] for f in fields(task.reader) if f.name in known
+        }
         vars(self)["reader"] = task.reader(**reading)
 
     def with_params(self, **params: Any) -> Self:

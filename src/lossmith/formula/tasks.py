@@ -117,7 +117,8 @@ class Distribution(Task):
     def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
         return [*super().truth_rules(formula, y, form), rules.sums_to_one(y, has_classes=False)]
 
-    prediction_rules = truth_rules
+    def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
+        return self.truth_rules(formula, p, form)
 
 
 class Classification(Task):
@@ -166,7 +167,7 @@ class Classification(Task):
         return found
 
     def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
-        if formula.raw or (formula.link, formula.domain.prediction) != ("logit", UNIT):
+        if formula.raw or formula.link != "logit" or formula.domain.prediction != UNIT:
             return super().prediction_rules(formula, p, form)
         fix = "If they are logits, say so with raw=True."
         within = rules.within(p, UNIT, formula.name, fix)

@@ -51,7 +51,7 @@ def in_rows(given: Roles[Column], axes: Axes) -> Batch:
     def flat(role: Role, column: Column) -> Column:
         shape, index = column.shape, column.index if len(axes.rows) == 1 else None
         if _compact(shape) == _compact(axes.rows):
-            values = column.values.reshape(cells)
+            values: Array = column.values.reshape(cells)
         elif role not in ("truth", "prediction"):
             values = _repeated(column, axes.rows)
         elif _compact(shape[:-1]) == _compact(axes.rows):

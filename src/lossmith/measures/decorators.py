@@ -250,7 +250,7 @@ def _columns(function: Formula, name: str, columns: Any, outputs: list[str]) -> 
     if not fits:
         wanted = ", ".join(["y", *outputs, *["*"] * bool(columns), *map(str, columns)])
         raise FormulaError(f"{name} must take what it declares: def {name}({wanted}).")
-    return columns
+    return tuple(columns)
 
 
 def _domain(

@@ -225,14 +225,14 @@ def _row_total(cells: Node) -> Node:
 
 def _are_free(out: Sequence[Array], raw: Array, y: Any, w: Any, columns: Any) -> bool:
     """Whether buffers can be written to while the inputs are read."""
-    if len(out) != 2 or np.may_share_memory(*out):
+    if len(out) != 2 or np.may_share_memory(out[0], out[1]):
         return False
     inputs = (x for x in (raw, y, w, *(columns or {}).values()) if type(x) is np.ndarray)
     return not any(np.may_share_memory(x, buffer) for x in inputs for buffer in out)
 
 
 def _check_buffers(out: Sequence[Array], shape: tuple[int, ...]) -> None:
-    if len(out) != 2 or np.shares_memory(*out):
+    if len(out) != 2 or np.shares_memory(out[0], out[1]):
         raise InputError("out must be 2 separate arrays.")
     for buffer in out:
         usable = isinstance(buffer, np.ndarray) and buffer.flags.writeable

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
-from operator import or_
 from typing import NamedTuple
+
+import numpy as np
 
 from lossmith.engine.algebra import simplify
 from lossmith.engine.graph import (
@@ -112,7 +112,7 @@ class Inputs:
             nans = (
                 to_host(c.values != c.values).reshape(len(batch), -1).any(axis=1) for c in columns
             )
-            columns.append(Column("nan_policy", reduce(or_, nans)))
+            columns.append(Column("nan_policy", np.any(list(nans), axis=0)))
         return dict(zip(self.names, columns, strict=True))
 
     def explain(self, batch: Batch, columns: Mapping[str, Column]) -> None:

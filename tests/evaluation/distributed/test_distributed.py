@@ -180,3 +180,15 @@ def test_a_dask_worker_that_stops_in_mid_run_changes_nothing(dask, rows, tmp_pat
     arguments = "y", "old", ["regression", "median_absolute_error"]
     assert_same(ls.evaluate(*arguments, data=frame), ls.evaluate(*arguments, data=rows))
     assert stopped.exists()
+
+
+def test_columns_outputs_and_units_that_span_partitions(spread, rows):
+    @ls.objective(outputs={"mean": "identity", "sd": "log"}, columns=["price"])
+    def dear(y, mean, sd, *, price):
+        return price * (np.log(sd) + ((y - mean) / sd) ** 2 / 2)
+
+    options = {"columns": {"price": "cat"}, "per": "shop", "by": "region"}
+    report = ls.evaluate("y", ["old", "w"], dear, data=spread(cut(rows)), **options)
+    losses = rows["cat"] * (np.log(rows.w) + ((rows.y - rows.old) / rows.w) ** 2 / 2)
+    assert report["dear"] == close(losses.groupby(rows.shop).mean().mean())
+    assert_same(report, ls.evaluate("y", ["old", "w"], dear, data=rows, **options))

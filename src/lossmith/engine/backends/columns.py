@@ -115,7 +115,7 @@ class ColumnLoops:
             needed = walk(now, stop=self._is_at_hand)
             dear = {x for x in needed if not self._is_at_hand(x) and self._is_dear(x, strip)}
             wanted = walk(later, stop=lambda x, dear=dear: self._is_at_hand(x) or x in dear)  # type: ignore[misc]
-            yield _Pass(*turn[1:], *due, needed, [node for node in wanted if node in dear])
+            yield _Pass(turn[1], turn[2], *due, needed, [node for node in wanted if node in dear])
 
     def _exact_in_float32(self, strip: Strip) -> set[Node]:
         """Comparing and counting narrow floats rounds nothing, so it can take twice the lanes."""

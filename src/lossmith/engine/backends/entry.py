@@ -7,6 +7,7 @@ fields that NumPy's C API makes public. It returns None unless they are all as i
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import reduce
+from typing import Any
 
 from lossmith.engine.backends.compiler import UNIQUE
 from lossmith.engine.backends.expressions import Scope
@@ -87,7 +88,9 @@ class Entry:
         conditions = [rows > 0]
         for j, (dtype, row_step, column_step) in arrays.items():
             x = self.arguments[j]
-            expected = [(rows, row_step, ROW_STEPS)] if j in has_rows else []
+            expected: list[tuple[Any, Any, Any]] = (
+                [(rows, row_step, ROW_STEPS)] if j in has_rows else []
+            )
             expected += [(job.widths[j], column_step, COLUMN_STEPS)] if job.widths[j] else []
             for axis, (length, step, steps) in enumerate(expected):
                 conditions.append(_along(x, _SHAPE, axis).equals(length))

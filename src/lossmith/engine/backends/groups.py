@@ -41,8 +41,8 @@ class Tables:
             some += some[:1] * (count - len(some))
             place = self.scratch.take(8 * count * some[0].size)
             for part, registers in enumerate(zip(*(x.registers() for x in some), strict=True)):
-                for lane, x in enumerate(_transposed(registers), part * lanes):
-                    (place + 8 * count * lane).store(x)
+                for at, x in enumerate(_transposed(registers), part * lanes):
+                    (place + 8 * count * at).store(x)
             sums = sum(j < self.job.sums for j in totals[first : first + lanes])
             chunks.append((place, count, sums, self.job.offsets[totals[first]]))
         with code.loop(0, self.rows) as lane:

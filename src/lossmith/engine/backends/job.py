@@ -82,7 +82,8 @@ class Job:
         # Totals lie in this order: wide sums, sums, maxima, padding to whole vectors, wide maxima.
         self.narrow = [j for j, node in enumerate(self.totals) if not node.width]
         wide = [j for j, node in enumerate(self.totals) if node.width]
-        self.offsets, self.length = {}, 0
+        self.offsets: dict[int, int] = {}
+        self.length = 0
         self._place([j for j in wide if j < self.sums] + self.narrow)
         count = len(self.narrow)
         if is_grouped and count:
