@@ -12,6 +12,7 @@ nav:
       - shapes.md
       - intervals.md
       - choosing.md
+      - distributions.md
       - writing-a-loss.md
       - training.md
       - boosters.md

@@ -21,6 +21,8 @@ PACKAGES = [
     "lightgbm",
     "catboost",
     "rapidstats",
+    "scoringrules",
+    "utilsforecast",
     "polars",
     "duckdb",
 ]

@@ -12,6 +12,7 @@ import lossmith as ls
 from benchmarks.harness import OURS, let_threads_sleep
 from benchmarks.peers import SKLEARN, peers
 from benchmarks.topics.scoring import DOT, binary_data, regression_data
+from lossmith.formula.readers import Outputs
 
 SIZES = (100, 10_000, 1_000_000, 10_000_000)
 FORMS = list(itertools.product(("float64", "float32"), (False, True)))
@@ -117,7 +118,8 @@ def main():
     header += ["Fastest peer", "Least against scikit-learn", "Time ÷ `np.dot`"]
     print(f"| {' | '.join(header)} |\n{'|---' * len(header)}|")
     speedups = {}
-    for metric in map(ls.get, options.names or ls.metrics()):
+    plain = [m for m in ls.metrics() if not (m.definition.columns or isinstance(m.reader, Outputs))]
+    for metric in map(ls.get, options.names or plain):
         cells, speedups[metric.name] = row(metric, options.sizes)
         print(f"| {' | '.join(cells)} |", flush=True)
     if options.chart:

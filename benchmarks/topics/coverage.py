@@ -55,13 +55,17 @@ def distributions(random, error, rows):
 
 
 def problems():
-    """Each kind of data, a remark on it, and the metrics to try. Every metric is in one."""
-    names = [metric.name + OPTIONS.get(metric.name, "") for metric in ls.metrics()]
-    labels, shares = names.index("log_loss"), names.index("entropy")
-    yield regression, "", [name for name in names[:labels] if name != "max_error"]
-    yield binary, "", names[labels:shares]
+    """Each kind of data, a remark on it, and the metrics to try."""
+
+    def names(*tasks):
+        found = [m for m in ls.metrics() if m.task.name in tasks and not m.definition.columns]
+        tried = [m.name for m in found if m.name not in ("max_error", "entropy")]
+        return [name + OPTIONS.get(name, "") for name in tried]
+
+    yield regression, "", names("regression")
+    yield binary, "", names("classification", "margin", "decision", "ranking")
     yield three_classes, ", 3 classes", MACRO
-    yield distributions, "", names[shares + 1 :]
+    yield distributions, "", names("distribution")
 
 
 def fields(rows, metrics, *names):

@@ -20,6 +20,7 @@ from lossmith.errors import (
     NotAnObjectiveError as NotAnObjectiveError,
     OmittedRowsWarning as OmittedRowsWarning,
     RequirementError as RequirementError,
+    SuspectRowsWarning as SuspectRowsWarning,
     UndefinedMetricWarning as UndefinedMetricWarning,
 )
 from lossmith.evaluation import Accumulator as Accumulator, compare as compare, evaluate as evaluate

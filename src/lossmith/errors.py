@@ -31,6 +31,10 @@ class OmittedRowsWarning(UserWarning):
     """Rows with a missing value were left out, as ``nan_policy="omit"`` asks."""
 
 
+class SuspectRowsWarning(UserWarning):
+    """Some rows were scored although they look wrong, as when their quantiles cross."""
+
+
 class CollinearityWarning(UserWarning):
     """Some features are combinations of others, so the data cannot tell their effects apart."""
 

@@ -1,7 +1,11 @@
-"""Real predictions from tidymodels' yardstick give the values published for them."""
+"""Real predictions, most from tidymodels' yardstick, give the values published for them."""
 
+import json
+
+import pandas as pd
 import pytest
 
+import lossmith as ls
 from support import SHARED
 
 DATA = SHARED / "data" / "yardstick"
@@ -32,3 +36,24 @@ def test_weighted_solubility(score):
 def test_unclipped_log_loss(score, file, options, expected):
     values = score(DATA / f"{file}.csv", f"{options} -m log_loss")
     assert values["log_loss"] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.skipif(not (SHARED / "data" / "forecasts").is_dir(), reason="the data is absent")
+def test_the_weighted_interval_scores_of_a_forecast_hub(run):
+    (path,) = (SHARED / "data" / "forecasts").glob("*.csv")
+    frame = pd.read_csv(path)
+    names = [name for name in frame if name.startswith("q0")]
+    metric = ls.weighted_interval_score.with_params(levels=[float(name[1:]) for name in names])
+    options = ["--pred", ",".join(names[::-1]), "-m", str(metric), "--format", "json"]
+    result = run(
+        "score", path, "--truth", "observed", "--by", "target_type", "--by", "model", *options
+    )
+    found = {tuple(row["group"] or ()): row["value"] for row in json.loads(result.out)["rows"]}
+    for model, expected in {
+        "EuroCOVIDhub-ensemble": 41.422493,
+        "EuroCOVIDhub-baseline": 159.403869,
+        "UMass-MechBayes": 52.651946,
+    }.items():
+        rows = frame[(frame.model == model) & (frame.target_type == "Deaths")]
+        assert round(found["Deaths", model], 6) == expected
+        assert round(metric(rows.observed, rows[names]), 6) == expected

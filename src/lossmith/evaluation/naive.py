@@ -10,8 +10,8 @@ import numpy as np
 
 from lossmith.engine.graph import equal, source, where
 from lossmith.engine.program import Program, to_host
-from lossmith.errors import InputError, UndefinedMetricWarning
-from lossmith.inputs.batch import Batch
+from lossmith.errors import InputError, UndefinedMetricWarning, count_of
+from lossmith.inputs.batch import Batch, check_paired
 from lossmith.inputs.columns import Array, Column, as_column, as_labels
 from lossmith.inputs.labels import listed
 
@@ -25,7 +25,7 @@ class Scales(Mapping[Hashable, float]):
     def __getitem__(self, series: Any) -> Any:
         if isinstance(series, str | bytes) or not hasattr(series, "__len__"):
             return self._scales[series]
-        runs, lengths = _runs(as_labels(series, "The series"))
+        runs, lengths = _runs(series, "The series")
         labels = runs.labels or ()
         found = np.fromiter((self._scales.get(label, -1) for label in labels), float, len(labels))
         if (found[runs.values] < 0).any():
@@ -65,12 +65,13 @@ def naive_scale(history: Any, *, per: Any = None, season: int = 1, rms: bool = F
     if isinstance(season, bool) or not isinstance(season, int | np.integer) or season < 1:
         raise InputError(f"season must be a whole number of 1 or more, not {season!r}.")
     column = as_column(history, "history")
-    series = None if per is None else as_labels(per, "per")
-    batch = Batch(column, [], per=series)
-    values = to_host(batch.numbers(column).values)
+    values = to_host(Batch(column, []).numbers(column).values)
     if values.ndim > 1 or not len(values):
         raise InputError("history must be one value a row. Tell the series apart with per=.")
-    runs, lengths = _runs(series) if series else _runs(Column("per", np.zeros(len(values), bool)))
+    runs, lengths = _runs(np.zeros(len(values), bool) if per is None else per, "per")
+    if lengths.sum() != len(values):
+        raise InputError(f"history has {count_of(len(values))}, but per has {lengths.sum():,}.")
+    check_paired([column, runs])
     labels = runs.labels or ()
     codes = runs.values.astype(np.int32).repeat(lengths)
     if np.bincount(runs.values).max() > 1:  # the rows of some series lie apart
@@ -88,19 +89,24 @@ def naive_scale(history: Any, *, per: Any = None, season: int = 1, rms: bool = F
         problem = f"{short:,} series with no two values one season apart"
         warnings.warn(f"The scale is NaN for {problem}.", UndefinedMetricWarning, stacklevel=2)
     scales = (total / np.where(count > 0, count, np.nan)) ** (0.5 if rms else 1)
-    return Scales(dict(zip(labels, scales.tolist(), strict=True))) if series else scales.item()
+    return scales.item() if per is None else Scales(dict(zip(labels, scales.tolist(), strict=True)))
 
 
-def _runs(series: Column) -> tuple[Column, Array]:
+def _runs(series: Any, name: str) -> tuple[Column, Array]:
     """The series of each stretch of like rows, and its length. Only those need looking up."""
-    values = to_host(series.values)
-    if values.ndim > 1:
-        raise InputError(f"{series.name} must be one label a row.")
-    starts = np.r_[0, np.flatnonzero(values[1:] != values[:-1]) + 1][: len(values)]
-    runs = replace(series, values=values[starts]).categorised()
+    if hasattr(series, "rle"):  # Polars finds them without encoding every row's text
+        counts, firsts = series.rle().struct.unnest()
+        runs, lengths = as_labels(firsts, name), counts.to_numpy().astype(np.intp)
+    else:
+        column = as_labels(series, name)
+        if (values := to_host(column.values)).ndim > 1:
+            raise InputError(f"{name} must be one label a row.")
+        starts = np.r_[0, np.flatnonzero(values[1:] != values[:-1]) + 1][: len(values)]
+        runs, lengths = replace(column, values=values[starts]), np.diff(starts, append=len(values))
+    runs = runs.categorised()
     if (runs.values < 0).any():
-        raise InputError(f"{series.name} has no label in row {starts[runs.values.argmin()]}.")
-    return runs, np.diff(starts, append=len(values))
+        raise InputError(f"{name} has no label in row {lengths[: runs.values.argmin()].sum()}.")
+    return runs, lengths
 
 
 def _sums(power: int) -> Program:

@@ -11,7 +11,7 @@ from lossmith.inputs.labels import MOST_LISTED, listed
 from lossmith.measures.metric import omitted_note
 from lossmith.report import Comparison, Difference, Report, Row
 from lossmith.report.records import R, Records, groups_of
-from lossmith.scoring.state import State, infinite_loss
+from lossmith.scoring.state import State, infinite_loss, suspect_rows
 from lossmith.uncertainty import blow_ups
 from lossmith.uncertainty.differences import Differences
 from lossmith.uncertainty.estimates import Estimates
@@ -110,6 +110,7 @@ class Tables:
     def _notes(self) -> Iterator[str]:
         if self.state.omitted:
             yield omitted_note(self.state.omitted)
+        yield from map(str, suspect_rows(self.state.noted, self.models))
         for estimates, segments in self.levels:
             if (estimates.counts == 0).any():
                 yield f"No row counts{segments.place(estimates.counts == 0)}."

@@ -21,7 +21,7 @@ from lossmith.report import Comparison, Report
 from lossmith.report.records import R, Records
 from lossmith.scoring.folding import fold
 from lossmith.scoring.scheme import Request
-from lossmith.scoring.state import State
+from lossmith.scoring.state import State, suspect_rows
 from lossmith.uncertainty.families import holm
 
 
@@ -131,6 +131,7 @@ class UnitTables:
 
     def _notes(self, parts: Sequence[Report | Comparison]) -> list[str]:
         own = [omitted_note(self.state.omitted)] if self.state.omitted else []
+        own += map(str, suspect_rows(self.state.noted, self.models))
         return list(dict.fromkeys([*own, *self._left_out(), *(x for p in parts for x in p.notes)]))
 
     def _left_out(self) -> Iterator[str]:

@@ -10,7 +10,7 @@ from lossmith.engine.graph import Node, leads, source, unroll, where
 from lossmith.engine.program import to_host
 from lossmith.engine.threads import run_all
 from lossmith.formula.links import columns_in
-from lossmith.formula.readers import Outputs
+from lossmith.formula.readers import Form, Guess, Outputs, Shape
 from lossmith.formula.tasks import Declared, Task
 from lossmith.inputs.columns import Column
 
@@ -19,6 +19,11 @@ _BLOCK = 1 << 16  # values that stay in the cache from their copy to their sort
 
 
 class Members(Outputs):
+    def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
+        forms = Form("plain"), Form("plain", prediction)
+        is_plain = not truth and prediction <= _MOST_IN_A_KERNEL
+        return [(Shape(outputs=prediction), forms)] if is_plain else []
+
     def in_order(self, column: Column) -> Column:
         if column.width <= _MOST_IN_A_KERNEL:
             return column

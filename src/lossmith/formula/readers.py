@@ -134,7 +134,7 @@ class Outputs(Reader):
         return Axes(truth.shape)
 
     def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
-        fits = not truth and prediction == len(self.outputs)
+        fits = not truth and prediction == len(self.outputs) > 0
         return [(Shape(outputs=prediction), (Form("plain"), Form("plain", prediction)))] * fits
 
     def read(self, batch: Batch) -> Reading:

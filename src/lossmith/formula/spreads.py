@@ -3,7 +3,9 @@
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import pairwise
+from operator import or_
 from typing import Any, ClassVar
 
 import numpy as np
@@ -115,6 +117,11 @@ class Quantiles(Task):
             node for node in walk([graph], stop=lambda x: x is p) if node.op == "per_column"
         ]
         return substitute([graph], {x: _picked(x.value, ranks(p)) for x in constants})[0]
+
+    def notes(self, formula: Declared, p: Node) -> dict[str, Node]:
+        steps = [a > b for a, b in pairwise(columns_in(p))]
+        crossed = "The quantiles cross in {}. They were scored as given, and not sorted."
+        return {crossed: reduce(or_, steps)} if steps and not formula.raw else {}
 
 
 def _picked(numbers: Sequence[float], index: Node) -> Node:

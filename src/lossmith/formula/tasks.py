@@ -63,6 +63,10 @@ class Task:
         allowed = formula.link.raw_scores if is_linked else formula.domain.prediction
         return [rules.within(p, allowed, formula.name)]
 
+    def notes(self, formula: Declared, p: Node) -> dict[str, Node]:
+        """Masks of rows that can be scored but are suspect, by what to say of their count."""
+        return {}
+
 
 class Regression(Task):
     name, reader = "regression", readers.Numbers

@@ -26,12 +26,12 @@ from lossmith.inputs.roles import Argument, arguments, read
 from lossmith.scoring.folding import fold
 from lossmith.scoring.scheme import Request
 from lossmith.scoring.shortcuts import Shortcut
-from lossmith.scoring.state import infinite_loss
+from lossmith.scoring.state import infinite_loss, suspect_rows
 
 NanPolicy = Literal["raise", "omit"]
 Reduction = Literal["mean", "sum", "none"]
 
-Scored = tuple[Any, int, Warning | None]  # a value, the rows omitted, and anything to warn of
+Scored = tuple[Any, int, *tuple[Warning | None, ...]]  # a value, the rows omitted, and warnings
 
 
 class Metric(BoundFormula):
@@ -66,10 +66,10 @@ class Metric(BoundFormula):
             score = metric._shortcut(*arrays)
             if score is not None:
                 return score
-        value, omitted, warning = metric._score(batch, nan_policy, reduction)
+        value, omitted, *others = metric._score(batch, nan_policy, reduction)
         if omitted:
             warnings.warn(omitted_note(omitted), OmittedRowsWarning, stacklevel=2)
-        if warning:
+        for warning in filter(None, others):
             warnings.warn(warning, stacklevel=2)
         return value
 
@@ -101,7 +101,8 @@ class Metric(BoundFormula):
         elif count := int(np.count_nonzero(~is_defined.all(axis=0))):
             reason = undefined[0][1] if undefined else ""
             warning = UndefinedMetricWarning(units_left_out(str(self), count, reason))
-        return means if self.has_several_values else means.item(), state.omitted, warning
+        value = means if self.has_several_values else means.item()
+        return value, state.omitted, warning, *suspect_rows(state.noted)
 
     def _fold(self, request: Request, batch: Batch, nan_policy: str) -> Scored:
         state = fold(request, batch, nan_policy)
@@ -112,11 +113,8 @@ class Metric(BoundFormula):
             warning = infinite_loss(str(self), state.infinite[0])
         elif undefined and np.isnan(values).any():
             warning = UndefinedMetricWarning(f"{self} is undefined: {undefined[0][1]}.")
-        return (
-            np.ravel(values) if self.has_several_values else values.item(),
-            state.omitted,
-            warning,
-        )
+        value = np.ravel(values) if self.has_several_values else values.item()
+        return value, state.omitted, warning, *suspect_rows(state.noted)
 
     def _reduce(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         raise InputError(

@@ -25,7 +25,7 @@ from lossmith.measures.weighted_sum import weighted_sum
 from lossmith.scoring.rowwise import map_rows
 from lossmith.scoring.scheme import Request, Target
 from lossmith.scoring.shortcuts import Shortcut
-from lossmith.scoring.state import infinite_loss
+from lossmith.scoring.state import infinite_loss, suspect_rows
 
 
 class RowMean(Metric):
@@ -74,10 +74,13 @@ class RowMean(Metric):
             raise InputError("per= gives the mean of the units, so it takes no reduction.")
         if reduction == "sum":
             return self._fold(Request((self,), summed=True), batch, nan_policy)
-        (losses,), omitted, infinite = map_rows(self._request, _row_losses, batch, nan_policy)
+        (losses,), omitted, infinite, noted = map_rows(
+            self._request, _row_losses, batch, nan_policy
+        )
         if not omitted:
             losses = self._as_given(losses, batch)
-        return losses, omitted, infinite_loss(str(self), infinite) if infinite else None
+        warning = infinite_loss(str(self), infinite) if infinite else None
+        return losses, omitted, warning, *suspect_rows(noted)
 
     def _as_given(self, values: Array, batch: Batch) -> Array:
         """Values for a batch's rows, in the shape that those came in."""

@@ -15,6 +15,7 @@ from lossmith.inputs.columns import Array
 from lossmith.scoring.passes import Results
 from lossmith.scoring.plan import plan_for
 from lossmith.scoring.scheme import Request
+from lossmith.scoring.state import Noted
 
 T = TypeVar("T")
 
@@ -37,6 +38,10 @@ class Driver:
         if any(total.any() for total in found.doubtful) or not is_finite(*found.sums):
             self.plan.inputs.explain(self.batch, self.columns)
         return int(found.omitted[0].sum())
+
+    def noted(self, found: Results) -> Noted:
+        counts = zip(self.plan.inputs.notes, found.noted, strict=True)
+        return {key: int(count.sum()) for key, count in counts}
 
     def where(self, mask: Node) -> Array:
         return rules.rows_where(mask, self.values, self.rows)

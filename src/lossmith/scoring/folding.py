@@ -47,6 +47,7 @@ def _fold(driver: Driver) -> State:
             break
 
     state = State(scheme, totals, driver.rows, omitted, values["scale"])
+    state.noted = driver.noted(found)
     state.seen = tuple([reading.seen for reading in readings])
     state.orders = tuple([column.order for column in batch.by])
     for reading in readings:

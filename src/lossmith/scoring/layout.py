@@ -43,6 +43,7 @@ class Inputs:
         held: list[Node] = []
         self._decoded: dict[Node, Node] = {}
         self._rules: list[checks.Check] = []
+        self.notes: dict[tuple[int, str], Node] = {}  # masks, by model and wording
         for r, (reader, (shape, forms)) in enumerate(
             zip(request.readers, layout.readings, strict=True)
         ):
@@ -55,8 +56,9 @@ class Inputs:
                 if metric.reader == reader:
                     task, declared = metric.task, metric.declared()
                     self._rules += task.truth_rules(declared, arrays[0], forms[0])
-                    for x, form in zip(arrays[1:], forms[1:], strict=True):
+                    for k, (x, form) in enumerate(zip(arrays[1:], forms[1:], strict=True)):
                         self._rules += task.prediction_rules(declared, x, form)
+                        self.notes |= {(k, text): m for text, m in task.notes(declared, x).items()}
 
         columns = {name: source(column_input(name)) for name in columns_taken(request.metrics)}
         held += columns.values()
@@ -80,6 +82,7 @@ class Inputs:
         held += [source("ignored")] * layout.ignores + [source("missing")] * self._marks_missing
         self.omitted, self.skipped = simplify([missing & ~ignored, missing | ignored])
         (self.counts,) = simplify([self.counts & ~self.skipped])
+        self.notes = {key: mask & self.counts for key, mask in self.notes.items()}
         self.held, self.names = held, [node.value for node in held]
 
     def concrete(self, x: Node) -> Node:

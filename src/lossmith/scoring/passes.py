@@ -19,6 +19,7 @@ class Results(NamedTuple):
     others: Sequence[Any] = ()
     doubtful: Sequence[Any] = ()  # rows that may break a rule
     omitted: Sequence[Any] = ()
+    noted: Sequence[Any] = ()  # rows that are worth a note
     maxima: Sequence[Any] = ()
 
     def like(self, items: Sequence[Any]) -> "Results":

@@ -28,6 +28,7 @@ class Plan:
             sums,
             doubtful=inputs.doubts(sums),
             omitted=[inputs.omitted],
+            noted=list(inputs.notes.values()),
             maxima=[where(inputs.counts, inputs.concrete(x), -math.inf) for x in scheme.maxima],
         )
 

@@ -14,7 +14,7 @@ from lossmith.scoring.driver import Driver, drive, is_finite
 from lossmith.scoring.passes import Pass, Results
 from lossmith.scoring.plan import Plan
 from lossmith.scoring.scheme import Request, Target
-from lossmith.scoring.state import check_has_rows
+from lossmith.scoring.state import Noted, check_has_rows
 
 # Gives the graphs to evaluate. It is a key of a cache, so pass a named function.
 RowGraphs = Callable[[Target], Sequence[Node]]
@@ -24,6 +24,7 @@ class Mapped(NamedTuple):
     arrays: list[Array]
     omitted: int
     infinite: int
+    noted: Noted
 
 
 def map_rows(
@@ -53,7 +54,7 @@ def _map_rows(graphs: RowGraphs, out: Sequence[Array] | None, driver: Driver) ->
     if omitted:
         kept = ~driver.where(plan.inputs.omitted)
         arrays = [array[kept] for array in arrays]
-    return Mapped(arrays, omitted, infinite)
+    return Mapped(arrays, omitted, infinite, driver.noted(found))
 
 
 def row_graphs(plan: Plan, graphs: RowGraphs) -> tuple[Results, list[Node], Sequence[Node]]:
@@ -64,11 +65,8 @@ def row_graphs(plan: Plan, graphs: RowGraphs) -> tuple[Results, list[Node], Sequ
     stores = [inputs.weighted(node) for node in nodes]
     # One sum of all the results shows whether any is NaN or infinite.
     probe = [reduce(add, (row_sum(x) if x.width else x for x in stores))]
-    return (
-        Results((), probe, [inputs.counts], inputs.doubts(probe), [inputs.omitted]),
-        stores,
-        nodes,
-    )
+    tallies = inputs.doubts(probe), [inputs.omitted], list(inputs.notes.values())
+    return Results((), probe, [inputs.counts], *tallies), stores, nodes
 
 
 @lru_cache(maxsize=256)

@@ -127,7 +127,7 @@ def _bind(
 
 
 def _only_if(found: Results, holds: list[Node], result: Node | float) -> Node:
-    holds += [equal(count, 0) for count in found.doubtful]
+    holds += [equal(count, 0) for count in (*found.doubtful, *found.noted)]
     holds += [abs(total) < math.inf for total in found.sums]
     return where(reduce(and_, holds), result, math.nan)
 

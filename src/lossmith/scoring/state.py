@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from lossmith.errors import InfiniteLossWarning, InputError, count_of
+from lossmith.errors import InfiniteLossWarning, InputError, SuspectRowsWarning, count_of
 from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import Seen
 from lossmith.inputs.groups import WHOLE, Cells, distinct, joined
@@ -22,6 +22,8 @@ from lossmith.summaries.outcomes import Outcome
 from lossmith.summaries.rows import Rows
 
 _HEAVIEST = 1e307  # Summaries hold the weights unscaled, and may add a few totals together.
+
+Noted = dict[tuple[int, str], int]  # rows, by model and by the wording of the note on them
 
 
 class Score(NamedTuple):
@@ -48,6 +50,7 @@ class State:
     headers: Labels | None = None  # the names of the outputs, if they have any
     gram: Array | None = None  # of the scheme's crossed gaps, over all the cells
     orders: tuple[Labels, ...] = ()  # of each column of the segments, if it has its own
+    noted: Noted = field(default_factory=dict)
 
     def after(self, earlier: State) -> State:
         """With what earlier rows showed of the labels and columns, if the two can be merged."""
@@ -91,6 +94,7 @@ class State:
             scale=scale,
             cells=cells,
             summaries=[_merged(each, places, size) for each in summaries],
+            noted={key: sum(s.noted.get(key, 0) for s in states) for key in last.noted},
             infinite=sum((s.infinite for s in states if s.infinite), Counter()),
         )
         if scheme.crossed:
@@ -167,6 +171,14 @@ def check_has_rows(rows: int, omitted: int, counted: Any) -> None:
     if omitted == rows:
         raise InputError(f"No rows are left: all {rows:,} have a missing value.")
     check_has_weight(counted)
+
+
+def suspect_rows(noted: Noted, models: Sequence[str] = ()) -> list[Warning]:
+    return [
+        SuspectRowsWarning((f"{models[k]}: " if len(models) > 1 else "") + text.format(count_of(n)))
+        for (k, text), n in noted.items()
+        if n
+    ]
 
 
 def infinite_loss(metric: str, rows: int) -> Warning:

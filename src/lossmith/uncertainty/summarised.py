@@ -137,7 +137,7 @@ class Summarised:
         else:
             found = self._differences(both.slopes * self.summary.weights)
             least = scarcity.few_units_test(change, found)
-            more = scarcity.between_classes(terms[0], terms[1], len(change))
+            more = scarcity.between_classes(terms[0], terms[1], len(change)) if terms else 0
             error = error._replace(size=np.sqrt(error.size**2 + more))
         p = np.maximum(intervals.paired(change, error, level)[2], least)
         differs = columns_of(self.summary.whole.arrays[1] != baseline.summary.whole.arrays[1])

@@ -137,5 +137,5 @@ def score(
         classes = data.classes.tolist()
         metric, y, values = read_response(metric, method, y, values, classes, pos_label)
     batch = metric.batch(y, values, data.weights_of(rows))
-    value, _, warning = metric._score(batch, "raise", "mean")
-    return value, warning
+    value, _, *warnings = metric._score(batch, "raise", "mean")
+    return value, next(filter(None, warnings), None)
