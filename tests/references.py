@@ -110,6 +110,25 @@ def js_divergence(p, q, base=None):
     return cross_entropy(middle, middle, base) - own / 2
 
 
+def dice(y, p, smooth=0, threshold=None):
+    p = p if threshold is None else [int(b > threshold) for b in p]
+    size = mp.fsum([*y, *p, smooth])
+    return (2 * mp.fdot(y, p) + smooth) / size if size else 1
+
+
+def at_temperature(loss):
+    """Dividing logits by a temperature takes that root of each probability."""
+
+    def tempered(p, q, temperature=1, **params):
+        return loss(*([x ** (1 / mpf(temperature)) for x in side] for side in (p, q)), **params)
+
+    return tempered
+
+
+def kl_divergence(p, q, base=None):
+    return cross_entropy(p, q, base) - cross_entropy(p, p, base)
+
+
 def of_counts(score):
     """A cost from the weights of true and false positives, and of false and true negatives."""
 
@@ -262,10 +281,12 @@ ROW_LOSSES = {
     "interval_score": interval_score,
     "coverage": lambda y, p: int(p[0] <= y <= p[1]),
     "ensemble_crps": ensemble_crps,
-    "js_divergence": js_divergence,
-    "entropy": lambda p, _, base=None: cross_entropy(p, p, base),
-    "cross_entropy": cross_entropy,
-    "kl_divergence": lambda p, q, base=None: cross_entropy(p, q, base) - cross_entropy(p, p, base),
+    "js_divergence": at_temperature(js_divergence),
+    "entropy": at_temperature(lambda p, _, base=None: cross_entropy(p, p, base)),
+    "cross_entropy": at_temperature(cross_entropy),
+    "kl_divergence": at_temperature(kl_divergence),
+    "dice": dice,
+    "dice_loss": lambda y, p, smooth=0: 1 - dice(y, p, smooth),
 }
 
 # The same, where the truth and the prediction have a column for each of three or more classes.
@@ -311,9 +332,11 @@ TRAINS_AS = {"rmse": "mse", "rmsle": "msle"}
 PARAMETERS = {
     "msle": [{}, {"offset": 0}, {"offset": 2.5}],
     "adjusted_r2": [{"n_features": 1}, {"n_features": 3}],
-    "entropy": [{}, {"base": 2}],
+    "entropy": [{}, {"base": 2, "temperature": 0.5}],
     "cross_entropy": [{}, {"base": 2}],
-    "kl_divergence": [{}, {"base": 10}],
+    "kl_divergence": [{}, {"base": 10, "temperature": 3}],
+    "dice": [{}, {"smooth": 1, "threshold": 0.4}],
+    "dice_loss": [{}, {"smooth": 1}],
     "js_divergence": [{}, {"base": 2}],
     "rmsle": [{}, {"offset": 0}],
     "student_t_nll": [{}, {"df": 60}],

@@ -113,7 +113,12 @@ class Subject:
 
         def loss(y, z):
             columns = {k: mpf(x[0]) for k, x in self.columns([y]).items()}
-            p = references.inverse_link(self.metric.link, z)
+            link, task = self.metric.link, self.metric.task.name
+            y = references.inverse_link(link, y) if task == "distribution" else y
+            if task == "masks":
+                p = [references.inverse_link(link, cell) for cell in z]
+            else:
+                p = references.inverse_link(link, z)
             return references.row_loss(name, y, p, **columns, **self.params)
 
         return loss
@@ -139,7 +144,7 @@ class Subject:
 
     def _shape(self, n):
         """The truth's numbers, and then those of each output."""
-        if self.metric.task.name == "distribution":
+        if takes_whole_rows(self.metric):
             return 2, n, 3
         members = 5 if self.metric.task.name == "ensemble" else 1
         return 1 + (len(self.metric.outputs) or members), n
@@ -150,6 +155,8 @@ class Subject:
         task, domain = metric.task.name, metric.domain
         if task == "distribution":
             return u / u.sum(axis=1, keepdims=True), v / v.sum(axis=1, keepdims=True)
+        if task == "masks":
+            return np.where(u > 0.5, 1.0, 0.0), v
         if metric.outputs:
             allowed = [domain.named.get(k, x.predictions) for k, x in metric.link.each.items()]
             p = np.column_stack(list(map(_spread_over, allowed, numbers[1:])))
@@ -212,7 +219,13 @@ def is_regression(metric):
 
 def is_flat(metric):
     """Whether it takes one number a row, as the truth and as the prediction."""
-    return not (metric.outputs or metric.task.name in ("distribution", "quantiles", "ensemble"))
+    is_wide = takes_whole_rows(metric) or metric.task.name in ("quantiles", "ensemble")
+    return not (metric.outputs or is_wide)
+
+
+def takes_whole_rows(metric):
+    """Whether both sides have columns, which make one loss together."""
+    return metric.task.name in ("distribution", "masks")
 
 
 def is_row_mean(metric):

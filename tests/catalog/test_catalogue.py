@@ -146,7 +146,7 @@ def test_the_docstring_has_an_example_that_runs(subject, back_end):
 def test_it_says_what_it_is_for(subject):
     metric = subject.metric
     assert all([metric.definition.job, metric.equation, metric.advice])
-    assert bool(metric.train_with) != is_objective(metric) or metric.task.name == "distribution"
+    assert bool(metric.train_with) != is_objective(metric)
 
 
 def test_a_star_import_gives_the_public_names_and_no_others():

@@ -8,13 +8,23 @@ from scipy import optimize, special
 
 import lossmith as ls
 import references
-from support import TYPICAL, close, is_flat, is_objective, refuses, subjects, takes_classes, vectors
+from support import (
+    TYPICAL,
+    close,
+    is_flat,
+    is_objective,
+    refuses,
+    subjects,
+    takes_classes,
+    takes_whole_rows,
+    vectors,
+)
 
 TAIL_DIGITS = 800  # 1 - expit(1000) loses 435, and the error left must be below any float.
 
 
-def is_trainable(metric):
-    return is_objective(metric) and metric.task.name != "distribution"
+def takes_a_plain_truth(metric):
+    return is_objective(metric) and not takes_whole_rows(metric)
 
 
 def reference(subject, y, raw, digits=50):
@@ -26,7 +36,7 @@ def skip_two_class_parameters(subject):
         pytest.skip("alpha is for two classes")
 
 
-@subjects(is_trainable, all_params=True)
+@subjects(is_objective, all_params=True)
 def test_weighted_derivatives_match_mpmath(subject, back_end):
     y, raw, w = subject.raw_sample()
     options = {"sample_weight": w, **subject.params, **subject.columns(y)}
@@ -36,7 +46,7 @@ def test_weighted_derivatives_match_mpmath(subject, back_end):
         assert ours == close((w * exact.T).T, 1e-10 if subject.metric.outputs else 1e-12, 1e-14)
 
 
-@subjects(lambda metric: is_trainable(metric) and is_flat(metric), all_params=True)
+@subjects(lambda metric: is_objective(metric) and is_flat(metric), all_params=True)
 def test_derivatives_are_exact_in_the_tails(subject, back_end):
     # Under a log link, a score of 1000 stands for more than a float can hold.
     scores = [-40.0, 40.0] if subject.metric.link == "log" else [-1000.0, -40.0, 40.0, 1000.0]
@@ -210,7 +220,7 @@ class TestLinks:
             assert objective.link(p) == close(raw, abs=1e-15)
             assert objective.link.inverse(raw) == close(p)
 
-    @subjects(is_trainable, all_params=True, compiled=TYPICAL)
+    @subjects(takes_a_plain_truth, all_params=True, compiled=TYPICAL)
     def test_raw_scores_score_as_their_predictions_do(self, subject, back_end):
         y, raw, w = subject.raw_sample()
         expected = subject.reference(y, subject.metric.link.inverse(raw), w)
@@ -218,7 +228,7 @@ class TestLinks:
 
 
 class TestBestConstant:
-    @subjects(is_trainable, all_params=True, compiled=TYPICAL)
+    @subjects(takes_a_plain_truth, all_params=True, compiled=TYPICAL)
     def test_no_other_constant_does_better(self, subject, back_end):
         y, p, w = subject.sample(21)
         y = np.abs(y) if subject.metric.link == "log" else y
@@ -276,7 +286,7 @@ class TestBestConstant:
 
 
 class TestMetricsDoNotTrain:
-    @subjects(lambda metric: not is_objective(metric))
+    @subjects(lambda metric: not is_objective(metric) and metric.name != "dice")
     def test_the_error_names_an_objective(self, subject):
         y, p, _ = subject.sample()
         objectives = "|".join(m.name for m in ls.metrics() if is_objective(m))

@@ -9,6 +9,7 @@ import numpy as np
 from lossmith.engine.graph import ZERO, source
 from lossmith.errors import FormulaError, InputError
 from lossmith.formula import sigmoids, tasks
+from lossmith.formula.masks import MASKS
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import check_pos_label, find, find_each, listed
@@ -104,6 +105,7 @@ def check_has_gradient(objective: Objective, scores: int = 0) -> None:
 
 
 def for_regression(objective: Objective, family: str) -> Objective:
+    check_scores_models(objective)
     if objective.task.has_classes:
         raise InputError(f"{objective} is not for regression. Use {family}Classifier.")
     objective = without_reading_options(objective)
@@ -112,6 +114,7 @@ def for_regression(objective: Objective, family: str) -> Objective:
 
 
 def check_is_for_classes(objective: Objective, family: str) -> None:
+    check_scores_models(objective)
     if objective.task in (tasks.REGRESSION, tasks.CLASSIFICATION) and objective.link == "identity":
         y, p = source("y"), source("p")
         if sigmoids.applies_sigmoid(objective.trace_formula(y, p), y, p):
@@ -198,7 +201,9 @@ def _scores_pairs(model: Any) -> bool:
 
 def check_scores_models(metric: Metric) -> None:
     if metric.task == tasks.DISTRIBUTION:
-        raise InputError(f"{metric} compares distributions. To score a classifier, use log_loss.")
+        raise InputError(f"{metric} compares distributions. For a classifier, use log_loss.")
+    if metric.task == MASKS:
+        raise InputError(f"{metric} compares whole images. For a classifier, use log_loss or f1.")
 
 
 def _has_own_threshold(metric: Metric) -> bool:

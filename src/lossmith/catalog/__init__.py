@@ -8,6 +8,7 @@ from lossmith.catalog.regression_scores import *
 from lossmith.catalog.classification import *
 from lossmith.catalog.decisions import *
 from lossmith.catalog.ranking import *
+from lossmith.catalog.overlap import *
 from lossmith.catalog.likelihoods import *
 from lossmith.catalog.crps import *
 from lossmith.catalog.quantiles import *

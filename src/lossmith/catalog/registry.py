@@ -21,6 +21,7 @@ _JOBS = {
     "classification": "probabilities",
     "decisions": "decisions",
     "ranking": "ranking",
+    "overlap": "segmentation",
     "likelihoods": "distributions",
     "crps": "distributions",
     "quantiles": "quantiles and intervals",

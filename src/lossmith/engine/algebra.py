@@ -173,7 +173,7 @@ def _exponential(node: Node) -> Node | None:
         case "where", (m, Node("expit", (a,)), Node("expit", (b,))):
             return apply("expit", where(m, a, b))
         case "log", (Node("add", (Node("exp", (a,)), Node("exp", (b,)))),):
-            return a + apply("softplus", b - a)
+            return OPERATIONS["logaddexp"](a, b)
         case "log", (Node("div" | "mul" as op, (Node("add") as x, Node("const", _, c))),) if (
             c > 0 and all(term.op == "exp" for term in x.args)
         ):

@@ -20,17 +20,14 @@ def batch_for(formulas: Sequence[BoundFormula], given: Roles[Column]) -> Batch:
     first = next((f for f in formulas if not isinstance(f.reader, AsGiven)), formulas[0])
     if given.columns or any(formula.definition.columns for formula in formulas):
         given = replace(given, columns=_with_defaults(formulas, given.columns))
-    given = first.reader.shaped(given)
+    given = _shaped(formulas, first, given)
     ignored = _shared(formulas, "ignore_index")
     if _are_rows(given, first):
         batch = Batch(**vars(given))
     else:
         found = {_axes(f, given, ignored) for f in formulas if not isinstance(f.reader, AsGiven)}
         if len(found) > 1:
-            raise InputError(
-                f"These metrics would read the axes of shape {given.truth.shape} in different "
-                "ways. Score them in separate calls."
-            )
+            raise _read_differently(given)
         axes = found.pop() if found else _axes(first, given, ignored)
         stay = axes == (given.truth.shape[:1], -1) and _are_rows(given, first, widest=2)
         batch = Batch(**vars(given)) if stay else in_rows(given, axes)
@@ -39,6 +36,24 @@ def batch_for(formulas: Sequence[BoundFormula], given: Roles[Column]) -> Batch:
 
 def columns_taken(formulas: Sequence[BoundFormula]) -> list[str]:
     return list(dict.fromkeys(name for f in formulas for name in f.definition.columns))
+
+
+def _shaped(
+    formulas: Sequence[BoundFormula], first: BoundFormula, given: Roles[Column]
+) -> Roles[Column]:
+    shaped = first.reader.shaped(given)
+    for formula in formulas:
+        is_other = type(formula.reader) not in (type(first.reader), AsGiven)
+        if is_other and formula.reader.shaped(given).truth.shape != shaped.truth.shape:
+            raise _read_differently(given)
+    return shaped
+
+
+def _read_differently(given: Roles[Column]) -> InputError:
+    return InputError(
+        f"These metrics would read the axes of shape {given.truth.shape} in different ways. Score "
+        "them in separate calls."
+    )
 
 
 def _are_rows(given: Roles[Column], formula: BoundFormula, widest: int = 1) -> bool:

@@ -88,10 +88,11 @@ class Definition:
     @cached_property
     def arity(self) -> int:
         """How many arguments are the truth and the prediction: 1 for a distribution's property."""
-        takes_q = "q" in inspect.signature(self.formula).parameters
+        arguments = inspect.signature(self.formula).parameters.values()
+        positional = sum(x.kind not in (x.KEYWORD_ONLY, x.VAR_KEYWORD) for x in arguments)
         if isinstance(self.task, Parametric) and isinstance(self.link, OutputLinks):
             return 1 + len(self.link.each)
-        return 1 if self.task == DISTRIBUTION and not takes_q else 2
+        return positional if self.task == DISTRIBUTION else 2
 
     @cached_property
     def options(self) -> dict[str, Any]:

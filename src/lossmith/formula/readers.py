@@ -59,6 +59,7 @@ class Reader:
     multilabel: bool = False
 
     to_pool_cells: ClassVar[str] = 'To score all the cells as one column, say multioutput="cells".'
+    has_fixed_width: ClassVar[bool] = True  # in all the batches of one score
 
     def shaped(self, given: Roles[Column]) -> Roles[Column]:
         """The arguments, with any axis that they leave unsaid."""

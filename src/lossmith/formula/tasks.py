@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from lossmith.engine.graph import ZERO, Node, row_sum, source, substitute, unroll
+from lossmith.engine.graph import ZERO, Node, apply, row_sum, source, substitute, unroll, walk
 from lossmith.errors import InputError
 from lossmith.formula import readers
-from lossmith.formula.links import Link, OutputLinks, columns_in
+from lossmith.formula.links import LOGIT, Link, OutputLinks, columns_in
 from lossmith.formula.readers import Form, Reader
 from lossmith.inputs import rules
 from lossmith.inputs.domains import REAL, UNIT, Domain
@@ -112,17 +112,38 @@ def _said(check: Check) -> str:
 
 class Distribution(Task):
     name, reader, arguments = "distribution", readers.Distributions, ("p", "q")
+    options: ClassVar[Mapping[str, Any]] = {"raw": False, **Task.options}
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
         if not y.width:
             raise InputError(f"{formula.name} needs a column for each outcome.")
-        return formula.call(y * (1 / row_sum(y)), p * (1 / row_sum(p)))
+        return formula.call(*(_normalised(formula.natural(x)) for x in (y, p)))
 
     def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
-        return [*super().truth_rules(formula, y, form), rules.sums_to_one(y, has_classes=False)]
+        if formula.raw:
+            return super().prediction_rules(formula, y, form)
+        fix = "If they are logits, say so with raw=True."
+        return [rules.within(y, UNIT, formula.name, fix), rules.sums_to_one(y, has_classes=False)]
 
     def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
         return self.truth_rules(formula, p, form)
+
+
+def tempered(distribution: Node, temperature: float) -> Node:
+    """The softmax of its logits, once they are divided by the temperature."""
+    if temperature == 1:
+        return distribution
+    logits = _logits_of(distribution) or apply("log", distribution)
+    return LOGIT.trace_inverse(logits * (1 / temperature))
+
+
+def _normalised(x: Node) -> Node:
+    return x if _logits_of(x) else x * (1 / row_sum(x))
+
+
+def _logits_of(x: Node) -> Node | None:
+    """What it is the softmax of, if anything."""
+    return next((z for z in walk([x]) if z.width and LOGIT.trace_inverse(z) is x), None)
 
 
 class Classification(Task):

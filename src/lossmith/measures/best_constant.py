@@ -13,7 +13,9 @@ from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError
 from lossmith.formula.definition import column_input
 from lossmith.formula.links import Link, OutputLinks
+from lossmith.formula.masks import MASKS
 from lossmith.formula.raw import RawLoss
+from lossmith.formula.tasks import DISTRIBUTION
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.labels import in_order
 from lossmith.measures.metric import Metric
@@ -39,7 +41,12 @@ class _Rows(NamedTuple):
 
 def best_raw_constant(objective: Metric, y_true: Any, sample_weight: Any, columns: Any) -> Any:
     """`objective` must take raw scores."""
+    if objective.task == MASKS:
+        raise InputError(f"{objective} scores whole images, so no constant is best for all cells.")
     rows = _read(objective, y_true, sample_weight, columns)
+    if objective.task == DISTRIBUTION:  # whose truth is logits too
+        typical = np.average(objective.link.inverse(rows.y), axis=0, weights=rows.w)
+        return _descended(_cost(objective, rows), typical)
     if isinstance(objective.link, OutputLinks):
         return _for_outputs(objective, list(objective.link.each.values()), rows)
     if rows.y.ndim == 1:
@@ -195,11 +202,15 @@ def _for_classes(objective: Metric, rows: _Rows) -> Array:
     shares = np.average(rows.y, axis=0, weights=rows.w)
     if objective.definition.best_constant == "mean":
         return objective.link(shares[None, :])[0]  # type: ignore[no-any-return]
-
-    from scipy.optimize import minimize
-
     is_hard = np.isin(rows.y, (0, 1)).all() and not rows.columns
     cost = _cost(objective, _Rows(np.eye(len(shares)), shares, {}) if is_hard else rows)
+    return _descended(cost, shares)
+
+
+def _descended(cost: Cost, shares: Array) -> Array:
+    """The logits of least cost, starting from those of the shares."""
+    from scipy.optimize import minimize
+
     smooth = minimize(cost, np.log(shares.clip(1e-12)), jac=True, method="BFGS", tol=1e-12)
     # Kinks stall a gradient method, so the result is polished without one.
     best = min(smooth.x, np.zeros(len(shares)), key=lambda z: cost(z)[0])

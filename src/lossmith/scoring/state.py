@@ -212,6 +212,10 @@ def _check_alike(a: State, b: State) -> None:
         )
     if a.scheme is b.scheme:
         return
+    if a.scheme.request == b.scheme.request and not any(
+        reader.has_fixed_width for reader in a.scheme.request.readers
+    ):
+        return
     for mine, theirs in zip(a.scheme.shapes, b.scheme.shapes, strict=False):
         if mine != theirs:
             first, second = (
