@@ -13,6 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lossmith.engine.backends.hashing import Items, numbered
+from lossmith.inputs.factorising import ROWS_WORTH_HASHING
+
 _FLOATS = {"halffloat": "f2", "float": "f4", "double": "f8"}
 
 
@@ -57,6 +60,8 @@ def as_numpy(values: pa.Array, missing: float = np.nan) -> NDArray[Any]:
 
 def as_codes(values: pa.Array) -> tuple[NDArray[Any], tuple[Any, ...]]:
     """Each label's position, or -1, and the labels that occur. Categories keep their order."""
+    if is_string(values) and len(values) >= ROWS_WORTH_HASHING and (found := _hashed(values)):
+        return found
     if values.type == pa.string_view():
         values = values.cast(pa.large_string())
     encoded = values.dictionary_encode()
@@ -70,6 +75,30 @@ def as_codes(values: pa.Array) -> tuple[NDArray[Any], tuple[Any, ...]]:
     if len(places) < len(labels):
         codes = np.array([*(places.get(label, -1) for label in kept), -1], np.int32)[codes]
     return codes, tuple(places)
+
+
+def _hashed(text: pa.Array) -> tuple[NDArray[Any], tuple[str, ...]] | None:
+    if text.null_count:
+        return None
+    rows, (_, index, *data) = len(text), text.buffers()
+    buffers = [np.frombuffer(x or b"", np.uint8) for x in data]
+    if text.type == pa.string_view():
+        items = Items("views", np.frombuffer(index, "V16", rows, 16 * text.offset), buffers)
+    else:
+        size = 4 if text.type == pa.string() else 8
+        offsets = np.frombuffer(index, f"i{size}", rows + 1, size * text.offset)
+        items = Items(f"i{8 * size}", offsets, buffers)
+    if not (found := numbered(items, rows)):
+        return None
+    codes, firsts = found
+    if items.layout == "views":  # which Arrow cannot take
+        views = pa.py_buffer(items.index[firsts])
+        labels = pa.Array.from_buffers(text.type, len(firsts), [None, views, *data])
+    else:
+        labels = text.take(
+            pa.Array.from_buffers(pa.int64(), len(firsts), [None, pa.py_buffer(firsts)])
+        )
+    return codes, tuple(labels.to_pylist())
 
 
 def _rows(lists: pa.Array) -> NDArray[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from numbers import Number
 from typing import Any, NamedTuple
 
@@ -13,11 +14,11 @@ from numpy.typing import DTypeLike, NDArray
 
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError
+from lossmith.inputs.factorising import factorise, factorise_objects, mapped, renumbered
 
 Array = NDArray[Any]
 
 _LISTERS = ("to_pylist", "to_list", "tolist")
-_SLICE = 1 << 16
 
 
 class Dimension(NamedTuple):
@@ -70,7 +71,9 @@ class Column:
         """A number in place of each label."""
         has_missing = self.values.min(initial=0) < 0
         table = np.array([*numbers, np.nan]) if has_missing else np.array(numbers, dtype)
-        return replace(self, values=_in_slices(table.take, self.values, table.dtype), labels=None)
+        is_same = table.dtype.kind == "i" and (table == np.arange(len(table))).all()
+        values = self.values if is_same else mapped(table, self.values)
+        return replace(self, values=values, labels=None)
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,7 @@ def as_labels(data: Any, name: str) -> Column:
     if "float" in str(column.values.dtype) and (abs(column.values) >= 2.0**53).any():
         # A missing value turns 64-bit identifiers into floats, in which neighbours are equal.
         listed = next((getattr(data, m)() for m in _LISTERS if hasattr(data, m)), data)
-        column.values, column.labels = _factorise_objects(np.array(listed, object))
+        column.values, column.labels = _factorise(np.array(listed, object))
     return column
 
 
@@ -193,11 +196,17 @@ def _from_pandas(data: Any, name: str) -> Column:
         return Column(name, data.to_numpy(data.dtype.type), index=index)
     if data.dtype.kind in "fiu":
         return Column(name, data.to_numpy(float, na_value=np.nan), index=index)
+    if getattr(data.dtype, "storage", "") == "pyarrow" and data.dtype.kind in "OU":
+        from lossmith.inputs.arrow import is_string, whole
+
+        if is_string(text := whole(getattr(data, "array", data).__arrow_array__())):
+            return replace(_from_arrow(text, name), index=index)
     try:
         codes, labels = data.factorize()
     except TypeError:
         raise InputError(f"{name} holds lists or arrays. Pass them as one 2-D array.") from None
-    column = Column(name, codes, tuple(map(_plain, labels)), index=index, order=_order(data))
+    plain = tuple(map(_plain, labels.tolist()))
+    column = Column(name, codes, plain, index=index, order=_order(data))
     if data.dtype.name != "category" and as_column(labels.to_numpy(), name).labels is None:
         return column.recoded(np.asarray(labels, float).tolist())
     return column
@@ -250,43 +259,18 @@ def _stack(stack: Stack, name: str) -> Column:
 def _factorise(
     values: Array, check_count: Callable[[int], object] = int
 ) -> tuple[Array, tuple[Hashable, ...]]:
-    """Each value's position among the distinct ones, and those."""
-    if values.dtype.kind in "OT":
-        return _factorise_objects(values)
-    # Labels are few, so searching those of a sample beats sorting all the values.
-    labels = np.unique(values[:: len(values) // 1000 + 1])
-    if len(labels) > 500:  # too many for that
-        labels, codes = np.unique(values, return_inverse=True)
-        kept = labels[labels == labels]
-        check_count(len(kept))
-        return np.where(codes < len(kept), codes, -1), tuple(map(_plain, kept.tolist()))
-    while True:
-        labels = labels[labels == labels]
-        unseen: list[Array] = []
-
-        def encode(some: Array, labels: Array = labels, unseen: list[Array] = unseen) -> Array:
-            codes = labels.searchsorted(some).clip(max=len(labels) - 1)
-            known = labels[codes] == some if len(labels) else np.zeros(some.shape, bool)
-            if not known.all():
-                unseen.append(np.unique(some[~known & (some == some)]))
-            return np.where(known, codes, -1)
-
-        codes = _in_slices(encode, values, np.int8 if len(labels) < 128 else np.int32)
-        if not any(map(len, unseen)):
-            return codes, tuple(map(_plain, labels))
-        labels = np.unique(np.concatenate([labels, *unseen]))
-
-
-def _factorise_objects(values: Array) -> tuple[Array, tuple[Hashable, ...]]:
-    items = values.ravel().tolist()
-    try:
-        distinct = dict.fromkeys(items, -1)
-    except TypeError:
-        raise InputError("An array holds lists or arrays. Pass them as one 2-D array.") from None
-    labels = [item for item in distinct if not _is_missing(item)]
-    distinct.update((label, code) for code, label in enumerate(labels))
-    codes = np.fromiter(map(distinct.__getitem__, items), np.int32, len(items))
-    return codes.reshape(values.shape), tuple(map(_plain, labels))
+    """Each value's position among the distinct ones, or -1 where it is missing, and those."""
+    codes, distinct = (factorise_objects if values.dtype.kind in "OT" else factorise)(values)
+    if distinct.dtype.kind == "f" and len(distinct) and np.isnan(distinct[-1]):
+        distinct = distinct[:-1]
+        codes = renumbered(codes, np.append(np.arange(len(distinct)), -1), len(distinct))
+    check_count(len(distinct))
+    labels = distinct.tolist()
+    if distinct.dtype.kind in "iubUS" or set(map(type, labels)) == {str}:
+        return codes, tuple(labels)
+    is_kept = [not _is_missing(label) for label in labels]
+    codes = renumbered(codes, np.where(is_kept, np.cumsum(is_kept) - 1, -1), len(labels))
+    return codes, tuple(map(_plain, compress(labels, is_kept)))
 
 
 def _is_missing(item: Any) -> bool:
@@ -296,11 +280,3 @@ def _is_missing(item: Any) -> bool:
 def _plain(label: Any) -> Hashable:
     label = label.item() if isinstance(label, np.generic) else label
     return int(label) if isinstance(label, float) and label.is_integer() else label
-
-
-def _in_slices(function: Callable[[Array], Array], values: Array, dtype: DTypeLike) -> Array:
-    """Apply an elementwise function with no temporary as long as the input."""
-    result = np.empty(values.shape, dtype)
-    for start in range(0, len(values), _SLICE):
-        result[start : start + _SLICE] = function(values[start : start + _SLICE])
-    return result

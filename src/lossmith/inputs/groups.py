@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
-from lossmith.engine.graph import source
-from lossmith.engine.program import Program, to_host
+from lossmith.engine.program import to_host
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column
-from lossmith.inputs.factorising import factorise, paired
+from lossmith.inputs.factorising import (
+    digests,
+    factorise,
+    fills_much_of,
+    mapped,
+    offsets_in,
+    paired,
+    range_of,
+)
 from lossmith.inputs.keys import Keys, as_array, extended, united
 
 MOST_SEGMENTS = 1_000_000
-_EXTREMES = Program(maxima=[source("x"), -source("x")])
+_FEW_SEGMENTS = 1024
 
 
 class Cells(NamedTuple):
@@ -89,36 +95,31 @@ def _categories(column: Column) -> tuple[Array, Array]:
     """Codes, and the labels that they stand for, some of which may have no rows."""
     values = to_host(column.values)
     if column.labels is None and values.dtype.kind in "iu":
-        high, minus_low = map(int, _EXTREMES({"x": values}, len(values)))
-        low = -minus_low
-        if max(high, minus_low) < 1 << 53 and high - low < min(
-            max(len(values) // 64, 1024), 1 << 16
-        ):  # they can be their own codes
-            low = 0 if 0 <= low <= high - low else low
-            codes = np.subtract(values, low, dtype=np.int64) if low else values
-            return codes, np.arange(low, high + 1)
+        if span := range_of(values):  # perhaps they can be their own codes
+            span = range(0 if 0 <= span.start < len(span) else span.start, span.stop)
+            is_short = len(span) <= min(len(values) // 8, MOST_SEGMENTS)
+            if len(span) <= _FEW_SEGMENTS or (is_short and fills_much_of(span, values)):
+                return offsets_in(span, values), np.arange(span.start, span.stop)
+        codes, labels = factorise(values)
+        _check_size(len(labels))
+        return codes, labels.astype(np.int64 if labels[-1] < 2**63 else object)
     column = column.categorised(_check_size)
-    if column.values.min() >= 0:
-        return column.values, as_array(column.labels or ())
-    labels = (*(column.labels or ()), None)
-    return column.values.astype(np.int32) % len(labels), as_array(labels)
+    codes, labels = column.values, as_array((*(column.labels or ()), None))
+    if codes.min() >= 0:
+        return codes, labels[:-1]
+    return mapped(np.arange(len(labels), dtype=np.int32), codes), labels
 
 
 def _cluster_numbers(batch: Batch, column: Column) -> Array:
     values, kind = to_host(column.values), "unit" if column is batch.per else "cluster"
     if column.labels is None and values.dtype.kind in "iub":
-        return values.astype(np.int64)
+        return values.astype(np.int64, copy=False)
     column = column.categorised()
     if (column.values < 0).any():
         problem = batch.describe(column.values < 0, f"with no {kind}")
         raise InputError(f"{column.name} has {problem}. Give each such row a {kind} of its own.")
-    return np.array([_number(label) for label in column.labels or ()], np.int64)[column.values]
-
-
-def _number(label: Hashable) -> int:
-    """64 bits of a digest: the chance that any two of 100 million labels collide is 0.03%."""
-    if isinstance(label, int) and abs(label) < 1 << 63:
-        return label
-    return int.from_bytes(
-        hashlib.blake2b(repr(label).encode(), digest_size=8).digest(), signed=True
-    )
+    labels = column.labels or ()
+    numbers = digests(list(map(repr, labels)))
+    whole = [k for k, x in enumerate(labels) if isinstance(x, int) and abs(x) < 1 << 63]
+    numbers[whole] = [labels[k] for k in whole]
+    return mapped(numbers, column.values)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.engine.backends.counting import sorted_by
 from lossmith.engine.threads import run_all
 from lossmith.inputs.columns import Array
 from lossmith.summaries.rows import Rows, Sample
@@ -107,16 +108,10 @@ def by_cell(x: Array, cells: Array | None, size: int) -> tuple[Array, Spans]:
     """The values in the order of their cells, and within each as they were. For one cell, `x`."""
     if cells is None:
         return x, Spans(np.array([0, len(x)]))
-    if len(x) < 8 * MANY_ROWS:
-        order = cells.astype(np.min_scalar_type(size)).argsort(kind="stable")
-        return x[order], Spans(np.append(0, np.bincount(cells, minlength=size).cumsum()))
-    from scipy.sparse import csc_array
-
-    # To transpose a sparse matrix is to sort by counting, in two passes.
-    index = np.int32 if len(x) < 2**31 - 1 else np.int64
-    columns = x, cells.astype(index, copy=False), np.arange(len(x) + 1, dtype=index)
-    matrix = csc_array(columns, shape=(size, len(x))).tocsr()
-    return matrix.data, Spans(matrix.indptr.astype(np.intp))
+    if len(x) >= MANY_ROWS and (found := sorted_by(x, cells, size)):
+        return found[0], Spans(found[1])
+    order = cells.astype(np.min_scalar_type(size)).argsort(kind="stable")
+    return x[order], Spans(np.append(0, np.bincount(cells, minlength=size).cumsum()))
 
 
 def rows_by_cell(rows: Rows) -> list[Array]:

@@ -346,6 +346,9 @@ class Value:
         lines = [f"load {model.type}, {place.typed}, align 1{note}" for place in places]
         return model.with_parts(map(self.code.let, lines))
 
+    def prefetch(self) -> None:
+        self.code.call("void", "llvm.prefetch.p0", [self.typed, "i32 0", "i32 3", "i32 1"])
+
     def store(self, x: Value) -> None:
         length = x.lanes * BITS.get(x.element, 64) // 8
         for j, register in enumerate(x.registers()):
