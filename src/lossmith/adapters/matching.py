@@ -1,6 +1,6 @@
 """Match objectives and metrics to a model. A `family` is the start of its estimators' names."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 from lossmith.engine.graph import ZERO, source
 from lossmith.errors import FormulaError, InputError
 from lossmith.formula import sigmoids, tasks
+from lossmith.formula.definition import BUILT_IN, column_input
 from lossmith.formula.masks import MASKS
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
@@ -17,7 +18,8 @@ from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
 
 M = TypeVar("M", bound=Metric)
-Scorer = Callable[[Array, Array, Array | None], float]  # of y, raw scores and weights
+# Of y, the raw scores, the weights, and the columns by their names in a graph.
+Scorer = Callable[[Array, Array, Array | None, Mapping[str, Array]], float]
 
 _NEEDS = {
     tasks.CLASSIFICATION: "probabilities",
@@ -63,6 +65,7 @@ def scorer(
 ) -> Scorer:
     """A metric as a function of the raw scores of a model trained on `objective`."""
     check_scores_models(metric)
+    check_outputs(metric, objective)
     if not classes and metric.task.has_classes:
         raise InputError(f"{metric} cannot score a regressor.")
     need = need_of(metric, len(classes)) if classes else None
@@ -77,20 +80,61 @@ def scorer(
     if features and metric.params.get("n_features", 0) is None:
         metric = metric.with_params(n_features=features)
 
-    def score(y: Array, scores: Array, weights: Array | None) -> float:
+    def score(y: Array, scores: Array, weights: Array | None, inputs: Mapping[str, Array]) -> float:
+        columns = {name: inputs[column_input(name)] for name in metric.definition.columns}
         z = scores[:, 0] if scores.shape[1] == 1 else scores
         if is_flipped:
             y, z = 1 - y, -z
         if metric.task.has_classes:
-            return float(metric(y, z, sample_weight=weights, raw=True))
+            return float(metric(y, z, sample_weight=weights, raw=True, **columns))
         if need == "labels":
             picked = z.argmax(axis=1) if z.ndim == 2 else z > 0
             y, p = np.array(classes)[np.array([y, picked], int)]
         else:  # as in `response_method`, probabilities rank one of many classes against the rest
             p = z if need == "scores" and z.ndim == 1 else objective.link.inverse(z)
-        return float(metric(y, p, sample_weight=weights))
+        return float(metric(y, p, sample_weight=weights, **columns))
 
     return score
+
+
+def check_outputs(metric: Metric, objective: Metric) -> None:
+    """A user's names for outputs may be other words for the catalogue's, but not in its order."""
+    given, taken = objective.outputs, metric.outputs
+    if not objective.width:
+        return
+    are_built_in = {metric.definition.token, objective.definition.token} <= BUILT_IN.keys()
+    is_other = len(given) != len(taken) or are_built_in or set(given) == set(taken)
+    if metric.task == tasks.REGRESSION or (taken and taken != given and is_other):
+        raise InputError(
+            f"A model of {objective} predicts {listed(given)}, but {metric} scores "
+            f"{listed(taken) if taken else 'one number a row'}."
+        )
+
+
+def answering(model: Any) -> Any:
+    """The estimator that makes a pipeline's or a search's predictions."""
+    inner = next((getattr(model, name) for name in _INNER[:3] if hasattr(model, name)), None)
+    return model if inner is None else answering(inner)
+
+
+def offset_for(model: Any, offset: Any) -> dict[str, Any]:
+    """The keywords of a prediction that is to be scored."""
+    if offset is None and getattr(answering(model), "has_offset_", False):
+        raise InputError(
+            "The model was fitted with offset=, so its score needs the offset of these rows. A "
+            "search passes that on with sklearn.set_config(enable_metadata_routing=True)."
+        )
+    return {} if offset is None else {"offset": offset}
+
+
+def named_columns(given: Any, taken: Sequence[str]) -> dict[str, Any]:
+    """`columns=` as a dict. A frame, which scikit-learn can split by rows, may hold others too."""
+    if hasattr(given, "columns"):
+        present = getattr(given, "column_names", given.columns)
+        return {name: given[name] for name in taken if name in present}
+    if not isinstance(given, Mapping | None):
+        raise InputError('columns= must be a frame, or a dict by name, as in {"price": prices}.')
+    return dict(given or {})
 
 
 @lru_cache(maxsize=64)
@@ -149,6 +193,8 @@ def response_method(metric: Metric, model: Any, classes: int | None) -> str:
     `classes` is how many a classifier has, 0 if it has several targets, and None for a regressor.
     """
     check_scores_models(metric)
+    if isinstance(objective := getattr(answering(model), "objective_", None), Objective):
+        check_outputs(metric, objective)
     methods = ["predict"]
     if _has_own_threshold(metric) and classes is not None:
         if classes != 2:
@@ -172,9 +218,9 @@ def response_method(metric: Metric, model: Any, classes: int | None) -> str:
     )
 
 
-def class_scores(model: Any, method: str, X: Any) -> Array:
+def class_scores(model: Any, method: str, X: Any, **options: Any) -> Array:
     """A column for each of the model's classes, or for the margins of two, the second's lead."""
-    values, count = np.asarray(getattr(model, method)(X)), len(model.classes_)
+    values, count = np.asarray(getattr(model, method)(X, **options)), len(model.classes_)
     values = values.reshape(len(values), -1)
     is_margin = method == "decision_function"
     if is_margin and count == 2 and values.shape[1] <= 2:

@@ -9,12 +9,15 @@ from sklearn.metrics._scorer import _Scorer
 from lossmith.adapters.matching import (
     check_scores_models,
     class_scores,
+    named_columns,
+    offset_for,
     own_pos_label,
     read_response,
     response_method,
 )
 from lossmith.catalog import get
 from lossmith.errors import InputError
+from lossmith.formula.definition import REQUIRED
 from lossmith.inputs.columns import as_column
 from lossmith.inputs.labels import find_each, listed
 from lossmith.measures.metric import Metric
@@ -24,7 +27,8 @@ def to_scorer(metric: str | Metric) -> "Scorer":
     """A scorer for ``scoring=``. Higher is better: a loss is negated, and `bias` is ``-|bias|``.
 
     It asks the model for what the metric scores, reads the classes in the model's order, and takes
-    ``sample_weight`` whether metadata routing is on or off.
+    ``sample_weight`` whether metadata routing is on or off. With it on, it also takes ``offset``,
+    and the metric's columns: each by its name, or a frame as ``columns``.
 
     >>> from sklearn.dummy import DummyRegressor
     >>> X, y = [[0], [0], [0]], [1, 2, 9]
@@ -52,26 +56,40 @@ class Scorer(_Scorer):  # type: ignore[misc]
         super().__init__(_OfLabels(metric), sign, keywords, "predict")
         self.metric = metric
         with config_context(enable_metadata_routing=True):
-            self.set_score_request(sample_weight=True)
+            names = ["sample_weight", "offset", "columns", *metric.definition.columns]
+            self.set_score_request(**dict.fromkeys(names, True))
 
     def __repr__(self) -> str:
         return f"to_scorer({self.metric!r})"
 
     def _score(self, _: Any, estimator: Any, X: Any, y_true: Any, **metadata: Any) -> float:
-        metric = self.metric
+        metric, taken = self.metric, self.metric.definition.columns
+        options = offset_for(estimator, metadata.pop("offset", None))
+        metadata |= named_columns(metadata.pop("columns", None), taken)
+        if taken and metadata.keys() <= {"sample_weight"} and not _have_defaults(metric):
+            raise InputError(
+                f"{metric} needs the column {listed(taken)}. A scorer gets it by its name, as in "
+                f"fit(X, y, {taken[0]}=...), with sklearn.set_config(enable_metadata_routing=True)."
+            )
         classes = getattr(estimator, "classes_", None)
         count = None if classes is None else 0
         if classes is not None and not np.ndim(classes[0]) and np.squeeze(y_true).ndim < 2:
             count = len(classes)
         method = response_method(metric, estimator, count)
         if classes is None or method == "predict":
-            values = getattr(estimator, method)(X)
+            values = getattr(estimator, method)(X, **options)
         else:
             labels = np.array(classes).tolist()
             _check_seen(y_true, labels)
-            scores = class_scores(estimator, method, X)
+            scores = class_scores(estimator, method, X, **options)
             metric, y_true, values = read_response(metric, method, y_true, scores, labels)
         return float(self._sign * _unsigned(metric, y_true, values, **metadata))
+
+
+def _have_defaults(metric: Metric) -> bool:
+    return all(
+        metric.definition.column_default(x) is not REQUIRED for x in metric.definition.columns
+    )
 
 
 def _check_seen(y_true: Any, classes: list[Any]) -> None:
@@ -84,9 +102,9 @@ def _check_seen(y_true: Any, classes: list[Any]) -> None:
         )
 
 
-def _unsigned(metric: Metric, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+def _unsigned(metric: Metric, y_true: Any, y_pred: Any, **metadata: Any) -> Any:
     """The metric, or its distance from 0 where that is best."""
-    value = metric(y_true, y_pred, sample_weight=sample_weight)
+    value = metric(y_true, y_pred, **metadata)
     return abs(value) if metric.definition.best == "zero" else value
 
 
@@ -97,8 +115,13 @@ class _OfLabels:
         self.metric, self.__name__ = metric, metric.name
 
     def __call__(
-        self, y_true: Any, y_pred: Any, sample_weight: Any = None, pos_label: Any = None
+        self,
+        y_true: Any,
+        y_pred: Any,
+        sample_weight: Any = None,
+        pos_label: Any = None,
+        **columns: Any,
     ) -> Any:
         if (needs := self.metric.definition.needs) not in (None, "labels"):
             raise InputError(f"{self.metric} needs {needs}, but a threshold gives labels.")
-        return _unsigned(self.metric, y_true, y_pred, sample_weight)
+        return _unsigned(self.metric, y_true, y_pred, sample_weight=sample_weight, **columns)

@@ -19,7 +19,7 @@ def batch_for(formulas: Sequence[BoundFormula], given: Roles[Column]) -> Batch:
     """The arrays as rows, in the one way that suits all the formulas."""
     first = next((f for f in formulas if not isinstance(f.reader, AsGiven)), formulas[0])
     if given.columns or any(formula.definition.columns for formula in formulas):
-        given = replace(given, columns=_with_defaults(formulas, given.columns))
+        given = replace(given, columns=with_defaults(formulas, given.columns))
     given = _shaped(formulas, first, given)
     ignored = _shared(formulas, "ignore_index")
     if _are_rows(given, first):
@@ -90,7 +90,7 @@ def _shared(formulas: Sequence[BoundFormula], option: str) -> Any:
     return first
 
 
-def _with_defaults(
+def with_defaults(
     formulas: Sequence[BoundFormula], given: Mapping[str, Column]
 ) -> dict[str, Column]:
     taken = columns_taken(formulas)

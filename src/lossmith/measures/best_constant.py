@@ -39,11 +39,13 @@ class _Rows(NamedTuple):
     columns: dict[str, Array]
 
 
-def best_raw_constant(objective: Metric, y_true: Any, sample_weight: Any, columns: Any) -> Any:
-    """`objective` must take raw scores."""
+def best_raw_constant(
+    objective: Metric, y_true: Any, sample_weight: Any, columns: Any, offset: Array | None = None
+) -> Any:
+    """`objective` must take raw scores. Each row's `offset` is added to the constant."""
     if objective.task == MASKS:
         raise InputError(f"{objective} scores whole images, so no constant is best for all cells.")
-    rows = _read(objective, y_true, sample_weight, columns)
+    rows = _read(objective, y_true, sample_weight, columns, offset)
     if objective.task == DISTRIBUTION:  # whose truth is logits too
         typical = np.average(objective.link.inverse(rows.y), axis=0, weights=rows.w)
         return _descended(_cost(objective, rows), typical)
@@ -56,7 +58,7 @@ def best_raw_constant(objective: Metric, y_true: Any, sample_weight: Any, column
     return np.array([_for_column(objective, rows._replace(y=y)) for y in rows.y.T])
 
 
-def _read(objective: Metric, y_true: Any, sample_weight: Any, columns: Any) -> _Rows:
+def _read(objective: Metric, y_true: Any, sample_weight: Any, columns: Any, offset: Any) -> _Rows:
     """Checked as for any score."""
     truth, reader = as_column(y_true, "y_true"), objective.reader
     shape, labels = truth.shape, reader.labels
@@ -77,6 +79,7 @@ def _read(objective: Metric, y_true: Any, sample_weight: Any, columns: Any) -> _
     (w,) = map_rows(request, _one, batch).arrays
     (y,) = map_rows(request, _truth, replace(batch, weight=None)).arrays
     others = {column_input(name): to_host(x.values)[w > 0] for name, x in batch.columns.items()}
+    others |= {} if offset is None else {"offset": offset[w > 0]}
     return _Rows(y[w > 0], w[w > 0] / w.max(), others)
 
 
@@ -90,7 +93,7 @@ def _truth(target: Target) -> Sequence[Node]:
 
 def _for_column(objective: Metric, rows: _Rows) -> float:
     best, (y, w, columns) = objective.definition.best_constant, rows
-    level = best(**objective.params) if callable(best) else best
+    level = None if "offset" in columns else best(**objective.params) if callable(best) else best
     if level == "mean":
         return float(objective.link(np.average(y, weights=w)))
     if level is not None:
@@ -124,10 +127,17 @@ def _for_outputs(objective: Metric, links: Sequence[Link], rows: _Rows) -> Array
 
 
 def _quantiles(levels: Sequence[float], link: Link, rows: _Rows) -> Array:
-    tally = Tally.of(Sample([rows.y], rows.w))
-    found = np.array([tally.quantile(level)[0] for level in levels])
+    y, w, columns = rows
+    if "offset" not in columns:
+        tallies = [Tally.of(Sample([y], w))] * len(levels)
+    elif link == "log":
+        tallies = [Tally.of(Sample([y / x], w * x)) for x in np.exp(columns["offset"].T)]
+    else:
+        tallies = [Tally.of(Sample([y - x], w)) for x in columns["offset"].T]
+    found = np.array([x.quantile(level)[0] for x, level in zip(tallies, levels, strict=True)])
     if link == "log":  # which cannot reach 0, so it stops far below any target above that
-        found = found.clip(1e-3 * rows.y.min(where=rows.y > 0, initial=abs(rows.y).max() or 1))
+        y = y / np.exp(columns["offset"].max(axis=1)) if "offset" in columns else y
+        found = found.clip(1e-3 * y.min(where=y > 0, initial=abs(y).max() or 1))
     return link(found)
 
 
@@ -200,7 +210,7 @@ def _first_past(is_past: Callable[[float], bool], start: float, step: float, lim
 
 def _for_classes(objective: Metric, rows: _Rows) -> Array:
     shares = np.average(rows.y, axis=0, weights=rows.w)
-    if objective.definition.best_constant == "mean":
+    if objective.definition.best_constant == "mean" and "offset" not in rows.columns:
         return objective.link(shares[None, :])[0]  # type: ignore[no-any-return]
     is_hard = np.isin(rows.y, (0, 1)).all() and not rows.columns
     cost = _cost(objective, _Rows(np.eye(len(shares)), shares, {}) if is_hard else rows)
@@ -225,7 +235,8 @@ def _cost(objective: Metric, rows: _Rows) -> Cost:
     classes = y.shape[1] if y.ndim == 2 else 0
     width = objective.width or classes
     raw = RawLoss.of(objective, source("y", classes), source("z", width))
-    terms = substitute([raw.graph, raw.derivatives[0]], {raw.z: parameter("z", width)})
+    z = parameter("z", width) + (source("offset", width) if "offset" in columns else 0)
+    terms = substitute([raw.graph, raw.derivatives[0]], {raw.z: z})
     program = Program([source("w") * term for term in terms])
     values = {"y": y[w > 0], "w": w[w > 0] / w.sum(), **columns}
 

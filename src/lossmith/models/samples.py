@@ -1,69 +1,91 @@
 """Read an estimator's arguments by scikit-learn's conventions, with lossmith's errors."""
 
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from lossmith.adapters.matching import named_columns
+from lossmith.engine.graph import FALSE, source
 from lossmith.errors import InputError, count_of
+from lossmith.formula.arranging import columns_taken, with_defaults
+from lossmith.formula.definition import column_input
+from lossmith.inputs import rules
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column, as_column
+from lossmith.inputs.domains import REAL
 from lossmith.inputs.labels import listed
-from lossmith.inputs.rules import checked_weights
+from lossmith.inputs.roles import Argument, read
+from lossmith.measures.best_constant import best_raw_constant
+from lossmith.measures.metric import Metric
+from lossmith.models.categories import categories_in, encoded, terms
+
+_AS_NUMBERS = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
 
 
 class Samples(NamedTuple):
     X: Any
     y: Array
     weights: Array | None
+    columns: Mapping[str, Array] = {}  # by their names in a graph
+    offset: Array | None = None  # shaped like the raw scores
+
+    def with_offset(self, scores: Array) -> Array:
+        return scores if self.offset is None else scores + self.offset.reshape(scores.shape)
+
+    def take(self, rows: Array) -> "Samples":
+        columns = {name: x[rows] for name, x in self.columns.items()}
+        weights, offset = (None if x is None else x[rows] for x in (self.weights, self.offset))
+        X = _safe_indexing(indexable(self.X)[0], rows)
+        return Samples(X, self.y[rows], weights, columns, offset)
+
+    @np.errstate(all="ignore")
+    def best_constant(self, objective: Metric) -> Any:
+        """As a raw score, to which the offset is added. This checks the targets."""
+        columns = {name: self.columns[column_input(name)] for name in objective.definition.columns}
+        raw = objective.with_params(raw=True)
+        return best_raw_constant(raw, self.y, self.weights, columns, self.offset)
 
 
 @contextmanager
-def as_input_error(target: str = "y") -> Iterator[None]:
+def as_input_error(suffix: str = "") -> Iterator[None]:
     """In the words of `fit`, which has no ``y_true`` and no ``nan_policy``."""
     try:
         yield
     except ValueError as error:
-        text = str(error).replace("y_true", target).replace(' with nan_policy="omit"', "")
+        text = str(error).replace("y_true", f"y{suffix}").replace(' with nan_policy="omit"', "")
+        text = text.replace("as columns=", f"as columns{suffix}=")
         raise (type(error) if isinstance(error, InputError) else InputError)(text) from None
 
 
 def feature_names(estimator: Any) -> list[str]:
+    """Of the columns of X, once its categories are encoded."""
+    return terms(_given_names(estimator), estimator.categories_)
+
+
+def _given_names(estimator: Any) -> list[str]:
     numbered = (f"x{j}" for j in range(estimator.n_features_in_))
     return list(getattr(estimator, "feature_names_in_", numbered))
 
 
-def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
-    """Whether scikit-learn's checks, which take as long as a small fit, have nothing to do."""
-    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (float, np.float32)
-    if not is_matrix or hasattr(estimator, "feature_names_in_"):
-        return False
-    return reset or X.shape[1] == estimator.n_features_in_
-
-
-def _converted(estimator: Any, X: Any, reset: bool, name: str) -> Any:
-    given = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
-    options = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
-    try:
-        return validate_data(estimator, given, reset=reset, **options)
-    except ValueError as error:
-        columns = getattr(given, "columns", ()) if "could not convert" in str(error) else ()
-        if text := [c for c in columns if as_column(given[c], name).labels is not None]:
-            raise InputError(
-                f"{name} has text in {listed(text)}. Encode it as numbers, as OneHotEncoder does."
-            ) from None
-        raise
-
-
 def read_features(estimator: Any, X: Any, name: str, reset: bool) -> Any:
     """A finite array or CSR matrix. With `reset`, its columns become the estimator's."""
-    if not _is_ready(estimator, X, reset):
-        X = _converted(estimator, X, reset, name)
-    elif reset:
-        estimator.n_features_in_ = X.shape[1]
+    X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
+    is_frame = hasattr(X, "columns")
+    if reset and is_frame:
+        validate_data(estimator, X, skip_check_array=True)
+        estimator.categories_ = categories_in(X, _given_names(estimator))
+    if estimator.categories_:
+        X = X if is_frame else check_array(np.asarray(X, object), dtype=None)
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+        X = check_array(encoded(X, _given_names(estimator), estimator.categories_), **_AS_NUMBERS)
+    else:
+        X = validate_data(estimator, X, reset=reset, **_AS_NUMBERS)
     with np.errstate(all="ignore"):
         is_suspect = not np.isfinite(X @ np.ones(X.shape[1], X.dtype)).all()  # the quickest pass
     if is_suspect:
@@ -94,15 +116,34 @@ def paired(X: Any, y: Any, weights: Any, suffix: str = "", *others: Column) -> B
     return batch
 
 
-def read_samples(estimator: Any, X: Any, y: Any, weights: Any, suffix: str) -> Samples:
+def read_columns(batch: Batch, given: Any, formulas: Sequence[Metric]) -> dict[str, Array]:
+    """Those that the formulas take, checked as for a score of these rows."""
+    named = named_columns(given, columns_taken(formulas))
+    found = with_defaults(formulas, {k: read("column", Argument(k, x)) for k, x in named.items()})
+    for column in found.values():
+        if not column.values.ndim:
+            column.values = np.full(len(batch), column.values)
+    batch = replace(batch, columns=found)
+    for formula in formulas:
+        for name in formula.definition.columns:
+            x, allowed = source(name), formula.domain.named.get(name, REAL)
+            checks = [rules.present(x), rules.within(x, allowed, formula.name)]
+            rules.raise_first_failure(checks, FALSE, batch, batch.columns)
+    return {name: np.ascontiguousarray(x.values, float) for name, x in batch.columns.items()}
+
+
+def read_offset(X: Any, offset: Any, suffix: str = "") -> Array:
+    column = as_column(offset, f"offset{suffix}")
+    return np.asarray(paired(X, column, None, suffix).numbers(column).values, float)
+
+
+def read_samples(
+    X: Any, y: Any, weights: Any, columns: Any, formulas: Sequence[Metric], suffix: str = ""
+) -> Samples:
     """X is left as it is."""
-    if y is None:
-        raise InputError(
-            f"{type(estimator).__name__} requires y{suffix} to be passed, but the target y is None."
-        )
-    is_ready = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"
-    target = y if is_ready else column_or_1d(y, warn=True)
-    return Samples(X, target, checked_weights(paired(X, y, weights, suffix)))
+    target, batch = column_or_1d(y, warn=True), paired(X, y, weights, suffix)
+    inputs = {column_input(k): x for k, x in read_columns(batch, columns, formulas).items()}
+    return Samples(X, target, rules.checked_weights(batch), inputs)
 
 
 def as_numbers(y: Array, family: str) -> Array:

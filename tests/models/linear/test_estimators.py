@@ -113,7 +113,6 @@ FRAME = pd.DataFrame(X, columns=NAMES)
         (R(), (pd.DataFrame(with_value(X, np.nan), columns=NAMES), Y), "row 7, in 'dose'"),
         (R(), (sparse.csr_array(with_value(X, np.inf)), Y), "row 7, in 'x1'"),
         (R(), (np.ma.masked_greater(X, 2), Y), "missing"),
-        (R(), (FRAME.assign(town="Ely"), Y), "text in 'town'"),
         (R(), (FRAME, pd.Series(Y)[::-1]), "another order"),
         (R(), (X, Y[1:]), "unequal lengths"),
         (R(), (X[:0], Y[:0]), "0 sample"),

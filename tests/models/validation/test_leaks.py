@@ -20,9 +20,9 @@ X = rng.normal(size=(200, 3))
 Y = X.sum(axis=1) + rng.normal(size=200)
 
 
-def leak(X, y, model=None, **options):
+def leak(X, y, model=None, metrics="mse", **options):
     with pytest.warns(ls.LeakWarning) as caught:
-        report = ls.cross_validate(model or DummyRegressor(), X, y, ["mse"], **options)
+        report = ls.cross_validate(model or DummyRegressor(), X, y, metrics, **options)
     assert [str(warning.message) for warning in caught] == report.notes
     assert {warning.filename for warning in caught} == {__file__}
     (note,) = report.notes
@@ -109,7 +109,7 @@ def test_the_target_among_the_features(transform, kind):
 def test_a_class_under_another_name():
     y = np.digitize(Y, [-1, 1])
     frame = pd.DataFrame(X).add_prefix("x").assign(status=np.array(["b", "c", "a"])[y])
-    assert "'status' is a copy" in leak(frame, y, DummyClassifier())
+    assert "'status' is a copy" in leak(frame, y, DummyClassifier(), "accuracy")
 
 
 def clean_sets(seed, n):

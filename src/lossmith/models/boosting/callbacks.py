@@ -1,21 +1,39 @@
 """What the three boosters' callbacks share."""
 
 import math
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from lossmith.adapters.matching import scorer
+from lossmith.adapters.matching import check_has_gradient, scorer
 from lossmith.catalog import get, get_objective
 from lossmith.errors import InputError
 from lossmith.formula import tasks
+from lossmith.formula.definition import REQUIRED, column_input
 from lossmith.inputs.columns import Array
+from lossmith.inputs.rules import checked_weights
 from lossmith.measures.metric import Metric
-from lossmith.models.boosting.curvature import Curvature, curvature_of, sample_of
+from lossmith.measures.objective import Objective
+from lossmith.models.boosting.curvature import Curvature, curvature_of
+from lossmith.models.boosting.ledger import Ledger
+from lossmith.models.boosting.rows import Rows, examples_of, rows_of, sample_of
+from lossmith.models.outputs import each_output, plain, score_columns
+from lossmith.models.samples import Samples, paired, read_columns
 
 POISSON_STEP = 0.7  # LightGBM's and XGBoost's default for their own Poisson objectives
 START_KEY = "lossmith_start"  # in a wrapper's booster, for a fit that goes on from it
 _FARTHEST_START = 35.0  # in logs or logits, for a target that is all 0
+
+
+@dataclass
+class _Seen:
+    """What callbacks hold of the rows of a fit. Their copies share it, and no pickle has it."""
+
+    beside: Rows = field(default_factory=dict)  # for a booster that shows all the rows, in order
+    ledger: Ledger | None = None  # for any other
+    curvatures: dict[Objective, Curvature] = field(default_factory=dict)
 
 
 class Callbacks:
@@ -30,41 +48,101 @@ class Callbacks:
     def __init__(
         self, objective: str | Metric, metric: str | Metric | None = None, offset: Any = 0.0
     ) -> None:
-        self.loss, self.offset = get_objective(objective), offset
+        self.loss, self.offset = plain(get_objective(objective)), offset
         self.watched = self.loss if metric is None else get(metric)
 
-    def start(self, y_true: Any, sample_weight: Any = None) -> Any:
-        """The raw score to boost from: a float, or an array with one for each class."""
+    def start(self, y_true: Any, sample_weight: Any = None, *, columns: Any = None) -> Any:
+        """The raw score to boost from: a float, or an array with one for each class or output."""
         y = np.asarray(y_true)
         if self.loss.task.has_classes and y.dtype.kind == "f" and not (y % 1).any():
             y_true = y.astype(int)  # boosters keep classes as floats
-        start = self.loss.best_constant(y_true, sample_weight=sample_weight, raw=True)
-        start = np.nan_to_num(start, posinf=_FARTHEST_START, neginf=-_FARTHEST_START)
-        if self.loss.task == tasks.MARGIN:  # whose best constant leaves the larger class no slope
-            start = np.zeros_like(start)
-        return start if np.ndim(start) else float(start)
+        return first_score(self.loss, self._read(y_true, sample_weight, columns))
+
+    def weights(self, y_true: Any, sample_weight: Any = None, *, columns: Any) -> Array:
+        """The weights to give the booster, by which the callbacks will find each row's columns."""
+        return self.enter(self._read(y_true, sample_weight, columns))
+
+    def _read(self, y_true: Any, sample_weight: Any, columns: Any) -> Samples:
+        batch = paired(y_true, y_true, sample_weight)
+        found = read_columns(batch, columns, [self.loss, self.watched])
+        inputs = {column_input(name): x for name, x in found.items()}
+        return Samples(None, y_true, checked_weights(batch), inputs)
+
+    def enter(self, samples: Samples) -> Array:
+        """For rows that the booster may split or shuffle."""
+        rows = {"w": np.ones(len(samples.y))} | rows_of(samples)
+        self._seen.ledger = ledger = self._seen.ledger or Ledger()
+        return ledger.add({name: x for name, x in rows.items() if name != "y"})
+
+    def follow(self, samples: Samples) -> None:
+        """For rows that it shows whole and in order. Its float32 would blur a narrow spread."""
+        left_out = ("w",) if self.loss.width else ("w", "y")
+        self._seen.beside = {k: x for k, x in rows_of(samples).items() if k not in left_out}
+
+    def forget(self) -> None:
+        vars(self._seen).update(vars(_Seen()))
+
+    def rows(self, y: Array, w: Array | None) -> Rows:
+        """All that is known of the rows that the booster shows."""
+        seen = self._seen
+        rows = {"y": y} | (seen.ledger.find(w) if seen.ledger else {} if w is None else {"w": w})
+        rows |= seen.beside
+        for formula in (self.loss, self.watched):
+            for name in (x for x in formula.definition.columns if column_input(x) not in rows):
+                if (default := formula.definition.column_default(name)) is REQUIRED:
+                    raise InputError(
+                        f"{formula.name} needs the column {name!r}. Give the booster the weights "
+                        f'from weights(y, columns={{"{name}": ...}}), on every data set.'
+                    )
+                rows[column_input(name)] = np.full(len(y), float(default))
+        return rows
 
     def predict(self, raw: Any) -> Array:
         """Predictions on the natural scale, from raw scores that include the start."""
         return self.loss.link.inverse(raw)
 
-    def curvature(self, z: Array) -> Curvature:
+    def curvature(self, rows: Rows, z: Array, output: Objective | None = None) -> Curvature:
         if z.ndim == 2 and not self.loss.task.has_classes:
             raise InputError(f"Boosting on {self.loss} takes one target. Fit a model to each.")
-        return curvature_of(self.loss, z.shape[1] if z.ndim == 2 else 0)
+        loss, classes, known = output or self.loss, z.shape[1] if z.ndim == 2 else 0, self._seen
+        if not loss.definition.columns:
+            return curvature_of(loss, classes)
+        if loss not in known.curvatures:
+            check_has_gradient(self.loss, classes)
+            known.curvatures[loss] = Curvature(loss, classes, examples_of(rows), bool(output))
+        return known.curvatures[loss]
 
     def slopes(
         self, y: Array, z: Array, w: Array | None, for_classes: float
     ) -> tuple[Array, Array]:
         """One round's gradient and curvature. `for_classes` is the booster's softmax damping."""
-        curvature = self.curvature(z)
+        rows = self.rows(y, w)
+        if "offset" in rows:
+            z = z + rows["offset"]
+        if self.loss.width:
+            return self._for_outputs(rows, z)
+        curvature, start = self.curvature(rows, z), self._offset(z)
         self.check_labels(y[sample_of(len(y))], curvature.classes)
         damping = math.exp(self.poisson_step) if curvature.is_poisson else 1.0
-        out = np.empty(z.shape, np.float32), np.empty(z.shape, np.float32)
-        calibration = curvature.calibrate(y, z, w, self._offset(z))
         damping = for_classes if curvature.classes else damping
-        curvature.fill(out, y, z, w, self._offset(z), calibration, damping)
+        out, rows = (
+            (np.empty(z.shape, np.float32), np.empty(z.shape, np.float32)),
+            curvature.anchored(rows),
+        )
+        curvature.fill(out, rows, z, start, curvature.calibrate(rows, z, start), damping)
         return out
+
+    def _for_outputs(self, rows: Rows, z: Array) -> tuple[Array, Array]:
+        """Each output has its own trees, and its own curvature with a mean of 1."""
+        if z.shape[1:] != (self.loss.width,):
+            raise InputError(f"{self.loss} has {self.loss.width} outputs. Train with its `params`.")
+        z = np.add(z, self.offset, dtype=float, order="F")
+        rows, (g, h) = rows | score_columns(z), np.empty((2, *z.T.shape), np.float32)
+        for j, output in enumerate(each_output(self.loss)):
+            curvature = self.curvature(rows, z[:, j], output)
+            own = curvature.anchored(rows)
+            curvature.fill((g[j], h[j]), own, z[:, j], 0, curvature.calibrate(own, z[:, j], 0))
+        return g.T, h.T
 
     def check_labels(self, y: Array, classes: int) -> None:
         low, high = (0, classes - 1) if classes else (-1, 1)
@@ -79,9 +157,34 @@ class Callbacks:
 
     def score(self, y: Array, z: Array, w: Array | None) -> float:
         """The watched metric, or its size if it is best at 0."""
-        scores = np.asarray(z, float).reshape(len(y), -1) + self.offset
+        rows, scores = self.rows(y, w), np.asarray(z, float).reshape(len(y), -1) + self.offset
+        if "offset" in rows:
+            scores += rows["offset"].reshape(scores.shape)
         count = 0 if not self.loss.task.has_classes else max(scores.shape[1], 2)
         if count:
             y = np.maximum(y, 0)
-        value = scorer(self.watched, self.loss, range(count), self.features)(y, scores, w)
+        value = scorer(self.watched, self.loss, range(count), self.features)(
+            y, scores, rows.get("w"), rows
+        )
         return abs(value) if self.watched.definition.best == "zero" else value
+
+    @cached_property
+    def _seen(self) -> _Seen:
+        return _Seen()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_seen"}
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _seen=self._seen)
+        return twin
+
+
+def first_score(objective: Objective, rows: Samples) -> Any:
+    start = np.nan_to_num(
+        rows.best_constant(objective), posinf=_FARTHEST_START, neginf=-_FARTHEST_START
+    )
+    if objective.task == tasks.MARGIN:  # whose best constant leaves the larger class no slope
+        start = np.zeros_like(start)
+    return start if np.ndim(start) else float(start)

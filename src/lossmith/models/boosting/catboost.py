@@ -16,6 +16,8 @@ from lossmith.models.boosting.callbacks import START_KEY, Callbacks
 from lossmith.models.boosting.curvature import Calibration, Curvature
 from lossmith.models.boosting.job import Job, Outcome
 from lossmith.models.boosting.parameters import CATBOOST
+from lossmith.models.boosting.rows import rows_of
+from lossmith.models.samples import Samples
 
 PARAMETERS = CATBOOST
 NOT_IN_START = ()
@@ -30,6 +32,15 @@ class CatBoostCallbacks(Callbacks):
     """CatBoost hands over a few rows at a time, so `start` is the one look at all of them."""
 
     _calibration: Calibration | None = None
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if self.loss.width:
+            raise InputError(
+                f"CatBoost cannot train on {self.loss}, which has several outputs: it would ask "
+                "for one row at a time, and each round needs the scale of them all. Use LightGBM "
+                "or XGBoost."
+            )
 
     @property
     def objective(self) -> "Loss":
@@ -47,18 +58,17 @@ class CatBoostCallbacks(Callbacks):
         steps = {"leaf_estimation_method": "Newton", "leaf_estimation_iterations": 1}
         return {"loss_function": self.objective, "eval_metric": self.metric, **steps}
 
-    def start(self, y_true: Any, sample_weight: Any = None) -> Any:
-        start = super().start(y_true, sample_weight)
-        self.calibrate(y_true, sample_weight, start)
+    def start(self, y_true: Any, sample_weight: Any = None, *, columns: Any = None) -> Any:
+        start = super().start(y_true, sample_weight, columns=columns)
+        self.calibrate(self._read(y_true, sample_weight, columns), start)
         return start
 
-    def calibrate(self, y_true: Any, sample_weight: Any, start: Any) -> None:
-        y = np.asarray(y_true, float).ravel()
-        w = None if sample_weight is None else np.asarray(sample_weight, float).ravel()
-        z = np.zeros((len(y), *np.shape(start)))
+    def calibrate(self, samples: Samples, start: Any) -> None:
+        rows = rows_of(samples) | {"y": np.asarray(samples.y, float).ravel()}
+        z = samples.with_offset(np.zeros((len(samples.y), *np.shape(start))))
         # Margins keep a floor of 1, and so whole steps: symmetric trees lag with shorter ones.
-        if (curvature := self.curvature(z)).follows_rows:
-            self._calibration = curvature.calibrate_once(y, w, start)
+        if (curvature := self.curvature(rows, z)).follows_rows:
+            self._calibration = curvature.calibrate_once(curvature.anchored(rows), z, start)
 
     def calibration(self, curvature: Curvature) -> Calibration:
         if self._calibration is None and curvature.follows_rows and not curvature.is_true:
@@ -69,12 +79,21 @@ class CatBoostCallbacks(Callbacks):
         return self._calibration or Calibration(curvature.unit)
 
     def negated(self, y: Array, z: Array, w: Array | None) -> tuple[Array, Array]:
-        """CatBoost maximises, so it takes the derivatives of the negated loss."""
-        curvature, out = self.curvature(z), (np.empty(z.shape), np.empty(z.shape))
+        """CatBoost maximises, so it takes the derivatives of the negated loss.
+
+        For one row of several classes, the second is a matrix.
+        """
+        rows = self.rows(y, w)
+        z, start = z + rows.pop("offset", 0), self._offset(z)
+        curvature, (g, h) = self.curvature(rows, z), np.empty((2, *z.shape))
         self.check_labels(y, curvature.classes)
         scale, floor = self.calibration(curvature)
-        curvature.fill(out, y, z, w, self._offset(z), Calibration(-scale, floor))
-        return out
+        curvature.fill((g, h), curvature.anchored(rows), z, start, Calibration(-scale, floor))
+        if not curvature.classes:
+            return g, h
+        if not curvature.is_true:
+            return g[0], np.diag(h[0])
+        return g[0], -rows["w"] * curvature.unit * curvature.matrix(rows, z[0], start)
 
 
 class _Uncompiled:
@@ -91,13 +110,8 @@ class Loss(_Uncompiled):
         return np.column_stack(pairs)
 
     def calc_ders_multi(self, approx: Any, target: float, weight: float) -> tuple[Any, Any]:
-        callbacks, z = self.callbacks, np.array([approx])
-        g, h = callbacks.negated(np.array([target]), z, np.array([weight]))
-        curvature = callbacks.curvature(z)
-        if not curvature.is_true:
-            return g[0].tolist(), np.diag(h[0]).tolist()
-        full = curvature.matrix(target, z[0], callbacks._offset(z))
-        return g[0].tolist(), (-weight * curvature.unit * full).tolist()
+        g, h = self.callbacks.negated(np.array([target]), np.array([approx]), np.array([weight]))
+        return g.tolist(), h.tolist()
 
 
 class Score(_Uncompiled):
@@ -151,8 +165,10 @@ def resume(model: Any) -> tuple[Any, Any]:
 
 def fit(estimator: Any, job: Job) -> Outcome:
     callbacks = CatBoostCallbacks(job.objective, offset=job.start)
-    X, y, weights = job.training
-    callbacks.calibrate(y, weights, job.constant)
+    X, y, weights, columns, offset = job.training
+    callbacks.calibrate(job.training, job.constant)
+    if has_more := bool(columns) or offset is not None:
+        weights = callbacks.enter(job.training)
     given, validation = estimator.get_params(), job.validation
     options = {**job.options, "init_model": job.earlier}
     if given.get("task_type") == "GPU":
@@ -171,12 +187,14 @@ def fit(estimator: Any, job: Job) -> Outcome:
         rows, callbacks.watched = validation.rows, validation.history.monitor
         callbacks.features = validation.history.features
         kinds = ("cat_features", "text_features", "embedding_features")
-        columns = {kind: options.get(kind, given.get(kind)) for kind in kinds}
-        pool = require("catboost", "catboost").Pool(rows.X, rows.y, weight=rows.weights, **columns)
+        named = {kind: options.get(kind, given.get(kind)) for kind in kinds}
+        held = callbacks.enter(rows) if has_more else rows.weights
+        pool = require("catboost", "catboost").Pool(rows.X, rows.y, weight=held, **named)
         options |= {"eval_set": pool, "use_best_model": False}
         if validation.history.patience < math.inf:  # its own detector stops it, of either od_type
             settings["od_wait"] = validation.history.patience
     estimator.set_params(**settings).fit(X, y, sample_weight=weights, **options)
+    callbacks.forget()
     estimator.get_metadata()[START_KEY] = json.dumps(np.asarray(job.start).tolist())
     best, before = None, job.earlier.tree_count_ if job.earlier is not None else 0
     if validation:  # its calls of the metric do not say which rows or round they are for

@@ -28,8 +28,10 @@ from lossmith.formula import tasks
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
+from lossmith.models.boosting.rows import Anchors, Rows, evaluated, sample_of, taken
+from lossmith.models.linear.rows import row_loss
 
-_Y, _W = source("y"), source("w")
+_Y, _W, _ANCHOR = source("y"), source("w"), source("anchor")
 _FLOOR = 0.35  # of the median miss, or of a margin: nearer rows count as this far away
 _OWN_SIDE = 0.65  # halves would bound the loss from above, but a far quantile would then creep
 _STRIDE = 1.25  # made-up curvature errs on the high side, so its steps are lengthened
@@ -37,6 +39,7 @@ _QUICKENING = 1.2  # of a slope's growth, from one doubling of the miss to the n
 _LATER_MISS = 0.1  # of the first round's
 _RESTING = 1e-6  # the curvature of a row that is past its margin
 _LONGEST_STEP = 2.0  # in logits, for one row
+_OUTPUT_STEP = 1.0  # in logs or logits, for one row of an output such as a spread
 
 
 class Calibration(NamedTuple):
@@ -47,26 +50,35 @@ class Calibration(NamedTuple):
 
 
 class Curvature:
-    """Programs over ``y``, ``w``, and the raw scores ``z``, to which ``start`` is added.
+    """Programs over ``y``, ``w``, the columns, and the raw scores ``z``, plus ``start``.
 
-    For classes, y is a position. Whether the true Hessian will do is found by probing the formula.
+    For classes, y is a position. Whether the true Hessian will do is found by probing the formula,
+    which for one with columns needs some real rows as `examples`.
     """
 
     @np.errstate(all="ignore")
-    def __init__(self, objective: Objective, classes: int) -> None:
+    def __init__(
+        self, objective: Objective, classes: int, examples: Rows, is_output: bool = False
+    ) -> None:
         self.objective, self.classes, self._z = objective, classes, source("z", classes)
-        self.is_regression = not objective.task.has_classes
+        self.is_regression, self._is_output = not objective.task.has_classes, is_output
         raw = training_loss(objective, classes, soft=True)
         self._loss, (self._g, self._h) = raw.graph, raw.derivatives
-        self._programs: dict[tuple[Node, ...], Program] = {}
+        self._kinds = len(examples["y"]) if examples else 1
+        self._examples, self._anchors = examples, Anchors(objective)
         self.is_true, self.is_poisson, self.unit = (
             self._probe_numbers() if self.is_regression else self._probe_classes()
         )
-        self.follows_rows = self.is_regression and (
-            not self.is_true or objective.link == "identity"
-        )
+        is_plain = objective.link == "identity"
+        # A spread or a shape has no one best value for a row, to measure a miss from.
+        is_floored = is_output and not is_plain and not row_loss(objective, 0).switches
+        self.is_true |= is_floored
+        self.follows_rows = self.is_regression and (is_output or is_plain or not self.is_true)
+        self._is_anchored = self.is_regression and bool(examples) and not self.is_true
         self._miss = self._distance() if self.is_regression else self._z
-        if self.is_true:
+        if is_floored:
+            curvature = _larger(self._h, abs(self._g) / _OUTPUT_STEP)
+        elif self.is_true:
             curvature = self._h
         elif self.is_regression:
             curvature = self._secant()
@@ -89,9 +101,14 @@ class Curvature:
         is_plain = link == "identity"
         targets = [y for y in (1.0, 0.25, 30.0, -1.0) if y in domain and np.isfinite(link(y))]
         sizes = np.geomspace(1e-3, 1e12, 31) if is_plain else np.geomspace(1e-3, 20, 15)
-        y, miss = np.meshgrid(targets or [(domain.low + domain.high) / 2], [*-sizes, *sizes])
-        z = link(y.ravel()).reshape(y.shape) + miss
-        g, h = (x.reshape(y.shape) for x in self._true(y.ravel(), z.ravel()))
+        y = np.array(targets or [(domain.low + domain.high) / 2])
+        rows = {"y": y.repeat(self._kinds)}
+        rows = _cycled(self._examples, len(rows["y"])) | rows
+        rows = self._examples if self._is_output else rows
+        best = self._anchors.of(rows) if self._examples else link(y)
+        miss = np.r_[-sizes, sizes][:, None]
+        z = best + miss
+        g, h = (x.reshape(z.shape) for x in self._true(rows, z.ravel()))
         is_short = (np.abs(g) <= 4 * h * np.abs(miss)).reshape(2, -1).all(axis=1)
         # Under a link the deviances flatten on one side, and boosters take that as it is.
         # Without one, an exponential side makes Newton creep: by the same step, however far off.
@@ -100,17 +117,23 @@ class Curvature:
         is_poisson = (
             is_true and link == "log" and np.allclose(h / np.exp(z) / h[0, 0], np.exp(-z[0, 0]))
         )
-        near = self._true(y[0, :1].repeat(2), link(y[0, 0]) + np.array([-1.0, 1.0]) * is_plain)[1]
+        first = taken(rows, slice(len(rows["y"]) // len(y) or 1))
+        around = best[: len(first["y"])] + np.array([[-1.0], [1.0]]) * is_plain
+        near = self._true(first, around.ravel())[1]
         usual = 0.25 if link == "logit" else 1.0
         return is_true, bool(is_poisson), _ratio(usual, near.mean())
 
     def _probe_classes(self) -> tuple[bool, bool, float]:
         count = self.classes or 2
         scores = np.random.default_rng(0).uniform(-8, 8, (200, self.classes or 1))
-        h = self._true(np.arange(200.0) % count, scores if self.classes else scores[:, 0])[1]
+        rows = _cycled(self._examples, 200) | {"y": np.arange(200.0) % count}
+        h = self._true(rows, scores if self.classes else scores[:, 0])[1]
         is_true = bool((h > 0).all())
-        zeros = np.zeros((count, count) if self.classes else count)
-        slope = np.abs(self._true(np.arange(count, dtype=float), zeros)[0]).mean()
+        size = count * self._kinds
+        rows = _cycled(self._examples, size) | {"y": np.arange(size) * count // size}
+        slope = np.abs(
+            self._true(rows, np.zeros((size, count) if self.classes else size))[0]
+        ).mean()
         usual = 2 * (count - 1) / count**2  # log loss's, and half that of the binary hinge
         return (
             is_true,
@@ -118,25 +141,16 @@ class Curvature:
             _ratio(usual * (2 if self.objective.task == tasks.MARGIN else 1), slope),
         )
 
-    def _true(self, y: Array, z: Array) -> list[Array]:
-        return self._rows((self._g, self._h), {"y": y, "z": z})
-
-    def _rows(
-        self, nodes: tuple[Node, ...], values: dict[str, Any], shape: Any = None
-    ) -> list[Array]:
-        if nodes not in self._programs:
-            self._programs[nodes] = Program(stores=nodes, compiled=False)
-        out = [np.empty(shape or values["z"].shape) for _ in nodes]
-        self._programs[nodes](values, len(out[0]), out)
-        return out
+    def _true(self, rows: Rows, z: Array) -> list[Array]:
+        return evaluated((self._g, self._h), _cycled(rows, len(z)) | {"z": z})
 
     # Made-up curvature
 
     def _distance(self) -> Node:
         """How far the raw score is from that of a perfect prediction."""
         link = self.objective.link
-        if link == "identity":
-            return self._z - _Y
+        if self._is_anchored or link == "identity":
+            return self._z - (_ANCHOR if self._is_anchored else _Y)
         anchor = apply("log", _Y + link.offset)
         if link == "logit":
             anchor = anchor - apply("log1p", -_Y)
@@ -161,11 +175,11 @@ class Curvature:
         blend = _OWN_SIDE * own + (1 - _OWN_SIDE) * where(other < most, other, most)
         return _larger(blend, abs(self._g) / 2) / reach
 
-    def _before_wall(self, y: Array, perfect: Array, floor: float) -> float:
+    def _before_wall(self, rows: Rows, perfect: Array, floor: float) -> float:
         """The floor, halved until the slope out there grows no faster than a power of the miss."""
         spans = floor / 2.0 ** np.arange(16)
-        z = perfect[:, None] + np.multiply.outer(spans, [-1, 1])[:, None]
-        (g,) = self._rows((self._g,), {"y": np.resize(y.repeat(2), z.size), "z": z.ravel()})
+        z = (perfect + np.multiply.outer(spans, [-1, 1])[:, :, None]).ravel()
+        (g,) = evaluated((self._g,), _cycled(rows, len(z)) | {"z": z})
         slopes = np.abs(g).reshape(len(spans), -1).mean(axis=1)
         growth = slopes[:-1] / slopes[1:]
         is_wall = (growth[:-1] > _QUICKENING * growth[1:]) | np.isinf(slopes[:-2])
@@ -183,50 +197,51 @@ class Curvature:
 
     # For a round of boosting
 
+    def anchored(self, rows: Rows) -> Rows:
+        """The rows, with what the methods below need beside them."""
+        return rows | {"anchor": self._anchors.of(rows)} if self._is_anchored else rows
+
     @np.errstate(all="ignore")
-    def calibrate(self, y: Array, z: Array, w: Array | None, start: Any) -> Calibration:
+    def calibrate(self, rows: Rows, z: Array, start: Any) -> Calibration:
         """Scale the curvature to a mean of 1. A sample of the rows is enough."""
         if not self.follows_rows:
             return Calibration(self.unit, _FLOOR)
-        rows = sample_of(len(y))
-        values = {"y": y[rows], "z": z[rows], "start": _cell(start), "floor": _cell(1.0)}
-        weights = np.ones(len(values["y"])) if w is None or not w[rows].any() else w[rows]
-        floor = 1.0
+        rows = taken(rows | {"z": z}, sample_of(len(z)))
+        values, floor = rows | {"start": _cell(start)}, 1.0
+        weights = rows["w"] if "w" in rows and rows["w"].any() else np.ones(len(rows["y"]))
         if not self.is_true:
-            (signed,) = self._rows((self._miss,), values)
+            (signed,) = evaluated((self._miss,), values)
             misses = np.abs(signed)[weights > 0]
             # Rows that the model has exactly right, as when most targets are 0, say nothing.
             misses = misses[misses > 1e-6 * misses.mean()]
             floor = _FLOOR * float(np.median(misses)) if len(misses) else 1.0
             few = sample_of(len(signed), 16)
-            floor = self._before_wall(y[rows][few], (z[rows] + start - signed)[few], floor)
-        (h,) = self._rows((self._curvature,), values | {"floor": _cell(floor)})
+            floor = self._before_wall(taken(rows, few), (rows["z"] + start - signed)[few], floor)
+        (h,) = evaluated((self._curvature,), values | {"floor": _cell(floor)})
         return Calibration(_ratio(1, np.average(h, weights=weights)), floor)
 
     @np.errstate(all="ignore")
-    def calibrate_once(self, y: Array, w: Array | None, start: Any) -> Calibration:
+    def calibrate_once(self, rows: Rows, z: Array, start: Any) -> Calibration:
         """For a whole fit, so it must also suit the smaller misses of later rounds."""
-        z = np.zeros(len(y))
-        scale, floor = self.calibrate(y, z, w, start)
-        (miss,) = self._rows((self._miss,), {"y": y, "z": z, "start": _cell(start)})
-        later = self.calibrate(y, (_LATER_MISS - 1) * miss, w, start).scale
+        scale, floor = self.calibrate(rows, z, start)
+        (miss,) = evaluated((self._miss,), rows | {"z": z, "start": _cell(start)})
+        later = self.calibrate(rows, z + (_LATER_MISS - 1) * miss, start).scale
         return Calibration(max(scale, later), floor * _LATER_MISS)
 
     @np.errstate(all="ignore")
     def fill(
         self,
         out: tuple[Array, Array],
-        y: Array,
+        rows: Rows,
         z: Array,
-        w: Array | None,
         start: Any,
         calibration: Calibration,
         damping: float = 1.0,
     ) -> None:
         """Write the weighted gradient and curvature, in one pass. `damping` shortens the steps."""
-        values = {"y": y, "z": z, "w": w, "start": _cell(start), "damping": _cell(damping)}
+        values = rows | {"z": z, "start": _cell(start), "damping": _cell(damping)}
         values |= {name: _cell(x) for name, x in calibration._asdict().items()}
-        (total,) = _kernel(self, w is not None)(values, len(y), out)
+        (total,) = _kernel(self._gradient, self._curvature, "w" in rows)(values, len(z), out)
         if not np.isfinite(total).all():
             raise InputError(
                 f"The derivatives of {self.objective} are NaN or infinite in some rows. Check the "
@@ -234,37 +249,29 @@ class Curvature:
             )
 
     @np.errstate(all="ignore")
-    def losses(self, y: Array, z: Array) -> Array:
-        """Each row's, at raw scores that include the start."""
-        return self._rows((self._loss,), {"y": y, "z": z}, y.shape)[0]
-
-    @np.errstate(all="ignore")
-    def matrix(self, y: float, z: Array, start: Any) -> Array:
+    def matrix(self, row: Rows, z: Array, start: Any) -> Array:
         """The true Hessian of one row, between each pair of classes."""
         count = self.classes
-        values = {"y": np.full(count, y), "z": np.tile(z, (count, 1)), "v": np.eye(count)}
-        return self._rows((self._full,), values | {"start": _cell(start)})[0]
+        values = {"z": np.tile(z, (count, 1)), "v": np.eye(count), "start": _cell(start)}
+        return evaluated((self._full,), _cycled(row, count) | values)[0]
 
 
 @lru_cache(maxsize=64)
 def curvature_of(objective: Objective, classes: int) -> Curvature:
+    """For an objective with no columns and no outputs."""
     check_has_gradient(objective, classes)
-    return Curvature(objective, classes)
+    return Curvature(objective, classes, {})
 
 
 @lru_cache(maxsize=128)
-def _kernel(of: Curvature, is_weighted: bool) -> Program:
+def _kernel(gradient: Node, curvature: Node, is_weighted: bool) -> Program:
     factor = parameter("scale") * _W if is_weighted else parameter("scale")
-    g, h = times(factor, of._gradient), times(factor * parameter("damping"), of._curvature)
+    g, h = times(factor, gradient), times(factor * parameter("damping"), curvature)
     return Program([g + h], stores=[g, h])
 
 
-@lru_cache(maxsize=8)
-def sample_of(rows: int, most: int = 4096) -> Array | slice:
-    """At random, since every nth row could fall in step with a pattern in the data."""
-    if rows <= most:
-        return slice(None)
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+def _cycled(rows: Rows, count: int) -> Rows:
+    return {name: np.resize(x, count) for name, x in rows.items()}
 
 
 def _larger(doubtful: Node, sure: Node) -> Node:

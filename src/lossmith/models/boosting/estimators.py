@@ -19,6 +19,8 @@ from lossmith.models.boosting.settings import Settings, adapter_of, unfitted, we
 from lossmith.models.history import History
 from lossmith.models.samples import Samples
 
+_HELD_BACK, _LEAST_TO_HOLD_BACK = 2000, 100  # rows
+
 
 @dataclass(eq=False, repr=False)
 class BoostedModel(Model):
@@ -28,7 +30,7 @@ class BoostedModel(Model):
     objective: str | Metric = "mse"
     _: KW_ONLY
     metrics: Metrics = None
-    early_stopping: bool | str | Metric = False
+    early_stopping: bool | str | Metric | None = None
     patience: int = 10
 
     def _train(self, training: Samples, held_out: Samples | None, **options: Any) -> History:
@@ -40,6 +42,9 @@ class BoostedModel(Model):
         metrics, monitor = self._watched()
         if metrics and not held_out:
             raise InputError("A validation set, which metrics need, is X_val= and y_val=.")
+        may_hold_back = self.early_stopping is None and not held_out and settings.can_go_back
+        if parts := may_hold_back and self.objective_.width and _held_back(training):
+            (training, held_out), keeps_best = parts, True
         if metrics and not self.early_stopping:  # the booster's own setting may still stop it
             monitor = metrics[0]
         history = self._history(metrics, None if monitor == self.objective_ else monitor, **rule)
@@ -63,6 +68,10 @@ class BoostedModel(Model):
         self.best_iteration_, pace = settings.adapter.fit(estimator, job)
         self.estimator_ = estimator
         check_progress(job, self._scores, pace)
+        if parts:  # on these rows, a spread is not shrunk by what the trees have learned by heart
+            scores = parts[1].with_offset(self._scores(parts[1].X))
+            shift = parts[1]._replace(offset=scores).best_constant(self.objective_)
+            self.start_ = self.start_ + np.where(np.isfinite(shift), shift, 0)
         return history
 
     @property
@@ -100,6 +109,16 @@ class BoostedModel(Model):
         return twin.set_params(estimator=unfitted(self.estimator))
 
 
+def _held_back(rows: Samples) -> tuple[Samples, Samples] | None:
+    """The rows to train on, and the rest. They are dealt in the order of their targets."""
+    counted = np.arange(len(rows.y)) if rows.weights is None else np.flatnonzero(rows.weights)
+    if len(counted) < _LEAST_TO_HOLD_BACK:
+        return None
+    step = int(np.clip(len(counted) // _HELD_BACK, 5, 20))
+    held = np.sort(counted[np.argsort(rows.y[counted], kind="stable")][step // 2 :: step])
+    return rows.take(np.delete(np.arange(len(rows.y)), held)), rows.take(held)
+
+
 class BoostedRegressor(Regressor, BoostedModel):
     """A LightGBM, XGBoost or CatBoost regressor, trained on any objective.
 
@@ -109,6 +128,8 @@ class BoostedRegressor(Regressor, BoostedModel):
         objective: A regression objective, or its name.
         metrics: What to record in `history_` beside the objective, on the validation set.
         early_stopping: A metric to follow on the validation set, or True for the objective.
+            By default, a fit with outputs and no validation set holds back some of its rows, to
+            choose the last round and to calibrate. False never does.
         patience: How many rounds to wait for it to improve.
     """
 

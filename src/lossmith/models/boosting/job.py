@@ -19,9 +19,10 @@ class Validation(NamedTuple):
     def record(self, raw: Array) -> float:
         """Scores a round from the booster's own raw scores, and gives its cost."""
         rows, scorers = self.rows, self.history.scorers.items()
-        scores = np.asarray(raw, float).reshape(len(rows.y), -1) + self.start
+        scores = rows.with_offset(np.asarray(raw, float).reshape(len(rows.y), -1) + self.start)
         found = {
-            f"validation_{name}": score(rows.y, scores, rows.weights) for name, score in scorers
+            f"validation_{name}": score(rows.y, scores, rows.weights, rows.columns)
+            for name, score in scorers
         }
         return self.history.add(found)
 

@@ -21,7 +21,11 @@ class LightGBMCallbacks(Callbacks):
     @property
     def params(self) -> dict[str, Any]:
         """The objective, with LightGBM's own metrics off, as they would misread raw scores."""
-        return {"objective": self.objective, "metric": "None"}
+        return {"objective": self.objective, "metric": "None", **self.outputs}
+
+    @property
+    def outputs(self) -> dict[str, int]:
+        return {"num_class": self.loss.width} if self.loss.width else {}
 
     def objective(self, raw: Array, dataset: Any) -> tuple[Array, Array]:
         return self.from_arrays(dataset.get_label(), raw, dataset.get_weight())
@@ -77,7 +81,8 @@ def fit(estimator: Any, job: Job) -> Outcome:
     lightgbm = require("lightgbm", "lightgbm")
     callbacks = LightGBMCallbacks(job.objective, offset=job.start)
     callbacks.poisson_step = estimator.get_params().get("poisson_max_delta_step", POISSON_STEP)
-    estimator.set_params(objective=callbacks.from_arrays, metric="None")
+    estimator.set_params(objective=callbacks.from_arrays, metric="None", **callbacks.outputs)
+    callbacks.follow(job.training)
     options, validation = {**job.options, "init_model": job.earlier}, job.validation
     watching: dict[str, Any] = {"callbacks": [_NeedsSplit(), *options.pop("callbacks", ())]}
     if validation:
@@ -93,15 +98,17 @@ def fit(estimator: Any, job: Job) -> Outcome:
 
         watching |= {"eval_X": validation.rows.X, "eval_y": validation.rows.y, "eval_metric": cost}
         watching["callbacks"].append(stop)
-    X, y, weights = job.training
+    X, y, weights, *_ = job.training
     try:
         estimator.fit(X, y, sample_weight=weights, **options, **watching)
     except _NoSplit:  # only a built-in objective survives that, and this one adds 0
         zeros = np.zeros((len(y), *np.shape(job.start)))
-        estimator.set_params(objective=None).fit(X, y, init_score=zeros, **options)
+        stand_in, y = ("multiclass", 0 * y) if job.objective.width else (None, y)
+        estimator.set_params(objective=stand_in).fit(X, y, init_score=zeros, **options)
         estimator.set_params(objective=callbacks.from_arrays)
         if validation:
             validation.record(raw_scores(estimator, validation.rows.X, None))
+    callbacks.forget()
     booster = estimator.booster_
     rounds = booster.current_iteration()
     rates = (booster.params.get(name) for name in ("learning_rate", "eta", "shrinkage_rate"))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 _OF_A_LOSS = "It belongs to a built-in objective. Give the loss and its parameters to the wrapper."
 _OF_VALIDATION = "Use X_val=, y_val=, sample_weight_val=, metrics and early_stopping."
-_OF_THE_START = "The start is the objective's best constant, or the estimator's own choice."
+_OF_THE_START = "Give each row's start to the wrapper, as offset= and offset_val=."
 _OF_LABELS = "The classes are those of y, in sorted order."
 _BUILT_IN_ONLY = "The booster applies it only under a built-in objective."
 

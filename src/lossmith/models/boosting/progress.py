@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing, indexable
 
+from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
-from lossmith.models.boosting.curvature import curvature_of, sample_of
 from lossmith.models.boosting.job import Job
+from lossmith.models.boosting.rows import Rows, evaluated, rows_of, sample_of, taken
 
 _ENOUGH_PACE = 4.0  # rate × rounds, which takes least squares 98% of the way
 _BAND_ROWS, _MOST_BANDS = 64, 64
@@ -19,13 +20,12 @@ _STRETCHES = (0, 1, 0.5, 1.5, 2, 3, 5, 10, 30, 100, 1e3, 1e4)
 
 def check_progress(job: Job, raw: Callable[[Any], Array], pace: float) -> None:
     """A sample of the training rows clears most fits. Only all of them can fault one."""
-    X, y, weights = job.training
-    w, rows = np.ones(len(y)) if weights is None else weights, sample_of(len(y))
-    if not isinstance(rows, slice):
-        sample = _safe_indexing(indexable(X)[0], rows)
-        if not _fault(job, y[rows], raw(sample), w[rows], pace):
+    X, rows, some = job.training.X, rows_of(job.training), sample_of(len(job.training.y))
+    if not isinstance(some, slice):
+        sample = _safe_indexing(indexable(X)[0], some)
+        if not _fault(job, taken(rows, some), raw(sample), pace):
             return
-    if fault := _fault(job, y, raw(X), w, pace):
+    if fault := _fault(job, rows, raw(X), pace):
         message = (
             f"The booster {fault} Look at the features, the number of rows, and the settings that "
             "limit its steps, such as the rate, the penalties and the least size of a leaf."
@@ -34,20 +34,21 @@ def check_progress(job: Job, raw: Callable[[Any], Array], pace: float) -> None:
 
 
 @np.errstate(all="ignore")
-def _fault(job: Job, y: Array, z: Array, w: Array, pace: float) -> str | None:
+def _fault(job: Job, rows: Rows, z: Array, pace: float) -> str | None:
     """In each band of scores, tries other scales and constants, to see what was left undone."""
-    y, z, w = y[w > 0].astype(float), z[w > 0], w[w > 0] / w.sum()
+    w = rows.get("w", np.ones(len(z)))
+    rows, z, w = taken(rows, w > 0), z[w > 0], w[w > 0] / w.sum()
     if (z == z[:1]).all():
         return "learned nothing: it predicts the same for every training row."
-    curvature, start = curvature_of(job.objective, z.shape[1] if z.ndim == 2 else 0), job.constant
+    loss = training_loss(job.objective, z.shape[1] if z.ndim == 2 else 0, soft=True).graph
+    start, offset = job.constant, rows.get("offset", 0)
     order, bands = np.argsort(z.reshape(len(z), -1)[:, 0]), np.empty(len(z), int)
     bands[order] = np.arange(len(z)) * min(len(z) // _BAND_ROWS, _MOST_BANDS) // len(z)
     lines = [(start, t) for t in _STRETCHES]
-    if not job.classes:
-        lines += [(x, 0) for x in job.objective.link(np.quantile(y, np.linspace(0, 1, 17)))]
-    costs = np.array(
-        [np.bincount(bands, w * curvature.losses(y, x + t * (z - start))) for x, t in lines]
-    )
+    if not (job.classes or job.objective.width):
+        lines += [(x, 0) for x in job.objective.link(np.quantile(rows["y"], np.linspace(0, 1, 17)))]
+    tried = (rows | {"z": offset + x + t * (z - start)} for x, t in lines)
+    costs = np.array([np.bincount(bands, w * evaluated((loss,), x, len(z))[0]) for x in tried])
     first, last = costs[:2].sum(axis=1)
     least = np.fmin.reduce(costs).sum()
     if not last < first:

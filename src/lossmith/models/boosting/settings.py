@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
-from lossmith.models.boosting.callbacks import Callbacks
+from lossmith.models.boosting.callbacks import first_score
 from lossmith.models.boosting.parameters import NEUTRAL, Parameters
 from lossmith.models.samples import Samples, as_input_error
 
@@ -86,7 +86,7 @@ class Settings:
         keeps_best = self._applied.get("use_best_model")
         if keeps_best is None:
             keeps_best = True if patience or self._passed.get("od_pval") else None
-        if keeps_best and self._passed.get("booster") == "gblinear":
+        if keeps_best and not self.can_go_back:
             raise InputError("gblinear cannot go back to its best round. Leave out early stopping.")
         if validation and self._is_on("metric"):
             raise InputError(
@@ -103,6 +103,10 @@ class Settings:
         return keeps_best, {"patience": patience or math.inf, "min_delta": min_delta}
 
     @property
+    def can_go_back(self) -> bool:
+        return self._passed.get("booster") != "gblinear"
+
+    @property
     def positive_weight(self) -> float:
         return float(self._applied.get("scale_pos_weight", 1))
 
@@ -110,7 +114,7 @@ class Settings:
         """The raw score to boost from. The estimator's own choice comes first."""
         rows = weighted(rows, self.class_weights(rows, labels, self.adapter.NOT_IN_START))
         with as_input_error():
-            start = Callbacks(objective).start(rows.y, rows.weights)
+            start = first_score(objective, rows)
         if "boost_from_average" in self._applied and not self._is_on("boost_from_average"):
             start = np.zeros_like(start)
         if hasattr(self.adapter, "own_start"):

@@ -18,6 +18,7 @@ from lossmith.models.boosting.callbacks import POISSON_STEP, START_KEY, Callback
 from lossmith.models.boosting.curvature import curvature_of
 from lossmith.models.boosting.job import Job, Outcome, Validation
 from lossmith.models.boosting.parameters import XGBOOST
+from lossmith.models.outputs import each_output
 
 PARAMETERS = XGBOOST
 NOT_IN_START = ()
@@ -35,9 +36,15 @@ class XGBoostCallbacks(Callbacks):
     @property
     def params(self) -> dict[str, Any]:
         """XGBoost's own metric off, as it would misread raw scores, and its guard for counts."""
-        is_poisson = not self.loss.task.has_classes and curvature_of(self.loss, 0).is_poisson
-        guard = {"max_delta_step": self.poisson_step} if is_poisson else {}
-        return {"disable_default_eval_metric": True, **guard}
+        loss, extra = self.loss, dict[str, float]()
+        if loss.width:
+            extra["num_target"] = loss.width
+        elif (
+            not (loss.task.has_classes or loss.definition.columns)
+            and curvature_of(loss, 0).is_poisson
+        ):
+            extra["max_delta_step"] = self.poisson_step
+        return {"disable_default_eval_metric": True, **extra}
 
     def objective(self, raw: Array, matrix: Any) -> tuple[Array, Array]:
         """For ``obj=``."""
@@ -114,7 +121,8 @@ def _magnification(job: Job) -> float:
 
     Raising the weights and the penalties alike clears that bar, and changes nothing else.
     """
-    is_plain = not job.classes and job.objective.link == "identity"
+    parts = each_output(job.objective) if job.objective.width else [job.objective]
+    is_plain = not job.classes and any(part.link == "identity" for part in parts)
     variance = float(np.var(job.training.y)) if is_plain else 1.0
     return min(1 / variance, 1e24) if 0 < variance < 1e-3 else 1.0
 
@@ -126,7 +134,7 @@ def own_start(given: dict[str, Any], objective: Metric, rows: Any, best: Any) ->
             raise InputError(f"base_score={base!r} must be one number, or one for each class.")
         values = np.resize(np.asarray(base, float), np.shape(best))
         with np.errstate(all="ignore"):  # of several classes, XGBoost takes raw scores
-            start = values if np.ndim(best) else objective.link(values)
+            start = values if np.ndim(best) and not objective.width else objective.link(values)
         if not np.isfinite(start).all():
             raise InputError(f"base_score={base!r} is not a prediction that {objective} allows.")
         return start
@@ -175,7 +183,8 @@ def fit(estimator: Any, job: Job) -> Outcome:
         if validation.keeps_best:
             estimator.set_params(callbacks=[*(own or ()), _stopper(validation)])
         options["eval_set"] = [(validation.rows.X, validation.rows.y)]
-    X, y, weights = job.training
+    X, y, weights, *_ = job.training
+    callbacks.follow(job.training)
     if weights is not None and job.positive_weight != 1:
         # Row weights move XGBoost's bins, and its own scale_pos_weight does not.
         callbacks.positive_weight = job.positive_weight
@@ -187,6 +196,7 @@ def fit(estimator: Any, job: Job) -> Outcome:
             sizes = {name: given[name] for name in names if given.get(name) is not None}
             estimator.set_params(**{n: factor * x for n, x in (sizes or {names[0]: usual}).items()})
     estimator.fit(X, y, sample_weight=weights, **options)
+    callbacks.forget()
     estimator.eval_metric, estimator.callbacks = None, own  # closures would not pickle
     booster = estimator.get_booster()
     booster.set_attr(**{START_KEY: json.dumps(np.asarray(job.start).tolist())})

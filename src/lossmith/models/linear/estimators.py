@@ -13,6 +13,7 @@ from lossmith.evaluation.selection import Metrics
 from lossmith.inputs.columns import Array, is_number
 from lossmith.measures.metric import Metric
 from lossmith.models.base import Classifier, Model, Regressor
+from lossmith.models.categories import baseline_notes
 from lossmith.models.history import History
 from lossmith.models.linear.diagnosis import diagnose
 from lossmith.models.linear.inference import infer
@@ -48,10 +49,8 @@ class LinearModel(Model):
         if self.early_stopping and not validation:
             raise InputError("A validation set, which early_stopping needs, is X_val= and y_val=.")
         patience = self.patience if self.early_stopping else math.inf
-        history, problem = (
-            self._history(*self._watched(), patience=patience),
-            self._problem(training),
-        )
+        history = self._history(*self._watched(), patience=patience)
+        problem = self._problem(training)
         watcher = Watcher(history, problem, training, validation)
         solution = self._solve(problem, watcher)
         theta = watcher.finish(solution.theta)
@@ -68,7 +67,7 @@ class LinearModel(Model):
         self.coef_: Any
         self.intercept_: Any
         self.coef_, self.intercept_ = problem.coefficients(theta)
-        if not self._labels:
+        if not (self._labels or self.objective_.width):
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
         return history
 
@@ -82,7 +81,15 @@ class LinearModel(Model):
             )
         return self._log_likelihood
 
-    def summary(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Summary:
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        columns: Any = None,
+        offset: Any = None,
+    ) -> Summary:
         """The coefficients, with standard errors where they are valid, and measures of the fit.
 
         After a large fit, give the training data again for the figures that take a pass over it.
@@ -90,7 +97,7 @@ class LinearModel(Model):
         check_is_fitted(self)
         found = self._inference
         if X is not None:
-            training = self._encoded(self._read(X, y, sample_weight))
+            training = self._read(X, y, sample_weight, columns, offset)
             problem, scores = self._problem(training), self._scores(training.X)
             scores = scores.reshape(len(scores), -1)
             loss = problem.loss.total(problem.values(scores))
@@ -98,13 +105,15 @@ class LinearModel(Model):
             if len(scores) != self._rows or not math.isclose(
                 loss, self._loss, rel_tol=1e-6, abs_tol=noise
             ):
-                raise InputError("summary() takes the X, y and sample_weight that fit() was given.")
+                raise InputError(
+                    "summary() takes the X, y, weights, columns and offset that fit() was given."
+                )
             found = infer(problem, scores, self._diagnosis, thorough=True)
 
         values = np.column_stack([np.ravel(self.intercept_), np.atleast_2d(self.coef_)])
         errors = np.full(values.shape, np.nan) if found.errors is None else found.errors.T
         freedom = np.broadcast_to(np.transpose(found.freedom), values.shape)
-        labels = self._labels if len(values) > 1 else [None]
+        labels = (self._labels or self.objective_.outputs) if len(values) > 1 else [None]
         rows = [
             Coefficient.of(label, term, float(values[k, j]), float(errors[k, j]), freedom[k, j])
             for k, label in enumerate(labels)
@@ -116,7 +125,8 @@ class LinearModel(Model):
             statistics["log_likelihood"] = self._log_likelihood
         statistics = {name: float(x) for name, x in (statistics | found.statistics).items()}
         title = f"{type(self).__name__}: {self.objective_}, {count_of(self._rows)}"
-        return Summary(title, rows, statistics, self._diagnosis.notes + found.notes)
+        notes = [*self._diagnosis.notes, *found.notes, *baseline_notes(self.categories_)]
+        return Summary(title, rows, statistics, notes)
 
     def _check_parameters(self) -> None:
         for name in ("l1", "l2", "tol"):
@@ -135,7 +145,7 @@ class LinearModel(Model):
         with as_input_error():
             return Problem(
                 self.objective_,
-                *training,
+                training,
                 l1=float(self.l1),
                 l2=float(self.l2),
                 fit_intercept=bool(self.fit_intercept),

@@ -64,7 +64,8 @@ def infer(
 
 
 def _target(problem: Problem) -> Array:
-    return problem.y if problem.objective.link == "identity" else problem.anchors
+    is_plain = problem.objective.link == "identity" and problem.offset is None
+    return problem.y if is_plain else problem.anchors
 
 
 def _least_squares(
@@ -107,15 +108,19 @@ def _from_curvature(
 ) -> None:
     """The inverse information for a likelihood with no free scale, and otherwise the sandwich."""
     design, loss, assumed = problem.design, problem.loss, family(problem.objective)
-    if loss.classes and assumed != "categorical":
+    outputs = problem.objective.width
+    if loss.classes and not outputs and assumed != "categorical":
         found.notes.append("No standard errors: with several classes, only log_loss has them.")
         return
-    if not loss.classes and (loss.hessian is ZERO or find_kinks(problem)):
+    parts = [problem.part(j, scores) for j in range(outputs)] or [problem] * (not loss.classes)
+    if any(part.loss.hessian is ZERO or find_kinks(part) for part in parts):
         found.notes.append("No standard errors: the loss has a kink.")
         return
-    slope, bend = loss.slopes(problem.values(scores))
-    # Classes' scores sum to 0, so they vary in one dimension fewer.
-    basis = linalg.null_space(np.ones((1, loss.classes))) if loss.classes else np.ones((1, 1))
+    (slope, bend), raw = loss.slopes(problem.values(scores)), problem.raw(scores)
+    if outputs:  # each in units of its own curvature
+        basis = np.diag(np.abs(bend).sum(axis=0) ** -0.5)
+    else:  # classes' scores sum to 0, so they vary in one dimension fewer
+        basis = linalg.null_space(np.ones((1, loss.classes))) if loss.classes else np.ones((1, 1))
     width = basis.shape[1]
 
     def blocks(factor: Callable[[int, int], Array]) -> Array:
@@ -123,20 +128,21 @@ def _from_curvature(
         matrix: Array = design.grams(width, factor)[np.ix_(places, places)]
         return matrix
 
-    if loss.classes:
-        p = special.softmax(scores, axis=1)
+    if loss.classes and not outputs:
+        p = special.softmax(raw, axis=1)
         q = p @ basis
         hessian = blocks(
             lambda j, k: design.weights * (p @ (basis[:, j] * basis[:, k]) - q[:, j] * q[:, k])
         )
     else:
-        hessian = blocks(lambda j, k: bend[:, 0])
+        bends = _between_outputs(problem, scores, basis) if outputs else bend[:, :, None]
+        hessian = blocks(lambda j, k: bends[:, j, k])
     values, vectors = np.linalg.eigh(np.nan_to_num(hessian))
     if not values[0] > 1e-12 * values[-1]:
         found.notes.append("No standard errors: the loss is nearly flat in some direction.")
         return
-    is_likelihood = assumed == "categorical" or (
-        assumed == "poisson" and _has_poisson_spread(problem.y, np.exp(scores[:, 0]))
+    is_likelihood = assumed in ("categorical", "declared") or (
+        assumed == "poisson" and _has_poisson_spread(problem.y, np.exp(raw[:, 0]))
     )
     if is_likelihood and not design.is_weighted:
         root = vectors * np.sqrt((2 if assumed == "poisson" else 1) / rows / values)
@@ -144,11 +150,9 @@ def _from_curvature(
         found.errors = np.hstack([_errors(problem, kept, part) for part in roots])
         return
 
-    if loss.classes:
+    if loss.classes and not outputs:
         bends = np.tensordot(p, basis[:, :, None] * basis[:, None], 1) - q[:, :, None] * q[:, None]
         bends *= design.weights[:, None, None]
-    else:
-        bends = bend[:, :, None]
     coef, intercept = problem.coefficients(np.eye(design.size)[:, kept])
     reported = np.kron(basis, np.vstack([intercept, coef.T])[kept])
     size = values[-1]  # the loss's unit, which cancels
@@ -162,6 +166,13 @@ def _from_curvature(
             f"No standard error for {count_of(thin, 'coefficient')} that too few rows bear on, as "
             "in a rare category."
         )
+
+
+def _between_outputs(problem: Problem, scores: Array, basis: Array) -> Array:
+    """Each row's weighted Hessian, as a matrix in this basis."""
+    loss, values = problem.loss, problem.values(scores)
+    along = ({"v": np.broadcast_to(v, scores.shape)} for v in basis)
+    return np.stack([loss.rows([loss.hessian_product], values | v)[0] @ basis for v in along], 1)
 
 
 def _has_poisson_spread(y: Array, mean: Array) -> bool:

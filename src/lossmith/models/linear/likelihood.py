@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import optimize, special
 
+from lossmith.formula.definition import BUILT_IN
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
 from lossmith.models.linear.problem import Problem
@@ -25,7 +26,7 @@ def family(objective: Objective) -> str | None:
         return _TWEEDIE.get(params["power"])
     if token == "log_loss" and not any(params.values()):
         return "categorical"
-    return _FAMILIES.get(token)
+    return "declared" if token in BUILT_IN and token.endswith("_nll") else _FAMILIES.get(token)
 
 
 @np.errstate(all="ignore")
@@ -38,12 +39,12 @@ def mean_log_likelihood(problem: Problem, loss: float) -> float | None:
         return float(weights @ np.where(weights > 0, x, 0))
 
     match family(problem.objective):
-        case "categorical":
+        case "categorical" | "declared":
             return -loss
         case "normal":
             return _normal(loss)
         case "log-normal":
-            return _normal(loss) - mean(problem.anchors)
+            return _normal(loss) - mean(problem.raw(problem.anchors))
         case "laplace":
             return float(-np.log(2 * loss) - 1)
         case "asymmetric laplace":

@@ -13,6 +13,8 @@ from lossmith.inputs.domains import REAL
 from lossmith.measures.objective import Objective
 from lossmith.models.linear.design import Design
 from lossmith.models.linear.rows import row_loss
+from lossmith.models.outputs import each_output, score_columns
+from lossmith.models.samples import Samples
 
 _GLIMPSE = 1024
 _LARGEST_START = 30.0  # a raw score to stand for an infinite one, as for a target of all zeros
@@ -27,24 +29,21 @@ class Problem:
     def __init__(
         self,
         objective: Objective,
-        X: Any,
-        y: Array,
-        weights: Array | None,
+        rows: Samples,
         *,
         l1: float = 0.0,
         l2: float = 0.0,
         fit_intercept: bool = True,
         classes: int = 0,
     ) -> None:
-        self.objective, self.loss = objective, row_loss(objective, classes)
-        self.y = np.ascontiguousarray(y, float)
-        self.design = Design(
-            X, None if weights is None else np.asarray(weights, float), fit_intercept
-        )
+        self.objective, self.loss = objective, row_loss(objective, objective.width or classes)
+        self.y = np.ascontiguousarray(rows.y, float)
+        self.columns, self.offset = rows.columns, rows.offset
+        self.design = Design(rows.X, rows.weights, fit_intercept)
         per_unit = np.append(0, 1 / self.design.scale)[:, None]
         self.penalties = l1, l2  # in the units of X
         self.l1, self.l2 = l1 * per_unit, l2 * per_unit * per_unit
-        self.start = np.zeros((self.design.size, classes or 1))
+        self.start = np.zeros((self.design.size, self.loss.classes or 1))
         if (
             objective.definition.best_constant == "mean"
             and objective.domain.truth == REAL
@@ -52,12 +51,19 @@ class Problem:
         ):
             self.start[0] = self.y[0] + self._weights @ (self.y - self.y[0])  # exact if constant
         elif not objective.task.has_classes:
-            constant = objective.best_constant(y, sample_weight=weights, raw=True)  # which checks y
+            constant = rows._replace(offset=None).best_constant(objective)  # which checks y
             self.start[0] = np.nan_to_num(constant, posinf=_LARGEST_START, neginf=-_LARGEST_START)
         elif objective.link == "logit":
             # Not its best constant, which a bounded loss can have at infinity, where no slope is.
             logs = np.log(np.bincount(self.y.astype(int), self.design.weights).clip(1e-13))
             self.start[0] = logs - logs.mean() if classes else logs[1] - logs[0]
+        if self.offset is not None:  # under a log link, it is a factor of the predictions
+            is_factor = objective.link == "log" and np.abs(self.offset).max() < _LARGEST_START
+            self.start[0] -= (
+                np.log(self._weights @ np.exp(self.offset))
+                if is_factor
+                else self._weights @ self.offset
+            )
         self.start *= fit_intercept
         self.settings: dict[str, Any] = {}  # whatever else the loss's graph takes
 
@@ -70,7 +76,27 @@ class Problem:
         return other
 
     def take(self, rows: Any) -> Problem:
-        return self.variant(design=self.design.take(rows), y=np.ascontiguousarray(self.y[rows]))
+        return self.variant(
+            design=self.design.take(rows),
+            y=np.ascontiguousarray(self.y[rows]),
+            columns={name: x[rows] for name, x in self.columns.items()},
+            offset=None if self.offset is None else self.offset[rows],
+        )
+
+    def part(self, output: int, scores: Array) -> Problem:
+        """The problem of one output, while the others keep these scores."""
+        objective = each_output(self.objective)[output]
+        return self.variant(
+            objective=objective,
+            loss=row_loss(objective, 0),
+            columns={**self.columns, **score_columns(np.array(self.raw(scores), order="F"))},
+            offset=None if self.offset is None else self.offset[:, output],
+            start=self.start[:, [output]],
+        )
+
+    def raw(self, scores: Array) -> Array:
+        """The solvers' scores leave out the offset."""
+        return scores if self.offset is None else scores + self.offset.reshape(scores.shape)
 
     @property
     def glimpse(self) -> Problem:
@@ -90,17 +116,19 @@ class Problem:
 
     @cached_property
     def anchors(self) -> Array:
-        """The raw score that each row's loss is built around: that of its target, or else 0."""
+        """The score that each row's loss is built around: that of its target, or else 0."""
         if self.objective.task.has_classes:
             return np.zeros(len(self.y))
         with np.errstate(invalid="ignore"):
             scores = self.objective.link(self.y)
-        return np.where(np.isfinite(scores), scores, 0)
+        return np.where(np.isfinite(scores), scores, 0) - (
+            0 if self.offset is None else self.offset
+        )
 
     @cached_property
     def score_scale(self) -> float:
         """A typical distance from the first raw scores to the best."""
-        if self.objective.task.has_classes:
+        if self.objective.task.has_classes or self.objective.width:
             return 1.0
         return float(self.design.weights @ np.abs(self.anchors - self.start[0, 0])) or 1.0
 
@@ -110,8 +138,8 @@ class Problem:
 
     def values(self, scores: Array) -> dict[str, Any]:
         """The inputs of the loss's programs."""
-        z = scores if self.loss.classes else scores[:, 0]
-        return {"y": self.y, "w": self._weights, "z": z, **self.settings}
+        z = self.raw(scores if self.loss.classes else scores[:, 0])
+        return {"y": self.y, "w": self._weights, "z": z, **self.columns, **self.settings}
 
     def coefficients(self, theta: Array) -> tuple[Array, Array]:
         return self.design.coefficients(theta)

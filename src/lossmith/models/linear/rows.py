@@ -35,10 +35,21 @@ class RowLoss(RawLoss):
 
     def __init__(self, graph: Node, classes: int) -> None:
         super().__init__(graph, source("z", classes))
-        self.classes, (self.gradient, self.hessian) = classes, self.derivatives
+        self.classes = classes  # or outputs
         self._programs: dict[tuple[Node, ...], Program] = {}
-        self._slopes = times(W, self.gradient), times(W, self.hessian)
         self._total = Program([times(W, self.graph)])
+
+    @property
+    def gradient(self) -> Node:
+        return self.derivatives[0]
+
+    @property
+    def hessian(self) -> Node:
+        return self.derivatives[1]
+
+    @cached_property
+    def _slopes(self) -> list[Node]:
+        return [times(W, x) for x in self.derivatives]
 
     def total(self, values: dict[str, Any]) -> float:
         """The weighted sum. Where the loss does not exist, it counts as infinite."""
@@ -79,8 +90,8 @@ class RowLoss(RawLoss):
 
     @cached_property
     def is_quadratic(self) -> bool:
-        is_curved = self.hessian is not ZERO and not self.follows_z(self.hessian)
-        return is_curved and not self.switches and not self.classes
+        is_curved = not self.classes and self.hessian is not ZERO
+        return is_curved and not self.follows_z(self.hessian) and not self.switches
 
     @cached_property
     def stretched(self) -> RowLoss:

@@ -80,7 +80,8 @@ def _far_slope(problem: Problem) -> float:
     loss, classes = problem.loss, problem.loss.classes
     y = np.arange(classes or 2, dtype=float)
     z = _FAR * (np.eye(classes) if classes else 2 * y - 1)
-    (slopes,) = loss.rows([loss.gradient], {"y": y, "z": z, "w": np.ones(len(y))})
+    columns = {name: np.full(len(y), np.median(x)) for name, x in problem.columns.items()}
+    (slopes,) = loss.rows([loss.gradient], {"y": y, "z": z, **columns})
     return float(np.max(slopes.diagonal() if classes else slopes[:, 0] * np.sign(z)))
 
 

@@ -19,7 +19,7 @@ _LABELS = {
 
 @dataclass
 class Coefficient(Record):
-    """`label` is the class, if each has its own coefficients. `low` to `high` is a 95% interval."""
+    """`label` is the class or output, if each has its own. `low` to `high` is a 95% interval."""
 
     label: Any
     term: str

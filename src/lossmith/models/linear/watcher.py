@@ -51,8 +51,9 @@ class Watcher:
         if rows := self.validation:
             coef, intercept = problem.coefficients(theta)
             scores = rows.X @ coef.T + intercept
+            others = problem.variant(y=rows.y, columns=rows.columns, offset=rows.offset)
             w = np.ones(len(rows.y)) if rows.weights is None else rows.weights
-            values = problem.values(scores) | {"y": rows.y, "w": w / w.sum()}
+            values = others.values(scores) | {"w": w / w.sum()}
             record["validation_objective"] = problem.loss.total(values)
             record |= self._scored("validation_", rows, scores)
         return record
@@ -60,9 +61,10 @@ class Watcher:
     def _scored(self, prefix: str, rows: Samples, scores: Array) -> dict[str, float]:
         """An early iterate may stray outside a metric's domain, which should not end the fit."""
         found = {}
+        scores = rows.with_offset(scores) if self.history.scorers else scores
         for name, score in self.history.scorers.items():
             try:
-                found[prefix + name] = score(rows.y, scores, rows.weights)
+                found[prefix + name] = score(rows.y, scores, rows.weights, rows.columns)
             except InputError as error:
                 found[prefix + name], self._complaints[prefix + name] = np.nan, str(error)
         return found

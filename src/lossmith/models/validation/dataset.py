@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array, Column, as_labels
 from lossmith.inputs.labels import in_order
 from lossmith.inputs.rules import checked_weights
-from lossmith.models.samples import as_input_error, paired
+from lossmith.measures.metric import Metric
+from lossmith.models.categories import categories_in, encoded, terms
+from lossmith.models.samples import as_input_error, paired, read_columns, read_offset
 
 
 class Dataset:
     """X stays as it came, text and missing values included: what it may hold is up to the model."""
 
-    def __init__(self, X: Any, y: Any, weights: Any, groups: Any, *, classify: bool) -> None:
+    def __init__(
+        self, X: Any, y: Any, weights: Any, groups: Any, offset: Any, *, classify: bool
+    ) -> None:
         self.X = X.tocsr() if sparse.issparse(X) else X
         if not hasattr(X, "__len__") or isinstance(X, str | dict) or getattr(X, "ndim", 1) == 0:
             raise InputError(f"X must have a row for each target, but is a {type(X).__name__}.")
         others = [] if groups is None else [as_labels(groups, "groups")]
         with as_input_error():
-            batch = paired(X, y, weights, "", *others)
+            self._batch = batch = paired(X, y, weights, "", *others)
             self.rows, self.weights, truth = len(batch), checked_weights(batch), batch.truth
+        self.offset = None if offset is None else read_offset(X, offset)
+        self.columns: dict[str, Array] = {}
+        self.encoded = self.X  # what the folds are fitted to
         self.groups = None if groups is None else _group_codes(others[0])
         self.classes: Array | None = None
         if classify and not truth.width:
@@ -40,9 +47,27 @@ class Dataset:
             fix = "To predict classes, give a classifier to cross_validate."
             self.y = self.target = batch.numbers(truth, fix).values
 
-    def features(self, rows: Array | None) -> Any:
-        """Some rows of X, or with None all of them, uncopied."""
-        return self.X if rows is None else _safe_indexing(self.X, rows)
+    def read_columns(self, given: Any, formulas: Sequence[Metric]) -> None:
+        with as_input_error():
+            self.columns = read_columns(self._batch, given, formulas)
+
+    def encode(self) -> None:
+        """Encode categories once, so that a fold's model has a column for those that it lacks."""
+        names = list(map(str, getattr(self.X, "column_names", self.X.columns)))
+        if categories := categories_in(self.X, names):
+            import pyarrow as pa
+
+            cells = encoded(self.X, names, categories).T
+            self.encoded = pa.table(dict(zip(terms(names, categories), cells, strict=True)))
+
+    def columns_of(self, names: Iterable[str], rows: Array | None) -> dict[str, Array]:
+        return {name: self.columns[name][slice(None) if rows is None else rows] for name in names}
+
+    def offset_of(self, rows: Array | None) -> dict[str, Array]:
+        """As a keyword, if there is an offset."""
+        if self.offset is None:
+            return {}
+        return {"offset": self.offset if rows is None else self.offset[rows]}
 
     def weights_of(self, rows: Array | None) -> Array | None:
         return self.weights if self.weights is None or rows is None else self.weights[rows]
@@ -52,7 +77,7 @@ class Dataset:
         """X as a dense or sparse matrix of numbers, or None if it holds anything else."""
         if np.ma.is_masked(self.X):
             return None
-        X = self.X if sparse.issparse(self.X) else np.asarray(self.X)
+        X = self.X if sparse.issparse(self.X) else np.asarray(self.encoded)
         if X.dtype == object and all(dtype.kind in "fiub" for dtype in self._numpy_dtypes()):
             X = X.astype(float)  # pandas makes objects of booleans that stand beside numbers
         return X if X.ndim == 2 and X.shape[1] and X.dtype.kind in "fiub" else None

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils.validation import has_fit_parameter
 
 from lossmith.adapters.matching import is_of_ranks
 from lossmith.catalog.regression_scores import r2
@@ -18,12 +19,12 @@ from lossmith.evaluation.selection import PRESETS, Metrics, names_of, select
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import listed
 from lossmith.measures.metric import Metric
-from lossmith.models.linear.estimators import LinearRegressor
+from lossmith.models.linear.estimators import LinearModel, LinearRegressor
 from lossmith.models.validation import shortcuts
 from lossmith.models.validation.dataset import Dataset
 from lossmith.models.validation.folds import make_folds
 from lossmith.models.validation.leaks import find_leaks
-from lossmith.models.validation.responses import Fit, method_for, score
+from lossmith.models.validation.responses import Fit, formulas_of, innermost, method_for, score
 from lossmith.report import Report, Row
 from lossmith.report.records import records_of
 
@@ -61,6 +62,8 @@ def predicted_r2(
     groups: Any = None,
     *,
     sample_weight: Any = None,
+    columns: Any = None,
+    offset: Any = None,
     random_state: int = 0,
 ) -> float:
     """The R² of the pooled out-of-fold predictions. The arguments are `cross_validate`'s.
@@ -70,7 +73,8 @@ def predicted_r2(
     >>> round(predicted_r2([[0], [1], [2], [3]], [0, 2, 1, 3], cv="loo"), 4)
     -0.0612
     """
-    trial = _Trial(model, X, y, cv, groups, sample_weight, random_state)
+    trial = _Trial(model, X, y, cv, groups, sample_weight, offset, random_state)
+    trial.data.read_columns(columns, formulas_of(trial.model))
     method = method_for(r2, trial.model, trial.data)
     predictions = trial.out_of_fold([method])[method]
     value, warning = score(r2, method, predictions, trial.data, trial.folds.tested)
@@ -90,6 +94,8 @@ def cross_validate(
     groups: Any = None,
     *,
     sample_weight: Any = None,
+    columns: Any = None,
+    offset: Any = None,
     pos_label: Hashable = None,
     random_state: int = 0,
     progress: Progress | None = None,
@@ -106,6 +112,8 @@ def cross_validate(
             pairs of training and test positions.
         groups: A label for each row. Rows with one label stay on one side of each split.
         sample_weight: A weight for each row, both to fit and to score with.
+        columns: What the metrics and the model's objective take for each row: a dict or a frame.
+        offset: A number for each row, which the model adds to its raw score.
         pos_label: The positive one of two classes, for metrics such as recall.
         random_state: The seed of the shuffle.
         progress: Called before each fit with the number of fits done and the number in all.
@@ -114,7 +122,7 @@ def cross_validate(
     >>> [(row.group, round(row.value, 4)) for row in report.rows]
     [(None, -0.0612), ('training', 0.64)]
     """
-    trial = _Trial(model, X, y, cv, groups, sample_weight, random_state, progress)
+    trial = _Trial(model, X, y, cv, groups, sample_weight, offset, random_state, progress)
     data, folds = trial.data, trial.folds
     # A classifier's positive class is applied with its response, since any metric can follow it.
     options = {
@@ -123,6 +131,7 @@ def cross_validate(
         "raw": False,
     }
     chosen = select(trial.preset() if metrics is None else metrics, options)
+    data.read_columns(columns, [*chosen, *formulas_of(trial.model)])
     methods = {metric: method_for(metric, trial.model, data) for metric in chosen}
     held_out = trial.out_of_fold(dict.fromkeys(["predict", *methods.values()]))
 
@@ -163,6 +172,7 @@ class _Trial:
         cv: Any,
         groups: Any,
         weights: Any,
+        offset: Any,
         seed: int,
         progress: Progress | None = None,
     ) -> None:
@@ -173,7 +183,12 @@ class _Trial:
                 "model must be a scikit-learn estimator that predicts, such as "
                 f"LinearRegressor(), not an object of type {type(model).__name__}."
             )
-        self.data = Dataset(X, y, weights, groups, classify=is_classifier(self.model))
+        last = innermost(self.model)[1]
+        if offset is not None and not has_fit_parameter(last, "offset"):
+            raise InputError(f"{type(last).__name__} cannot be fitted with an offset.")
+        self.data = Dataset(X, y, weights, groups, offset, classify=is_classifier(self.model))
+        if isinstance(self.model, LinearModel) and hasattr(X, "columns"):
+            self.data.encode()
         self.folds = make_folds(cv, self.data, seed)
         self.progress: Progress = progress or (lambda done, total: None)
         self._unseen: dict[Any, None] = {}  # classes that some fold's model lacks
@@ -188,7 +203,7 @@ class _Trial:
 
     def preset(self) -> Metrics:
         if not is_classifier(self.model):
-            return "regression"
+            return [x for x in formulas_of(self.model)[:1] if x.width] or "regression"
         if self.data.classes is not None and hasattr(self.model, "predict_proba"):
             return PRESETS["classification"]
         has_ranks = hasattr(self.model, "decision_function") and len(np.unique(self.data.y)) == 2

@@ -15,11 +15,13 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from lossmith.adapters.matching import class_scores, read_response, response_method
+from lossmith.adapters.matching import check_outputs, class_scores, read_response, response_method
 from lossmith.errors import InputError
+from lossmith.formula.arranging import columns_taken
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import find_each, listed
 from lossmith.measures.metric import Metric
+from lossmith.models.base import Model
 from lossmith.models.validation.dataset import Dataset
 
 
@@ -44,6 +46,11 @@ class Fit:
                     )
                 is_routed, keywords = True, ["groups"]
             options |= dict.fromkeys(keywords, data.groups[rows])
+        beside = data.columns_of(columns_taken(formulas_of(model)), train) | data.offset_of(train)
+        if beside and not is_routed:
+            is_routed = weights is None and isinstance(model, BaseSearchCV) and not options
+            beside = {("" if is_routed else innermost(model)[0]) + k: x for k, x in beside.items()}
+        options |= beside
         with config_context(enable_metadata_routing=is_routed):
             self.model.fit(self._features(train), data.y[rows], **options)
 
@@ -57,18 +64,21 @@ class Fit:
         return list(data.classes[counts == 0].tolist())
 
     def _features(self, rows: Array | None) -> Any:
-        X = self.data.features(rows)
+        X = self.data.X if self.train is None else self.data.encoded
+        X = X if rows is None else _safe_indexing(X, rows)
         if self.train is not None and get_tags(self.model).input_tags.pairwise:
             return _safe_indexing(X, self.train, axis=1)  # a kernel has a column for each row
         return X
 
     def respond(self, method: str, rows: Array | None = None) -> Array:
         """The method's result. Columns stand for all the data's classes, seen here or not."""
-        X, classes = self._features(rows), self.data.classes
+        X, classes, offset = self._features(rows), self.data.classes, self.data.offset_of(rows)
+        model = getattr(self.model, "best_estimator_", self.model) if offset else self.model
         if method == "predict" or classes is None:
-            values = np.asarray(getattr(self.model, method)(X))
-            return values.reshape(len(values), *self.data.y.shape[1:])
-        values, own = class_scores(self.model, method, X), np.array(self.model.classes_).tolist()
+            values = np.asarray(getattr(model, method)(X, **offset))
+            is_flat = values.size == len(values) and self.data.y.ndim == 1
+            return values.ravel() if is_flat else values.reshape(len(values), -1)
+        values, own = class_scores(model, method, X, **offset), np.array(model.classes_).tolist()
         seen: list[Any] = find_each(own, classes.tolist())
         if None in seen:
             raise InputError(
@@ -84,6 +94,20 @@ class Fit:
         ordered = np.zeros((len(values), len(classes)))
         ordered[:, seen] = values
         return ordered
+
+
+def innermost(model: Any) -> tuple[str, Any]:
+    """The estimator that a pipeline or a search fits last, and what leads its `fit`'s keywords."""
+    if isinstance(model, Pipeline):
+        prefix, last = innermost(model.steps[-1][1])
+        return f"{model.steps[-1][0]}__{prefix}", last
+    return innermost(model.estimator) if isinstance(model, BaseSearchCV) else ("", model)
+
+
+def formulas_of(model: Any) -> list[Metric]:
+    """Those that its fit evaluates, the objective first."""
+    last, own = innermost(model)[1], getattr(getattr(model, "scoring", None), "metric", None)
+    return [*(last._formulas() if isinstance(last, Model) else ()), *filter(None, [own])]
 
 
 def _splits_by_group(cv: Any) -> bool:
@@ -109,16 +133,16 @@ def _group_keywords(model: Any) -> Iterator[str]:
 def _weight_keyword(model: Any) -> str:
     if get_config()["enable_metadata_routing"]:
         return "sample_weight"
-    if isinstance(model, Pipeline):
-        name, last = model.steps[-1]
-        return f"{name}__{_weight_keyword(last)}"
-    if not any(has_fit_parameter(model, n) for n in ("sample_weight", "params", "fit_params")):
-        raise InputError(f"{type(model).__name__} cannot be fitted with sample_weight.")
-    return "sample_weight"
+    prefix, last = innermost(model)
+    if not any(has_fit_parameter(last, n) for n in ("sample_weight", "params", "fit_params")):
+        raise InputError(f"{type(last).__name__} cannot be fitted with sample_weight.")
+    return f"{prefix}sample_weight"
 
 
 def method_for(metric: Metric, model: Any, data: Dataset) -> str:
     """The name of the model's method that gives what the metric scores."""
+    if isinstance(last := innermost(model)[1], Model):
+        check_outputs(metric, last._formulas()[0])
     count = 0 if data.classes is None else len(data.classes)
     return response_method(metric, model, count if is_classifier(model) else None)
 
@@ -136,6 +160,7 @@ def score(
     if data.classes is not None:
         classes = data.classes.tolist()
         metric, y, values = read_response(metric, method, y, values, classes, pos_label)
-    batch = metric.batch(y, values, data.weights_of(rows))
+    columns = data.columns_of(metric.definition.columns, rows)
+    batch = metric.batch(y, values, data.weights_of(rows), columns=columns)
     value, _, *warnings = metric._score(batch, "raise", "mean")
     return value, next(filter(None, warnings), None)

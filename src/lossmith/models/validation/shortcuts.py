@@ -34,7 +34,7 @@ def is_least_squares(model: Any, data: Dataset) -> bool:
         )
     else:
         is_plain = type(model) is LinearRegression and not model.positive
-    if not is_plain or data.y.ndim != 1 or data.matrix is None:
+    if not is_plain or data.offset is not None or data.y.ndim != 1 or data.matrix is None:
         return False
     return bool(data.matrix.shape[1] <= min(data.rows, _MOST_COLUMNS))
 

@@ -1,6 +1,7 @@
 """Choose a method, and the coordinates and starting point that make it safe."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -15,9 +16,11 @@ from lossmith.models.linear.solvers.least_squares import least_squares
 from lossmith.models.linear.solvers.newton import DIRECT_SIZE, Newton, sample_of
 from lossmith.models.linear.solvers.plateaus import convex_stand_in, survey
 from lossmith.models.linear.solvers.solution import Solution, Watch
+from lossmith.models.linear.solvers.sweeps import sweep
 
 _DENSE_CELLS = 1 << 26  # the most that a sparse X may grow to
 _STRETCH_STEP = 6.0
+_STEPS_A_SWEEP = 500
 
 
 @np.errstate(all="ignore")
@@ -26,6 +29,10 @@ def solve(
 ) -> Solution:
     """`tol` is relative to the objective's value."""
     watch = watch or _unwatched
+    if problem.objective.width:
+        return sweep(
+            problem, partial(solve, max_iter=_STEPS_A_SWEEP, tol=tol), max_iter, tol, watch
+        )
     for method in (lasso, hinge):
         if solution := method(problem, max_iter, tol, watch):
             return replace(solution, theta=_centred(problem, solution.theta))
@@ -131,7 +138,7 @@ def _near_zero(problem: Problem) -> Problem | None:
 
 
 def _stretched(problem: Problem, stretch: float) -> Problem:
-    settings = {"anchor": problem.anchors, "stretch": np.float64(stretch)}
+    settings = {"anchor": problem.raw(problem.anchors), "stretch": np.float64(stretch)}
     return problem.variant(loss=problem.loss.stretched, settings=settings)
 
 

@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from lossmith.inputs.columns import Array
 from lossmith.models.linear.problem import Problem
 from lossmith.models.linear.solvers.solution import UNFINISHED, Solution, Watch
+from lossmith.models.linear.solvers.sweeps import sweep
 
 _WINDOW = 20  # steps over which progress is judged
 _CRAWL = 1e-3  # progress so slow that a line search should give way to steps of a set length
@@ -26,6 +28,10 @@ def descend(
     watch: Watch,
 ) -> Solution:
     """An iteration is one pass over the rows. It gives the best point so far."""
+    if problem.objective.width:
+        limits = {"batch_size": batch_size, "random": random, "max_iter": max_iter, "tol": tol}
+        method = partial(descend, **limits, watch=lambda *_: False)  # type: ignore[arg-type]
+        return sweep(problem, method, max_iter, _NOISY_TOLERANCE, watch)
     descent = _Descent(problem, tol)
     if not np.isfinite(descent.value):
         return Solution(problem.start, 0, "the loss is not finite at the starting point")

@@ -24,7 +24,7 @@ _PHANTOM = 1e-6  # its feature, beside the intercept's: so small that its margin
 def hinge(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution | None:
     """None if the problem is of another form, or the method does not get there."""
     loss, (l1, l2) = problem.loss, problem.penalties
-    if l1 or not l2 or not problem.objective.task.has_classes:
+    if l1 or not l2 or problem.offset is not None or not problem.objective.task.has_classes:
         return None
     if loss.graph is not row_loss(get_objective("hinge"), loss.classes).graph:
         return None

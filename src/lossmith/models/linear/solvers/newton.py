@@ -20,6 +20,7 @@ DIRECT_SIZE = 1500  # with more unknowns, the equations are solved by conjugate 
 _SAMPLE_ROWS_AN_UNKNOWN = 300
 _DEAR_HESSIAN = 150  # unknowns, from which a Hessian costs more than a fit by secants
 _SECANT_STEPS = 60
+_CHEAP_HESSIAN = 1e7  # multiplications, below which a sample's would save little and cost digits
 _DAMPING = 1e-5
 _STALLED = 1e-7  # a predicted gain below this share of the value is lost in rounding
 
@@ -44,7 +45,8 @@ class Newton:
             self.lasso = Kinks(0.0, problem.l1, width=slope / np.maximum(problem.l1, slope))
         self.is_rounded = bool(self.kinks or self.lasso or self.loss is not problem.loss)
         self.mu = 0.3 * rounding * problem.score_scale
-        self.sample = None if self.is_rounded else sample_of(problem)
+        is_cheap = self.design.rows * theta.size**2 <= _CHEAP_HESSIAN
+        self.sample = None if self.is_rounded or is_cheap else sample_of(problem)
         self.sampled = problem if self.sample is None else problem.take(self.sample)
         is_dear = theta.size >= _DEAR_HESSIAN and self.design.size <= DIRECT_SIZE
         is_smooth = not (self.is_rounded or self.loss.switches)

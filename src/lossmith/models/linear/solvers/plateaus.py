@@ -43,5 +43,8 @@ def convex_stand_in(problem: Problem) -> Problem:
     objective = get_objective("mae" if is_regression else "log_loss")
     loss = row_loss(objective, problem.loss.classes)
     return problem.variant(
-        objective=objective, loss=loss, y=problem.anchors if is_regression else problem.y
+        offset=None if is_regression else problem.offset,
+        objective=objective,
+        loss=loss,
+        y=problem.anchors if is_regression else problem.y,
     )

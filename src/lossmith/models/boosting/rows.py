@@ -1,0 +1,105 @@
+"""The rows of a round of boosting, as the inputs of a graph."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from lossmith.engine.graph import Node
+from lossmith.engine.program import Program
+from lossmith.formula.raw import training_loss
+from lossmith.inputs.columns import Array
+from lossmith.measures.objective import Objective
+from lossmith.models.outputs import is_score_column
+from lossmith.models.samples import Samples
+
+Rows = dict[str, Array]  # ``y``, the columns, and ``w`` and ``offset`` if there are any
+
+_NEAR = 1e-9  # of a raw score's size
+_MOST_KEPT = 1 << 16  # sets of rows, of which CatBoost shows one for each thousand
+
+
+def rows_of(samples: Samples) -> Rows:
+    optional = {"w": samples.weights, "offset": samples.offset}
+    return {"y": samples.y, **samples.columns} | {
+        k: x for k, x in optional.items() if x is not None
+    }
+
+
+def taken(rows: Rows, some: Any) -> Rows:
+    return {name: x[some] for name, x in rows.items()}
+
+
+@lru_cache(maxsize=8)
+def sample_of(rows: int, most: int = 4096) -> Array | slice:
+    """At random, since every nth row could fall in step with a pattern in the data."""
+    if rows <= most:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def examples_of(rows: Rows) -> Rows:
+    """A few rows that count: those with the least, a middling and the most of each input."""
+    counted = np.flatnonzero(rows.get("w", np.ones(len(rows["y"]))))
+    inputs = {name: x for name, x in rows.items() if name not in ("w", "offset")}
+    orders = (counted[np.argsort(x[counted], kind="stable")] for x in inputs.values())
+    places = np.unique([order[[0, len(order) // 2, -1]] for order in orders])
+    return {name: x[places].astype(float) for name, x in inputs.items()}
+
+
+def evaluated(nodes: tuple[Node, ...], values: Rows, shape: Any = None) -> list[Array]:
+    """Each graph's value in each row, with no kernel: for a few rows, or a few times."""
+    out = [np.empty(shape or values["z"].shape) for _ in nodes]
+    _program(nodes)(values, len(out[0]), out)
+    return out
+
+
+@lru_cache(maxsize=512)
+def _program(nodes: tuple[Node, ...]) -> Program:
+    return Program(stores=nodes, compiled=False)
+
+
+class Anchors:
+    """Each row's best raw score, which columns can move away from its target's.
+
+    A row that has none, such as a censored one, keeps its target's.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
+        self._known: dict[int, Array] = {}
+
+    def of(self, rows: Rows) -> Array:
+        key = hash(tuple(x.tobytes() for name, x in rows.items() if not is_score_column(name)))
+        if key not in self._known:
+            if len(self._known) > _MOST_KEPT:
+                self._known.clear()
+            self._known[key] = self._found(rows)
+        return self._known[key]
+
+    @np.errstate(all="ignore")
+    def _found(self, rows: Rows) -> Array:
+        gradient, link = training_loss(self.objective, 0).derivatives[:1], self.objective.link
+        best = np.nan_to_num(link(rows["y"]), posinf=0, neginf=0)
+
+        def slope(z: Array) -> Array:
+            return evaluated(gradient, rows | {"z": z})[0]
+
+        step = _NEAR * (np.abs(best) + ((np.abs(best).mean() or 1) if link == "identity" else 1))
+        side = (slope(best + step) < 0) * 1.0 - (slope(best - step) > 0)
+        moving = np.flatnonzero(side)
+        if not len(moving):
+            return best
+        rows, side, step, near = taken(rows, moving), side[moving], step[moving], best[moving]
+        far = np.full(len(moving), np.nan)
+        for _ in range(32):  # out until the slope turns
+            step = step * 4
+            is_past = np.isnan(far) & (side * slope(near + side * step) > 0)
+            far[is_past] = (near + side * step)[is_past]
+        for _ in range(64):
+            middle = (near + far) / 2
+            is_short = side * slope(middle) < 0
+            near, far = np.where(is_short, middle, near), np.where(is_short, far, middle)
+        best = best.copy()
+        best[moving] = np.where(np.isnan(far), best[moving], far)
+        return best

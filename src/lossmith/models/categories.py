@@ -1,0 +1,102 @@
+"""A frame's categorical and text columns as numbers: a column for each level but the commonest.
+
+The target has no part in this, and a level that a fold does not train on gets no coefficient there.
+So to encode all the rows is the same as to encode within each fold.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from lossmith.errors import InputError
+from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Array, Column, as_column, is_number
+from lossmith.inputs.labels import find_each, spelt
+from lossmith.sources.names import fold, quote
+
+Categories = Mapping[str, Sequence[Hashable]]  # each column's levels, with the baseline first
+
+_MOST_LEVELS = 1000
+_DECLARED = "categor|dictionary|enum"  # in the names of types in pandas, Polars and Arrow
+
+
+def categories_in(X: Any, names: Sequence[str]) -> Categories:
+    """Text that spells numbers is numbers, unless its type says that it is categorical."""
+    dtypes = list(X.schema.types if hasattr(X, "column_names") else X.dtypes)
+    kinds = {dtype: str(dtype).lower() for dtype in set(dtypes)}
+    found = {}
+    for j, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
+        if re.match(f"{_DECLARED}|object|(large_)?str", kinds[dtype]):
+            column = _column(X, j, name).categorised()
+            are_numbers = [is_number(spelt(label)) for label in column.labels or ()]
+            is_declared = re.match(_DECLARED, kinds[dtype])
+            if not is_declared and len(are_numbers) / 2 < sum(are_numbers) < len(are_numbers):
+                fix = "Correct it or, if these are categories, give the column that type."
+                is_text = [not x for x in are_numbers]
+                raise Batch(column, ()).label_error(column, is_text, "of text among numbers", fix)
+            if is_declared or not all(are_numbers):
+                found[name] = _levels(column)
+    for name, count in Counter(terms(names, found) if found else ()).items():
+        if count > 1:
+            raise InputError(f"Two features would be called {name!r}. Rename that column.")
+    return found
+
+
+def _levels(column: Column) -> list[Hashable]:
+    counts = np.bincount(column.values + 1, minlength=1)[1:]
+    sizes = {level: n for level, n in zip(column.labels or (), counts, strict=False) if n}
+    if len(sizes) > _MOST_LEVELS:
+        raise InputError(
+            f"Column {column.name!r} has {len(sizes):,} different texts, too many to give each a "
+            "coefficient. Leave it out of the features."
+        )
+    order = sorted(sizes, key=_place)
+    baseline = max(order, key=sizes.__getitem__, default=None)
+    return sorted(order, key=lambda level: level != baseline)
+
+
+def terms(names: Sequence[str], categories: Categories) -> list[str]:
+    """What the encoded columns are called."""
+    each = ([f"{n}={x}" for x in categories[n][1:]] if n in categories else [n] for n in names)
+    return [term for some in each for term in some]
+
+
+def baseline_notes(categories: Categories) -> list[str]:
+    return [
+        f"The coefficients of {name!r} are relative to {quote(str(levels[0]))}."
+        for name, levels in categories.items()
+    ]
+
+
+def encoded(X: Any, names: Sequence[str], categories: Categories) -> Array:
+    parts = []
+    for j, name in enumerate(names):
+        column = _column(X, j, name)
+        rows = Batch(column, ())
+        if name not in categories:
+            if column.labels:
+                column.labels = tuple(map(spelt, column.labels))
+            parts.append(rows.numbers(column).values[None])
+            continue
+        column = column.categorised()
+        places = find_each(column.labels or (), list(categories[name]))
+        codes = np.array([*(-1 if at is None else at for at in places), -2])[column.values]
+        if (codes == -2).any():
+            raise rows.error(column, codes == -2, "with a missing value")
+        if (codes == -1).any():
+            raise rows.error(column, codes == -1, "with a category that the model has not seen")
+        parts.append(codes == np.arange(1, len(categories[name]))[:, None])
+    return np.concatenate(parts, dtype=float).T
+
+
+def _column(X: Any, j: int, name: str) -> Column:
+    return as_column(_safe_indexing(X, j, axis=1), name)
+
+
+def _place(level: Hashable) -> tuple[Any, ...]:
+    """Numbers in their own order, and then text in the alphabet's."""
+    return (0, spelt(level)) if is_number(spelt(level)) else (1, fold(str(level)), str(level))
