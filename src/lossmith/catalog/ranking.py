@@ -206,9 +206,10 @@ class _MeanOverClasses:
         return np.array([_effective_rows(steps).min(axis=0) for steps in self.ranks.steps])
 
     def _of_rows(self, column: int) -> Array:
-        each = self.ranks.steps[column].spans.each
+        spans = self.ranks.steps[column].spans
         negative, positive = (
-            (x - each(centre)) * each(scale) for x, centre, scale in self.each[column].slopes()
+            spans.map(lambda x, c, s: (x - c) * s, [x], centre, scale)
+            for x, centre, scale in self.each[column].slopes()
         )
         return self.ranks.of_rows(column, negative, positive)
 

@@ -76,6 +76,9 @@ def renumbered(codes: Array, numbers: Array, size: int) -> Array:
 
 
 def mapped(table: Array, codes: Array) -> Array:
+    """``table[codes]``, by several threads if the codes are many."""
+    if codes.size < ROWS_WORTH_HASHING or not table.flags.c_contiguous:
+        return np.asarray(table[codes])
     found = looked_up(table, codes.reshape(-1), np.empty(codes.size, table.dtype))
     return found.reshape(codes.shape)
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from lossmith.engine.threads import run_all
 from lossmith.inputs.columns import Array
+from lossmith.inputs.factorising import mapped
 from lossmith.inputs.labels import Labels
 from lossmith.summaries.rows import Rows, Sample, columns_of
 from lossmith.summaries.sorting import (
@@ -18,20 +20,27 @@ from lossmith.summaries.sorting import (
     Spans,
     by_cell,
     changes,
+    in_blocks,
     in_order,
     without_ties,
 )
 
 
-class Steps(NamedTuple):
+@dataclass(frozen=True)
+class Steps:
     """The distinct scores of each cell, rising. In a pair, the negatives come first."""
 
     spans: Spans
     weights: tuple[Array, Array]  # at each step
-    squares: tuple[Array, Array]  # the sums of their rows' squared weights
     totals: tuple[Array, Array]  # in each cell
     order: Array | None  # of the rows, if they have weights or are kept
     firsts: Array | None  # where each step starts in that order, if any rows tie
+    add_squares: Callable[[], tuple[Array, Array]] | None  # if the rows have weights
+
+    @cached_property
+    def squares(self) -> tuple[Array, Array]:
+        """At each step, the sums of the rows' squared weights."""
+        return self.add_squares() if self.add_squares else self.weights
 
 
 class Ranks(Rows):
@@ -65,9 +74,13 @@ class Ranks(Rows):
         else:
             rows = np.diff(steps.firsts, append=len(order))
             negative, positive = negative.repeat(rows), positive.repeat(rows)
-            chosen = truths[column][order]
+            chosen = mapped(truths[column], order)
         found = np.empty(len(order))
-        found[order] = np.where(chosen, positive, negative)
+
+        def place(some: slice) -> None:
+            found[order[some]] = np.where(chosen[some], positive[some], negative[some])
+
+        in_blocks(place, len(order))
         return found
 
     def _steps(self, is_positive: Array, scores: Array) -> Steps:
@@ -75,7 +88,7 @@ class Ranks(Rows):
         keys = None if self.kept or whole.weights is not None else _keys(scores, is_positive)
         if keys is None:
             order, spans, is_new = in_order(scores, whole.cells, self.size)
-            is_positive = is_positive[order]
+            is_positive = mapped(is_positive, order)
         else:
             keys, spans = by_cell(keys, whole.cells, self.size)
             is_positive = (spans.sort(keys).astype(np.uint8) & 1).view(bool)
@@ -94,12 +107,15 @@ class Ranks(Rows):
                 a, b = np.bincount(places, a), np.bincount(places, b)
             return a, b
 
-        own = None if whole.weights is None else self.weights[order]
-        weights = squares = sides(own)
-        if own is not None:
-            squares = sides(own * own if whole.norms is None else self.squares[order])
+        own = None if whole.weights is None or order is None else mapped(self.weights, order)
+        weights, norms = sides(own), None if whole.norms is None else self.squares
+
+        def squares() -> tuple[Array, Array]:
+            assert own is not None
+            return sides(own * own if norms is None else norms[order])
+
         totals = spans.sum(weights[0]), spans.sum(weights[1])
-        return Steps(spans, weights, squares, totals, order, firsts)
+        return Steps(spans, weights, totals, order, firsts, None if own is None else squares)
 
 
 def _keys(scores: Array, is_positive: Array) -> Array | None:

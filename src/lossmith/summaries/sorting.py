@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lossmith.engine.backends.counting import sorted_by
-from lossmith.engine.threads import run_all
+from lossmith.engine.threads import run_all, thread_count
 from lossmith.inputs.columns import Array
+from lossmith.inputs.factorising import mapped
 from lossmith.summaries.rows import Rows, Sample
+
+T = TypeVar("T")
 
 MANY_ROWS = 1 << 14  # with fewer, a plain sort is as quick as anything
 ROWS_WORTH_A_THREAD = 1 << 16
 _BLOCK = 1 << 16  # values that stay in the cache while they are worked on
+_WORTH_SELECTING = 256  # a cell with fewer rows is as quickly sorted
 
 
 class Spans:
@@ -36,13 +40,37 @@ class Spans:
         """`sum` of a term of each row's numbers and its cell's, a slice at a time, in the cache."""
         if self.edges[-1] <= _BLOCK:
             return self.sum(term(*rows, *map(self.each, cells)))
+
+        def work(rows_here: slice) -> tuple[slice, Array]:
+            own, part = self._part(rows_here)
+            given = *(x[rows_here] for x in rows), *(part.each(x[own]) for x in cells)
+            return own, part.sum(term(*given))
+
         sums = np.zeros(len(self.starts))
-        for start in range(0, self.edges[-1], _BLOCK):
-            first, last = self.edges.searchsorted([start, start + _BLOCK], "right") - 1
-            part = Spans(np.clip(self.edges[first : last + 2] - start, 0, _BLOCK))
-            own = (part.each(x[first : last + 1]) for x in cells)
-            sums[first : last + 1] += part.sum(term(*(x[start:][:_BLOCK] for x in rows), *own))
+        for own, some in in_blocks(work, self.edges[-1]):
+            sums[own] += some
         return sums
+
+    def map(self, term: Callable[..., Array], rows: Sequence[Array], *cells: Array) -> Array:
+        """That term itself, for each row."""
+        if self.edges[-1] <= _BLOCK:
+            return term(*rows, *map(self.each, cells))
+        found = np.empty(self.edges[-1])
+
+        def work(rows_here: slice) -> None:
+            own, part = self._part(rows_here)
+            given = *(x[rows_here] for x in rows), *(part.each(x[own]) for x in cells)
+            found[rows_here] = term(*given)
+
+        in_blocks(work, len(found))
+        return found
+
+    def _part(self, rows: slice) -> tuple[slice, Spans]:
+        """The cells that some rows are in, and their spans within those rows."""
+        first, last = self.edges.searchsorted([rows.start, rows.stop - 1], "right") - 1
+        edges = self.edges[first : last + 2] - rows.start
+        edges[0], edges[-1] = 0, rows.stop - rows.start
+        return slice(first, last + 1), Spans(edges)
 
     def each(self, x: Array) -> Array:
         """For each row, its cell's number."""
@@ -64,7 +92,22 @@ class Spans:
         return counts
 
     def sort(self, x: Array) -> Array:
-        return self._within(np.ndarray.sort, x)
+        return _sort(x) if len(self.starts) == 1 else self._within(np.ndarray.sort, x)
+
+    def select(self, x: Array, level: float) -> Array:
+        """Sort only so far that the two values nearest to each cell's quantile are in place."""
+
+        def change(block: Array) -> None:
+            count, length = block.shape
+            if length < _WORTH_SELECTING:
+                return block.sort()
+            at = min(max(int(level * length * (1 + 1e-14)), 1), length - 1)
+            block.partition(at)
+            lines, before = np.arange(count), block[:, :at].argmax(axis=1)
+            block[lines, before], block[:, at - 1] = block[:, at - 1].copy(), block[lines, before]
+            return None
+
+        return self._within(change, x)
 
     def firsts(self, is_new: Array) -> tuple[Array, Spans]:
         """Where each run of equal rows starts, and the spans of the runs. It changes the mask."""
@@ -104,6 +147,12 @@ class Spans:
         return blocks
 
 
+def in_blocks(work: Callable[[slice], T], rows: int) -> list[T]:
+    """Work on slices of the rows that stay in the cache, in threads if there are many."""
+    blocks = [slice(k, min(k + _BLOCK, rows)) for k in range(0, rows, _BLOCK)]
+    return run_all(np.errstate(all="ignore")(work), blocks, len(blocks) // 2)
+
+
 def by_cell(x: Array, cells: Array | None, size: int) -> tuple[Array, Spans]:
     """The values in the order of their cells, and within each as they were. For one cell, `x`."""
     if cells is None:
@@ -123,8 +172,8 @@ def rows_by_cell(rows: Rows) -> list[Array]:
 def in_order(values: Array, cells: Array | None, size: int) -> tuple[Array, Spans, Array]:
     """The positions of the rows by cell and then by value, and the `changes` in that order."""
     order, is_new = _order(values)
-    order, spans = by_cell(order, None if cells is None else cells[order], size)
-    return order, spans, is_new if cells is None else changes(values[order])
+    order, spans = by_cell(order, None if cells is None else mapped(cells, order), size)
+    return order, spans, is_new if cells is None else changes(mapped(values, order))
 
 
 def changes(x: Array) -> Array:
@@ -160,19 +209,37 @@ def without_ties(sample: Sample, size: int) -> Sample:
     return distinct(sample, size) if len(rows) - len(np.unique(drawn)) > 16 else sample
 
 
+def _sort(x: Array) -> Array:
+    """In place. A long array is first parted at its medians, so that threads can share it."""
+    parts = [x]
+    while len(parts[0]) >= 4 * ROWS_WORTH_A_THREAD and 2 * len(parts) <= thread_count():
+        run_all(lambda part: part.partition(len(part) // 2), parts, len(parts))
+        parts = [half for part in parts for half in np.split(part, [len(part) // 2])]
+    run_all(np.ndarray.sort, parts, len(parts))
+    return x
+
+
 def _order(values: Array) -> tuple[Array, Array]:
     """`argsort`, by way of NumPy's far quicker `sort`: each key's last bits give way to its row."""
     if len(values) < MANY_ROWS or values.dtype.kind != "f" or values.itemsize > 8:
         order = values.argsort()
         return order, changes(values[order])
     rows = (1 << len(values).bit_length()) - 1
-    keys = np.add(values, 0.0, dtype=float).view(np.int64)
-    keys ^= (keys >> 63) & (2**63 - 1)  # so that the bits of negative numbers rise with them
-    keys &= ~rows
-    keys |= np.arange(len(values))
-    keys.sort()
-    order = keys & rows
-    keys &= ~rows
+    keys, order = np.empty(len(values), np.int64), np.empty(len(values), np.intp)
+
+    def pack(some: slice) -> None:
+        own = np.add(values[some], 0.0, out=keys[some].view(float), dtype=float).view(np.int64)
+        own ^= (own >> 63) & (2**63 - 1)  # so that the bits of negative numbers rise with them
+        own &= ~rows
+        own |= np.arange(some.start, some.stop)
+
+    def unpack(some: slice) -> None:
+        np.bitwise_and(keys[some], rows, out=order[some])
+        keys[some] &= ~rows
+
+    in_blocks(pack, len(keys))
+    _sort(keys)
+    in_blocks(unpack, len(keys))
     is_new = changes(keys)
     if values.itemsize == 8 or rows >> 29:  # digits were lost, so look again at keys that tie
         tied = np.flatnonzero(~(is_new & np.append(is_new[1:], True)))
