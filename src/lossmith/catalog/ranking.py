@@ -18,7 +18,7 @@ from lossmith.inputs.domains import REAL, UNIT, Domain
 from lossmith.inputs.labels import Labels
 from lossmith.measures.metric import Metric
 from lossmith.summaries.outcomes import Influence, Outcome, Terms, spread_of
-from lossmith.summaries.ranks import Ranks, Steps
+from lossmith.summaries.ranks import Ranks, Slopes, Steps
 from lossmith.summaries.rows import columns_of, kish
 
 RANKING: dict[str, Any] = {
@@ -74,17 +74,9 @@ def _unsquashed(score: Value) -> Value:
     return Tracer(score.node.args[0]) if score.node.op in ("expit", "exp") else score
 
 
-class _Slopes(NamedTuple):
-    """A value's derivative by the weight of a row at each step: ``(x - centre) * scale``."""
-
-    x: Array
-    centre: Array  # of each cell, as the scale is
-    scale: Array
-
-
 class _OfClass(NamedTuple):
     values: Array
-    slopes: Callable[[], tuple[_Slopes, _Slopes]]  # for a negative row, and for a positive one
+    slopes: Callable[[], tuple[Slopes, Slopes]]  # for a negative row, and for a positive one
     biases: Callable[[], Any] = float
     reach: float = 1
 
@@ -99,12 +91,12 @@ def _area(steps: Steps) -> _OfClass:
     below = passed(negative)
     area = np.minimum(spans.sum_of(np.multiply, [below, positive]) / negatives / positives, 1)
 
-    def slopes() -> tuple[_Slopes, _Slopes]:
+    def slopes() -> tuple[Slopes, Slopes]:
         """DeLong's components, scaled so that their squares sum to his variance."""
         rows = _effective_rows(steps)
         down, up = np.sqrt(rows / np.maximum(rows - 1, rows / 2)) / negatives / positives
         above = passed(positive, backwards=True)
-        return _Slopes(above, area * positives, down), _Slopes(below, area * negatives, up)
+        return Slopes(above, area * positives, down), Slopes(below, area * negatives, up)
 
     return _OfClass(area, slopes, reach=0.5)  # a row that a model is blind to ranks at random
 
@@ -116,18 +108,22 @@ def _mean_precision(steps: Steps) -> _OfClass:
     precisions = spans.running(positive, backwards=True) / flagged
     value = np.minimum(spans.sum_of(np.multiply, [precisions, positive]) / positives, 1)
 
-    def slopes() -> tuple[_Slopes, _Slopes]:
+    def slopes() -> tuple[Slopes, Slopes]:
         """A row moves the precision at each threshold that it passes. A positive adds its own."""
         pull = positive / flagged
         losses = spans.running(pull * precisions)
         gains = spans.running(pull * (1 - precisions)) + precisions
-        return _Slopes(losses, 0 * value, -1 / positives), _Slopes(gains, value, 1 / positives)
+        return Slopes(losses, 0 * value, -1 / positives), Slopes(gains, value, 1 / positives)
 
     def biases() -> Array:
         """Each positive row counts towards its own precision."""
         return spans.sum(steps.squares[1] * (1 - precisions) / flagged) / positives
 
     return _OfClass(value, slopes, biases)
+
+
+def _squared_gap(x: Array, weight: Array, centre: Array) -> Any:
+    return (x - centre) ** 2 * weight
 
 
 def _effective_rows(steps: Steps) -> Array:
@@ -195,7 +191,7 @@ class _MeanOverClasses:
     def _variances(self) -> Array:
         def variance(steps: Steps, found: _OfClass) -> Any:
             return sum(
-                scale**2 * steps.spans.sum_of(lambda x, w, c: (x - c) ** 2 * w, [x, w], centre)
+                scale**2 * steps.spans.sum_of(_squared_gap, [x, w], centre)
                 for (x, centre, scale), w in zip(found.slopes(), steps.squares, strict=True)
             )
 
@@ -206,12 +202,7 @@ class _MeanOverClasses:
         return np.array([_effective_rows(steps).min(axis=0) for steps in self.ranks.steps])
 
     def _of_rows(self, column: int) -> Array:
-        spans = self.ranks.steps[column].spans
-        negative, positive = (
-            spans.map(lambda x, c, s: (x - c) * s, [x], centre, scale)
-            for x, centre, scale in self.each[column].slopes()
-        )
-        return self.ranks.of_rows(column, negative, positive)
+        return self.ranks.of_rows(column, *self.each[column].slopes())
 
     def influence(self) -> Influence:
         ranks, total = self.ranks, self.weights.sum(axis=0)

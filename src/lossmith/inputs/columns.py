@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from lossmith.engine.backends.lookups import mapped
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError
-from lossmith.inputs.factorising import factorise, factorise_objects, mapped, renumbered
+from lossmith.inputs.factorising import factorise, factorise_objects, renumbered
 
 Array = NDArray[Any]
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lossmith.engine.backends.hashing import Items, looked_up, numbered
+from lossmith.engine.backends.hashing import Items, numbered
+from lossmith.engine.backends.lookups import mapped
 from lossmith.engine.graph import source
 from lossmith.engine.program import Program
 from lossmith.errors import InputError
@@ -73,14 +74,6 @@ def renumbered(codes: Array, numbers: Array, size: int) -> Array:
         return codes
     table = numbers.astype(np.int8 if size < 128 else np.int32 if size < 2**31 else np.int64)
     return mapped(table, codes)
-
-
-def mapped(table: Array, codes: Array) -> Array:
-    """``table[codes]``, by several threads if the codes are many."""
-    if codes.size < ROWS_WORTH_HASHING or not table.flags.c_contiguous:
-        return np.asarray(table[codes])
-    found = looked_up(table, codes.reshape(-1), np.empty(codes.size, table.dtype))
-    return found.reshape(codes.shape)
 
 
 def range_of(values: Array) -> range | None:

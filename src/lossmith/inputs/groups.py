@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lossmith.engine.backends.lookups import mapped
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.batch import Batch
@@ -16,7 +17,6 @@ from lossmith.inputs.factorising import (
     digests,
     factorise,
     fills_much_of,
-    mapped,
     offsets_in,
     paired,
     range_of,

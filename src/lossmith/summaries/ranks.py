@@ -6,24 +6,25 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from lossmith.engine.backends.lookups import mapped, placed
 from lossmith.engine.threads import run_all
 from lossmith.inputs.columns import Array
-from lossmith.inputs.factorising import mapped
 from lossmith.inputs.labels import Labels
 from lossmith.summaries.rows import Rows, Sample, columns_of
-from lossmith.summaries.sorting import (
-    ROWS_WORTH_A_THREAD,
-    Spans,
-    by_cell,
-    changes,
-    in_blocks,
-    in_order,
-    without_ties,
-)
+from lossmith.summaries.sorting import by_cell, changes, in_order, without_ties
+from lossmith.summaries.spans import ROWS_WORTH_A_THREAD, Spans
+
+
+class Slopes(NamedTuple):
+    """A value's derivative by the weight of a row at each step: ``(x - centre) * scale``."""
+
+    x: Array
+    centre: Array  # of each cell, as the scale is
+    scale: Array
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Steps:
     weights: tuple[Array, Array]  # at each step
     totals: tuple[Array, Array]  # in each cell
     order: Array | None  # of the rows, if they have weights or are kept
+    is_positive: Array  # for each row in that order
     firsts: Array | None  # where each step starts in that order, if any rows tie
     add_squares: Callable[[], tuple[Array, Array]] | None  # if the rows have weights
 
@@ -63,25 +65,19 @@ class Ranks(Rows):
         threads = self.whole.arrays[1].size // ROWS_WORTH_A_THREAD
         return run_all(lambda column: self._steps(*column), columns, threads)
 
-    def of_rows(self, column: int, negative: Array, positive: Array) -> Array:
-        """For each row, the number that its side has at its step."""
-        (truths, scores), steps = map(columns_of, self.whole.arrays), self.steps[column]
-        order = steps.order
+    def of_rows(self, column: int, negative: Slopes, positive: Slopes) -> Array:
+        """For each row, the slope that its side has at its step."""
+        scores, steps = columns_of(self.whole.arrays[1]), self.steps[column]
+        order, sides = steps.order, steps.is_positive
         if order is None:
             order = in_order(scores[column], self.whole.cells, self.size)[0]
-        if steps.firsts is None:
-            chosen = steps.weights[1].astype(bool, copy=False)
-        else:
-            rows = np.diff(steps.firsts, append=len(order))
-            negative, positive = negative.repeat(rows), positive.repeat(rows)
-            chosen = mapped(truths[column], order)
-        found = np.empty(len(order))
-
-        def place(some: slice) -> None:
-            found[order[some]] = np.where(chosen[some], positive[some], negative[some])
-
-        in_blocks(place, len(order))
-        return found
+            sides = mapped(columns_of(self.whole.arrays[0])[column], order)
+        spans, rows = steps.spans, [sides, negative.x, positive.x]
+        if steps.firsts is not None:
+            edges = np.append(steps.firsts, len(order))
+            spans, counts = Spans(edges[spans.edges]), np.diff(edges)
+            rows = [rows[0], *(x.repeat(counts) for x in rows[1:])]
+        return placed(spans.map(_own_slope, rows, *negative[1:], *positive[1:]), order)
 
     def _steps(self, is_positive: Array, scores: Array) -> Steps:
         whole, order = self.whole, None
@@ -115,7 +111,14 @@ class Ranks(Rows):
             return sides(own * own if norms is None else norms[order])
 
         totals = spans.sum(weights[0]), spans.sum(weights[1])
-        return Steps(spans, weights, totals, order, firsts, None if own is None else squares)
+        return Steps(
+            spans, weights, totals, order, is_positive, firsts, None if own is None else squares
+        )
+
+
+def _own_slope(side: Array, negative: Array, positive: Array, *of_cell: Array) -> Array:
+    a, b, c, d = of_cell
+    return np.where(side > 0, (positive - c) * d, (negative - a) * b)
 
 
 def _keys(scores: Array, is_positive: Array) -> Array | None:

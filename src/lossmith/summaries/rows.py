@@ -149,6 +149,10 @@ class Rows:
             else self._scaled(whole.weights)
         )
 
+    def weighted(self, x: Array) -> Array:
+        """Times those weights. Without any it is `x` itself."""
+        return x if self.whole.weights is None else x * self.weights
+
     @cached_property
     def squares(self) -> Array:
         """Of those weights, summed over the rows that each row stands for."""

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.engine.backends.lookups import mapped
 from lossmith.inputs.columns import Array
-from lossmith.inputs.factorising import mapped
 from lossmith.summaries.rows import Rows, Sample, columns_of
-from lossmith.summaries.sorting import MANY_ROWS, Spans, by_cell, in_blocks, in_order, without_ties
+from lossmith.summaries.sorting import MANY_ROWS, by_cell, in_order, without_ties
+from lossmith.summaries.spans import Spans, in_blocks
 
 _LEAST_SAMPLE = 4096
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from lossmith.engine.graph import Node
+from lossmith.engine.graph import Node, source
+from lossmith.engine.program import Program
 from lossmith.inputs.columns import Array
 from lossmith.scoring.state import State
 from lossmith.summaries.counts import Counted
@@ -19,6 +20,9 @@ from lossmith.summaries.tally import Tally
 from lossmith.uncertainty import intervals, scarcity, shares
 from lossmith.uncertainty.bootstrap import Replicates, Resampled, bootstrap
 from lossmith.uncertainty.intervals import FEWEST, Error
+
+_PART = source("x")
+_POWERS = Program([_PART, abs(_PART), _PART**2, (_PART**2) ** 2])
 
 
 class Summarised:
@@ -69,7 +73,7 @@ class Summarised:
     @property
     def parts(self) -> Array | None:
         """What each row adds to the error of its segment's value."""
-        return self.influence.slopes * self.summary.weights if self.influence else None
+        return self.summary.weighted(self.influence.slopes) if self.influence else None
 
     @cached_property
     def units(self) -> Array:
@@ -85,14 +89,14 @@ class Summarised:
         summary, size = self.summary, len(self.values)
         rows = summary.effective(influence.rests_on)
         rows = np.where(self._are_enough(rows), rows, np.nan)
-        parts = summary.weights * influence.slopes
+        parts = summary.weighted(influence.slopes)
         if self.basis:
             unit = np.ones(1)
         else:  # in which their squares stay in range
             unit = np.fmax(summary.sum(np.abs(parts)), np.finfo(float).tiny)
-            parts /= summary.each(unit)
+            parts = parts / summary.each(unit)
         if self.cells.cluster is None:
-            return Error(np.sqrt(summary.sum(parts * parts)) * unit, rows - 1)
+            return Error(np.sqrt(self._differences(parts).squares) * unit, rows - 1)
         segment, stakes = self.cells.segment, summary.weights * influence.rests_on
         parts, stakes, counts = (
             np.bincount(self.units, x, len(segment)) for x in (parts, stakes, None)
@@ -135,7 +139,7 @@ class Summarised:
             found = self._differences(self._swaps(baseline))
             least = scarcity.swap_test(found)
         else:
-            found = self._differences(both.slopes * self.summary.weights)
+            found = self._differences(self.summary.weighted(both.slopes))
             least = scarcity.few_units_test(change, found)
             more = scarcity.between_classes(terms[0], terms[1], len(change)) if terms else 0
             error = error._replace(size=np.sqrt(error.size**2 + more))
@@ -158,14 +162,13 @@ class Summarised:
         return np.asarray(mine - theirs)
 
     def _differences(self, parts: Array) -> scarcity.Differences:
-        """It overwrites the parts."""
-        add: Callable[[Array], Array] = self.summary.sum
+        cells, size = self.summary.whole.cells, self.summary.size
         if self.cells.cluster is not None:
-            parts = np.bincount(self.units, parts, len(self.cells.segment))
-            add = partial(np.bincount, self.cells.segment, minlength=self.summary.size)
-        total, sizes = add(parts), add(np.abs(parts, out=parts))
-        squares = add(np.square(parts, out=parts))
-        return scarcity.Differences(total, sizes, squares, add(np.square(parts, out=parts)))
+            cells = self.cells.segment
+            parts = np.bincount(self.units, parts, len(cells))
+        if cells is None:
+            return scarcity.Differences(*np.reshape(_POWERS({"x": parts}, len(parts)), (4, 1)))
+        return scarcity.Differences(*_POWERS.by_group({"x": parts}, cells, size))
 
     def _of_median(self, summary: Tally, level: float) -> tuple[Any, Any]:
         """Order statistics, as many ranks from the middle as a sign test allows (Woodruff, 1952).

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossmith.engine.backends.ir import Function, Value
+from lossmith.engine.backends.lookups import mapped
 from lossmith.engine.backends.routines import Routine, routine, shares
 from lossmith.engine.threads import run_all
 
@@ -51,21 +52,8 @@ def numbered(items: Items, rows: int) -> tuple[Array, Array] | None:
         firsts.append(table.firsts[first.firsts[known : first.count]])
         moves.append((places, codes[start:stop]))
     for places, own in moves:
-        looked_up(places, own, own)
+        mapped(places, own, own)
     return codes, np.concatenate(firsts)
-
-
-def looked_up(table: Array, codes: Array, out: Array) -> Array:
-    """``table[codes]`` for flat arrays, with no temporary as long as the codes."""
-
-    def work(part: tuple[int, int]) -> None:
-        for start in range(*part, 1 << 15):
-            some = slice(start, min(start + (1 << 15), part[1]))
-            table.take(codes[some].astype(np.intp, copy=False), out=out[some], mode="wrap")
-
-    parts = shares(len(codes))
-    run_all(work, parts, len(parts))
-    return out
 
 
 class _Table:

@@ -21,7 +21,7 @@ _ROWS_WORTH_A_THREAD = 1 << 16
 def routine(write: Callable[..., Any], signature: str, *options: Hashable) -> Routine | None:
     """The function that ``write(code, *arguments, *options)`` writes, if it can be run here.
 
-    The signature has ``p`` for each contiguous array and ``i`` for each integer. The function
+    The signature has ``p`` for each array and ``i`` for each integer. The function
     returns the integer that `write` does, and holds no lock.
     """
     target = compiler.host() if kernels.enabled else None
