@@ -1,12 +1,14 @@
 """``lossmith fit``, against scikit-learn and statsmodels."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy import stats
 from sklearn.linear_model import ElasticNet, LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, cross_val_predict
@@ -173,3 +175,58 @@ def test_diamonds(fit):
         assert found[name][1]["carat"] == pytest.approx(LinearRegression().fit(X, target).coef_[0])
     assert found["mae"][0]["mae"] < found["mse"][0]["mae"]
     assert found["mse"][0]["mse"] < found["mae"][0]["mse"]
+
+
+@pytest.mark.parametrize("option", ["--exposure years", "--offset log_years"])
+def test_an_exposure_or_an_offset_and_numbers_as_categories(fit, option):
+    claims = HOMES.assign(years=rng.uniform(1, 3, 60), town=[7, 7, 7, 1, 1, 12] * 10)
+    claims = claims.assign(claims=rng.poisson(claims.years * 2), log_years=np.log(claims.years))
+    claims[["area", "town", "claims", option.split()[1]]].to_csv("claims.csv", index=False)
+    options = f"--target claims --objective poisson_deviance --categorical town {option}"
+    _, coefficients, notes = fit(options, "claims.csv")
+    peer = smf.poisson("claims ~ C(town, levels=[7, 1, 12]) + area", claims, exposure=claims.years)
+    terms = ["(intercept)", "town=1", "town=12", "area"]
+    expected = dict(zip(terms, peer.fit(disp=0).params, strict=True))
+    assert coefficients == pytest.approx(expected, abs=1e-6)
+    assert notes == ["The coefficients of 'town' are relative to '7'."]
+
+
+@pytest.mark.parametrize(("column", "option"), [("cost", ""), ("rate", "--column cost=rate")])
+def test_a_column_goes_to_the_loss_and_is_no_feature(fit, column, option):
+    Path("own.py").write_text(
+        "import lossmith as ls\n"
+        "dear = ls.objective(lambda y, p, cost: cost * (y - p) ** 2, columns=['cost'])\n"
+    )
+    homes = HOMES[["area", "price"]].assign(**{column: rng.uniform(1, 9, 60)})
+    homes.to_csv("homes.csv", index=False)
+    _, coefficients, _ = fit(f"--target price --objective own.py:dear {option}")
+    expected = smf.wls("price ~ area", homes, weights=homes[column]).fit().params
+    assert list(coefficients.values()) == pytest.approx(list(expected))
+
+
+def test_each_output_has_coefficients_and_predictions(run):
+    options = "--target price --objective normal_nll --predictions out.csv --format json"
+    found = json.loads(run("fit", "homes.csv", *options.split()).out)
+    assert [c["class"] for c in found["coefficients"]] == ["mean"] * 4 + ["sd"] * 4
+    out = pd.read_csv("out.csv")
+    expected = -stats.norm.logpdf(out["price"], out["mean"], out["sd"]).mean()
+    assert found["rows"][0]["value"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--exposure area", "needs a log link"),
+        ("--objective gamma_deviance --exposure gap", "0 or less; the first is line 5"),
+        ("--offset town", "'town'"),
+        ("--features area --categorical gap", "'gap', which is not a feature"),
+        ("--objective tobit_nll", "'censored'"),
+        ("--objective tobit_nll --column censored=area", "Column 'area' .* line 2"),
+        ("--column cost=area", "takes a column 'cost'"),
+    ],
+)
+def test_what_is_wrong_with_another_column_is_named(run, options, message):
+    HOMES.assign(gap=np.arange(60) != 3).astype({"gap": int}).to_csv("homes.csv", index=False)
+    result = run("fit", "homes.csv", "--target", "price", *options.split())
+    assert result.status == 2
+    assert re.search(message, " ".join(result.err.split()))

@@ -17,6 +17,7 @@ from lossmith.cli.options import (
     Sheet,
     check_destination,
     files_of,
+    named_columns,
     split,
 )
 from lossmith.cli.terminal import reading_bar
@@ -57,6 +58,21 @@ def fit(
         str | None, Option(metavar="COL", help="Rows that share a value here are never split.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The column of row weights.")] = None,
+    offset: Annotated[
+        str | None, Option(metavar="COL", help="A column that is added to the raw score.")
+    ] = None,
+    exposure: Annotated[
+        str | None,
+        Option(metavar="COL", help="A column that multiplies the prediction, under a log link."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=COL", help="The file's column for one that a loss takes by name."),
+    ] = None,
+    categorical: Annotated[
+        list[str] | None,
+        Option(metavar="A,B", help="Features whose numbers stand for categories."),
+    ] = None,
     pos_label: Annotated[
         str | None, Option(metavar="LABEL", help="The positive class, for metrics such as recall.")
     ] = None,
@@ -79,7 +95,7 @@ def fit(
     # These load scikit-learn and Arrow, which `--help` should not wait for.
     from lossmith.cli import fitting
     from lossmith.cli.saving import save
-    from lossmith.cli.table import read_table
+    from lossmith.cli.table import Uses, read_table
 
     data, folds = files_of(files, separator, decimal, encoding, sheet), _parse_cv(cv)
     own = [objective] if objective is not None else []
@@ -87,11 +103,14 @@ def fit(
     if predictions is not None:
         check_destination(predictions, data, texts)
     names = [name for value in features or () for name in split(value, "--features")]
+    marked = [name for value in categorical or () for name in split(value, "--categorical")]
     with loaded(texts) as named:
+        columns = fitting.file_columns(named, named_columns(column or ()))
+        uses = Uses(target, group, weight, offset, exposure, *columns)
         with reading_bar() as advance:
             data = replace(data, progress=advance)
             omit = nan_policy is NanPolicy.omit
-            table = read_table(data, target, names, group, weight, omit=omit)
+            table = read_table(data, uses, names, marked, omit=omit)
         model = fitting.model_for(table, named[0] if own else None, l1, l2)
         report = fitting.validate(model, table, named[len(own) :], folds, pos_label)
     if predictions is not None:

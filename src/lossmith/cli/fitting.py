@@ -19,8 +19,14 @@ from lossmith.cli.table import Table, Values
 from lossmith.cli.terminal import progress_bar
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError, LeakWarning, count_of
+from lossmith.evaluation.selection import select
+from lossmith.formula.arranging import columns_taken
+from lossmith.formula.definition import REQUIRED
 from lossmith.measures.metric import Metric
+from lossmith.models.categories import baseline_notes
 from lossmith.models.linear.estimators import LinearClassifier, LinearRegressor
+from lossmith.models.outputs import each_output
+from lossmith.models.samples import feature_names
 from lossmith.models.validation.held_out import Validation, cross_validate
 from lossmith.report.exports import as_json
 from lossmith.report.text import Block, Grid, as_markdown, as_text, number
@@ -29,12 +35,32 @@ _MOST_CLASSES = 100
 _PROGRESS_LINES = 10
 
 
+def file_columns(
+    named: Sequence[str | Metric], given: dict[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """The file's column for each that the formulas take, by default its own, and optional ones."""
+    formulas = select(named or None, {})
+    needed = {
+        name: name
+        for formula in formulas
+        for name in formula.definition.columns
+        if formula.definition.column_default(name) is REQUIRED
+    } | given
+    return needed, [name for name in columns_taken(formulas) if name not in needed]
+
+
 def model_for(data: Table, named: str | Metric | None, l1: float, l2: float) -> Any:
-    target, name = data.target, data.names[0]
+    target, name = data[data.uses.target], data.uses.target
     distinct, example = set(target.tolist()), target[:1].tolist()[0]
     has_classes = target.dtype.kind not in "fiu" or distinct == {0, 1}
     default = "log_loss" if has_classes else "mse"
     objective = get(default if named is None else named).as_objective()
+    first = each_output(objective)[0] if objective.outputs else objective
+    if data.uses.exposure and first.link != "log":
+        raise InputError(
+            f"--exposure multiplies the prediction, which needs a log link, and {objective} has "
+            f"the link {first.link}. Use --objective poisson_deviance or the like, or --offset."
+        )
     if not objective.task.has_classes:
         if target.dtype == object:
             raise InputError(
@@ -60,6 +86,7 @@ def validate(
         preset = "regression" if isinstance(model, LinearRegressor) else "classification"
         is_margin = preset == "classification" and not hasattr(model, "predict_proba")
         metrics = [model.objective, "accuracy" if is_margin else preset]
+        metrics = metrics[: 1 if model.objective.width else 2]
     of_whole: dict[str, bool] = {}
     is_whole = False
 
@@ -79,11 +106,13 @@ def validate(
         report = cross_validate(
             model,
             data.X,
-            data.target,
+            data[data.uses.target],
             metrics,
             cv,
-            data.groups,
-            sample_weight=data.weights,
+            data[data.uses.group],
+            sample_weight=data[data.uses.weight],
+            columns={name: data[column] for name, column in data.uses.columns.items()},
+            offset=data.offset,
             pos_label=pos_label,
             progress=progress,
         )
@@ -91,16 +120,19 @@ def validate(
     if len(of_folds) > 3:
         of_folds[3:] = [f"The folds gave {count_of(len(of_folds) - 3, 'more warning')}."]
     notes = [*report.notes, *filter(of_whole.get, of_whole), *of_folds, *data.notes]
+    notes += baseline_notes(report.model.categories_)
     return replace(report, notes=notes)
 
 
 @contextmanager
 def _in_terms_of(data: Table) -> Iterator[None]:
-    """Errors name the target's column and its lines, where the library's name y and its rows."""
+    """Errors name the file's columns and lines, where the library's name y and its rows."""
     try:
         yield
     except InputError as error:
-        text, found = re.subn(r"^y(_true)?\b", lambda _: f"Column {data.names[0]!r}", str(error))
+        names = {"y": data.uses.target, "y_true": data.uses.target, **data.uses.columns}
+        subject = f"^({'|'.join(map(re.escape, names))})(?= )"
+        text, found = re.subn(subject, lambda name: f"Column {names[name[1]]!r}", str(error))
         if found:
             text = re.sub(r"(?<=first is )row (\d+)", lambda row: data.locate(int(row[1])), text)
         error.args = (text.replace("y_pred", "The model's prediction"),)
@@ -124,9 +156,9 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
 
 def prediction_columns(report: Validation, data: Table) -> list[tuple[str, Values]]:
     """The truth, its predictions, and what is needed to join them to the input again."""
-    given = [values for values in (data.target, data.groups, data.weights) if values is not None]
-    columns = [(name, v[report.indices]) for name, v in zip(data.names, given, strict=True)]
-    columns.append(("prediction", report.predictions))
+    columns = [(name, values[report.indices]) for name, values in data.others.items()]
+    outputs = report.model.objective_.outputs or ["prediction"]
+    columns += zip(outputs, report.predictions.reshape(len(report.indices), -1).T, strict=True)
     for method, prefix in (("predict_proba", "p"), ("decision_function", "score")):
         if method in report.responses:
             values = report.responses[method].reshape(len(report.indices), -1).T
@@ -136,16 +168,16 @@ def prediction_columns(report: Validation, data: Table) -> list[tuple[str, Value
 
 
 def _coefficients(report: Validation) -> tuple[list[Any], list[list[float]]]:
-    """The class of each set of coefficients, or None, and the sets, with the intercept first."""
+    """The class or output of each set of coefficients, and the sets, with the intercept first."""
     model = report.model
     sets = np.column_stack([np.atleast_1d(model.intercept_), np.atleast_2d(model.coef_)])
-    labels = model.classes_.tolist()[-len(sets) :] if hasattr(model, "classes_") else [None]
+    labels = (model._labels or list(model.objective_.outputs) or [None])[-len(sets) :]
     return labels, sets.tolist()
 
 
 def show(report: Validation, data: Table, output: Format) -> None:
     if output is Format.json:
-        write(as_json(report.to_dict() | {"coefficients": _records(report, data)}) + "\n")
+        write(as_json(report.to_dict() | {"coefficients": _records(report)}) + "\n")
     elif output is Format.csv:
         write(report.to_csv())
         write_notes(f"Note: {with_flags(note)}" for note in report.notes)
@@ -155,18 +187,18 @@ def show(report: Validation, data: Table, output: Format) -> None:
         write(as_text(_blocks(report, data)) + "\n")
 
 
-def _records(report: Validation, data: Table) -> list[dict[str, Any]]:
+def _records(report: Validation) -> list[dict[str, Any]]:
     return [
         {"feature": name, "class": label, "value": value}
         for label, values in zip(*_coefficients(report), strict=True)
-        for name, value in zip(["(intercept)", *data.X.column_names], values, strict=True)
+        for name, value in zip(["(intercept)", *feature_names(report.model)], values, strict=True)
     ]
 
 
 def _blocks(report: Validation, data: Table) -> list[Block]:
     labels, sets = _coefficients(report)
     headers = ["coefficient" if label is None else f"for {label}" for label in labels]
-    terms = zip(["(intercept)", *data.X.column_names], *sets, strict=True)
+    terms = zip(["(intercept)", *feature_names(report.model)], *sets, strict=True)
     scores: dict[str, dict[Any, float]] = {}
     for row in report.rows:
         scores.setdefault(row.metric, {})[row.group] = row.value

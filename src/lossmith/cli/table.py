@@ -1,13 +1,12 @@
-"""A file as the features, target, groups and weights of ``lossmith fit``."""
+"""A file as the features, the target and the other columns of ``lossmith fit``."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +22,6 @@ from lossmith.sources.files import copy_pipes, described, gathered, read_files, 
 from lossmith.sources.names import find_columns, fold, is_id_name, quote
 from lossmith.sources.paths import expand
 
-_MOST_LEVELS = 1000
 _INDEX = r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*"
 _ROWS_TO_COUNT = 10
 _YEARS = range(1800, 2101)
@@ -31,30 +29,49 @@ _YEARS = range(1800, 2101)
 Values = NDArray[Any]
 
 
+class Uses(NamedTuple):
+    """The file's columns that have another use than as a feature."""
+
+    target: str
+    group: str | None
+    weight: str | None
+    offset: str | None
+    exposure: str | None
+    columns: Mapping[str, str]  # by the names that the formulas take
+    optional: Sequence[str]  # columns that have a default, for a file that lacks them
+
+
 @dataclass(frozen=True)
 class Table:
     X: pa.Table
-    target: Values
-    groups: Values | None
-    weights: Values | None
-    names: list[str]  # of the target, and of any groups and weights
+    uses: Uses  # as the file spells them
+    others: Mapping[str, Values]  # the columns in `uses`
     positions: Values  # of the rows kept, among the file's, counted from 1
     notes: list[str]
     locate: Callable[[int], str]
 
+    def __getitem__(self, name: str | None) -> Any:
+        return None if name is None else self.others[name]
+
+    @property
+    def offset(self) -> Values | None:
+        offset, exposure = self[self.uses.offset], self[self.uses.exposure]
+        if exposure is None:
+            return offset  # type: ignore[no-any-return]
+        if (bad := exposure <= 0).any():
+            raise InputError(
+                f"Column {self.uses.exposure!r} has {count_of(int(bad.sum()))} with an exposure of "
+                f"0 or less; the first is {self.locate(int(bad.argmax()))}."
+            )
+        return np.log(exposure, dtype=float) + (0 if offset is None else offset)  # type: ignore[no-any-return]
+
 
 def read_table(
-    files: Files,
-    target: str,
-    features: list[str] | None,
-    group: str | None,
-    weight: str | None,
-    *,
-    omit: bool,
+    files: Files, uses: Uses, features: list[str], categorical: list[str], *, omit: bool
 ) -> Table:
     """With no `features` named, they are all the columns that have no other use."""
-    special = [name for name in (target, group, weight) if name is not None]
-    asked = [*special, *(features or ())]
+    special = [name for name in (*uses[:5], *uses.columns.values()) if name is not None]
+    target, asked = uses.target, [*special, *features, *categorical]
     paths = expand(files.paths)
     path = described(paths)
     with ExitStack() as cleanup:
@@ -64,27 +81,36 @@ def read_table(
         first = set(map(fold, headers[0]))
         later = {fold(name): name for header in headers for name in header if name}
         header = [*headers[0], *(name for key, name in later.items() if key not in first)]
-        spelt = {name: header[at] for name, at in find_columns(asked, header, path).items()}
-        used = [spelt[name] for name in special]
+        optional = [name for name in uses.optional if fold(name) in later]
+        found = find_columns([*asked, *optional], header, path)
+        spelt = {name: header[at] for name, at in found.items()}
+        used = list(dict.fromkeys(spelt[name] for name in [*special, *optional]))
+        columns = {**uses.columns, **{name: name for name in optional}}
+        columns = {name: spelt[x] for name, x in columns.items()}
+        uses = Uses(*(x and spelt[x] for x in uses[:5]), columns, ())  # type: ignore[arg-type,call-arg]
         if spelt[target] in (spelt[name] for name in asked[1:]):
             raise InputError(f"{target!r} is the target, so it cannot have another use in the fit.")
-        names = [spelt[name] for name in features or ()] or [
-            n for n in header if n and n not in used
-        ]
+        names = [spelt[name] for name in features] or [n for n in header if n and n not in used]
         names = list(dict.fromkeys(names))
+        marked = [spelt[name] for name in categorical]
+        if unused := [name for name in marked if name not in names]:
+            raise InputError(f"--categorical names {unused[0]!r}, which is not a feature.")
         stored = [] if features else [n for p in paths for n in index_names(copies.get(p, p))]
         indexes = [n for n in names if not features and (n in stored or re.fullmatch(_INDEX, n))]
         names = [name for name in names if name not in indexes]
 
-        roles: dict[str, Role] = {} if group is None else {spelt[group]: "label"}
-        roles |= dict.fromkeys([spelt[target], *names], "feature")
-        roles |= {} if weight is None else {spelt[weight]: "number"}
+        roles: dict[str, Role] = {uses.group: "label"} if uses.group else {}
+        roles |= dict.fromkeys(columns.values(), "either")  # such as a flag
+        roles |= dict.fromkeys([uses.target, *names], "feature")
+        roles |= dict.fromkeys(filter(None, [uses.weight, uses.offset, uses.exposure]), "number")
         rows = gathered(read_files(files, roles, copies))
 
     left_out = dict.fromkeys(indexes, "it is a data frame's index")
     if not features:
         counters = (name for name in names if _counts_rows(name, rows.columns[name], len(paths)))
-        left_out |= dict.fromkeys(counters, "it numbers the rows")
+        left_out |= dict.fromkeys(
+            (name for name in counters if name not in marked), "it numbers the rows"
+        )
     cells = {name: values for name, values in rows.columns.items() if name not in left_out}
     kept = np.flatnonzero(_complete_rows(Chunk(cells, rows.locate), omit))
     if not len(kept):
@@ -106,11 +132,12 @@ def read_table(
     for name in [spelt[target], *names]:
         if name in cells and holds_text(cells[name]):
             _check_levels(name, cells[name], locate)
-    X = _features({name: cells[name] for name in names if name in cells}, notes, not features)
+    X = _features(
+        {name: cells[name] for name in names if name in cells}, marked, notes, not features
+    )
     if not X.num_columns:
         raise InputError(f"{path} has no column to use as a feature. {' '.join(notes)}".strip())
-    groups, weights = (None if n is None else _values(cells[spelt[n]]) for n in (group, weight))
-    return Table(X, _values(cells[spelt[target]]), groups, weights, used, kept + 1, notes, locate)
+    return Table(X, uses, {name: _values(cells[name]) for name in used}, kept + 1, notes, locate)
 
 
 def _values(cells: pa.Array) -> Values:
@@ -173,34 +200,16 @@ def _check_levels(name: str, cells: pa.Array, locate: Callable[[int], str]) -> N
             )
 
 
-def _features(cells: Mapping[str, pa.Array], notes: list[str], by_default: bool) -> pa.Table:
-    columns: list[tuple[str, Values]] = []
+def _features(
+    cells: Mapping[str, pa.Array], categorical: list[str], notes: list[str], by_default: bool
+) -> pa.Table:
+    """Categories are dictionaries, which the model encodes."""
+    columns = {}
     for name, values in cells.items():
         if not holds_text(values):
-            columns.append((name, as_numpy(values)))
+            columns[name] = values.dictionary_encode() if name in categorical else values
         elif by_default and len(as_codes(values)[1]) == len(values):
             notes.append(f"Column {name!r} is left out, as its text is different in every row.")
         else:
-            columns += _one_hot(name, values, notes)
-    for name, count in Counter(name for name, _ in columns).items():
-        if count > 1:
-            raise InputError(f"Two features would be called {name!r}. Rename that column.")
-    return pa.table({name: values.astype(float, copy=False) for name, values in columns})
-
-
-def _one_hot(name: str, cells: pa.Array, notes: list[str]) -> list[tuple[str, Values]]:
-    """A column for each level but the commonest.
-
-    The target has no part in this, and a level that a fold does not train on gets no coefficient
-    there. So it is the same as to encode within each fold.
-    """
-    codes, levels = as_codes(cells)
-    if len(levels) > _MOST_LEVELS:
-        raise InputError(
-            f"Column {name!r} has {len(levels):,} different texts, too many to give each a "
-            "coefficient. Name the columns to use with --features."
-        )
-    order = sorted(range(len(levels)), key=lambda code: (fold(levels[code]), levels[code]))
-    baseline = max(order, key=np.bincount(codes).__getitem__)
-    notes.append(f"The coefficients of {name!r} are relative to {quote(levels[baseline])}.")
-    return [(f"{name}={levels[code]}", codes == code) for code in order if code != baseline]
+            columns[name] = values.dictionary_encode()
+    return pa.table(columns)

@@ -48,7 +48,8 @@ def categories_in(X: Any, names: Sequence[str]) -> Categories:
 
 def _levels(column: Column) -> list[Hashable]:
     counts = np.bincount(column.values + 1, minlength=1)[1:]
-    sizes = {level: n for level, n in zip(column.labels or (), counts, strict=False) if n}
+    levels = (int(x) if isinstance(x, float) and x.is_integer() else x for x in column.labels or ())
+    sizes = {level: n for level, n in zip(levels, counts, strict=False) if n}
     if len(sizes) > _MOST_LEVELS:
         raise InputError(
             f"Column {column.name!r} has {len(sizes):,} different texts, too many to give each a "
