@@ -32,7 +32,8 @@ class Contract:
 
     @subjects(
         lambda metric: (
-            is_objective(metric) and not (metric.definition.columns or takes_whole_rows(metric))
+            is_objective(metric)
+            and not (metric.definition.columns or metric.outputs or takes_whole_rows(metric))
         )
     )
     def test_every_objective(self, subject):

@@ -79,7 +79,7 @@ def test_crps_is_its_integral_and_matches_scoringrules(name):
         ("lognormal_nll", [(1e-300, 0, 1), (1e300, 600, 30)]),
         ("lognormal_crps", [(0, 1, 2), (1e-30, 0, 1), (1e30, 0, 1), (2, 0, 45), (1.001, 0, 0.01)]),
         ("laplace_nll", [(1e200, 0, 1), (0, 0, 1e-300)]),
-        ("student_t_nll", [(1e100, 0, 1), (1e-9, 0, 1e-200 * 1e150)]),
+        ("student_t_nll", [(1e100, 0, 1), (1e-9, 0, 1e-50)]),
         ("gamma_nll", [(1e-200, 1, 0.01), (1e9, 1, 2), (1.000001, 1, 1e12), (3, 2, 1e-12)]),
         ("negative_binomial_nll", [(0, 1e-12, 5), (3, 2, 1e15), (1000, 2, 1e-9), (0, 1e9, 0.1)]),
         ("tobit_nll", [(y + 0.1 * k, 0, 1) for y in (-1e5, -30, 30, 1e5) for k in range(4)]),
@@ -121,6 +121,13 @@ def test_student_t_nears_the_normal():
 def test_a_flag_is_a_whole_number():
     with refuses("censored", r"\{0, 1\}", "1 row"):
         ls.weibull_nll([1, 2], [[1, 1]] * 2, censored=[1, 0.5])
+    with refuses("censored", "1 row"):
+        (2 * ls.weibull_nll)([1, 2], [[1, 1]] * 2, censored=[1, 0.5])
+
+
+def test_several_outputs_make_no_curve():
+    with refuses("several outputs"):
+        ls.plot_loss("normal_nll")
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1, 1e9])

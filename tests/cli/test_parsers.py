@@ -25,6 +25,7 @@ ODD += ["...", "''", "b'a'", "macro", "[]", "{}", "{1}", "[1, 2]", "[[1], [2]]",
 ODD += [f"[{'9' * 400}]", "0x" + "f" * 5000, "{1: []}", "([],)"]
 # Classes, positive numbers and distributions, so that each metric has rows that it accepts.
 SAMPLES = [([0, 1, 1], [0.25, 0.5, 0.75]), ([1, 2, 3], [2, 2, 1]), ([[0.5, 0.5]], [[0.25, 0.75]])]
+SAMPLES += [([1], [[1, 2]])]  # and two outputs
 OPTIONS = [
     (metric.name, option)
     for metric in ls.metrics()
@@ -45,7 +46,8 @@ def test_any_text_is_a_metric_or_is_refused(text):
 @pytest.mark.filterwarnings("ignore::lossmith.UndefinedMetricWarning")
 @pytest.mark.filterwarnings("ignore::lossmith.InfiniteLossWarning")
 @pytest.mark.parametrize("value", ODD, ids=lambda text: text[:12])
-def test_any_value_of_any_parameter_scores_or_is_refused(value):
+@pytest.mark.parametrize("back_end", ["arrays"], indirect=True)
+def test_any_value_of_any_parameter_scores_or_is_refused(value, back_end):
     for (name, option), (y, p) in product(OPTIONS, SAMPLES):
         with suppress(ls.InputError):
             score = ls.get(f"{name}({option}={value})")(y, p)

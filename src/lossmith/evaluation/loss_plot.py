@@ -26,4 +26,6 @@ def plot_loss(
     objectives = list(dict.fromkeys(get(loss).as_objective() for loss in listed))
     if not objectives:
         raise InputError('Name a loss to draw, as in plot_loss("mse", "huber").')
+    if wide := [objective for objective in objectives if objective.outputs]:
+        raise InputError(f"{wide[0].name} has several outputs, so it has no one curve to draw.")
     return draw_losses(dict(zip(names_of(objectives), objectives, strict=True)), y_true, span)

@@ -31,7 +31,7 @@ from lossmith.scoring.state import infinite_loss, suspect_rows
 NanPolicy = Literal["raise", "omit"]
 Reduction = Literal["mean", "sum", "none"]
 
-Scored = tuple[Any, int, *tuple[Warning | None, ...]]  # a value, the rows omitted, and warnings
+Scored = tuple[Any, int, list[Warning | None]]  # a value, the rows omitted, and warnings
 
 
 class Metric(BoundFormula):
@@ -66,7 +66,7 @@ class Metric(BoundFormula):
             score = metric._shortcut(*arrays)
             if score is not None:
                 return score
-        value, omitted, *others = metric._score(batch, nan_policy, reduction)
+        value, omitted, others = metric._score(batch, nan_policy, reduction)
         if omitted:
             warnings.warn(omitted_note(omitted), OmittedRowsWarning, stacklevel=2)
         for warning in filter(None, others):
@@ -102,7 +102,7 @@ class Metric(BoundFormula):
             reason = undefined[0][1] if undefined else ""
             warning = UndefinedMetricWarning(units_left_out(str(self), count, reason))
         value = means if self.has_several_values else means.item()
-        return value, state.omitted, warning, *suspect_rows(state.noted)
+        return value, state.omitted, [warning, *suspect_rows(state.noted)]
 
     def _fold(self, request: Request, batch: Batch, nan_policy: str) -> Scored:
         state = fold(request, batch, nan_policy)
@@ -114,7 +114,7 @@ class Metric(BoundFormula):
         elif undefined and np.isnan(values).any():
             warning = UndefinedMetricWarning(f"{self} is undefined: {undefined[0][1]}.")
         value = np.ravel(values) if self.has_several_values else values.item()
-        return value, state.omitted, warning, *suspect_rows(state.noted)
+        return value, state.omitted, [warning, *suspect_rows(state.noted)]
 
     def _reduce(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         raise InputError(

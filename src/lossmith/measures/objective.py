@@ -80,7 +80,7 @@ class RowMean(Metric):
         if not omitted:
             losses = self._as_given(losses, batch)
         warning = infinite_loss(str(self), infinite) if infinite else None
-        return losses, omitted, warning, *suspect_rows(noted)
+        return losses, omitted, [warning, *suspect_rows(noted)]
 
     def _as_given(self, values: Array, batch: Batch) -> Array:
         """Values for a batch's rows, in the shape that those came in."""

@@ -13,7 +13,7 @@ from lossmith.formula.arranging import columns_taken
 from lossmith.formula.definition import Definition
 from lossmith.formula.statistics import Value
 from lossmith.inputs.columns import is_number
-from lossmith.inputs.domains import NON_NEGATIVE, REAL, Domain, Interval
+from lossmith.inputs.domains import NON_NEGATIVE, REAL, Domain, Interval, Whole
 from lossmith.measures.metric import Metric
 
 
@@ -86,4 +86,5 @@ def _describe(objective: Metric) -> str:
 
 def _overlap(intervals: Sequence[Interval]) -> Interval:
     low, high = max(i.low for i in intervals), min(i.high for i in intervals)
-    return Interval(low, high, all(low in i for i in intervals), all(high in i for i in intervals))
+    kind = Whole if any(isinstance(i, Whole) for i in intervals) else Interval
+    return kind(low, high, all(low in i for i in intervals), all(high in i for i in intervals))

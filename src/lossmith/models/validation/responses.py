@@ -162,5 +162,5 @@ def score(
         metric, y, values = read_response(metric, method, y, values, classes, pos_label)
     columns = data.columns_of(metric.definition.columns, rows)
     batch = metric.batch(y, values, data.weights_of(rows), columns=columns)
-    value, _, *warnings = metric._score(batch, "raise", "mean")
+    value, _, warnings = metric._score(batch, "raise", "mean")
     return value, next(filter(None, warnings), None)
