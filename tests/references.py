@@ -244,6 +244,58 @@ def concordance(y, p, w, censored, risk=False):
     return ratio(mp.fdot(pairs), mp.fsum(weight for weight, _ in pairs))
 
 
+def covariance(a, b, w):
+    a_mean, b_mean = mean(a, w), mean(b, w)
+    return mean([(u - a_mean) * (v - b_mean) for u, v in zip(a, b, strict=True)], w)
+
+
+def pearson(y, p, w):
+    if 1 in (len(set(y)), len(set(p))):
+        return mp.nan
+    return covariance(y, p, w) / mp.sqrt(covariance(y, y, w) * covariance(p, p, w))
+
+
+def middle_ranks(x, w):
+    return [mp.fdot([(b < a) + (b == a) / 2 for b in x], w) for a in x]
+
+
+def gini(y, p, w, normalize=True):
+    """By the trapezia under the Lorenz curve."""
+    if normalize:
+        return gini(y, p, w, False) / gini(y, y, w, False) if len(set(y)) > 1 else mp.nan
+    area = height = 0
+    for level in sorted(set(p)):
+        own = [v * (b == level) for b, v in zip(p, w, strict=True)]
+        area, height = (
+            area + mp.fsum(own) * (height + mp.fdot(y, own) / 2),
+            height + mp.fdot(y, own),
+        )
+    return ratio(height - 2 * area / mp.fsum(w), height)
+
+
+def ordered_gini(y, p, w, normalize=True):
+    """A shift changes no normalised index, and keeps the total of the truth above 0."""
+    return gini([a + 100 * normalize for a in y], p, w, normalize)
+
+
+def recalibrated_mse(y, p, w):
+    """Isotonic regression: the lower hull of the running sums, one segment at a time."""
+    levels, fit = sorted(set(p)), {}
+    while levels:
+        rows = [(a, b, v) for a, b, v in zip(y, p, w, strict=True) if b >= levels[0]]
+        means = [mean([r[0] for r in rows], [v * (b <= x) for _, b, v in rows]) for x in levels]
+        count = means.index(min(means)) + 1
+        fit, levels = fit | dict.fromkeys(levels[:count], min(means)), levels[count:]
+    return mse(y, [fit[b] for b in p], w)
+
+
+def calibration_error(y, p, w, n_bins=15):
+    """For bins whose edges no prediction lies near, or which are exact in binary."""
+    bins = [mp.floor(b * n_bins) for b in p]
+    errors = [v * (a - b) for a, b, v in zip(y, p, w, strict=True)]
+    return mp.fsum(abs(mp.fdot(errors, [x == k for x in bins])) for k in set(bins)) / mp.fsum(w)
+
+
 # One row's loss, from its truth and its prediction.
 ROW_LOSSES = {
     "mae": lambda y, p: abs(y - p),
@@ -323,6 +375,14 @@ COSTS = {
     "f1": of_counts(lambda tp, fp, fn, tn: ratio(2 * tp, 2 * tp + fp + fn)),
     "roc_auc": roc_auc,
     "average_precision": average_precision,
+    "d2": r2,
+    "gini": ordered_gini,
+    "pearson": pearson,
+    "spearman": lambda y, p, w: pearson(middle_ranks(y, w), middle_ranks(p, w), w),
+    "miscalibration": lambda y, p, w: mse(y, p, w) - recalibrated_mse(y, p, w),
+    "discrimination": lambda y, p, w: covariance(y, y, w) - recalibrated_mse(y, p, w),
+    "baseline_loss": lambda y, p, w: covariance(y, y, w),
+    "calibration_error": calibration_error,
 }
 
 # Objectives that are the root of a mean loss, and train as that mean does.
@@ -347,6 +407,8 @@ PARAMETERS = {
     "scaled_quantile_loss": [{"levels": [0.1, 0.5, 0.8]}],
     "ensemble_crps": [{}, {"fair": True}],
     "concordance": [{}, {"risk": True}],
+    "gini": [{}, {"normalize": False}],
+    "calibration_error": [{"n_bins": 8}],
     "huber": [{}, {"delta": 4.5}],
     "pseudo_huber": [{}, {"delta": 4.5}],
     "pinball": [{"alpha": 0.9}, {}],

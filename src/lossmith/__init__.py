@@ -25,6 +25,8 @@ from lossmith.errors import (
 )
 from lossmith.evaluation import Accumulator as Accumulator, compare as compare, evaluate as evaluate
 from lossmith.evaluation.naive import naive_scale as naive_scale
+from lossmith.evaluation.decomposition import decompose as decompose
+from lossmith.evaluation.lorenz import lorenz_curve as lorenz_curve
 from lossmith.measures.decorators import metric as metric, objective as objective
 from lossmith.measures.metric import Metric as Metric
 from lossmith.measures.objective import Objective as Objective

@@ -90,7 +90,7 @@ def test_each_output_is_scored_as_its_own_column(subject, weighted, back_end):
     lambda m: (
         m.definition.arity == 2
         and m.task.name != "parametric"
-        and not m.name.startswith("coverage")
+        and not m.name.startswith(("coverage", "baseline"))
     ),
     compiled=(),
 )

@@ -9,6 +9,8 @@ from lossmith.catalog.classification import *
 from lossmith.catalog.decisions import *
 from lossmith.catalog.ranking import *
 from lossmith.catalog.overlap import *
+from lossmith.catalog.skill import *
+from lossmith.catalog.calibration import *
 from lossmith.catalog.likelihoods import *
 from lossmith.catalog.crps import *
 from lossmith.catalog.quantiles import *

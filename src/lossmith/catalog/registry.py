@@ -119,5 +119,5 @@ def parse_call(text: str) -> tuple[str, dict[str, Any]]:
 
 
 def _literal(node: ast.expr) -> Any:
-    """A Python literal, or a bare word as text, which spares quoting in a shell."""
-    return node.id if isinstance(node, ast.Name) else ast.literal_eval(node)
+    """A Python literal, or as text a bare word or a metric, which spares quoting in a shell."""
+    return ast.unparse(node) if isinstance(node, ast.Name | ast.Call) else ast.literal_eval(node)

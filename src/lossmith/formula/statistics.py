@@ -41,6 +41,11 @@ def variance(x: Value) -> Value:
     return squarable(x, Tracer(apply("variance", number(x))))
 
 
+def covariance(a: Value, b: Value) -> Value:
+    """Only beside the variances of both, which guard their range."""
+    return Tracer(apply("variance", number(a), number(b)))
+
+
 def mean_square(x: Value) -> Value:
     return squarable(x, mean(x**2))
 

@@ -43,9 +43,18 @@ def best_raw_constant(
     objective: Metric, y_true: Any, sample_weight: Any, columns: Any, offset: Array | None = None
 ) -> Any:
     """`objective` must take raw scores. Each row's `offset` is added to the constant."""
+    check_has_best_constant(objective)
+    return best_for_rows(objective, *_read(objective, y_true, sample_weight, columns, offset))
+
+
+def check_has_best_constant(objective: Metric) -> None:
     if objective.task == MASKS:
         raise InputError(f"{objective} scores whole images, so no constant is best for all cells.")
-    rows = _read(objective, y_true, sample_weight, columns, offset)
+
+
+def best_for_rows(objective: Metric, y: Array, w: Array, columns: dict[str, Array]) -> Any:
+    """The same, for rows that have been read and checked."""
+    rows = _Rows(y, w, columns)
     if objective.task == DISTRIBUTION:  # whose truth is logits too
         typical = np.average(objective.link.inverse(rows.y), axis=0, weights=rows.w)
         return _descended(_cost(objective, rows), typical)

@@ -109,7 +109,8 @@ def polynomial(
         variable = variables.index(statistic.args[0])
         parts: Polynomial = {((variable, 1),): slope}
         if statistic.op == "variance":
-            parts = {((variable, 2),): slope, (): -slope * values.get(statistic, 1)}
+            both = _added(((variable, 1),), ((variables.index(statistic.args[-1]), 1),))
+            parts = {both: slope, (): -slope * values.get(statistic, 1)}
         for powers, coefficient in parts.items():
             terms[powers] = terms.get(powers, 0) + coefficient
     return terms

@@ -157,10 +157,12 @@ class Scheme:
         needs += [([mean], [3]) for mean in self.gaps.values()]
         spread = (node.args[0] for statistics, _ in needs for node in statistics)
         variables = list(dict.fromkeys([*self._arguments("variance"), *spread]))
+        pairs = [node for node in self.statistics if node.op == "variance" and node.args[1:]]
+        products = terms_for(pairs, variables, [1]) if pairs else []
         if self.request.is_clustered:  # a cluster's own sums are all that is needed
-            return Moments(variables)
+            return Moments(variables, products)
         terms = [t for s, powers in needs for t in terms_for(s, variables, powers)]
-        return Moments(variables, [*terms, Term(4)] if terms else [])
+        return Moments(variables, [*terms, Term(4), *products] if terms else products)
 
     def statistic_values(self, known: Mapping[str, Any]) -> dict[Node, Any]:
         """The means, variances and count, from a state's totals."""
@@ -191,7 +193,10 @@ class Scheme:
             return parameter(f"outcome{self.recipes.index(statistic)}", statistic.width)
         if statistic.op == "count":
             return total(self.moments.slots[COUNT])
-        (x,) = statistic.args
+        x, *other = statistic.args
+        if other:
+            at, with_ = map(self.moments.variables.index, statistic.args)
+            return cast(Node, self.moments.covariance(at, with_, total))
         if statistic.op == "largest":
             return total(self.maxima.index(x), "maximum")
         if statistic.op == "variance":

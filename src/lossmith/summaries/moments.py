@@ -64,6 +64,11 @@ class Moments:
         offset = first / weight
         return offset, second / weight - offset * offset
 
+    def covariance(self, a: int, b: int, sum_at: Callable[[int], Any]) -> Any:
+        both = WEIGHT.with_power(a, 1).with_power(b, 1 + (a == b))
+        offsets = [self.offset_and_variance(v, sum_at)[0] for v in (a, b)]
+        return sum_at(self.slots[both]) / sum_at(self.slots[WEIGHT]) - offsets[0] * offsets[1]
+
     def means(self, centres: Sequence[Any], sums: Sequence[Any]) -> list[Any]:
         """The best centres: the means, or the present centres where there is no finite mean."""
         means = [

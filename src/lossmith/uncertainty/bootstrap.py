@@ -122,7 +122,7 @@ def _units(
 ) -> tuple[Array, Array]:
     """An order of the rows, and where in it each row, cluster or stretch of time starts."""
     # A sum, so that the draws are the same whichever model is the baseline.
-    digests = np.sum([_digests(model) for model in models], axis=0)
+    digests = np.sum([digests_of(model.arrays) for model in models], axis=0)
     # Weights only break ties, so that their scale does not change the draws.
     order = np.lexsort([x for x in (models[0].weights, digests, clusters) if x is not None])
     if clusters is None:
@@ -134,10 +134,10 @@ def _units(
     return order, starts
 
 
-def _digests(model: Resampled) -> Array:
+def digests_of(arrays: Sequence[Array]) -> Array:
     """A number for each row that depends on its contents alone."""
-    digests = np.zeros(len(model.arrays[0]), np.uint64)
-    for array in model.arrays:
+    digests = np.zeros(len(arrays[0]), np.uint64)
+    for array in arrays:
         for column in array.reshape(len(array), -1).T:
             is_numeric = column.dtype.kind in "fiub"
             numbers = (

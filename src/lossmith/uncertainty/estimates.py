@@ -12,6 +12,7 @@ from lossmith.scoring.state import State
 from lossmith.uncertainty import intervals
 from lossmith.uncertainty.compiled import interval_kernel
 from lossmith.uncertainty.intervals import FEWEST, Error
+from lossmith.uncertainty.linearised import summarised
 from lossmith.uncertainty.means import MeanEstimates
 from lossmith.uncertainty.series import FEWEST_PERIODS, unstacked
 from lossmith.uncertainty.summarised import Summarised
@@ -82,7 +83,7 @@ class Estimates(MeanEstimates):
         """For each target, what its value was made from, if that was a summary."""
         recipes = self.scheme.recipes
         return [
-            Summarised(self.state, self._own, recipes[at[0]], score.outcome, values)
+            summarised(self.state, self._own, recipes[at[0]], score.outcome, values)
             if score.outcome
             else None
             for at, score, values in zip(
