@@ -19,7 +19,10 @@ Y, W, GROUPS = RNG.poisson(P).astype(float), RNG.uniform(0.2, 3, 80), RNG.intege
 def test_d2_is_one_less_the_share_of_the_best_constants_cost(subject, back_end):
     y, p, w = subject.sample(20)
     loss, beside = subject.metric, {"sample_weight": w, **subject.columns(y)}
-    constant = np.broadcast_to(loss.best_constant(y, **beside), p.shape)
+    if loss.task.name == "distribution":
+        constant = [special.softmax(loss.best_constant(np.log(y), raw=True, **beside))] * len(y)
+    else:
+        constant = np.broadcast_to(loss.best_constant(y, **beside), p.shape)
     expected = 1 - subject.reference(y, p, w) / subject.reference(y, constant, w)
     assert ls.d2(y, p, loss=subject.name, **subject.params, **beside) == close(expected, rel=1e-7)
 
