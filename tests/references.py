@@ -140,6 +140,68 @@ def of_counts(score):
     return cost
 
 
+def quotient(top, bottom):
+    return top / bottom if bottom else mp.inf if top else mp.nan
+
+
+def fbeta(y, p, w, beta=1):
+    k = mpf(beta) ** 2
+    return of_counts(lambda tp, fp, fn, tn: ratio((1 + k) * tp, (1 + k) * tp + k * fn + fp))(
+        y, p, w
+    )
+
+
+def rate(label, picked):
+    """The share of one true class's rows that are given a certain class."""
+    return lambda y, p, w, threshold=0.5: ratio(
+        mp.fsum(v for b, v in scores_of(label, y, p, w) if (b > threshold) == picked),
+        mp.fsum(v for _, v in scores_of(label, y, p, w)),
+    )
+
+
+def balanced_accuracy(y, p, w, adjusted=False):
+    recalls = [rate(label, label)(y, p, w) for label in set(y)]
+    value, chance = mp.fsum(recalls) / len(recalls), mpf(1) / len(recalls)
+    return ratio(value - chance, 1 - chance) if adjusted else value
+
+
+def mcc(y, p, w):
+    p = [int(b > 0.5) for b in p]
+    a, b, both = mean(y, w), mean(p, w), mean(map(min, y, p), w)
+    is_constant = len(set(y)) == 1 or len(set(p)) == 1
+    return mp.nan if is_constant else (both - a * b) / mp.sqrt(a * (1 - a) * b * (1 - b))
+
+
+def cohen_kappa(y, p, w, weights=None):
+    p = [int(b > 0.5) for b in p]
+    a, b, wrong = mean(y, w), mean(p, w), mean([abs(i - j) for i, j in zip(y, p, strict=True)], w)
+    return 1 - wrong / (a * (1 - b) + b * (1 - a)) if len({*y, *p}) > 1 else mp.nan
+
+
+def expected_cost(y, p, w, fp_cost=1, fn_cost=1):
+    costs = [(fn_cost if a else fp_cost) * (a != (b > 0.5)) for a, b in zip(y, p, strict=True)]
+    return mean(costs, w)
+
+
+def net_benefit(y, p, w, threshold=0.5):
+    t = mpf(threshold)
+    return mean([(b > t) * (a - t) / (1 - t) for a, b in zip(y, p, strict=True)], w)
+
+
+def roc_points(y, p, w):
+    cuts = [*sorted(set(p), reverse=True), -mp.inf]
+    return [(rate(0, 1)(y, p, w, t), rate(1, 1)(y, p, w, t)) for t in cuts]
+
+
+def ks(y, p, w):
+    return max(abs(a - b) for a, b in roc_points(y, p, w)) if len(set(y)) > 1 else mp.nan
+
+
+def recall_at_precision(y, p, w, precision):
+    cuts = [t for t in [*set(p), -mp.inf] if float(COSTS["precision"](y, p, w, t)) >= precision]
+    return max((rate(1, 1)(y, p, w, t) for t in cuts), default=0) if 1 in y else mp.nan
+
+
 def scores_of(label, y, p, w):
     return [(b, weight) for a, b, weight in zip(y, p, w, strict=True) if a == label]
 
@@ -373,6 +435,29 @@ COSTS = {
     "precision": of_counts(lambda tp, fp, fn, tn: ratio(tp, tp + fp)),
     "recall": of_counts(lambda tp, fp, fn, tn: ratio(tp, tp + fn)),
     "f1": of_counts(lambda tp, fp, fn, tn: ratio(2 * tp, 2 * tp + fp + fn)),
+    "zero_one_loss": of_counts(lambda tp, fp, fn, tn: (fp + fn) / (tp + fp + fn + tn)),
+    "hamming_loss": of_counts(lambda tp, fp, fn, tn: (fp + fn) / (tp + fp + fn + tn)),
+    "top_k_accuracy": lambda y, p, w, k: COSTS["accuracy"](y, p, w) if k == 1 else 1,
+    "fbeta": fbeta,
+    "jaccard": of_counts(lambda tp, fp, fn, tn: ratio(tp, tp + fp + fn)),
+    "specificity": rate(0, 0),
+    "false_positive_rate": rate(0, 1),
+    "false_negative_rate": rate(1, 0),
+    "negative_predictive_value": of_counts(lambda tp, fp, fn, tn: ratio(tn, tn + fn)),
+    "positive_likelihood_ratio": lambda *x: (
+        quotient(rate(1, 1)(*x), rate(0, 1)(*x)) if len(set(x[0])) > 1 else mp.nan
+    ),
+    "negative_likelihood_ratio": lambda *x: (
+        quotient(rate(1, 0)(*x), rate(0, 0)(*x)) if len(set(x[0])) > 1 else mp.nan
+    ),
+    "lift": lambda y, p, w: ratio(COSTS["precision"](y, p, w), mean(y, w)),
+    "expected_cost": expected_cost,
+    "net_benefit": net_benefit,
+    "balanced_accuracy": balanced_accuracy,
+    "mcc": mcc,
+    "cohen_kappa": cohen_kappa,
+    "ks": ks,
+    "recall_at_precision": recall_at_precision,
     "roc_auc": roc_auc,
     "average_precision": average_precision,
     "d2": r2,
@@ -417,6 +502,12 @@ PARAMETERS = {
     "tweedie_deviance": [{}, *({"power": power} for power in (-1, 0, 1, 1.2, 2, 3))],
     "log_loss": [{}, {"label_smoothing": 0.1}],
     "focal": [{}, {"gamma": 0.5}, {"gamma": 0}, {"alpha": 0.25}],
+    "top_k_accuracy": [{"k": 1}],
+    "fbeta": [{"beta": 2}],
+    "expected_cost": [{"fn_cost": 5}],
+    "net_benefit": [{"threshold": 0.2}],
+    "balanced_accuracy": [{}, {"adjusted": True}],
+    "recall_at_precision": [{"precision": 0.77}],
     **{name: [{}, {"threshold": 0.3}] for name in ("accuracy", "precision", "recall", "f1")},
 }
 

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from lossmith.catalog import get as get, metrics as metrics
+from lossmith.catalog.counting import confusion_metric as confusion_metric
 from lossmith.errors import (
     CollinearityWarning as CollinearityWarning,
     FormulaError as FormulaError,

@@ -1,5 +1,7 @@
 """Input of any shape, against the same values laid out by hand and scored by other libraries."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from scipy import special
 from sklearn import metrics as sk
 
 import lossmith as ls
-from support import close, refuses
+from support import close, only_row, refuses
 
 RNG = np.random.default_rng(0)
 IMAGES, GUESSES, CELL_WEIGHTS = RNG.uniform(1, 2, (3, 6, 3, 4))
@@ -15,6 +17,11 @@ LOGITS, TOKENS = RNG.normal(size=(4, 5, 7)), RNG.integers(0, 7, (4, 5))
 PADDED = np.where(np.arange(5) < np.array([[5], [3], [1], [4]]), TOKENS, -100)
 TOKEN_LOSSES = -np.take_along_axis(special.log_softmax(LOGITS, -1), TOKENS[..., None], -1)[..., 0]
 TAGS, TAG_LOGITS = RNG.integers(0, 2, (40, 3)), RNG.normal(size=(40, 3))
+# Rows that each have some tags, true and predicted, and lack others.
+MIXED_TAGS = RNG.permuted(np.c_[RNG.integers(0, 2, (80, 2)), [[0, 1]] * 80], axis=1)
+MIXED_LOGITS = MIXED_TAGS + RNG.normal(size=(80, 4)).round(1)
+MIXED_LOGITS[MIXED_LOGITS.max(axis=1) <= 0, 0] = 0.5
+TAG_WEIGHTS = RNG.uniform(0.5, 2, 80)
 TAG_LOSSES = np.logaddexp(0, TAG_LOGITS) - TAGS * TAG_LOGITS
 
 
@@ -148,6 +155,72 @@ class TestTags:
         assert ls.accuracy(TAGS, TAG_LOGITS, **self.OPTIONS) == sk.accuracy_score(
             TAGS, TAG_LOGITS > 0
         )
+
+    @pytest.mark.parametrize("name", ["precision", "recall", "f1", "roc_auc", "average_precision"])
+    @pytest.mark.parametrize("average", ["micro", "macro", "weighted", "samples", None])
+    @pytest.mark.parametrize("w", [None, TAG_WEIGHTS], ids=["plain", "weighted"])
+    def test_scikit_learns_averages(self, name, average, w):
+        y, z = MIXED_TAGS, MIXED_LOGITS
+        metric = ls.get(name).with_params(average=average, **self.OPTIONS)
+
+        def peer(rows, w=w):
+            given = z[rows] > 0 if metric.task.name == "decision" else z[rows]
+            weights = None if w is None else w[rows]
+            return getattr(sk, f"{name}_score")(
+                y[rows], given, average=average, sample_weight=weights
+            )
+
+        everything, halves = slice(None), np.arange(len(y)) % 2
+        each = [peer(halves == half) for half in (0, 1)]
+        assert metric(y, z, sample_weight=w) == close(peer(everything))
+        assert metric(y, z, sample_weight=w, per=halves) == close(np.mean(each, axis=0))
+        running = ls.Accumulator([metric])
+        for rows in (slice(7), slice(7, None)):
+            part = ls.Accumulator([metric])
+            part.update(
+                y[rows], z[rows], by=halves[rows], sample_weight=w if w is None else w[rows]
+            )
+            running.merge(pickle.loads(pickle.dumps(part)))
+        rows = running.result().rows
+        assert [row.value for row in rows] == close(np.ravel([peer(everything), *each]))
+        assert all(row.low <= row.value <= row.high for row in rows)
+
+    @pytest.mark.parametrize("name", ["f1", "roc_auc"])
+    @pytest.mark.parametrize("average", ["micro", "macro"])
+    def test_copies_of_a_tag_do_not_narrow_the_interval(self, name, average):
+        rng = np.random.default_rng(0)
+        y = rng.integers(0, 2, (500, 1))
+        z = y - 0.5 + rng.normal(size=y.shape)
+        metric = ls.get(name).with_params(average=average, **self.OPTIONS)
+        one, many = (only_row(ls.evaluate(y.repeat(k, 1), z.repeat(k, 1), metric)) for k in (1, 5))
+        assert (many.low, many.high) == close((one.low, one.high), abs=0.002)
+
+    def test_one_tag_is_its_own_average(self):
+        y, z = TAGS[:, 0], TAG_LOGITS[:, 0]
+        for average in ("micro", "macro", "weighted", None):
+            assert ls.f1(y, z, average=average, **self.OPTIONS) == close(sk.f1_score(y, z > 0))
+
+    def test_labels_pick_tags(self):
+        expected = sk.f1_score(TAGS, TAG_LOGITS > 0, average=None, labels=[2, 0])
+        assert ls.f1(TAGS, TAG_LOGITS, average=None, labels=[2, 0], **self.OPTIONS) == close(
+            expected
+        )
+
+    def test_a_long_stream_of_few_tags_stays_small(self):
+        running, y = ls.Accumulator(["f1"], **self.OPTIONS), np.tile(TAGS, (500, 1))
+        for _ in range(4):
+            running.update(y, np.tile(TAG_LOGITS, (500, 1)))
+        assert len(pickle.dumps(running)) < 20_000
+        assert running.result()["f1"] == close(sk.f1_score(TAGS, TAG_LOGITS > 0, average="macro"))
+
+    def test_a_file(self, tmp_path):
+        frame = pd.DataFrame(np.hstack([TAGS, special.expit(TAG_LOGITS)]), columns=list("abcxyz"))
+        frame.to_csv(path := tmp_path / "tags.csv", index=False)
+        metrics = ["f1(average=None)", "roc_auc"]
+        report = ls.evaluate(list("abc"), list("xyz"), metrics, data=path, multilabel=True)
+        assert report["f1[b]"] == close(sk.f1_score(TAGS[:, 1], TAG_LOGITS[:, 1] > 0))
+        assert report["roc_auc"] == close(sk.roc_auc_score(TAGS, TAG_LOGITS))
+        assert "roc_auc" in report.to_html()
 
     def test_without_the_option_the_error_names_it(self):
         with refuses("multilabel=True"):

@@ -297,7 +297,9 @@ def read_response(
         return metric, 1 - positions if is_first else positions, values
     metric = metric.with_params(labels=tuple(classes))
     # Which class is called positive is all that these are about, so it is not assumed.
-    is_about_positives = metric.name in ("average_precision", "precision", "recall", "f1")
+    is_about_positives = "precision" in metric.name or (
+        metric.task == tasks.DECISION and "average" in metric.params
+    )
     if len(classes) == 2 and positive is None and not is_about_positives:
         metric = metric.with_params(pos_label=classes[1])
     if metric.task == tasks.DECISION and method == "predict_proba":

@@ -7,6 +7,8 @@ from lossmith.catalog.relative import *
 from lossmith.catalog.regression_scores import *
 from lossmith.catalog.classification import *
 from lossmith.catalog.decisions import *
+from lossmith.catalog.rates import *
+from lossmith.catalog.agreement import *
 from lossmith.catalog.ranking import *
 from lossmith.catalog.overlap import *
 from lossmith.catalog.skill import *

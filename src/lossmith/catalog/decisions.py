@@ -1,39 +1,22 @@
 """Metrics of the class that a model picks. Their formulas see classes as positions."""
 
-from typing import Any
-
 import numpy as np
 
-from lossmith.catalog.averaging import averaged
+from lossmith.catalog.counting import decisions
 from lossmith.catalog.registry import register
+from lossmith.errors import InputError
 from lossmith.formula import tasks
-from lossmith.formula.links import LOGIT
-from lossmith.formula.statistics import Value, summary
-from lossmith.inputs.columns import Array
-from lossmith.inputs.domains import REAL, UNIT, Domain
-from lossmith.measures.metric import Metric
+from lossmith.formula.statistics import Value, by_column
 from lossmith.measures.objective import RowMean
-from lossmith.summaries.confusion import Confusion
-
-DECISIONS: dict[str, Any] = {
-    "task": tasks.DECISION,
-    "class_columns": "as given",
-    "link": LOGIT,
-    "domain": Domain(UNIT, UNIT),
-    "best": "higher",
-    "range": UNIT,
-    "allowed": {"threshold": REAL, "average": ("binary", "macro", "micro", "weighted", None)},
-    "train_with": "use log_loss or hinge, and then choose a threshold",
-}
 
 
 @register(
     RowMean,
     equation="mean [predicted class = true class]",
     advice="All mistakes cost the same, and no class is rare.",
-    aliases=("accuracy_score", "binary_accuracy", "categorical_accuracy"),
+    aliases=("accuracy_score", "binary_accuracy", "categorical_accuracy", "acc"),
     across_tags=lambda hits: np.sum(1 - hits, axis=-1) == 0,
-    **DECISIONS,
+    **decisions(),
 )
 def accuracy(y: Value, p: Value, *, threshold: float = 0.5) -> Value:
     """The share of rows whose predicted class is right.
@@ -48,70 +31,66 @@ def accuracy(y: Value, p: Value, *, threshold: float = 0.5) -> Value:
 
 
 @register(
-    Metric,
-    equation="true positives / predicted positives",
-    advice="A false alarm is the costly mistake.",
-    aliases=("precision_score",),
-    **DECISIONS,
+    RowMean,
+    equation="mean [predicted class ≠ true class]",
+    advice="As accuracy, where the mistakes are so few that they are the number to read.",
+    aliases=("error_rate",),
+    across_tags=lambda misses: np.sum(misses, axis=-1) > 0,
+    **decisions(best="lower"),
 )
-def precision(
-    y: Value, p: Value, *, threshold: float = 0.5, average: str | None = "auto", _pos_label: Any
-) -> Value:
-    """The share of predicted positives that are right.
+def zero_one_loss(y: Value, p: Value, *, threshold: float = 0.5) -> Value:
+    """The share of rows whose predicted class is wrong, or that have any tag wrong.
 
-    ``average="auto"`` gives the positive class's value if there is one, and else ``"macro"``.
-
-    >>> ls.precision([1, 0, 1, 1], [0.9, 0.8, 0.4, 0.1])
-    0.5
-    """
-    return summary(
-        Confusion, averaged, (y, p), _precision, "is never predicted", average, _pos_label
-    )
-
-
-@register(
-    Metric,
-    equation="true positives / actual positives",
-    advice="A missed case is the costly mistake.",
-    aliases=("recall_score",),
-    **DECISIONS,
-)
-def recall(
-    y: Value, p: Value, *, threshold: float = 0.5, average: str | None = "auto", _pos_label: Any
-) -> Value:
-    """The share of actual positives that are found. The options are those of precision.
-
-    >>> ls.recall([1, 0, 1, 1, 1], [0.9, 0.8, 0.4, 0.1, 0.3])
+    >>> ls.zero_one_loss([1, 0, 1, 1], [0.9, 0.2, 0.4, 0.7])
     0.25
     """
-    return summary(Confusion, averaged, (y, p), _recall, "is not in y_true", average, _pos_label)
+    return y != p
 
 
 @register(
-    Metric,
-    equation="2 · true positives / (predicted positives + actual positives)",
-    advice="The positive class is rare, and both kinds of mistake matter.",
-    aliases=("f1_score",),
-    **DECISIONS,
+    RowMean,
+    equation="mean over rows and tags of [predicted ≠ true]",
+    advice="Rows have several tags, and each wrong tag costs the same.",
+    **decisions(best="lower"),
 )
-def f1(
-    y: Value, p: Value, *, threshold: float = 0.5, average: str | None = "auto", _pos_label: Any
-) -> Value:
-    """The harmonic mean of precision and recall. The options are those of precision.
+def hamming_loss(y: Value, p: Value, *, threshold: float = 0.5) -> Value:
+    """The share of all the tags that are wrong. With one class a row, it is the zero-one loss.
 
-    >>> ls.f1([1, 0, 1], [0.9, 0.8, 0.4])
+    >>> ls.hamming_loss([[1, 0], [1, 1]], [[1, 0], [0, 1]], multilabel=True)
+    0.25
+    """
+    return y != p
+
+
+def _check_k(k: object) -> None:
+    if type(k) is not int or k < 1:
+        raise InputError(f"k of top_k_accuracy must be a whole number from 1 up, not {k!r}.")
+
+
+@register(
+    RowMean,
+    equation="mean [the true class is among the k highest scores]",
+    advice="There are many classes, and a short list of them is of use.",
+    aliases=("top_k_accuracy_score", "top_k_categorical_accuracy"),
+    **decisions(
+        task=tasks.SHORTLIST,
+        needs="probabilities",
+        allowed={"k": _check_k},
+        train_with="use log_loss",
+    ),
+)
+def top_k_accuracy(y: Value, score: Value, *, k: int = 2) -> Value:
+    """The share of rows whose true class is among the k that score highest.
+
+    Of columns that tie, the later ones come first, as in scikit-learn.
+
+    >>> ls.top_k_accuracy([0, 2], [[0.3, 0.5, 0.2], [0.6, 0.3, 0.1]])
     0.5
     """
-    return summary(Confusion, averaged, (y, p), _f1, "does not occur", average, _pos_label)
-
-
-def _precision(tp: Array, fp: Array, fn: Array, tn: Array) -> Value:
-    return tp / (tp + fp)
-
-
-def _recall(tp: Array, fp: Array, fn: Array, tn: Array) -> Value:
-    return tp / (tp + fn)
-
-
-def _f1(tp: Array, fp: Array, fn: Array, tn: Array) -> Value:
-    return tp / (tp + (fp + fn) / 2)
+    if score.ndim == 1:
+        return (y == np.where(score > 0.5, 1, 0)) | (k > 1)
+    score, place = tasks.unsquashed(score), by_column(range(score.shape[-1]))
+    own, own_place = (
+        np.sum(np.where(y == 1, x, 0), axis=-1, keepdims=True) for x in (score, place)
+    )
+    return np.sum((score > own) | ((score == own) & (place > own_place)), axis=-1) < k

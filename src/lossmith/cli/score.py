@@ -164,10 +164,10 @@ class Score:
         rules: Sequence[Requirement],
     ) -> tuple[Sequence[Metric], list[Requirement]]:
         """The metrics to compute, and the rules with the names that the report will use."""
-        shown = select(asked or None, self._reading)
+        shown = select(asked or None, self._reading, by_class=True)
         known: dict[str | Metric, Metric] = dict(zip(names_of(shown), shown, strict=True))
         required = [select(known.get(name) or get(name), self._reading)[0] for name in named]
-        metrics = select([*shown, *required] or None, self._reading)
+        metrics = select([*shown, *required] or None, self._reading, by_class=True)
         names = map(dict(zip(metrics, names_of(metrics), strict=True)).get, required)
         return metrics, [r._replace(metric=next(names)) if r.metric else r for r in rules]
 

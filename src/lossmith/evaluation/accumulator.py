@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self, Unpack
 import numpy as np
 
 from lossmith.errors import InputError
+from lossmith.evaluation.classes import by_class
 from lossmith.evaluation.selection import Metrics, ReadingOptions, presets_for, select
 from lossmith.evaluation.tabulate import Tables
 from lossmith.evaluation.units import UnitTables
@@ -25,6 +26,7 @@ from lossmith.scoring.driver import omits
 from lossmith.scoring.folding import fold
 from lossmith.scoring.pile import Pile
 from lossmith.scoring.scheme import Request
+from lossmith.scoring.state import State
 
 Chosen = tuple[Metric, ...]
 Locate = Callable[[int], str]
@@ -65,7 +67,7 @@ class Accumulator:
             raise InputError(f"ci must be a level between 0 and 1, such as 0.95, or None: {ci!r}.")
         omits(nan_policy)
         self.ci, self.nan_policy, self.has_details = ci, nan_policy, details
-        self._options, self._named = options, select(metrics, options)
+        self._options, self._named = options, select(metrics, options, by_class=True)
         self._models: tuple[str, ...] = ()
         self._rows = 0
         # With no metrics named, each preset that still suits all the rows is kept, the best first.
@@ -197,8 +199,13 @@ class Accumulator:
         """`result`, without the work of the intervals."""
         return replace(self._tables().report(None), details=self._best.details)
 
+    @property
+    def state(self) -> State:
+        """All that is kept of the rows so far."""
+        return self._best.states.whole()
+
     def _tables(self) -> Tables | UnitTables:
-        state = self._best.states.whole()
+        state = by_class(self.state)
         if state.scheme.request.per:
             return UnitTables(state, self._models, self._paired, self.time_ordered)
         return Tables(state.levels(), self._models, self.time_ordered)

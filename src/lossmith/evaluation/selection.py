@@ -32,8 +32,13 @@ class ReadingOptions(TypedDict, total=False):
     ignore_index: Hashable
 
 
-def select(metrics: Metrics, options: Mapping[str, Any]) -> tuple[Metric, ...]:
-    """The metrics named, with the reading options set on each that takes them and lacks its own."""
+def select(
+    metrics: Metrics, options: Mapping[str, Any], *, by_class: bool = False
+) -> tuple[Metric, ...]:
+    """The metrics named, with the reading options set on each that takes them and lacks its own.
+
+    `by_class` allows those that give a value for each class.
+    """
     if unknown := [name for name in options if name not in ReadingOptions.__annotations__]:
         hint = did_you_mean(unknown[0], [*ReadingOptions.__annotations__, "sample_weight"])
         raise TypeError(f"There is no option {unknown[0]!r}.{hint}")
@@ -51,9 +56,9 @@ def select(metrics: Metrics, options: Mapping[str, Any]) -> tuple[Metric, ...]:
     ]
     chosen = tuple(dict.fromkeys(_with_options(metric, options) for metric in named))
     for metric in chosen:
-        if metric.has_several_values:
+        if metric.has_several_values and not (by_class and metric.is_by_class):
             raise InputError(
-                f"{metric} gives several values, and a report holds one for each metric."
+                f"{metric} gives several values, and one for each metric is needed here."
             )
     _check_one_meaning(chosen, options)
     return chosen

@@ -16,6 +16,7 @@ from lossmith.formula.definition import REQUIRED, Definition, column_input
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.readers import Reader
 from lossmith.formula.tasks import ANY, Declared, Task
+from lossmith.inputs.decisions import OneClass
 from lossmith.inputs.domains import Domain, Interval
 from lossmith.inputs.labels import Labels
 
@@ -43,6 +44,7 @@ class BoundFormula:
             __module__=getattr(definition.formula, "__module__", None),
         )
         known = {k: v for k, v in bound.items() if k not in own} | {"outputs": self.outputs}
+        known["picks_classes"] = "labels" in bound and "average" in definition.defaults
         reading: dict[str, Any] = {
             f.name: known[f.name] for f in fields(task.reader) if f.name in known
         }
@@ -115,6 +117,11 @@ class BoundFormula:
         return len(self.outputs) if len(self.outputs) > 1 else 0
 
     @property
+    def is_by_class(self) -> bool:
+        """Whether it gives a value for each class or tag."""
+        return self.task.has_classes and self.params.get("average", "") is None
+
+    @property
     def pools_cells(self) -> bool:
         """Whether it means the same, or is asked, to take each cell of a table as a row."""
         if self.task.has_classes:
@@ -147,7 +154,7 @@ class BoundFormula:
         arrays = [*map(Tracer, inputs)][: self.definition.arity]
         if (outputs := self.outputs) and set(outputs) == set(self._arguments[1:]):
             arrays[1:] = [arrays[1 + outputs.index(name)] for name in self._arguments[1:]]
-        context = {"_classes": classes, "_pos_label": self.reader.pos_label}
+        context = {"_classes": classes, "_reader": self.reader}
         wanted: dict[str, Any] = {name: context[name] for name in self.definition.context}
         wanted |= {name: Tracer(source(column_input(name))) for name in self.definition.columns}
         try:
@@ -212,6 +219,9 @@ class BoundFormula:
     def __str__(self) -> str:
         """Its name in reports: the function's, with any parameters that are not the default."""
         shown = {k: v for k, v in self._bound.items() if k in self.params or k == "multioutput"}
+        if isinstance(shown.get("average"), OneClass):
+            one = shown.pop("average")
+            return f"{_spell(self.name, shown)}[{one.name}]"
         return _spell(self.name, shown)
 
     def __repr__(self) -> str:

@@ -16,6 +16,7 @@ from lossmith.formula.links import IDENTITY, Link, OutputLinks
 from lossmith.formula.statistics import Value
 from lossmith.formula.tasks import DISTRIBUTION, REGRESSION, ClassColumns, Parametric, Task
 from lossmith.inputs.columns import is_number
+from lossmith.inputs.decisions import OneClass
 from lossmith.inputs.domains import NON_NEGATIVE, Domain, Interval
 
 Needs = Literal["labels", "probabilities", "scores"]
@@ -83,7 +84,7 @@ class Definition:
     def context(self) -> list[str]:
         """What a built-in formula asks to be told about the classes."""
         asked = inspect.signature(self.formula).parameters
-        return [name for name in ("_classes", "_pos_label") if name in asked]
+        return [name for name in ("_classes", "_reader") if name in asked]
 
     @cached_property
     def arity(self) -> int:
@@ -116,6 +117,8 @@ class Definition:
                     or f" It has: {known}."
                 )
                 raise InputError(f"{self.name} has no parameter {name!r}.{hint}")
+        if self.task.has_classes and params.get("average") == "samples":  # which only tags have
+            params = {**params, "multilabel": True}
         bound = {}
         for name, default in self.options.items():
             value = _frozen(params.get(name, default))
@@ -127,6 +130,8 @@ class Definition:
     def _check(self, name: str, value: Any) -> None:
         allowed = {"raw": (True,), "multilabel": (True,), **self.allowed}.get(name)
         is_option = name not in self.defaults
+        if isinstance(value, OneClass):
+            return
         if name == "multioutput":
             self._check_multioutput(value)
         elif name == "labels" and not isinstance(value, tuple):
@@ -177,6 +182,8 @@ def _unpacked(declared: bytes) -> Definition:
 
 def _frozen(value: Any) -> Any:
     """NumPy scalars as Python's, and sequences as tuples, so that parameters hash and print."""
+    if isinstance(value, float | np.floating) and math.isnan(value):
+        return math.nan  # the one object, which a dict finds equal to itself
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, int) and abs(value) > sys.float_info.max:

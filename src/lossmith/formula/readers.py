@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from lossmith.engine.graph import Node, equal, is_column, where
 from lossmith.errors import InputError
@@ -209,6 +209,8 @@ class ClassScores(Reader):
 
     def read(self, batch: Batch) -> Reading:
         fix = "Give probabilities or scores here, not predicted labels."
+        if self.multilabel and self.labels:
+            batch = _with_tags(batch, self.labels)
         predictions = [batch.numbers(column, fix) for column in batch.predictions]
         truth, width = batch.truth, predictions[0].width
         _check_widths([truth, *predictions] if truth.width or self.multilabel else predictions)
@@ -246,6 +248,7 @@ class Decisions(ClassScores):
 
     threshold: float = 0.5
     raw: bool = False
+    picks_classes: bool = False  # whether labels= may be only some of the predicted labels
 
     def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
         guesses, is_default = super().likely(truth, prediction, are_whole), self == Decisions()
@@ -259,12 +262,15 @@ class Decisions(ClassScores):
     def read(self, batch: Batch) -> Reading:
         count, has_threshold = 1 + len(batch.predictions), self.threshold != Decisions.threshold
         may_be_labels = not (self.raw or self.multilabel or has_threshold)
-        if may_be_labels and (found := predicted_labels(batch, self.pos_label, self.labels)):
+        known = self.pos_label, self.labels
+        if may_be_labels and (
+            found := predicted_labels(batch, *known, are_some=self.picks_classes)
+        ):
             classes, columns, seen = found
             return Reading(Shape(), (Form("code"),) * count, columns, seen, [classes] * count)
         scores = super().read(batch)
         truth, width = scores.forms[0], scores.shape.width
-        if self.multilabel:
+        if self.multilabel and width:
             return scores._replace(forms=(truth, *[Form("above", width)] * (count - 1)))
         if width and has_threshold:
             raise InputError("threshold= is for one score a row. Give the positive class's column.")
@@ -284,6 +290,21 @@ class Decisions(ClassScores):
             logit = math.log(t / (1 - t)) if 0 < t < 1 else math.copysign(math.inf, t - 0.5)
             return where(x > (logit if self.raw else t), 1, 0)
         return top_column(x) if form.coding == "top" else super().decode(x, form, shape)
+
+
+def _with_tags(batch: Batch, labels: Labels) -> Batch:
+    """With only the columns that the labels pick, if they are among the names or the positions."""
+    columns = [batch.truth, *batch.predictions]
+    _check_alike(columns)
+    if not batch.truth.width and batch.shape:
+        raise InputError("labels= cannot pick tags where each cell is a row. Leave it out.")
+    own = next((c.headers for c in columns if c.headers), range(batch.truth.width))
+    places: Any = naming.find_each(labels, own)
+    if None in places or places == list(range(len(own))):
+        return batch
+    places, headers = (places, labels) if len(places) > 1 else (places[0], None)
+    truth, *predictions = (replace(c, values=c.values[:, places], headers=headers) for c in columns)
+    return replace(batch, truth=truth, predictions=predictions)
 
 
 def _check_widths(columns: Sequence[Column]) -> None:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lossmith.engine.graph import apply, per_column
+from lossmith.engine.graph import Node, apply, per_column
 from lossmith.engine.tracing import Tracer, mask, number, special
 from lossmith.summaries.outcomes import Outcome, Recipe
 from lossmith.summaries.rows import Rows
@@ -68,10 +68,15 @@ def column_mean(x: Value) -> Value:
 
 
 def summary(
-    kind: type[Rows], finish: Callable[..., Outcome], arrays: Sequence[Value], *options: Any
+    kind: type[Rows],
+    finish: Callable[..., Outcome],
+    arrays: Sequence[Value],
+    *options: Any,
+    of_two_classes: Node | None = None,
 ) -> Value:
     """``finish(summary of the arrays, *options)``, for what no fixed set of sums can give."""
-    return Tracer(apply("summary", *map(number, arrays), value=Recipe(kind, finish, options)))
+    recipe = Recipe(kind, finish, options, of_two_classes)
+    return Tracer(apply("summary", *map(number, arrays), value=recipe))
 
 
 def undefined_if(condition: Value, reason: str, result: Value) -> Value:

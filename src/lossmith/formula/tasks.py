@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from lossmith.engine.graph import ZERO, Node, apply, row_sum, source, substitute, unroll, walk
+from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
 from lossmith.formula import readers
 from lossmith.formula.links import LOGIT, Link, OutputLinks, columns_in
@@ -217,6 +218,23 @@ class Ranking(Classification):
     name, takes_soft_labels = "ranking", False
 
 
+class Shortlist(Ranking):
+    """The classes are ranked within each row, so their columns may be on any scale."""
+
+    options: ClassVar[Mapping[str, Any]] = {
+        name: x for name, x in Classification.options.items() if name != "multilabel"
+    }
+
+    def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
+        own = formula._replace(domain=Domain(UNIT, REAL)) if p.width else formula
+        return super().prediction_rules(own, p, form)
+
+
+def unsquashed(score: Tracer) -> Tracer:
+    """Rank by the logit or log probability where that is known: probabilities round to 0 and 1."""
+    return Tracer(score.node.args[0]) if score.node.op in ("expit", "exp") else score
+
+
 class Decision(Classification):
     name, reader, takes_soft_labels = "decision", readers.Decisions, False
 
@@ -246,3 +264,4 @@ def _by_cell(trace: Callable[[Node, Node], Node], y: Node, p: Node) -> Node:
 
 ANY, REGRESSION, PARAMETRIC, DISTRIBUTION = Task(), Regression(), Parametric(), Distribution()
 CLASSIFICATION, MARGIN, RANKING, DECISION = Classification(), Margin(), Ranking(), Decision()
+SHORTLIST = Shortlist()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -36,6 +36,14 @@ class Rest(Enum):
         return self.value
 
 
+@dataclass(frozen=True)
+class OneClass:
+    """In place of an average: one of the values that ``average=None`` gives."""
+
+    label: Hashable
+    name: str  # in a report
+
+
 class Seen(NamedTuple):
     """The labels that show whether input is for two classes, which one batch alone may not."""
 
@@ -63,12 +71,13 @@ class Seen(NamedTuple):
 
 
 def predicted_labels(
-    batch: Batch, pos_label: Hashable, labels: Labels | None
+    batch: Batch, pos_label: Hashable, labels: Labels | None, *, are_some: bool = False
 ) -> tuple[Labels, list[Column], Seen] | None:
     """The classes, and each column as positions in them. None if the predictions are scores.
 
     Text and whole numbers are labels. The exception is 0 and 1 against two classes that are
-    called something else: those are probabilities that happen to be certain.
+    called something else: those are probabilities that happen to be certain. If the `labels`
+    `are_some` of the classes, the others follow them.
     """
     if batch.truth.width or not all(map(_is_whole, batch.predictions)):
         return None
@@ -109,6 +118,11 @@ def predicted_labels(
             "which class they are for with pos_label=."
         )
     classes = labels or in_order({*true_labels, *is_new})
+    if labels and are_some:
+        seen = in_order({*true_labels, *is_new})
+        classes += tuple(
+            x for x, at in zip(seen, find_each(seen, labels), strict=True) if at is None
+        )
     columns = [class_indices(replace(batch, truth=c), classes) for c in (truth, *predictions)]
     if labels or not all(map(is_number, true_labels)):
         return classes, columns, Seen()

@@ -31,7 +31,7 @@ LinkName = Literal["identity", "log", "logit"]
 Bounds = str | tuple[float, float] | Interval
 
 _TASKS = {task.name: task for task in (REGRESSION, CLASSIFICATION, MARGIN)}
-_RESERVED = (
+RESERVED = (
     "sample_weight",
     "nan_policy",
     "reduction",
@@ -91,7 +91,7 @@ def objective(  # type: ignore[misc]
         raise InputError(f'task must be "regression", "classification" or "margin", not {task!r}.')
     if multiclass and task == "regression":
         raise InputError('A multiclass objective needs link="logit" or task="margin".')
-    name, linked = _name(function, name, _RESERVED), _link(link if outputs is None else outputs)
+    name, linked = _name(function, name, RESERVED), _link(link if outputs is None else outputs)
     named = [*(outputs or ()), *_columns(function, name, columns, list(outputs or "p"))]
     default = Domain(REAL if task == "regression" else UNIT, linked.predictions)
     made = Objective(
@@ -266,13 +266,13 @@ def _domain(
     if not set(each) <= {*keys, *named}:
         raise InputError(f"The keys of domain= are {listed([*keys, *named])}, not {list(each)}.")
     return Domain(
-        _interval(each.get("y", default.truth)),
-        _interval(each.get("p", default.prediction)),
-        {name: _interval(each[name]) for name in named if name in each},
+        interval_of(each.get("y", default.truth)),
+        interval_of(each.get("p", default.prediction)),
+        {name: interval_of(each[name]) for name in named if name in each},
     )
 
 
-def _interval(bounds: Bounds) -> Interval:
+def interval_of(bounds: Bounds) -> Interval:
     if isinstance(bounds, tuple | list) and len(bounds) == 2:
         low, high = bounds
         bounds = f"[{low}, {high}]".replace("[-inf", "(-inf").replace("inf]", "inf)")

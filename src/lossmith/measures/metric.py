@@ -20,7 +20,6 @@ from lossmith.errors import (
 from lossmith.formula.arranging import batch_for
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.definition import DIRECTIONS
-from lossmith.formula.tasks import ANY
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.roles import Argument, arguments, read
 from lossmith.scoring.folding import fold
@@ -165,8 +164,7 @@ class Metric(BoundFormula):
 
     @cached_property
     def has_several_values(self) -> bool:
-        is_per_class = self.task != ANY and self.params.get("average", "") is None
-        return is_per_class or self.option("multioutput") == "raw_values"
+        return self.is_by_class or self.option("multioutput") == "raw_values"
 
     # What only an objective can do
 

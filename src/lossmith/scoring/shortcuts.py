@@ -8,14 +8,15 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import chain
-from operator import and_
+from operator import and_, or_
 from typing import Any
 
 import numpy as np
 
-from lossmith.engine.graph import Node, equal, parameter, source, substitute, where
+from lossmith.engine.graph import ONE, Node, constant, equal, parameter, source, substitute, where
 from lossmith.engine.program import Program
 from lossmith.formula.bound import BoundFormula
+from lossmith.formula.counted import COUNTS, PAIRS, THRESHOLD
 from lossmith.formula.readers import Form
 from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import doubts_about_labels
@@ -94,16 +95,21 @@ def _to_rows(plan: Plan, graphs: RowGraphs) -> Kernel:
 def _to_score(plan: Plan) -> Kernel:
     scheme, moments = plan.scheme, plan.scheme.moments
     wanted = plan.graphs(masked=False)
-    if scheme.summaries or any(node.width for node in chain(*wanted)):
+    of_counts = _of_counts(plan)
+    if (scheme.summaries and not of_counts) or any(node.width for node in chain(*wanted)):
         return lambda *_: None
     arrays = [source(name) for name in plan.inputs.names[:2]]
     are_labels = plan.layout.readings[0][1][0] == Form("code")
     others, settled = doubts_about_labels(*arrays) if are_labels else ([], lambda: [])
+    if of_counts:
+        others, settled = _four_counts(plan)
 
     def finish(found: Results) -> list[Node]:
         totals = [*found.moments, *found.sums, *found.maxima]
         known = dict(zip(map(parameter, scheme.total_names), totals, strict=True))
-        score, *guards = substitute(scheme.finished, known)
+        if of_counts:
+            known |= zip(COUNTS, found.others, strict=False)
+        score, *guards = substitute([of_counts] if of_counts else scheme.finished, known)
         weight = found.moments[1]
         holds = [weight > LIGHTEST, weight < HEAVIEST, abs(score) < math.inf]
         holds += [*(~guard for guard in guards), *settled(*found.others)]
@@ -116,6 +122,26 @@ def _to_score(plan: Plan) -> Kernel:
 
     kernel = _bind(plan, wanted._replace(others=others), (), finish)
     return partial(_centred, kernel, [0.0] * len(moments.centres)) if moments.centres else kernel
+
+
+def _of_counts(plan: Plan) -> Node | None:
+    """The score as a graph over the four counts, if it is made from a confusion of two classes."""
+    (target,), forms = plan.scheme.targets, plan.layout.readings[0][1]
+    graph = target.graph.value.of_two_classes if target.graph.op == "summary" else None
+    if graph is None or forms[1].width:
+        return None
+    return substitute([graph], {THRESHOLD: constant(target.metric.option("threshold"))})[0]
+
+
+def _four_counts(plan: Plan) -> tuple[list[Node], Callable[..., list[Node]]]:
+    """Sums, and what they must show: that the classes are 0 and 1, and that both are true."""
+    inputs, (y, p) = plan.inputs, plan.scheme.summaries[0][1]
+    cells = [inputs.concrete(equal(y, i) & equal(p, j)) for i, j in PAIRS]
+    sums = [
+        *(where(cell, inputs.weighted(ONE, masked=False), 0) for cell in cells),
+        ~reduce(or_, cells),
+    ]
+    return sums, lambda tp, fp, fn, tn, others: [tp + fn > 0, fp + tn > 0, equal(others, 0)]
 
 
 def _bind(

@@ -15,22 +15,55 @@ import numpy as np
 from lossmith.inputs.columns import Array
 from lossmith.summaries.confusion import Confusion, is_dense
 from lossmith.summaries.outcomes import Influence, Terms, spread_of
-from lossmith.summaries.rows import kish
+from lossmith.summaries.rows import Rows, kish
 
 OfCounts = Callable[..., Any]  # of tp, fp, fn and tn, each an array
 
 _STEP, _NUDGE = 1e-60, 1e-2  # for first derivatives, and for second ones
 _TRACE = 1e-12  # of a cell's weight, added to see which way a count of 0 would move a value
+_ROUNDING = 1e-14
 
 
 class Counts:
-    """Each class against the rest. A slot is one class in one cell.
+    """The tp, fp, fn and tn of each slot. A slot is one class or tag in one cell."""
+
+    rows: Rows
+    cells: Array
+    classes: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.tabled(self.rows.weights)
+
+    @cached_property
+    def squares(self) -> Array:
+        return self.tabled(self.rows.squares)
+
+    def tabled(self, x: Array) -> Array:
+        """A power of each row's weight, summed into the four counts of each slot."""
+        raise NotImplementedError
+
+    def of_rows(self, table: Array) -> Array:
+        """The transpose of `tabled`: for each row, the sum over the counts that it is part of."""
+        raise NotImplementedError
+
+    def members(self) -> tuple[Array, Array]:
+        """Pairs of a slot and a row that truly belongs to its class."""
+        raise NotImplementedError
+
+    def sum(self, x: Array) -> Array:
+        """In each cell, of a number for each slot."""
+        return np.bincount(self.cells, x, self.rows.size)
+
+
+class ClassCounts(Counts):
+    """Each class against the rest.
 
     Of many cells and classes, only those that occur together have a slot, unless `every` does.
     """
 
     def __init__(self, confusion: Confusion, *, every: bool = False) -> None:
-        self.confusion, whole, classes = confusion, confusion.whole, len(confusion.labels)
+        self.rows, whole, classes = confusion, confusion.whole, len(confusion.labels)
         cells, (truth, picked), self._places = whole.cells, whole.arrays, None
         if whole.length > (pairs := confusion.size * classes**2):  # then work on those instead
             cells, truth, picked = np.unravel_index(np.arange(pairs), confusion.shape)
@@ -46,38 +79,29 @@ class Counts:
             self._truth, self._picked = places.reshape(2, -1)
         self.cells, self.classes = np.divmod(slots, classes)
         self._is_hit = self._truth == self._picked
-        self.weights = self.tabled(confusion.weights)
-
-    @cached_property
-    def squares(self) -> Array:
-        return self.tabled(self.confusion.squares)
 
     def tabled(self, x: Array) -> Array:
-        """A number for each row, summed into the tp, fp, fn and tn of each slot."""
         if self._places is not None:
             x = np.bincount(self._places, x, len(self._truth))
         slots, hits = len(self.cells), x * self._is_hit
         tp = np.bincount(self._truth, hits, slots)
         fp, fn = (np.bincount(side, x - hits, slots) for side in (self._picked, self._truth))
-        tn = self.sum(tp + fn)[self.cells] - (tp + fn) - fp
-        return np.array([tp, fp, fn, np.maximum(tn, 0)])
+        # The other classes' hits and misses, so that tn is exactly 0 where it has no rows.
+        misses = self.sum(fn)[self.cells]
+        others = misses - (fp + fn)
+        tn = self.sum(tp)[self.cells] - tp + others * (others > _ROUNDING * misses)
+        return np.array([tp, fp, fn, tn])
 
     def of_rows(self, table: Array) -> Array:
-        """The transpose of `tabled`: for each row, the sum over the counts that it is part of."""
         tp, fp, fn = table[:3] - table[3]
         own = np.where(self._is_hit, tp[self._truth], fn[self._truth] + fp[self._picked])
         return self._spread_out(own + self.sum(table[3])[self.cells[self._truth]])
 
-    def true_slots(self) -> Array:
-        """Of each row."""
-        return self._spread_out(self._truth)
+    def members(self) -> tuple[Array, Array]:
+        return self._spread_out(self._truth), np.arange(self.rows.whole.length)
 
     def _spread_out(self, x: Array) -> Array:
         return x if self._places is None else x[self._places]
-
-    def sum(self, x: Array) -> Array:
-        """In each cell, of a number for each slot."""
-        return np.bincount(self.cells, x, self.confusion.size)
 
 
 @dataclass(frozen=True)
@@ -93,6 +117,7 @@ class Counted:
     finish: Callable[..., Any]
     of_class: OfCounts | None = None  # if the value is one class's, or a mean of the classes'
     weights: Array | None = None  # of the slots, in such a mean
+    is_share: bool = True  # whether it is one part of some rows, as a precision is
 
     @property
     def is_single(self) -> bool:
@@ -127,11 +152,14 @@ class Counted:
     @cached_property
     def _influence(self) -> Influence:
         counts = self.counts
-        rests_on = counts.of_rows(np.abs(self.leanings)) > 0 if self.is_single else True
+        rests_on: Any = True
+        if self.weights is None:
+            slopes = self.leanings if self.of_class else self.slopes_at(traced(counts.weights))
+            rests_on = counts.of_rows(np.abs(slopes)) > 0 if self.is_share else True
         return Influence(counts.of_rows(self.slopes_at(counts.weights)), rests_on)
 
     def spread(self) -> tuple[Array, Array]:
-        return spread_of(self.counts.confusion, self.influence())
+        return spread_of(self.counts.rows, self.influence())
 
     def terms(self) -> Terms | None:
         counts, chosen, formula = self.counts, self.chosen, self.of_class
@@ -140,17 +168,24 @@ class Counted:
         table, matter = counts.weights[:, chosen], self.leanings[:, chosen] != 0
         squares, cells = counts.squares[:, chosen] * matter, counts.cells[chosen]
         rows = kish((table * matter).sum(axis=0), squares.sum(axis=0))
-        variances = (slopes_of(formula, list(table)) ** 2 * squares).sum(axis=0)
+        variances = np.nansum(slopes_of(formula, list(table)) ** 2 * squares, axis=0)
         shares, biases = np.ones(len(cells)), np.zeros(len(cells))
         if self.weights is not None:
-            shares = self.weights[chosen] / counts.sum(self.weights)[cells]
-            biases = _bias(self.addends, table, squares, matter) / self.weights[chosen]
+            outer = slopes_of(self.finish, self._sums(counts.weights))[0]
+            shares, rows = self.weights[chosen] * outer[cells], np.maximum(rows, 1)
+            biases = (
+                np.nan_to_num(_bias(self.addends, table, squares, matter)) / self.weights[chosen]
+            )
 
         def members() -> tuple[Array, Array]:
-            own = np.flatnonzero(chosen[slots := counts.true_slots()])
-            return (chosen.cumsum() - 1)[slots[own]], own
+            slots, own = counts.members()
+            return (chosen.cumsum() - 1)[slots[chosen[slots]]], own[chosen[slots]]
 
-        return Terms(cells, shares, formula(*table), variances, rows, biases, members)
+        values, reach = formula(*table), 1
+        if not self.is_share:  # what one more row of any kind can do
+            more = np.eye(4)[:, :, None] * squares.sum(axis=0) / (table * matter).sum(axis=0)
+            reach = (rows + 1) * np.fmax.reduce(np.abs(formula(*(table[:, None] + more)) - values))
+        return Terms(cells, shares, values, variances, rows, biases, members, reach)
 
 
 def _bias(addends: OfCounts, table: Array, squares: Array, matter: Array) -> Array:

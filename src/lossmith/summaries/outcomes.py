@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
+from lossmith.engine.graph import Node
 from lossmith.inputs.columns import Array
 from lossmith.summaries.rows import Rows
 
@@ -25,7 +27,10 @@ class Terms(NamedTuple):
     rows: Array  # the effective number that the class's value rests on
     biases: Array  # how far above its limit such a value tends to be, on so many rows
     members: Callable[[], tuple[Array, Array]]  # pairs of a place here and a row of that class
-    reach: float = 1  # the share of the way to 0 or to 1 that an unseen row's value may go
+    reach: Any = 1  # the share of the way to 0 or to 1 that an unseen row's value may go
+    # How far below and above each value its limit may lie, at so many standard errors in each
+    # cell, if a variance cannot tell.
+    arms: Callable[[Array], Array] | None = None
 
 
 class Basis(Protocol):
@@ -39,10 +44,33 @@ class Basis(Protocol):
     def terms(self) -> Terms | None: ...
 
 
+@dataclass(frozen=True)
+class FromInfluence:
+    """A basis whose spread is simply that of its rows' influence."""
+
+    rows: Rows
+    find_influence: Callable[[], Influence]
+    find_terms: Callable[[], Terms | None] = lambda: None
+
+    def influence(self) -> Influence:
+        return self._influence
+
+    @cached_property
+    def _influence(self) -> Influence:
+        return self.find_influence()
+
+    def spread(self) -> tuple[Array, Array]:
+        return spread_of(self.rows, self._influence)
+
+    def terms(self) -> Terms | None:
+        return self.find_terms()
+
+
 class Outcome(NamedTuple):
     values: Array  # with a last axis for the cells
     undefined: Sequence[tuple[Array, str]] = ()  # masks of cells that are NaN, and why
     basis: Basis | None = None
+    bounds: tuple[float, float] = 0, 1  # of a value that has a basis
 
 
 @dataclass(frozen=True)
@@ -52,6 +80,7 @@ class Recipe:
     kind: type[Rows]
     finish: Callable[..., Outcome]
     options: tuple[Any, ...] = ()
+    of_two_classes: Node | None = None  # the value as a graph over the four counts, if it is one
 
     def __str__(self) -> str:
         return str([getattr(x, "__qualname__", x) for x in (self.finish, *self.options)])

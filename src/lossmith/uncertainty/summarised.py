@@ -12,10 +12,12 @@ from lossmith.engine.graph import Node, source
 from lossmith.engine.program import Program
 from lossmith.inputs.columns import Array
 from lossmith.scoring.state import State
+from lossmith.summaries.confusion import Confusion
 from lossmith.summaries.counts import Counted
 from lossmith.summaries.outcomes import Basis, Influence, Outcome, Terms
 from lossmith.summaries.rows import Sample, columns_of, kish
 from lossmith.summaries.sorting import changes, rows_by_cell
+from lossmith.summaries.tags import Tags
 from lossmith.summaries.tally import Tally
 from lossmith.uncertainty import intervals, scarcity, shares
 from lossmith.uncertainty.bootstrap import Replicates, Resampled, bootstrap
@@ -33,6 +35,7 @@ class Summarised:
     ) -> None:
         self.cells, self.time_ordered = state.cells, state.scheme.request.units == "periods"
         self.recipe, self.basis, self.values = node.value, outcome.basis, values
+        self.bounds = outcome.bounds
         self.summary, self._in_cells = segments.summary_for(node), state.summary_for(node)
         self.withheld: list[tuple[Array, str]] = []  # masks of segments, each with its reason
 
@@ -126,16 +129,29 @@ class Summarised:
 
     def _of_share(self, basis: Basis, level: float) -> tuple[Any, Any]:
         variance, rows, freedom, terms = self._spread
-        ends = shares.interval(basis, self.values, variance, rows, level, freedom)
-        if terms and not (isinstance(basis, Counted) and basis.is_single):  # which is Wilson's
-            half = intervals.critical(level, freedom) * np.sqrt(variance)
-            ends = scarcity.widened(ends, self.values, half, terms, level)
+        values, z, (least, most) = self.values, intervals.critical(level, freedom), self.bounds
+        half, span = z * np.sqrt(variance), most - least
+        ends: Any
+        if isinstance(basis, Counted) and terms and not basis.is_share:
+            ends = shares.of_any_formula(basis, terms, values, variance, level, freedom)
+        elif span == np.inf:
+            ends = values + np.array([-half, half]) * np.where(half > 0, 1, np.nan)
+        else:
+            share = (values - least) / span
+            ends = shares.interval(basis, share, variance / span**2, rows, level, freedom)
+            ends = least + span * np.array(ends)
+            if terms and not (isinstance(basis, Counted) and basis.is_single):  # which is Wilson's
+                ends = scarcity.widened(ends, values, half, terms, level)
+        if terms and terms.arms:
+            arms = terms.arms(z * np.sqrt(np.fmax(variance / basis.spread()[0], 1)))
+            down, up = (np.bincount(terms.cells, terms.shares * x, len(values)) for x in arms)
+            ends = np.fmin(ends[0], values - down), np.fmax(ends[1], values + up)
         return tuple(np.where(self._are_enough(rows), ends, np.nan))
 
     def _between_shares(self, baseline: Summarised, both: Influence, level: float) -> Array:
         change, error = self.values - baseline.values, self._error(both)
         terms = [x for x in (self._spread[3], baseline._spread[3]) if x]
-        if isinstance(self.basis, Counted):
+        if isinstance(self.summary, Confusion | Tags):
             found = self._differences(self._swaps(baseline))
             least = scarcity.swap_test(found)
         else:
