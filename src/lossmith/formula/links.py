@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -69,9 +70,8 @@ class Link:
         width = _width(z)
         rows = z.reshape(-1, width) if width else z.ravel()
         out = np.empty(rows.shape)
-        program = Program(stores=[self.trace_inverse(source("z", width))], compiled=False)
         with np.errstate(all="ignore"):
-            program({"z": rows}, len(rows), [out])
+            _inverting(self, width)({"z": rows}, len(rows), [out])
         return out.reshape(z.shape)
 
     def trace_inverse(self, raw: Node) -> Node:
@@ -161,6 +161,11 @@ def _log_softmax(logits: Node) -> Node:
     gap = logits - row_sum(where(is_top, logits, 0))
     others = row_sum(where(is_top, 0, apply("exp", gap)))
     return where(is_top, 0, gap) - apply("log1p", others)
+
+
+@lru_cache(maxsize=64)
+def _inverting(link: Link, width: int) -> Program:
+    return Program(stores=[link.trace_inverse(source("z", width))], compiled=False)
 
 
 def _width(array: NDArray[Any]) -> int:

@@ -174,6 +174,8 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     def _watched(self) -> tuple[tuple[Metric, ...], Metric | None]:
         """The metrics to record, and the one that `early_stopping` names."""
+        if not (self.metrics or self.early_stopping):
+            return (), None
         stop, options = self.early_stopping, {"raw": False, "pos_label": None, "labels": None}
         monitor = None if isinstance(stop, bool | np.bool_ | None) else select([stop], options)[0]
         return select(self.metrics or None, options), monitor

@@ -73,19 +73,33 @@ def _given_names(estimator: Any) -> list[str]:
     return list(getattr(estimator, "feature_names_in_", numbered))
 
 
-def read_features(estimator: Any, X: Any, name: str, reset: bool) -> Any:
-    """A finite array or CSR matrix. With `reset`, its columns become the estimator's."""
+def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
+    """Whether scikit-learn's checks, which take as long as a small fit, have nothing to do."""
+    is_matrix = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (float, np.float32)
+    if not is_matrix or hasattr(estimator, "feature_names_in_") or estimator.categories_:
+        return False
+    return reset or X.shape[1] == estimator.n_features_in_
+
+
+def _converted(estimator: Any, X: Any, reset: bool) -> Any:
     X = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else X
     is_frame = hasattr(X, "columns")
     if reset and is_frame:
         validate_data(estimator, X, skip_check_array=True)
         estimator.categories_ = categories_in(X, _given_names(estimator))
-    if estimator.categories_:
-        X = X if is_frame else check_array(np.asarray(X, object), dtype=None)
-        validate_data(estimator, X, reset=False, skip_check_array=True)
-        X = check_array(encoded(X, _given_names(estimator), estimator.categories_), **_AS_NUMBERS)
-    else:
-        X = validate_data(estimator, X, reset=reset, **_AS_NUMBERS)
+    if not estimator.categories_:
+        return validate_data(estimator, X, reset=reset, **_AS_NUMBERS)
+    X = X if is_frame else check_array(np.asarray(X, object), dtype=None)
+    validate_data(estimator, X, reset=False, skip_check_array=True)
+    return check_array(encoded(X, _given_names(estimator), estimator.categories_), **_AS_NUMBERS)
+
+
+def read_features(estimator: Any, X: Any, name: str, reset: bool) -> Any:
+    """A finite array or CSR matrix. With `reset`, its columns become the estimator's."""
+    if not _is_ready(estimator, X, reset):
+        X = _converted(estimator, X, reset)
+    elif reset:
+        estimator.n_features_in_ = X.shape[1]
     with np.errstate(all="ignore"):
         is_suspect = not np.isfinite(X @ np.ones(X.shape[1], X.dtype)).all()  # the quickest pass
     if is_suspect:
@@ -118,7 +132,9 @@ def paired(X: Any, y: Any, weights: Any, suffix: str = "", *others: Column) -> B
 
 def read_columns(batch: Batch, given: Any, formulas: Sequence[Metric]) -> dict[str, Array]:
     """Those that the formulas take, checked as for a score of these rows."""
-    named = named_columns(given, columns_taken(formulas))
+    named = named_columns(given, taken := columns_taken(formulas))
+    if not (named or taken):
+        return {}
     found = with_defaults(formulas, {k: read("column", Argument(k, x)) for k, x in named.items()})
     for column in found.values():
         if not column.values.ndim:
@@ -141,7 +157,8 @@ def read_samples(
     X: Any, y: Any, weights: Any, columns: Any, formulas: Sequence[Metric], suffix: str = ""
 ) -> Samples:
     """X is left as it is."""
-    target, batch = column_or_1d(y, warn=True), paired(X, y, weights, suffix)
+    is_ready = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"
+    target, batch = y if is_ready else column_or_1d(y, warn=True), paired(X, y, weights, suffix)
     inputs = {column_input(k): x for k, x in read_columns(batch, columns, formulas).items()}
     return Samples(X, target, rules.checked_weights(batch), inputs)
 
