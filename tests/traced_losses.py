@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 import lossmith as ls
 import references
-from support import close, is_objective, refuses, subjects, takes_classes, takes_whole_rows
+from support import close, is_objective, refuses, subjects, takes_classes
 
 
 @ls.objective
@@ -36,12 +36,7 @@ class Contract:
         diagonal = hessian.reshape(raw.size, -1).diagonal().reshape(raw.shape)
         assert close(bends.T * shares, 1e-9, 1e-15) == diagonal.T
 
-    @subjects(
-        lambda metric: (
-            is_objective(metric)
-            and not (metric.definition.columns or metric.outputs or takes_whole_rows(metric))
-        )
-    )
+    @subjects(lambda metric: is_objective(metric) and not metric.definition.columns)
     def test_every_objective(self, subject):
         self.check(subject, *subject.raw_sample(5))
 

@@ -185,6 +185,25 @@ def test_tensors_that_are_not_contiguous(reduction):
     )
 
 
+def test_distillation():
+    def peer(student, teacher):
+        logs = [(x / 2).log_softmax(-1).flatten(0, 1) for x in (student, teacher)]
+        return F.kl_div(*logs, reduction="batchmean", log_target=True)
+
+    criterion = ls.to_torch("kl_divergence", temperature=2)
+    assert_agree(criterion, peer, normal((2, 3, 20)), normal((2, 3, 20)))
+
+
+@pytest.mark.parametrize("shape", [(3, 20), (3, 1, 4, 5)])
+def test_dice_is_over_each_images_cells(shape):
+    def peer(z, y):
+        p, y = z.sigmoid().flatten(1), y.flatten(1)
+        return 1 - (2 * (p * y).sum(1) + 1) / ((p + y).sum(1) + 1)
+
+    criterion = ls.to_torch("dice", smooth=1, reduction="none")
+    assert_agree(criterion, peer, normal(shape), (normal(shape) > 0).double())
+
+
 def test_outputs():
     def peer(z, y):
         return F.gaussian_nll_loss(z[..., 0], y, (2 * z[..., 1]).exp(), full=True, eps=0)

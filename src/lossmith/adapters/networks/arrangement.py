@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from lossmith.errors import InputError, count_of
 from lossmith.formula import tasks
 from lossmith.formula.bound import BoundFormula
+from lossmith.formula.masks import MASKS
 from lossmith.inputs.axes import Axes, Sizes, compact, leading
 from lossmith.inputs.columns import Column
 
@@ -17,7 +18,7 @@ CLASS_WEIGHT, POS_WEIGHT = "class_weight", "pos_weight"
 
 class Arrangement(NamedTuple):
     rows: Sizes  # the shape in which the rows stand, and that of their losses
-    across: int  # the axis of the scores' columns, counted from the end
+    across: int  # the axis of the scores' columns, from the end; 0 if all but the rows' hold them
     width: int  # how many columns; 0 if each cell is a row
     is_truth_wide: bool
     aligned: Mapping[str, Sizes]  # for each array with a value a row, a shape that broadcasts
@@ -26,9 +27,9 @@ class Arrangement(NamedTuple):
         """A view in the shape of the rows, with any columns last."""
         if name in self.aligned:
             return xp.broadcast_to(x.reshape(self.aligned[name]), self.rows)
-        if self.is_wide(name):
-            return x if self.across == -1 else xp.moveaxis(x, self.across, -1)
-        return x
+        if not self.is_wide(name) or self.across == -1:
+            return x
+        return xp.moveaxis(x, self.across, -1) if self.across else x.reshape(*self.rows, self.width)
 
     def flat(self, name: str, x: Any) -> Any:
         """An array that is `standing`, or a part of one, with a single axis for the rows."""
@@ -42,14 +43,19 @@ class Arrangement(NamedTuple):
 def arrange(objective: BoundFormula, shapes: Mapping[str, Sizes]) -> Arrangement:
     truth, scores = shapes[TRUTH], shapes[SCORES]
     across, rows, width = _class_axis(objective, truth, scores), truth, 0
-    if across is None:
+    if objective.task == MASKS:  # an image is a row, and a flat array is one image
+        across, is_truth_wide, rows = 0, True, scores[: len(scores) > 1]
+        width = int(math.prod(scores[len(rows) :]))
+        fits = width > 0 and compact(truth) == compact(scores)
+    elif across is None:
         is_truth_wide, fits = False, _are_alike(truth, scores)
     else:
         # A kernel is made for one number of columns, so a symbolic size is fixed here.
         others, width = Axes.along(_column(SCORES, scores), across).rows, int(scores[across])
         is_truth_wide = truth == scores and not objective.outputs
         rows = others if is_truth_wide else truth
-        fits = width > 0 and _are_alike(rows, others)
+        takes_labels = objective.task != tasks.DISTRIBUTION
+        fits = width > 0 and (is_truth_wide or (takes_labels and _are_alike(rows, others)))
     if not fits:
         raise InputError(
             f"The target has shape {truth}, which that of the scores, {scores}, does not fit. "
@@ -68,7 +74,7 @@ def arrange(objective: BoundFormula, shapes: Mapping[str, Sizes]) -> Arrangement
         for name, shape in shapes.items()
         if name not in (TRUTH, SCORES, CLASS_WEIGHT)
     }
-    return Arrangement(rows, across or -1, width, is_truth_wide, aligned)
+    return Arrangement(rows, -1 if across is None else across, width, is_truth_wide, aligned)
 
 
 def _class_axis(objective: BoundFormula, truth: Sizes, scores: Sizes) -> int | None:
@@ -84,7 +90,7 @@ def _class_axis(objective: BoundFormula, truth: Sizes, scores: Sizes) -> int | N
     spare = 2 + sum(scores)  # the readers count cells, so an empty axis gets a length of its own
     y, z = (_column(*pair, spare) for pair in ((TRUTH, truth), (SCORES, scores)))
     across = reader.axes(y, z).across
-    return None if scores[across] == 1 else across
+    return None if scores[across] == 1 and task.has_classes else across
 
 
 def _column(name: str, shape: Sizes, empty: int = 0) -> Column:

@@ -107,7 +107,8 @@ class Fused:
         standing = arrangement.standing(np, SCORES, gradient)
         if not (is_split := self._is_split(arrays)):  # so that its rows are a view
             standing = gradient.reshape(standing.shape)
-            gradient = np.moveaxis(standing, -1, arrangement.across) if standing.ndim else gradient
+            if arrangement.across < -1:
+                gradient = np.moveaxis(standing, -1, arrangement.across)
         for j, (at, x) in enumerate(self._parts(arrays)):
             out = arrangement.flat(SCORES, standing[j] if is_split else standing)
             some = scale.reshape(-1)[at] if kernels.by_row else scale

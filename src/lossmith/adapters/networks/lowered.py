@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, SCORES, TRUTH, WEIGHT, Arrangement
 from lossmith.adapters.networks.graphs import RowGraphs
 from lossmith.engine.backends.arrays import compile_graph
-from lossmith.engine.graph import FALSE, ONE, TRUE, source, substitute, where
+from lossmith.engine.graph import FALSE, ONE, TRUE, source, substitute, walk, where
 from lossmith.engine.pieces import in_pieces
 from lossmith.inputs.domains import EXTENDED_REAL
 
@@ -29,7 +29,8 @@ class Lowered:
         self.graphs, self.reduction, self.framework = graphs, reduction, framework
         xp, z = framework.xp, graphs.z
         # The framework's log-softmax turns a row with a NaN into NaN, with no test of each cell.
-        shown = [EXTENDED_REAL.holds(z)] if graphs.softmaxes else []
+        logits = walk(graphs.softmaxes.values())
+        shown = [EXTENDED_REAL.holds(x) for x in logits if x.op == "input" and x.width]
         is_bad = graphs.is_bad([check for check in graphs.checks if check.holds not in shown])
         roots = [graphs.loss, graphs.share, is_bad, graphs.counts, *graphs.signs]
         natives = {leaf: ("log_softmax", x) for leaf, x in graphs.softmaxes.items()}
