@@ -26,14 +26,12 @@ _DECLARED = "categor|dictionary|enum"  # in the names of types in pandas, Polars
 
 def categories_in(X: Any, names: Sequence[str]) -> Categories:
     """Text that spells numbers is numbers, unless its type says that it is categorical."""
-    dtypes = list(X.schema.types if hasattr(X, "column_names") else X.dtypes)
-    kinds = {dtype: str(dtype).lower() for dtype in set(dtypes)}
     found = {}
-    for j, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
-        if re.match(f"{_DECLARED}|object|(large_)?str", kinds[dtype]):
+    for j, (name, kind) in enumerate(zip(names, _types(X), strict=True)):
+        if re.match(f"{_DECLARED}|object|(large_)?str", kind):
             column = _column(X, j, name).categorised()
             are_numbers = [is_number(spelt(label)) for label in column.labels or ()]
-            is_declared = re.match(_DECLARED, kinds[dtype])
+            is_declared = re.match(_DECLARED, kind)
             if not is_declared and len(are_numbers) / 2 < sum(are_numbers) < len(are_numbers):
                 fix = "Correct it or, if these are categories, give the column that type."
                 is_text = [not x for x in are_numbers]
@@ -44,6 +42,23 @@ def categories_in(X: Any, names: Sequence[str]) -> Categories:
         if count > 1:
             raise InputError(f"Two features would be called {name!r}. Rename that column.")
     return found
+
+
+def declared_levels(X: Any, names: Sequence[str]) -> Categories:
+    """Of the columns of a categorical type, in its order, by which a booster numbers them."""
+    found = {}
+    for j, (name, kind) in enumerate(zip(names, _types(X) if len(names) else (), strict=True)):
+        if hasattr(X, "iloc") and kind == "category":
+            found[name] = X.iloc[:, j].cat.categories.tolist()
+        elif re.match(_DECLARED, kind):
+            found[name] = list(_column(X, j, name).categorised().labels or ())
+    return found
+
+
+def _types(X: Any) -> list[str]:
+    dtypes = list(X.schema.types if hasattr(X, "column_names") else X.dtypes)
+    kinds = {dtype: str(dtype).lower() for dtype in set(dtypes)}
+    return [kinds[dtype] for dtype in dtypes]
 
 
 def _levels(column: Column) -> list[Hashable]:

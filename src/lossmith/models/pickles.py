@@ -120,6 +120,8 @@ def _finish(item: Any) -> None:
         item.early_stopping = _needing(item.early_stopping, needs)
     if isinstance(item, BoostedModel) and getattr(item, "best_iteration_", None) is not None:
         _drop_later_rounds(item.estimator_, item.best_iteration_ + 1)  # type: ignore[operator]
+    if isinstance(item, BoostedModel) and hasattr(item, "estimator_"):
+        item._fold_start()
 
 
 def _drop_later_rounds(estimator: Any, rounds: int) -> None:

@@ -23,7 +23,7 @@ from lossmith.models.outputs import each_output, plain, score_columns
 from lossmith.models.samples import Samples, paired, read_columns
 
 POISSON_STEP = 0.7  # LightGBM's and XGBoost's default for their own Poisson objectives
-START_KEY = "lossmith_start"  # in a wrapper's booster, for a fit that goes on from it
+START_KEY = "lossmith_start"  # in a wrapper's XGBoost booster: its base_score, exact and raw
 _FARTHEST_START = 35.0  # in logs or logits, for a target that is all 0
 
 

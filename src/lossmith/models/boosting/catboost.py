@@ -1,6 +1,5 @@
 """CatBoost: its objective and metric objects, and how the wrappers drive its estimators."""
 
-import json
 import math
 import os
 from itertools import islice
@@ -12,7 +11,7 @@ from lossmith.adapters import require
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
-from lossmith.models.boosting.callbacks import START_KEY, Callbacks
+from lossmith.models.boosting.callbacks import Callbacks
 from lossmith.models.boosting.curvature import Calibration, Curvature
 from lossmith.models.boosting.job import Job, Outcome
 from lossmith.models.boosting.parameters import CATBOOST
@@ -160,7 +159,7 @@ def resume(model: Any) -> tuple[Any, Any]:
     """A booster for ``init_model=``, and the start that its raw scores leave out."""
     if isinstance(model, str | os.PathLike):
         model = require("catboost", "catboost").CatBoost().load_model(os.fspath(model))
-    return model, json.loads(dict(model.get_metadata()).get(START_KEY, "0"))
+    return model, 0.0
 
 
 def fit(estimator: Any, job: Job) -> Outcome:
@@ -195,7 +194,6 @@ def fit(estimator: Any, job: Job) -> Outcome:
             settings["od_wait"] = validation.history.patience
     estimator.set_params(**settings).fit(X, y, sample_weight=weights, **options)
     callbacks.forget()
-    estimator.get_metadata()[START_KEY] = json.dumps(np.asarray(job.start).tolist())
     best, before = None, job.earlier.tree_count_ if job.earlier is not None else 0
     if validation:  # its calls of the metric do not say which rows or round they are for
         for raw in islice(estimator.staged_predict(pool, "RawFormulaVal"), before, None):

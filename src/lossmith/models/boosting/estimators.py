@@ -13,9 +13,11 @@ from lossmith.evaluation.selection import Metrics
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.base import Classifier, Model, Regressor
+from lossmith.models.boosting.export import exported, fold_start
 from lossmith.models.boosting.job import Job, Validation
 from lossmith.models.boosting.progress import check_progress
 from lossmith.models.boosting.settings import Settings, adapter_of, unfitted, weighted
+from lossmith.models.categories import declared_levels
 from lossmith.models.history import History
 from lossmith.models.samples import Samples
 
@@ -25,6 +27,7 @@ _HELD_BACK, _LEAST_TO_HOLD_BACK = 2000, 100  # rows
 @dataclass(eq=False, repr=False)
 class BoostedModel(Model):
     _family = "Boosted"
+    _levels = {}  # type: ignore[var-annotated]  # of categorical features  # noqa: RUF012
 
     estimator: Any
     objective: str | Metric = "mse"
@@ -72,7 +75,24 @@ class BoostedModel(Model):
             scores = parts[1].with_offset(self._scores(parts[1].X))
             shift = parts[1]._replace(offset=scores).best_constant(self.objective_)
             self.start_ = self.start_ + np.where(np.isfinite(shift), shift, 0)
+        self._fold_start()
         return history
+
+    def export(self) -> Any:
+        """The library's own booster, which predicts what this model does without lossmith.
+
+        If the library lacks the objective's link, it predicts raw scores, and a warning says so.
+        """
+        check_is_fitted(self)
+        return exported(self.estimator_, self.objective_.link, self._labels, self._rounds)
+
+    def _fold_start(self) -> None:
+        fold_start(self.estimator_, self.start_)
+        self.start_ = self.start_ - self.start_
+
+    @property
+    def _rounds(self) -> int | None:
+        return None if self.best_iteration_ is None else self.best_iteration_ + 1
 
     @property
     def feature_importances_(self) -> Any:
@@ -81,9 +101,7 @@ class BoostedModel(Model):
 
     def _resume(self, model: Any, settings: Settings) -> tuple[Any, Any]:
         """The booster to go on from, and the start that its raw scores leave out."""
-        if not isinstance(model, BoostedModel):
-            booster, start = settings.adapter.resume(model)
-        else:
+        if isinstance(model, BoostedModel):
             check_is_fitted(model)
             ours = settings.adapter, self.objective_.link, self._labels
             theirs = adapter_of(model.estimator_, model._kind), model.objective_.link
@@ -92,16 +110,19 @@ class BoostedModel(Model):
                     f"The model in {settings.adapter.PARAMETERS.earlier}= must have this one's "
                     "library, link and classes."
                 )
-            booster, start = settings.adapter.resume(model.estimator_)[0], model.start_
+            model = model.estimator_
+        booster, start = settings.adapter.resume(model)
         start = np.resize(np.asarray(start, float), np.shape(self.start_))
         return booster, start if start.ndim else float(start)
 
     def _features(self, X: Any, name: str, reset: bool) -> Any:
-        return validate_data(self, X, reset=reset, skip_check_array=True)
+        X = validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:
+            self._levels = declared_levels(X, getattr(self, "feature_names_in_", ()))
+        return X
 
     def _scores(self, X: Any) -> Array:
-        rounds = None if self.best_iteration_ is None else self.best_iteration_ + 1
-        raw = adapter_of(self.estimator_, self._kind).raw_scores(self.estimator_, X, rounds)
+        raw = adapter_of(self.estimator_, self._kind).raw_scores(self.estimator_, X, self._rounds)
         return np.asarray(raw, float) + self.start_  # type: ignore[no-any-return]
 
     def __sklearn_clone__(self) -> Any:

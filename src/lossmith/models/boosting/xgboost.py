@@ -157,8 +157,9 @@ def resume(model: Any) -> tuple[Any, Any]:
         matrix = xgboost.DMatrix(row, base_margin=base)
         return booster.predict(matrix, output_margin=True, validate_features=False).astype(float)
 
-    own = margin() - margin(0 * margin())  # its base_score as a raw score, whatever its link
-    return booster, own[0] + json.loads(booster.attr(START_KEY) or "0")
+    if exact := booster.attr(START_KEY):
+        return booster, json.loads(exact)
+    return booster, (margin() - margin(0 * margin()))[0]  # its base_score, whatever its link
 
 
 def fit(estimator: Any, job: Job) -> Outcome:
@@ -199,11 +200,15 @@ def fit(estimator: Any, job: Job) -> Outcome:
     callbacks.forget()
     estimator.eval_metric, estimator.callbacks = None, own  # closures would not pickle
     booster = estimator.get_booster()
-    booster.set_attr(**{START_KEY: json.dumps(np.asarray(job.start).tolist())})
+    booster.set_attr(**{START_KEY: json.dumps([0] * np.size(job.start))})
     best = None if is_linear else getattr(booster, "best_iteration", None)
     rounds = booster.num_boosted_rounds() if best is None else best + 1
     return Outcome(best, rounds * float(given["learning_rate"] or given.get("eta") or 0.3))
 
 
 def raw_scores(estimator: Any, X: Any, rounds: int | None) -> Any:
-    return estimator.predict(X, output_margin=True, iteration_range=(0, rounds or 0))
+    """The start is added in float64, where it cannot blur a narrow spread."""
+    start = json.loads(estimator.get_booster().attr(START_KEY))
+    zeros = np.zeros((X.shape[0] if hasattr(X, "shape") else len(X), len(start)), np.float32)
+    span = 0, rounds or 0
+    return estimator.predict(X, output_margin=True, base_margin=zeros, iteration_range=span) + start
