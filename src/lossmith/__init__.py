@@ -54,6 +54,7 @@ if TYPE_CHECKING:
         LinearRegressor as LinearRegressor,
     )
     from lossmith.models.pickles import load_pickle as load_pickle
+    from lossmith.models.saving.loading import load as load
     from lossmith.models.validation.held_out import (
         cross_validate as cross_validate,
         predicted_r2 as predicted_r2,
@@ -72,6 +73,7 @@ _ON_FIRST_USE = {
     "ConvergenceWarning": "sklearn.exceptions",
     "LinearClassifier": "lossmith.models.linear.estimators",
     "LinearRegressor": "lossmith.models.linear.estimators",
+    "load": "lossmith.models.saving.loading",
     "load_pickle": "lossmith.models.pickles",
     "to_jax": "lossmith.adapters.jax",
     "to_torch": "lossmith.adapters.torch",

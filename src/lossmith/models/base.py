@@ -1,6 +1,7 @@
 """What every estimator shares: how it reads its data, and turns raw scores into predictions."""
 
 import math
+import os
 from copy import copy
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -30,6 +31,7 @@ from lossmith.models.categories import Categories
 from lossmith.models.history import History
 from lossmith.models.outputs import plain
 from lossmith.models.samples import Samples, as_input_error
+from lossmith.models.saving.state import save
 
 
 class Model(BaseEstimator):  # type: ignore[misc]
@@ -111,6 +113,10 @@ class Model(BaseEstimator):  # type: ignore[misc]
             return -float(objective(y, p, sample_weight=sample_weight, columns=own))
         usual = accuracy_score if objective.task.has_classes else r2_score
         return float(usual(y, p, sample_weight=sample_weight))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model for `lossmith.load`, whole or not at all. The file has no code."""
+        save(self, path)
 
     def _check_counts(self, *names: str) -> None:
         for name in names:
