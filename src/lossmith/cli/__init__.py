@@ -12,6 +12,7 @@ from lossmith.cli.fit import fit
 from lossmith.cli.loading import UserCodeError
 from lossmith.cli.metrics import metrics
 from lossmith.cli.output import show_error, write
+from lossmith.cli.predict import predict
 from lossmith.cli.score import Compare, Score
 from lossmith.cli.terminal import INTERRUPTED, stop_promptly
 from lossmith.cli.wording import with_flags
@@ -30,6 +31,7 @@ app = typer.Typer(
 app.command()(Score)
 app.command()(Compare)
 app.command()(fit)
+app.command()(predict)
 app.command()(metrics)
 
 

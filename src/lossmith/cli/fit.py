@@ -22,6 +22,7 @@ from lossmith.cli.options import (
 )
 from lossmith.cli.terminal import reading_bar
 from lossmith.errors import InputError
+from lossmith.report.output import destination
 
 
 def fit(
@@ -87,6 +88,15 @@ def fit(
         Path | None,
         Option(metavar="OUT", readable=False, help="Write the out-of-fold predictions here."),
     ] = None,
+    model_file: Annotated[
+        Path | None,
+        Option(
+            "--save",
+            metavar="MODEL",
+            readable=False,
+            help="Write the model of all the rows here, for `lossmith predict`.",
+        ),
+    ] = None,
     output: Annotated[
         Format, Option("--format", help="JSON and CSV have every digit.")
     ] = Format.table,
@@ -96,12 +106,16 @@ def fit(
     from lossmith.cli import fitting
     from lossmith.cli.saving import save
     from lossmith.cli.table import Uses, read_table
+    from lossmith.models.saving import state
 
     data, folds = files_of(files, separator, decimal, encoding, sheet), _parse_cv(cv)
     own = [objective] if objective is not None else []
     texts = [*own, *(metric or [])]
-    if predictions is not None:
-        check_destination(predictions, data, texts)
+    written = [path for path in (predictions, model_file) if path is not None]
+    for path in written:
+        check_destination(path, data, texts)
+    if len(set(map(destination, written))) < len(written):
+        raise InputError("--save and --predictions name the same file.")
     names = [name for value in features or () for name in split(value, "--features")]
     marked = [name for value in categorical or () for name in split(value, "--categorical")]
     with loaded(texts) as named:
@@ -113,8 +127,11 @@ def fit(
             table = read_table(data, uses, names, marked, omit=omit)
         model = fitting.model_for(table, named[0] if own else None, l1, l2)
         report = fitting.validate(model, table, named[len(own) :], folds, pos_label)
+        if model_file is not None:
+            again = {"offset": table.uses.offset, "exposure": table.uses.exposure}
+            state.save(report.model, model_file, {use: x for use, x in again.items() if x})
     if predictions is not None:
-        save(fitting.prediction_columns(report, table), predictions)
+        save([fitting.prediction_columns(report, table)], predictions)
     fitting.show(report, table, output)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from lossmith.catalog import get
 from lossmith.cli.options import Format
 from lossmith.cli.output import write, write_notes
-from lossmith.cli.table import Table, Values
+from lossmith.cli.table import Table, Values, check_takes_exposure
 from lossmith.cli.terminal import progress_bar
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError, LeakWarning, count_of
@@ -25,7 +25,6 @@ from lossmith.formula.definition import REQUIRED
 from lossmith.measures.metric import Metric
 from lossmith.models.categories import baseline_notes
 from lossmith.models.linear.estimators import LinearClassifier, LinearRegressor
-from lossmith.models.outputs import each_output
 from lossmith.models.samples import feature_names
 from lossmith.models.validation.held_out import Validation, cross_validate
 from lossmith.report.exports import as_json
@@ -55,12 +54,8 @@ def model_for(data: Table, named: str | Metric | None, l1: float, l2: float) -> 
     has_classes = target.dtype.kind not in "fiu" or distinct == {0, 1}
     default = "log_loss" if has_classes else "mse"
     objective = get(default if named is None else named).as_objective()
-    first = each_output(objective)[0] if objective.outputs else objective
-    if data.uses.exposure and first.link != "log":
-        raise InputError(
-            f"--exposure multiplies the prediction, which needs a log link, and {objective} has "
-            f"the link {first.link}. Use --objective poisson_deviance or the like, or --offset."
-        )
+    if data.uses.exposure:
+        check_takes_exposure(objective)
     if not objective.task.has_classes:
         if target.dtype == object:
             raise InputError(

@@ -1,47 +1,92 @@
-"""Writing the predictions of ``lossmith fit``."""
+"""Writing predictions, a batch of rows at a time."""
 
 from __future__ import annotations
 
-import csv
 import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from lossmith.report.exports import FORMULA, NUMBER
+from lossmith.cli.options import Format
+from lossmith.cli.output import write
+from lossmith.report.exports import FORMULA, NUMBER, as_json
 from lossmith.report.output import draft_of
+from lossmith.report.text import Grid, as_markdown, as_text, number, printable
+
+Columns = list[tuple[str, Any]]  # NumPy or Arrow arrays
+
+_NOT_PLAIN = r'[^ -~]|[",]|^[ =+@-]'
 
 
-def save(columns: list[tuple[str, NDArray[Any]]], path: Path) -> None:
-    """Write Parquet or CSV, as the name says. The file appears whole or not at all."""
-    is_parquet = path.suffix.lower() == ".parquet"
-    named: dict[str, NDArray[Any]] = {}
+def save(batches: Iterable[Columns], path: Path | None, form: Format = Format.csv) -> None:
+    """To standard output, or to a file, which appears whole or not at all and may be Parquet."""
+    tables = map(_table, batches)
+    if path is None:
+        for text in _pieces(tables, form, printable):
+            write(text)
+        return
+    with draft_of(path) as draft, draft.open("wb") as file, ExitStack() as cleanup:
+        if path.suffix.lower() != ".parquet":
+            file.writelines(text.encode() for text in _pieces(tables, form, str))
+            return
+        writer = None
+        for table in tables:
+            writer = writer or cleanup.enter_context(
+                pq.ParquetWriter(file, table.schema, write_page_checksum=True)
+            )
+            writer.write_table(table.cast(writer.schema))
+
+
+def _table(columns: Columns) -> pa.Table:
+    named: dict[str, Any] = {}
     for name, values in columns:
-        name = name if is_parquet else _inert(name)
         while name in named:
             name += "_"
-        named[name] = values
-    with draft_of(path) as draft:
-        if is_parquet:
-            with draft.open("wb") as packed:
-                pq.write_table(pa.table(named), packed, write_page_checksum=True)
-            return
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(named)
-            writer.writerows(zip(*map(_cells, named.values()), strict=True))
+        is_coded = isinstance(values, pa.DictionaryArray)
+        named[name] = values.dictionary_decode() if is_coded else values
+    return pa.table(named)
 
 
-def _cells(values: NDArray[Any]) -> list[Any]:
-    cells: list[Any] = values.tolist()
-    if values.dtype.kind in "fiu":
-        return cells
-    written = {x: _inert(x) if isinstance(x, str) else str(x).lower() for x in set(cells)}
-    return [written[cell] for cell in cells]
+def _pieces(tables: Iterable[pa.Table], form: Format, shown: Callable[[str], str]) -> Iterator[str]:
+    if form is Format.csv:
+        for at, table in enumerate(tables):
+            header = ",".join(_csv_cell(shown(name)) for name in table.column_names) + "\n"
+            yield header * (at == 0) + _csv_lines(table, shown)
+    elif form is Format.json:
+        for at, table in enumerate(tables):
+            yield ("," if at else "[") + as_json(table.to_pylist())[1:-2]
+        yield "\n]\n"
+    else:  # for reading, and laid out once every row is known
+        parts = list(tables)
+        rows = [list(map(_worded, row.values())) for part in parts for row in part.to_pylist()]
+        numbers = [pa.types.is_floating(field.type) for field in parts[0].schema]
+        grid = Grid(parts[0].column_names, rows, [*numbers, True].index(True))
+        yield as_markdown([grid]) if form is Format.markdown else as_text([grid]) + "\n"
 
 
-def _inert(text: str) -> str:
-    return "'" + text if re.search(FORMULA, text) and not re.search(NUMBER, text) else text
+def _csv_lines(table: pa.Table, shown: Callable[[str], str]) -> str:
+    cells = []
+    for column in table.columns:
+        texts = column.combine_chunks().cast(pa.string())
+        if not pa.types.is_primitive(column.type):
+            odd = pc.match_substring_regex(texts, _NOT_PLAIN).fill_null(False)
+            tamed = [_csv_cell(shown(text)) for text in texts.filter(odd).to_pylist()]
+            texts = pc.replace_with_mask(texts, odd, pa.array(tamed, pa.string()))
+        cells.append(texts.fill_null('""' if table.num_columns == 1 else ""))  # no blank line
+    lines = pc.binary_join_element_wise(*cells, ",")
+    text: str = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_py()
+    return text + "\n"
+
+
+def _csv_cell(text: str) -> str:
+    text = "'" + text if re.search(FORMULA, text) and not re.search(NUMBER, text) else text
+    return '"' + text.replace('"', '""') + '"' if re.search('[",\r\n]', text) else text
+
+
+def _worded(value: Any) -> str:
+    return "" if value is None else number(value) if isinstance(value, float) else str(value)

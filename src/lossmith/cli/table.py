@@ -15,9 +15,12 @@ from numpy.typing import NDArray
 
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.arrow import as_codes, as_numpy
+from lossmith.measures.objective import Objective
+from lossmith.models.outputs import each_output
 from lossmith.sources import Chunk, Files, Role
 from lossmith.sources.arrow import index_names
 from lossmith.sources.cells import holds_text
+from lossmith.sources.chunk import Locate
 from lossmith.sources.files import copy_pipes, described, gathered, read_files, read_names
 from lossmith.sources.names import find_columns, fold, is_id_name, quote
 from lossmith.sources.paths import expand
@@ -55,15 +58,31 @@ class Table:
 
     @property
     def offset(self) -> Values | None:
-        offset, exposure = self[self.uses.offset], self[self.uses.exposure]
-        if exposure is None:
-            return offset  # type: ignore[no-any-return]
-        if (bad := exposure <= 0).any():
-            raise InputError(
-                f"Column {self.uses.exposure!r} has {count_of(int(bad.sum()))} with an exposure of "
-                f"0 or less; the first is {self.locate(int(bad.argmax()))}."
-            )
-        return np.log(exposure, dtype=float) + (0 if offset is None else offset)  # type: ignore[no-any-return]
+        return offset_of(self.others, self.uses.offset, self.uses.exposure, self.locate)
+
+
+def offset_of(
+    columns: Mapping[str, Values], offset: str | None, exposure: str | None, locate: Locate
+) -> Values | None:
+    added = None if offset is None else columns[offset]
+    if exposure is None:
+        return added
+    if (bad := columns[exposure] <= 0).any():
+        raise InputError(
+            f"Column {exposure!r} has {count_of(int(bad.sum()))} with an exposure of 0 or less; "
+            f"the first is {locate(int(bad.argmax()))}."
+        )
+    return np.log(columns[exposure], dtype=float) + (0 if added is None else added)  # type: ignore[no-any-return]
+
+
+def check_takes_exposure(objective: Objective) -> None:
+    first = each_output(objective)[0] if objective.outputs else objective
+    if first.link != "log":
+        raise InputError(
+            f"--exposure multiplies the prediction, which needs a log link, and {objective} has "
+            f"the link {first.link}. Fit with --objective poisson_deviance or the like, or use "
+            "--offset."
+        )
 
 
 def read_table(
@@ -112,7 +131,7 @@ def read_table(
             (name for name in counters if name not in marked), "it numbers the rows"
         )
     cells = {name: values for name, values in rows.columns.items() if name not in left_out}
-    kept = np.flatnonzero(_complete_rows(Chunk(cells, rows.locate), omit))
+    kept = np.flatnonzero(complete_rows(Chunk(cells, rows.locate), omit))
     if not len(kept):
         raise InputError(f"Every row of {path} has a missing value.")
     notes = []
@@ -167,7 +186,7 @@ def _counts_rows(name: str, cells: pa.Array, files: int) -> bool:
     return bool(span == len(distinct) == len(values) or (is_sorted and span <= 2 * len(values)))
 
 
-def _complete_rows(rows: Chunk, omit: bool) -> Values:
+def complete_rows(rows: Chunk, omit: bool) -> Values:
     """Which rows have every value."""
 
     def refuse(name: str, bad: Values, problem: str, fix: str = "") -> None:

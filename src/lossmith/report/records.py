@@ -63,7 +63,7 @@ class Records(Generic[R]):
             return [group for group in self.groups for _ in range(self.shape[1])]
         numbers: Any = self.numbers[field].ravel()
         if field in OPTIONAL:
-            numbers = np.where(np.isnan(numbers), None, numbers)
+            numbers = np.where(np.isnan(numbers), None, numbers)  # type: ignore[call-overload]
         return list(numbers.tolist())
 
     @staticmethod
