@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 import lossmith as ls
 import references
-from support import close, is_objective, refuses, subjects, takes_classes, takes_whole_rows
+from support import close, is_objective, refuses, subjects, takes_classes
 
 
 @ls.objective
@@ -15,9 +15,15 @@ def shortage(y, p, *, under=3.0):
     return np.where(y > p, under, 1.0) * (y - p) ** 2
 
 
+@ls.objective(columns=["price"])
+def newsvendor(y, p, *, price, cost=1.0):
+    return np.where(y > p, (price - cost) * (y - p), cost * (p - y))
+
+
 class Contract:
-    """A subclass has `value(objective, y, raw, weight=None, **options)`, and `derivatives`, which
-    gives the loss with its gradient and full Hessian. Both take and return NumPy's float64."""
+    """A subclass has `value(objective, y, raw, weight=None, columns=None, **options)`; `eager` and
+    `lowered`, which are the same outside and inside compiled code; and `derivatives`, which gives
+    the loss with its gradient and full Hessian. All take and return NumPy's float64."""
 
     def check(self, subject, y, raw, w):
         loss, shares = subject.loss_of_raw(), w / w.sum()
@@ -30,12 +36,7 @@ class Contract:
         diagonal = hessian.reshape(raw.size, -1).diagonal().reshape(raw.shape)
         assert close(bends.T * shares, 1e-9, 1e-15) == diagonal.T
 
-    @subjects(
-        lambda metric: (
-            is_objective(metric)
-            and not (metric.definition.columns or metric.outputs or takes_whole_rows(metric))
-        )
-    )
+    @subjects(lambda metric: is_objective(metric) and not metric.definition.columns)
     def test_every_objective(self, subject):
         self.check(subject, *subject.raw_sample(5))
 
@@ -96,23 +97,81 @@ class Contract:
             self.value("mse", *map(np.ones, shapes))
 
     def test_weights_of_another_shape_are_refused(self):
-        with refuses("weights", "shape"):
+        with refuses("weight", "shape"):
             self.value("mse", np.ones(3), np.ones(3), np.ones(1))
 
     @pytest.mark.parametrize(
-        "call",
+        ("call", "words"),
         [
-            ("poisson_deviance", [-1.0, 1.0], [0.0, 0.0]),
-            ("log_loss", [2, 1], [0.0, 0.0]),
-            ("log_loss", [3], [[0.0, 0.0, 0.0]]),
-            ("log_loss", [-100], [[0.0, 0.0, 0.0]]),
-            ("mse", [1.0, 1.0], [0.0, 0.0], [-1.0, 2.0]),
-            ("mae", [np.nan, 1.0], [0.0, 0.0]),
+            (("poisson_deviance", [-1.0, 1.0], [0.0, 0.0]), "domain of poisson_deviance"),
+            (("log_loss", [2.0, 1.0], [0.0, 0.0]), "label other than 0, 1 or -1"),
+            (("log_loss", [-1.0, 0.0, 1.0], [0.0, 0.0, 0.0]), "labels -1.0, 0.0"),
+            (("log_loss", [[0, 3]], np.zeros((1, 2, 3))), "0 to 2; the first is at .0, 1."),
+            (("log_loss", [1], [[np.nan, 0.0, 0.0]]), "missing value"),
+            (("log_loss", [[1.0, 1.0]], [[0.0, 0.0]]), "multilabel=True"),
+            (("mse", [1.0, 1.0], [0.0, 0.0], [-1.0, 2.0]), "negative"),
+            (("mae", [np.nan, 1.0], [0.0, 0.0]), "missing value"),
+        ],
+        ids=lambda x: x if isinstance(x, str) else x[0],
+    )
+    def test_a_bad_value_is_refused_or_in_compiled_code_is_nan(self, call, words):
+        with refuses(words):
+            self.eager(*call)
+        assert np.isnan(self.lowered(*call))
+
+    def test_a_shape_with_two_readings_is_refused(self):
+        labels, logits = np.array([[0, 0]]), np.array([[[3.0, 3.0], [0.0, 0.0]]])
+        with refuses("class_axis=1"):
+            self.value("log_loss", labels, logits)
+        assert self.value("log_loss", labels, logits, class_axis=1) == close(np.log1p(np.exp(-3)))
+        assert self.value("log_loss", labels, logits, class_axis=-1) == close(np.log(2))
+
+    def test_a_binary_name_never_selects_the_softmax(self):
+        found = self.value("binary_crossentropy", [[1.0, 0.0, 0.0]], np.zeros((1, 3)))
+        assert found == close(np.log(2))
+        with refuses("shape"):
+            self.value("binary_crossentropy", [0], np.zeros((1, 3)))
+
+    def test_a_root_is_of_all_the_cells(self):
+        image = np.array([[1.0, 7.0], [1.0, 7.0]])
+        assert self.value("rmse", image, 0 * image) == self.value("rmse", image.T, 0 * image) == 5
+
+    def test_a_weight_is_for_a_cell_or_a_leading_index(self):
+        y, raw = np.array([[1.0, 2.0], [3.0, 4.0]]), np.zeros((2, 2))
+        assert self.value("mae", y, raw, [3.0, 1.0]) == 2
+        assert self.value("mae", y, raw, [[0.0, 1.0], [0.0, 3.0]]) == 3.5
+
+    def test_columns(self):
+        y, raw = np.array([[10.0, 10.0], [10.0, 10.0]]), np.array([[8.0, 11.0], [9.0, 10.0]])
+        found = self.value(newsvendor, y, raw, columns={"price": [3.0, 6.0]}, reduction="none")
+        assert found.tolist() == [[4, 1], [5, 0]]
+        with refuses("needs the column 'price'"):
+            self.value(newsvendor, y, raw)
+        with refuses("'prise'", "price"):
+            self.value(newsvendor, y, raw, columns={"prise": [3.0, 6.0]})
+
+    @pytest.mark.parametrize(
+        ("objective", "shape", "options", "words"),
+        [
+            ("mse", (2,), {"pos_weight": 2}, "is for classes"),
+            ("log_loss", (2,), {"class_weight": [1, 2]}, "give pos_weight"),
+            ("log_loss", (2, 3), {"class_weight": [1, 2]}, "3 numbers"),
+            ("log_loss", (2, 3), {"class_weight": [1, 2, -1]}, "0 or more"),
+            ("log_loss", (2, 3), {"pos_weight": 2}, "multilabel=True"),
+            ("log_loss", (2,), {"pos_weight": [1, 2, 3]}, "one for each tag"),
+            ("log_loss", (2,), {"pos_label": 0}, "leave out pos_label"),
+            ("log_loss", (2,), {"smoothing": 0.1}, "label_smoothing"),
+            ("normal_nll", (2, 3), {}, "mean, sd"),
         ],
         ids=str,
     )
-    def test_an_invalid_row_makes_the_loss_nan(self, call):
-        assert np.isnan(self.value(*call))
+    def test_options_that_do_not_suit_are_refused(self, objective, shape, options, words):
+        with refuses(words):
+            self.value(objective, np.zeros(2), np.zeros(shape), **options)
+
+    def test_class_weights_of_a_loss_that_mixes_the_classes_go_by_the_true_one(self):
+        y, raw, w = np.array([0, 2]), np.array([[0.5, 0, 1], [0, 0.25, 1]]), np.array([1.0, 5, 3])
+        assert self.value("hinge", y, raw, class_weight=w) == close((1.5 + 3 * 0.25) / 4)
 
     @pytest.mark.parametrize("masked", [1e9, np.nan])
     def test_a_row_of_weight_zero_does_not_count(self, masked):

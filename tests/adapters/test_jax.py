@@ -21,18 +21,28 @@ def arrays(*values):
 
 
 class TestContract(Contract):
-    """All under `jax.jit`."""
+    """All but `eager` under `jax.jit`."""
 
-    def value(self, objective, y, raw, weight=None, **options):
+    def value(self, objective, y, raw, weight=None, columns=None, **options):
+        loss = partial(ls.to_jax(objective, **options), **columns or {})
         with jax.enable_x64():
-            return np.array(jit(ls.to_jax(objective, **options))(*arrays(y, raw, weight)))
+            return np.array(jit(loss)(*arrays(y, raw, weight)))
+
+    lowered = value
+
+    def eager(self, objective, y, raw, weight=None):
+        return jax.grad(ls.to_jax(objective), 1)(*arrays(y, raw, weight))
 
     def derivatives(self, objective, y, raw, weight=None):
         loss = ls.to_jax(objective)
-        orders = loss, jax.grad(loss, 1), jax.hessian(loss, 1)
+
+        def first(*x):
+            value, gradient = jax.value_and_grad(loss, 1)(*x)
+            return gradient, (value, gradient)
+
         with jax.enable_x64():
-            found = jit(lambda *x: [f(*x) for f in orders])(*arrays(y, raw, weight))
-        return arrays(*found)
+            hessian, lower = jit(jax.jacfwd(first, 1, has_aux=True))(*arrays(y, raw, weight))
+        return arrays(*lower, hessian)
 
 
 def test_vmap_gives_each_rows_gradient():
@@ -55,6 +65,79 @@ def test_half_precision_accumulates_in_float32(dtype):
     value, gradient = jax.jit(jax.value_and_grad(loss, 1))(y, raw)
     assert (value.dtype, float(value)) == (jnp.float32, close(4096 * 300**2, 1e-5))
     assert (gradient.dtype, set(gradient.tolist())) == (raw.dtype, {600})
+
+
+def test_a_parameter_gets_its_gradient():
+    y, raw = jnp.zeros(2), jnp.array([0.5, 5.0])
+    assert jit(jax.grad(lambda delta: ls.to_jax("huber", delta=delta)(y, raw)))(1.0) == 2
+    assert jit(jax.grad(lambda delta: ls.to_jax("huber")(y, raw, delta=delta)))(1.0) == 2
+
+
+@pytest.mark.parametrize(
+    ("objective", "y", "raw", "options"),
+    [
+        ("poisson_deviance", [0.0, 2.0], [0.0, 1.0], {}),
+        ("focal", [1, -100], [[-np.inf, 1.0, 0.0], [0.0, 0.0, 0.0]], {"class_weight": [1, 2, 3]}),
+    ],
+    ids=["cells", "classes"],
+)
+def test_it_passes_the_strict_modes(objective, y, raw, options):
+    loss = jax.value_and_grad(ls.to_jax(objective, **options), 1)
+    with (
+        jax.debug_nans(True),
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+    ):
+        value, gradient = loss(*arrays(y, raw))
+    assert np.isfinite(value) and np.isfinite(gradient).all() and gradient.any()
+
+
+def pair(ours, theirs, y, raw):
+    """Each one's losses, and the gradient of a weighted sum of them."""
+
+    def both(loss, z):
+        values, pull_back = jax.vjp(loss, z)
+        return values, *pull_back(jnp.cos(jnp.arange(values.size)).reshape(values.shape))
+
+    with jax.enable_x64():
+        return jit(lambda z: (both(partial(ours, y), z), both(lambda z: theirs(z, y), z)))(raw)
+
+
+@pytest.mark.parametrize(
+    ("objective", "options", "peer", "settings", "shape"),
+    [
+        ("mse", {}, "squared_error", {}, (2, 3, 1, 2, 2)),
+        ("huber", {"delta": 0.5}, "huber_loss", {"delta": 0.5}, (4, 3)),
+        ("log_cosh", {}, "log_cosh", {}, (0, 3)),
+        ("binary_crossentropy", {}, "sigmoid_binary_cross_entropy", {}, (2, 3, 4)),
+        (
+            "focal",
+            {"multilabel": True, "alpha": 0.25},
+            "sigmoid_focal_loss",
+            {"alpha": 0.25},
+            (4, 3),
+        ),
+        ("log_loss", {}, "softmax_cross_entropy", {}, (2, 3, 4)),
+        ("log_loss", {}, "softmax_cross_entropy_with_integer_labels", {}, (2, 3, 4)),
+        ("log_loss", {}, "softmax_cross_entropy_with_integer_labels", {"axis": 1}, (2, 3, 4, 5)),
+    ],
+    ids=str,
+)
+def test_it_equals_optax(objective, options, peer, settings, shape):
+    optax = pytest.importorskip("optax")
+    rng = np.random.default_rng(0)
+    raw, y = 3 * rng.normal(size=shape), rng.random(shape)
+    if "integer" in peer:
+        y = y.argmax(settings.get("axis", -1))
+    elif "softmax" in peer:
+        y /= y.sum(-1, keepdims=True)
+    elif objective == "focal":
+        y = y.round()
+    ours = ls.to_jax(objective, reduction="none", **options)
+    for found, expected in zip(
+        *pair(ours, partial(getattr(optax.losses, peer), **settings), y, raw), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-14, strict=True)
 
 
 def test_nothing_calls_back_to_the_host():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lossmith as ls
-from support import close
+from support import close, refuses, running_on
 from traced_losses import Contract, shortage
 
 torch = pytest.importorskip("torch")
@@ -17,13 +17,24 @@ def tensors(*arrays):
 
 
 class TestContract(Contract):
-    def value(self, objective, y, raw, weight=None, **options):
-        return ls.to_torch(objective, **options)(*tensors(raw, y, weight)).numpy()
+    def eager(self, objective, y, raw, weight=None, columns=None, fused=True, **options):
+        criterion = ls.to_torch(objective, **options)
+        criterion.fused = fused
+        return criterion(*tensors(raw, y, weight), **columns or {}).numpy()
+
+    def lowered(self, *args, **options):
+        return self.eager(*args, fused=False, **options)
+
+    def value(self, *args, **options):
+        found = self.eager(*args, **options)
+        assert self.lowered(*args, **options) == close(found)
+        return found
 
     def derivatives(self, objective, y, raw, weight=None):
         criterion, (raw, *rest) = ls.to_torch(objective), tensors(raw, y, weight)
         value = criterion(raw.requires_grad_(), *rest)
         value.backward()
+        assert "Fused" in value.grad_fn.name()
         hessian = torch.autograd.functional.hessian(lambda z: criterion(z, *rest), raw)
         return value.detach().numpy(), raw.grad.numpy(), hessian.numpy()
 
@@ -33,15 +44,19 @@ class TestContract(Contract):
     ("objective", "peer", "target"),
     [
         (shortage, lambda z, y: (torch.where(y > z, 3, 1) * (y - z) ** 2).mean(), [[0.5] * 3] * 2),
-        ("log_loss", torch.nn.functional.cross_entropy, [2, 0]),
+        ("log_loss", torch.nn.functional.cross_entropy, [2, -100]),
     ],
     ids=["custom", "classes"],
 )
 def test_it_compiles_as_one_graph(objective, peer, target):
     # This back end traces both passes as the default does, but spends no time on C++.
     compiled = torch.compile(ls.to_torch(objective), fullgraph=True, backend="aot_eager")
-    raw = torch.tensor([[0.0, 0.5, 2.0], [-30.0, 1.0, 0.25]], requires_grad=True)
-    found, expected = (loss(raw, torch.tensor(target)) for loss in (compiled, peer))
+    raw = torch.tensor([[0.0, 0.5, 2.0], [-30.0, 1.0, 0.25]] * 2, requires_grad=True)
+    target = torch.tensor(target * 2)
+    if objective == "log_loss":  # and for any number of rows
+        for x in (raw, target):
+            torch._dynamo.mark_dynamic(x, 0)
+    found, expected = (loss(raw, target) for loss in (compiled, peer))
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(torch.autograd.grad(found, raw), torch.autograd.grad(expected, raw))
 
@@ -49,6 +64,85 @@ def test_it_compiles_as_one_graph(objective, peer, target):
 def test_vmap_gives_each_rows_gradient():
     slopes = torch.vmap(torch.func.grad(ls.to_torch(shortage)))
     assert slopes(*tensors([8.0, 10.0, 12.0], [10.0] * 3)).tolist() == [-12, 0, 4]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+@pytest.mark.parametrize(
+    "transform",
+    [
+        torch.func.hessian,
+        lambda f: torch.func.jacfwd(torch.func.jacfwd(f)),
+        lambda f: lambda z: torch.autograd.functional.jacobian(f, z, vectorize=True),
+        lambda f: lambda z: torch.autograd.functional.hvp(f, z, z)[1],
+        lambda f: lambda z: torch.vmap(lambda k: k * f(z))(torch.ones(2)),
+        lambda f: lambda z: along(f, z),
+    ],
+    ids=["hessian", "forward twice", "batched", "hvp", "vmap around it", "dual numbers"],
+)
+def test_transforms_that_the_kernels_leave_to_torch(transform):
+    raw, y = tensors([[0.5, -1.0, 2.0], [0.0, 0.0, 1.0]], [2, 0])
+    criterion = ls.to_torch("focal", reduction="sum")
+
+    def peer(z):
+        chosen = z.softmax(-1)[[0, 1], y]
+        return -((1 - chosen) ** 2 * chosen.log()).sum()
+
+    torch.testing.assert_close(transform(lambda z: criterion(z, y))(raw), transform(peer)(raw))
+
+
+def along(function, x):
+    dual = torch.autograd.forward_ad
+    with dual.dual_level():
+        return dual.unpack_dual(function(dual.make_dual(x, x))).tangent
+
+
+def test_without_kernels_the_values_are_still_checked():
+    with running_on("arrays"):
+        assert ls.to_torch("mse")(*tensors([1.0, 2.0], [1.0, 4.0])) == 2
+        with refuses("target", "missing"):
+            ls.to_torch("mse")(*tensors([1.0, 2.0], [1.0, np.nan]))
+
+
+def test_a_change_to_the_scores_before_backward_is_noticed():
+    raw = torch.ones(3, requires_grad=True) * 2
+    loss = ls.to_torch("mse")(raw, torch.zeros(3))
+    raw += 1
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda delta, *x: ls.to_torch("huber", delta=delta)(*x),
+        lambda delta, *x: ls.to_torch(ls.huber.with_params(delta=delta))(*x),
+        lambda delta, *x: ls.to_torch("huber")(*x, delta=delta),
+    ],
+    ids=["adapter", "with_params", "call"],
+)
+def test_a_parameter_gets_its_gradient(loss):
+    delta = torch.tensor(1.0, dtype=torch.float64, requires_grad=True)
+    raw, y = tensors([0.5, 5.0], [0.0, 0.0])
+    loss(delta, raw.requires_grad_(), y).backward()
+    assert (delta.grad, raw.grad.tolist()) == ((5 - 1) / 2, [0.25, 0.5])
+
+
+def test_a_parameter_is_the_modules_own_and_follows_its_updates():
+    criterion = ls.to_torch("huber", delta=torch.nn.Parameter(torch.tensor(1.0)))
+    (delta,) = criterion.parameters()
+    delta.data += 1
+    assert criterion(*tensors([5.0], [0.0])) == 2 * (5 - 1)
+    delta.data -= 3
+    with refuses("delta", "outside"):
+        criterion(*tensors([5.0], [0.0]))
+
+
+def test_a_parameter_that_cannot_get_a_gradient_is_refused():
+    x = torch.tensor(0.25, requires_grad=True)
+    with refuses("eps", "plain number"):
+        ls.to_torch("log_loss", eps=x)(*tensors([0.0], [1.0]))
+    with refuses("delta", "gradient"):
+        ls.mse + ls.huber.with_params(delta=x)
 
 
 def test_the_target_has_a_gradient():

@@ -2,17 +2,26 @@
 
 from typing import Any
 
-from lossmith.adapters import require, traced
+from lossmith.adapters import require
+from lossmith.adapters.networks.training import prepared
 from lossmith.measures.metric import Metric, Reduction
 
 
-def to_torch(objective: str | Metric, *, reduction: Reduction = "mean") -> Any:
-    """A module to call with ``(input, target)`` or ``(input, target, weight)``.
+def to_torch(objective: str | Metric, *, reduction: Reduction = "mean", **params: Any) -> Any:
+    """A module to call with ``(input, target)`` or ``(input, target, weight)``, and any columns.
 
-    The input is the raw scores. Half precision is computed in float32. Compiled code cannot raise
-    an error about a value, so an invalid row makes the loss NaN.
+    The input is the raw scores. Further keywords are the formula's parameters, which may be tensors
+    that need a gradient, and ``class_axis``, ``multilabel``, ``ignore_index`` (-100 for classes),
+    ``class_weight`` and ``pos_weight``. Half precision is computed in float32.
+
+    A bad value raises `InputError` on the CPU. On other devices and in compiled code it makes the
+    loss NaN.
     """
     require("torch", "torch")
-    from lossmith.adapters.torch_module import Loss
+    from lossmith.adapters.networks.torch_module import Loss
 
-    return Loss(traced.checked(objective, reduction), reduction)
+    return Loss(*prepared(objective, reduction, params, _needs_gradient))
+
+
+def _needs_gradient(x: Any) -> bool:
+    return bool(getattr(x, "requires_grad", False))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,8 @@ def _mean(
     ranks: Ranks, score: Callable[[Steps], OfClass], average: Any, classes: Labels | None
 ) -> Outcome:
     each = [score(steps) for steps in ranks.steps]
+    if len(each) == 1:  # those of many classes would take too much memory to keep
+        each = [each[0]._replace(slopes=cache(each[0].slopes))]
     values = np.array([x.values for x in each])
     support = np.array([steps.totals[1] for steps in ranks.steps])
     weights = support if average == "weighted" and classes else np.ones(values.shape)

@@ -35,6 +35,11 @@ def gradient_and_hessian(loss: Node, x: Node) -> tuple[Node, Node]:
     return _derivative(loss, x, midway=True), _derivative(on_the_right, x, midway=False)
 
 
+def slope(root: Node, x: Node, *, midway: bool = True) -> Node:
+    """The first derivative alone. Unless `midway`, it is the one on the right of a kink."""
+    return _derivative(_plain(root), x, midway=midway)
+
+
 def directional(root: Node, x: Node, direction: Node) -> Node:
     """How fast the root changes as all the columns of `x` move along a direction."""
     root, seeds = _plain(root), {x: direction}
@@ -76,11 +81,11 @@ def _derivative(root: Node, x: Node, *, midway: bool) -> Node:
     for fold in walk([root]):
         if fold.op in ROW_REDUCTIONS:
 
-            def slope(leaf: Node, fold: Node = fold) -> Node:
+            def of_term(leaf: Node, fold: Node = fold) -> Node:
                 return times(_share(fold), _chain(fold.args[0], {leaf: ONE}, midway))
 
-            inner = indirect(lambda other: row_sum(slope(other), x.width))
-            (derivative,) = simplify([slope(x) + inner])
+            inner = indirect(lambda other: row_sum(of_term(other), x.width))
+            (derivative,) = simplify([of_term(x) + inner])
             if derivative is not ZERO:
                 through[fold] = derivative
     direct = _chain(root, {x: ONE}, midway)

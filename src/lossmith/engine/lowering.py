@@ -3,9 +3,19 @@
 Derivatives are taken before this step, so these forms need only give exact values.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
-from lossmith.engine.graph import ONE, ZERO, Node, apply, polynomial, row_sum, transform, where
+from lossmith.engine.graph import (
+    ONE,
+    ZERO,
+    Node,
+    apply,
+    polynomial,
+    row_sum,
+    transform,
+    walk,
+    where,
+)
 from lossmith.engine.operations import OPERATIONS
 
 _LARGEST_UNROLLED_POWER = 16
@@ -15,6 +25,19 @@ _LONGEST_CHAIN = 16
 def lower(roots: Iterable[Node], back_end: str = "") -> list[Node]:
     """Until a back end is named, operations that any of them has a function for stay whole."""
     return transform(roots, lambda node: _shortcut(node) or _spelt(node, back_end))
+
+
+def in_column(root: Node, index: Node, counters: Container[Node] = ()) -> Node:
+    """A node's value in the column that `index` counts to. Each wide leaf becomes a ``pick``."""
+    picked: dict[Node, Node] = {}
+    for node in walk([root], stop=lambda node: not node.width):
+        if not node.width:
+            picked[node] = node
+        elif node.args:
+            picked[node] = node.with_args(picked[arg] for arg in node.args)
+        else:
+            picked[node] = index if node in counters else apply("pick", index, value=node)
+    return picked[root]
 
 
 def _spelt(node: Node, back_end: str) -> Node | None:

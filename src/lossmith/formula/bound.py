@@ -28,6 +28,7 @@ class BoundFormula:
     name: str
     task: Task
     reader: Reader
+    learnt: dict[str, Any]  # parameters given as tensors that need a gradient, for `to_torch`
     _bound: dict[str, Any]
 
     def __init__(self, definition: Definition, params: Mapping[str, Any] | None = None) -> None:
@@ -38,6 +39,7 @@ class BoundFormula:
             definition=definition,
             name=definition.name,
             task=task,
+            learnt={k: v for k, v in (params or {}).items() if getattr(v, "requires_grad", False)},
             _bound=bound,
             __name__=definition.name,
             __doc__=definition.formula.__doc__,
@@ -56,11 +58,13 @@ class BoundFormula:
             key = tuple([(name, type(value), value) for name, value in params.items()])
             variant = self._variants.get(key)
         except TypeError:  # a list or an array
-            return type(self)(self.definition, {**self._bound, **params})
+            key = variant = None
         if variant is None:
+            variant = type(self)(self.definition, {**self._bound, **self.learnt, **params})
             if len(self._variants) >= _MOST_VARIANTS:
                 self._variants.clear()
-            variant = self._variants[key] = type(self)(self.definition, {**self._bound, **params})
+            if key is not None and not variant.learnt:  # whose values change
+                self._variants[key] = variant
         return variant
 
     @cached_property

@@ -168,5 +168,13 @@ def _inverting(link: Link, width: int) -> Program:
     return Program(stores=[link.trace_inverse(source("z", width))], compiled=False)
 
 
+def logits_of(node: Node) -> Node | None:
+    """If the node is a log-softmax as the logit link writes it, what it is of."""
+    match node:
+        case Node("sub", (Node("where", (_, _, Node("sub", (logits, _)))), Node("log1p"))):
+            return logits if logits.width and _log_softmax(logits) is node else None
+    return None
+
+
 def _width(array: NDArray[Any]) -> int:
     return array.shape[-1] if array.ndim > 1 and array.shape[-1] > 1 else 0

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from lossmith.engine.graph import ZERO, Node, apply, row_sum, source, substitute, unroll, walk
+from lossmith.engine.graph import ZERO, Node, apply, row_sum, source, substitute, unroll
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
 from lossmith.formula import readers
-from lossmith.formula.links import LOGIT, Link, OutputLinks, columns_in
+from lossmith.formula.links import LOGIT, Link, OutputLinks, columns_in, logits_of
 from lossmith.formula.readers import Form, Reader
 from lossmith.inputs import rules
 from lossmith.inputs.domains import REAL, UNIT, Domain
@@ -144,7 +144,7 @@ def _normalised(x: Node) -> Node:
 
 def _logits_of(x: Node) -> Node | None:
     """What it is the softmax of, if anything."""
-    return next((z for z in walk([x]) if z.width and LOGIT.trace_inverse(z) is x), None)
+    return logits_of(x.args[0]) if x.op == "exp" else None
 
 
 class Classification(Task):

@@ -92,7 +92,7 @@ def _hashed(text: pa.Array) -> tuple[NDArray[Any], tuple[str, ...]] | None:
         return None
     codes, firsts = found
     if items.layout == "views":  # which Arrow cannot take
-        views = pa.py_buffer(items.index[firsts])
+        views = pa.py_buffer(items.entries[firsts])
         labels = pa.Array.from_buffers(text.type, len(firsts), [None, views, *data])
     else:
         labels = text.take(

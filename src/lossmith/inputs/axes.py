@@ -1,7 +1,7 @@
 """Lay arrays of any shape out as rows. Axes of length 1 say nothing, and are passed over."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,8 +30,9 @@ class Axes(NamedTuple):
 
 def class_axes(truth: Sizes, scores: Column, axis: int | None) -> Axes:
     """For scores that have one more axis than their labels: the last or, as in torch, axis 1."""
-    tried = {Axes.along(scores, at) for at in ((1, -1) if axis is None else (axis,))}
-    fitting = [axes for axes in tried if _compact(axes.rows) == _compact(truth)]
+    unsaid = (1, -1) if len(scores.shape) > 2 else (-1,)
+    tried = [Axes.along(scores, at) for at in (unsaid if axis is None else (axis,))]
+    fitting = [axes for axes in tried if compact(axes.rows) == compact(truth)]
     if len(fitting) > 1:
         raise InputError(
             f"{scores.name} has shape {scores.shape} for labels of shape {truth}, so its classes "
@@ -50,11 +51,11 @@ def in_rows(given: Roles[Column], axes: Axes) -> Batch:
 
     def flat(role: Role, column: Column) -> Column:
         shape, index = column.shape, column.index if len(axes.rows) == 1 else None
-        if _compact(shape) == _compact(axes.rows):
+        if compact(shape) == compact(axes.rows):
             values: Array = column.values.reshape(cells)
         elif role not in ("truth", "prediction"):
             values = _repeated(column, axes.rows)
-        elif _compact(shape[:-1]) == _compact(axes.rows):
+        elif compact(shape[:-1]) == compact(axes.rows):
             values = column.values.reshape(cells, shape[-1])
         else:
             raise InputError(
@@ -71,9 +72,15 @@ def in_rows(given: Roles[Column], axes: Axes) -> Batch:
         if other.shape == axes.rows:
             check_same_order(given.truth.name, given.truth.headers, other.name, other.headers)
     batch = Batch(**vars(columns.map(flat)), shape=axes.rows, across=axes.across)
-    if len(axes.rows) > 1:
-        batch.locate = lambda row: f"at {tuple(map(int, np.unravel_index(row, axes.rows)))}"
+    batch.locate = position_in(axes.rows)
     return batch
+
+
+def position_in(rows: Sizes) -> Callable[[int], str]:
+    """Words for where a row stood, among rows of this shape."""
+    if len(rows) <= 1:
+        return "row {}".format
+    return lambda row: f"at {tuple(map(int, np.unravel_index(row, rows)))}"
 
 
 def ignoring(batch: Batch, label: Hashable) -> Batch:
@@ -106,9 +113,9 @@ def ignoring(batch: Batch, label: Hashable) -> Batch:
     return replace(batch, **vars(kept), ignored=ignored)
 
 
-def _repeated(column: Column, rows: Sizes) -> Array:
+def leading(column: Column, rows: Sizes) -> Sizes:
     """A value for each leading index, such as a document, serves all of its rows."""
-    shape, values = column.shape, to_host(column.values)
+    shape = column.shape
     while shape[-1:] == (1,) and len(shape) > 1:
         shape = shape[:-1]
     if shape != rows[: len(shape)]:
@@ -116,6 +123,11 @@ def _repeated(column: Column, rows: Sizes) -> Array:
         raise InputError(
             f"{column.name} must have one value a row, in shape {wanted}, not shape {column.shape}."
         )
+    return shape
+
+
+def _repeated(column: Column, rows: Sizes) -> Array:
+    shape, values = leading(column, rows), to_host(column.values)
     if not shape:
         return np.broadcast_to(values, math.prod(rows))
     return np.repeat(values.reshape(-1), math.prod(rows[len(shape) :]))
@@ -141,5 +153,5 @@ def _position(column: Column, axis: int) -> int:
     return axis % count
 
 
-def _compact(shape: Sizes) -> Sizes:
+def compact(shape: Sizes) -> Sizes:
     return tuple(size for size in shape if size != 1)

@@ -96,7 +96,8 @@ def offsets_in(span: range, values: Array) -> Array:
             return values.view(f"i{values.itemsize}")
     kind = np.int8 if len(span) < 128 else np.int32 if len(span) < 2**31 else np.int64
     out = np.empty(len(values), kind)
-    return np.subtract(values, span.start, out=out, dtype=np.int64, casting="unsafe")
+    np.subtract(values, span.start, out=out, dtype=np.int64, casting="unsafe")
+    return out
 
 
 def fills_much_of(span: range, values: Array) -> bool:

@@ -45,6 +45,11 @@ def weighted_sum(parts: Sequence[tuple[float, Metric]]) -> tuple[Definition, dic
                 f"{part.name} is not the mean of a loss for each row, so it cannot be scaled or "
                 f"added. Use {part.name.removeprefix('r')}."
             )
+        if part.learnt:
+            raise InputError(
+                f"{min(part.learnt)} of {part.name} needs a gradient, which a sum of objectives "
+                "would not give it. Add up the results of to_torch instead."
+            )
         if (part.link, part.task, part.reading_options) != (first.link, first.task, options):
             raise InputError(
                 "Objectives add up only if they have the same link and read the same input, but "

@@ -50,7 +50,9 @@ def as_csv(records: Records[Any]) -> str:
         x if x is None or isinstance(x, int | float) else _inert(group_name(x))
         for x in records.groups
     )
-    columns = {name: list(map(_inert, each)) * lines for name, each in records.names.items()}
+    columns: dict[str, list[Any]] = {
+        name: list(map(_inert, each)) * lines for name, each in records.names.items()
+    }
     columns["group"] = [group for group in groups for _ in range(targets)]
     columns |= {name: records.listed(name) for name in records.numbers}
     text = io.StringIO()

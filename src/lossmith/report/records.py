@@ -63,7 +63,7 @@ class Records(Generic[R]):
             return [group for group in self.groups for _ in range(self.shape[1])]
         numbers: Any = self.numbers[field].ravel()
         if field in OPTIONAL:
-            numbers = np.where(np.isnan(numbers), None, numbers)  # type: ignore[call-overload]
+            numbers = np.where(np.isnan(numbers), None, numbers)
         return list(numbers.tolist())
 
     @staticmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from lossmith.inputs import labels
 from lossmith.inputs.groups import MOST_SEGMENTS
 from lossmith.scoring.state import State
 
@@ -25,7 +26,11 @@ class Pile(NamedTuple):
         has_many_keys = (
             state.cells.keys.columns and sum(len(s.cells.keys) for s in states) > MOST_SEGMENTS
         )
-        if has_many_keys or state.scale != 1 or not state.totals.are_below(_LARGE):
+        has_many_classes = (
+            sum(len(x.labels) for s in states for x in s.summaries) > labels.MOST_CLASSES
+        )
+        is_large = has_many_keys or has_many_classes
+        if is_large or state.scale != 1 or not state.totals.are_below(_LARGE):
             return Pile((State.merge(*states),), (heights[0],))
         while len(heights) >= _FAN_IN and heights[-_FAN_IN] == heights[-1]:
             states = *states[:-_FAN_IN], State.merge(*states[-_FAN_IN:])

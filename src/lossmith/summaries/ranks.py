@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -116,7 +116,7 @@ class Ranks(Rows):
         )
 
 
-def _own_slope(side: Array, negative: Array, positive: Array, *of_cell: Array) -> Array:
+def _own_slope(side: Array, negative: Array, positive: Array, *of_cell: Array) -> Any:
     a, b, c, d = of_cell
     return np.where(side > 0, (positive - c) * d, (negative - a) * b)
 

@@ -77,22 +77,25 @@ def _order(values: Array) -> tuple[Array, Array]:
         order = values.argsort()
         return order, changes(values[order])
     rows = (1 << len(values).bit_length()) - 1
-    keys, order = np.empty(len(values), np.int64), np.empty(len(values), np.intp)
+    keys, is_new = np.empty(len(values), np.int64), np.ones(len(values), bool)
+    order: Array = np.empty(len(values), np.int64 if rows >> 31 else np.int32)
 
     def pack(some: slice) -> None:
         own = np.add(values[some], 0.0, out=keys[some].view(float), dtype=float).view(np.int64)
-        own ^= (own >> 63) & (2**63 - 1)  # so that the bits of negative numbers rise with them
+        if own.min() < 0:
+            own ^= (own >> 63) & (2**63 - 1)  # so that the bits of negative numbers rise with them
         own &= ~rows
         own |= np.arange(some.start, some.stop)
 
     def unpack(some: slice) -> None:
-        np.bitwise_and(keys[some], rows, out=order[some])
-        keys[some] &= ~rows
+        order[some] = keys[some]
+        order[some] &= rows
+        pairs = keys[some.start : some.stop + 1].view(np.uint64)
+        np.greater(pairs[1:] ^ pairs[:-1], rows, out=is_new[some.start + 1 : some.stop + 1])
 
     in_blocks(pack, len(keys))
     sort(keys)
     in_blocks(unpack, len(keys))
-    is_new = changes(keys)
     if values.itemsize == 8 or rows >> 29:  # digits were lost, so look again at keys that tie
         tied = np.flatnonzero(~(is_new & np.append(is_new[1:], True)))
         again = (some := values[order[tied]]).argsort(kind="stable")

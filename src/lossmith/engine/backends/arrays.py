@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.engine.graph import Node, walk
+from lossmith.engine.graph import ROW_REDUCTIONS, Node, walk
 from lossmith.engine.lowering import lower
 from lossmith.engine.operations import OPERATIONS
 
@@ -66,15 +66,19 @@ def _library(xp: Any) -> dict[str, Callable[..., Any]]:
     }
 
 
-def compile_graph(outputs: Sequence[Node], xp: Any = np) -> ArrayFunction:
+def compile_graph(
+    outputs: Sequence[Node], xp: Any = np, own: Mapping[str, Callable[..., Any]] | None = None
+) -> ArrayFunction:
     """A function from the inputs and parameters, by name, to the outputs.
 
     A library other than NumPy needs ``values["number"]``, a function that makes its constants.
+    `own` has functions for further operations. Each gets the node's value too, if it has one.
     """
     outputs = lower(outputs, xp.__name__)
     nodes = walk(outputs)
     last_reader = {arg: node for node in nodes for arg in node.args}
-    scope: dict[str, Any] = {f"_{op}": function for op, function in _library(xp).items()}
+    library = {**_library(xp), **(own or {})}
+    scope: dict[str, Any] = {f"_{op}": function for op, function in library.items()}
     names: dict[Node, str] = {}
     spare: list[str] = []  # reusing a name frees its array, which keeps the work in cache
     lines = ["def run(values):"]
@@ -91,8 +95,9 @@ def compile_graph(outputs: Sequence[Node], xp: Any = np) -> ArrayFunction:
                 lines.append(f"    c{index} = values['number'](k{index}){shape}")
             continue
         args = [names[arg] for arg in node.args]
-        if node.op in ("polynomial", "libm"):
-            args.append(repr(node.value))
+        if args and node.value is not None and node.op not in ROW_REDUCTIONS:
+            scope[f"k{index}"] = node.value
+            args.append(f"k{index}")
         if node.op in _OPERATORS:
             code = _OPERATORS[node.op].format(*args)
         else:

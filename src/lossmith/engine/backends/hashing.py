@@ -28,7 +28,7 @@ class Items(NamedTuple):
     """Runs of bytes. All the arrays are contiguous."""
 
     layout: str  # "fixed", "word", "key", "views", or the type of Arrow's offsets: "i32" or "i64"
-    index: Array  # an entry for each item: the item itself, its view, or its offset
+    entries: Array  # for each item: the item itself, its view, or its offset
     buffers: Sequence[Array] = ()  # that views or offsets point into
 
     @classmethod
@@ -68,9 +68,9 @@ class _Table:
         self.slots = np.zeros(room * _SLOTS_AN_ITEM, np.int32)
 
     def add(self, number: Routine, items: Items, codes: Array, start: int, stop: int) -> "_Table":
-        held = [*items.buffers, items.index]
+        held = [*items.buffers, items.entries]
         bounds = np.array([(x.ctypes.data, x.ctypes.data + x.nbytes) for x in held], np.uint64)
-        given = items.index, bounds, items.index.itemsize
+        given = items.entries, bounds, items.entries.itemsize
         while start < stop:
             if self.count + _BLOCK > len(self.keys):
                 self._grow()

@@ -48,7 +48,7 @@ def _moved(table: Array, codes: Array, rows: Array, *, writes: bool) -> bool:
 def _write(code: Function, table: Value, stride: Value, length: Value, *others: Any) -> Value:
     codes, step, rows, start, stop, code_size, itemsize, writes = others
 
-    def place_of(row: Value) -> Value:
+    def place_of(row: Value) -> Any:
         at = (codes + row * step).load(f"i{8 * code_size}").cast("sext", "i64")
         return table + (at + (length & at >> 63)).at_most(length - 1) * stride
 

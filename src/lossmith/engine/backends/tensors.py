@@ -6,12 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from lossmith.engine.backends.arrays import ArrayFunction, compile_graph
+from lossmith.engine.backends.arrays import compile_graph
 from lossmith.engine.graph import Node, walk
-
-
-def compile_for_tensors(outputs: Sequence[Node]) -> ArrayFunction:
-    return compile_graph(outputs, torch)
 
 
 def numbers_like(x: Any) -> Callable[[Any], Any]:
@@ -36,7 +32,7 @@ class TensorBackEnd:
         self.sums, self.totals = len(sums), [*sums, *maxima]
         nodes = walk([*self.totals, *stores])
         self.parameters = [node.value for node in nodes if node.op == "parameter"]
-        self.function = compile_for_tensors([*self.totals, *stores])
+        self.function = compile_graph([*self.totals, *stores], torch)
 
     def __call__(
         self, values: Mapping[str, Any], inputs: Sequence[str], step: int, out: Sequence[Any]

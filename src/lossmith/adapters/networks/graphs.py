@@ -1,0 +1,209 @@
+"""One row of a network's loss as graphs: its value, its share of a mean, and its rules."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cached_property
+
+from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, POS_WEIGHT, SCORES, TRUTH, WEIGHT
+from lossmith.engine.algebra import simplify
+from lossmith.engine.derivatives import slope
+from lossmith.engine.graph import (
+    FALSE,
+    ONE,
+    ROW_REDUCTIONS,
+    TRUE,
+    ZERO,
+    Node,
+    apply,
+    equal,
+    parameter,
+    row_max,
+    row_sum,
+    source,
+    substitute,
+    times,
+    transform,
+    walk,
+    where,
+)
+from lossmith.errors import FormulaError
+from lossmith.formula.bound import BoundFormula
+from lossmith.formula.definition import column_input
+from lossmith.formula.links import logits_of
+from lossmith.formula.raw import RawLoss
+from lossmith.formula.readers import Form, Shape
+from lossmith.inputs import rules
+from lossmith.inputs.domains import REAL, Interval
+from lossmith.inputs.labels import Coding
+
+
+class RowGraphs:
+    """Over a leaf for each of the `names`, and one for each log-softmax in the formula.
+
+    A framework has its own log-softmax, and kernels get it from `spelt`.
+    """
+
+    def __init__(
+        self, objective: BoundFormula, width: int, is_truth_wide: bool, names: Collection[str]
+    ) -> None:
+        self.objective = objective = _with_columns(objective, names)
+        widths = {TRUTH: width * is_truth_wide, SCORES: width}
+        self.leaves = {
+            name: parameter(name, width)
+            if name == CLASS_WEIGHT
+            else source(name, widths.get(name, 0))
+            for name in names
+        }
+        self.softmaxes: dict[Node, Node] = {}  # the logits of each
+        y, self.z = self.leaves[TRUTH], self.leaves[SCORES]
+        coding: Coding = "plain"
+        if objective.task.has_classes and not is_truth_wide:
+            coding = "index" if width else "soft"
+        form = Form(coding, y.width, width)
+        label = where(equal(y, -1), 0, y) if coding == "soft" else y
+        seen = objective.reader.decode(label, form, Shape(width))
+
+        ignored, w = objective.reader.ignore_index, self.leaves.get(WEIGHT)
+        is_kept = TRUE if ignored is None or y.width else apply("ne", y, ignored)  # type: ignore[arg-type]
+        (self.counts,) = simplify([is_kept & (apply("ne", w, 0) if w else TRUE)])
+        self.weight = w or ONE
+        self.unweighted, share = self._traced(seen, is_index=coding == "index")
+        self.checks = self._rules(form, label)
+        # -1 is the negative class only if no row has another label below 1.
+        signs = [equal(y, -1), (y >= 0) & (y < 1)] if coding == "soft" else [FALSE, FALSE]
+        self.loss, self.share, *self.signs = simplify(
+            [
+                where(self.counts, self.weight * self.unweighted, 0),
+                where(self.counts, self.weight * share, 0),
+                *(self.counts & sign for sign in signs),
+            ]
+        )
+
+    def _traced(self, seen: Node, is_index: bool) -> tuple[Node, Node]:
+        """The loss, and what a row adds to the divisor of a mean. Both are as torch has them."""
+        y, share = source("what the formula sees", seen.width), ONE
+        traced = self.objective.trace_formula(y, self.z)
+        (loss,) = simplify(transform([traced], self._set_aside))
+        if w := self.leaves.get(CLASS_WEIGHT):
+            loss = _by_class(loss, y, w) or row_sum(y * w) * loss
+            share = row_sum(y * w) if is_index else ONE
+        if w := self.leaves.get(POS_WEIGHT):
+            positive, negative = (substitute([loss], {y: label})[0] for label in (ONE, ZERO))
+            loss = times(w * y, positive) + times(1 - y, negative)
+        self.softmaxes = {k: substitute([x], {y: seen})[0] for k, x in self.softmaxes.items()}
+        loss, share = simplify(substitute([loss, share], {y: seen}))
+        return loss, share
+
+    def _set_aside(self, node: Node) -> Node | None:
+        logits = logits_of(node)
+        if not logits or any(x.op in ROW_REDUCTIONS or x in self.softmaxes for x in walk([logits])):
+            return None
+        known = {x: leaf for leaf, x in self.softmaxes.items()}
+        leaf = known.get(logits) or source(f"log-softmax {len(known)}", node.width)
+        self.softmaxes[leaf] = logits
+        return leaf
+
+    def _rules(self, form: Form, label: Node) -> list[rules.Check]:
+        objective, y = self.objective, self.leaves[TRUTH]
+        task, declared, named = objective.task, objective.declared(), objective.domain.named
+        checks = [
+            check._replace(holds=substitute([check.holds], {y: label})[0])
+            for check in task.truth_rules(declared, y, form)
+        ]
+        if form.coding != "plain":  # tensors take neither pos_label= nor labels=
+            checks[0] = checks[0]._replace(fix="Give the label of padding as ignore_index=.")
+        checks += task.prediction_rules(declared, self.z, Form("plain", self.z.width))
+        for name in objective.definition.columns:
+            x = self.leaves[column_input(name)]
+            checks.append(rules.within(x, named.get(name, REAL), objective.name))
+        return checks + [rules.weights(source(k)) for k in (WEIGHT, POS_WEIGHT) if k in self.leaves]
+
+    def is_bad(self, checks: Collection[rules.Check]) -> Node:
+        return simplify([self.counts & ~rules.all_hold(check.holds for check in checks)])[0]
+
+    @cached_property
+    def gradient(self) -> Node:
+        """Of the unweighted loss, in the scores."""
+        loss, z = self.unweighted, self.z
+        if self.objective.outputs:
+            return RawLoss(loss, z).derivatives[0]
+        total = slope(loss, z)
+        for leaf, logits in self.softmaxes.items():
+            if z in walk([logits]):
+                total += times(slope(logits, z), _Softmax(logits).pulled_back(slope(loss, leaf)))
+        return total
+
+    def spelt(self, *roots: Node) -> list[Node]:
+        logs = {leaf: _Softmax(logits).log for leaf, logits in self.softmaxes.items()}
+        return simplify(substitute(roots, logs))
+
+
+class _Softmax:
+    """In two passes over a row. The top class stays out of the sum, where its 1 would swallow the
+    others, and with them the loss and the slope of a confident, right prediction."""
+
+    def __init__(self, logits: Node) -> None:
+        top = row_max(logits)
+        self.is_below = logits < top
+        ties = row_sum(where(self.is_below, 0, 1)) - 1
+        below = row_sum(where(self.is_below, apply("exp", logits - top), 0))
+        self.others = below + times(ties, 1 + (top - top))  # infinite logits cannot tie
+        self.log = where(self.is_below, logits - top, 0) - apply("log1p", self.others)
+
+    def pulled_back(self, g: Node) -> Node:
+        """The slope in the logits, from that in their log-softmax."""
+        total = row_sum(g, self.log.width)
+        at_top = (g - total) + total * (self.others / (1 + self.others))
+        return where(self.is_below, g - total * apply("exp", self.log), at_top)
+
+
+def _by_class(loss: Node, y: Node, w: Node) -> Node | None:
+    """If the loss adds up a term for each class, linear in its target, each gets its weight.
+
+    So a target that the formula smooths has the weights of all the classes that it is spread over.
+    """
+    if loss.op == "row_sum":
+        (term,) = loss.args
+        if y not in walk([term]) or y in walk([slope(term, y)]):
+            return None
+        *target, rest = term.args if term.op == "times" else (term,)
+        return row_sum(times(*target, times(w, rest)) if target else times(w, rest))
+    scales = loss.op in ("mul", "div") and not loss.args[1].varies
+    if scales or loss.op in ("neg", "add", "sub") or (loss.op == "mul" and not loss.args[0].varies):
+        is_factor = [loss.op in ("mul", "div") and not x.varies for x in loss.args]
+        parts = [
+            x if kept else _by_class(x, y, w) for x, kept in zip(loss.args, is_factor, strict=True)
+        ]
+        return loss.with_args(filter(None, parts)) if all(parts) else None
+    return None
+
+
+def _with_columns(objective: BoundFormula, names: Collection[str]) -> BoundFormula:
+    """Parameters that come as tensors become columns, which graphs read when they run."""
+    moved = [name for name in objective.params if column_input(name) in names]
+    if not moved:
+        return objective
+    definition, domain = objective.definition, objective.domain
+    limits = {k: v for k, v in definition.allowed.items() if k in moved and isinstance(v, Interval)}
+    formula = definition.formula
+
+    def traced(*arrays: object, **params: object) -> object:
+        try:
+            return formula(*arrays, **params)
+        except TypeError as error:
+            raise FormulaError(
+                f"{objective.name} branches on {' or '.join(moved)}, which must therefore be a "
+                "plain number, with no gradient."
+            ) from error
+
+    traced.__wrapped__ = formula  # type: ignore[attr-defined]
+    definition = replace(
+        definition,
+        formula=traced,
+        token=f"{definition.token} with the columns {moved}",
+        columns=[*definition.columns, *moved],
+        domain=replace(domain, named={**domain.named, **limits}),
+        link=objective.link,
+    )
+    kept = {name: x for name, x in objective.params.items() if name not in moved}
+    return type(objective)(definition, kept | objective.reading_options)

@@ -1,0 +1,180 @@
+"""The module that `to_torch` gives. Plain tensors on the CPU take our kernels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lossmith.adapters.networks.arrangement import SCORES, TRUTH, WEIGHT
+from lossmith.adapters.networks.fused import Fused, NoKernelError
+from lossmith.adapters.networks.torch_operations import lowered, working_type
+from lossmith.adapters.networks.training import Training
+from lossmith.engine.backends.memory import BFLOAT16
+from lossmith.engine.threads import at_most
+from lossmith.inputs.columns import Array
+
+_PLAIN = (Tensor, torch.nn.Parameter)
+_ONE_THREAD = 1 << 15  # cells, below which no kernel starts a thread
+_by_key: WeakValueDictionary[str, Training] = WeakValueDictionary()
+
+
+class Loss(torch.nn.Module):
+    fused = True  # set it to False, and the CPU takes the path of other devices
+
+    def __init__(self, training: Training, held: Mapping[str, Any]) -> None:
+        super().__init__()
+        self.setup, self.objective = training, training.objective
+        self.reduction, self.has_columns = (
+            training.reduction,
+            bool(self.objective.definition.columns),
+        )
+        self.numbers, self.registered = {}, {}
+        for name, x in held.items():
+            if isinstance(x, Tensor):
+                self.registered[name] = own = name.rpartition(" ")[2]
+                is_parameter = isinstance(x, torch.nn.Parameter)
+                (self.register_parameter if is_parameter else self.register_buffer)(own, x)  # type: ignore[arg-type]
+            else:
+                self.numbers[name] = torch.tensor(np.array(x, float))
+        self._enrol()
+
+    def _enrol(self) -> None:
+        """torch.compile passes on only plain values, and reuses code where they are the same."""
+        self.key = f"loss {id(self.setup)} {self.objective!r} {self.objective.definition.token}"
+        self.key += f" {self.reduction}"
+        _by_key[self.key] = self.setup
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        self._enrol()
+
+    def extra_repr(self) -> str:
+        return f"{self.objective}, reduction={self.reduction!r}"
+
+    def forward(self, input: Tensor, target: Tensor, weight: Any = None, **columns: Any) -> Any:
+        tensors = {SCORES: input, TRUTH: target}
+        if weight is not None:
+            tensors[WEIGHT] = _as_tensor(weight)
+        if columns or self.has_columns:
+            tensors |= {k: _as_tensor(x) for k, x in self.setup.columns(columns).items()}
+        if self.numbers or self.registered:
+            held = self.numbers | {k: getattr(self, own) for k, own in self.registered.items()}
+            tensors |= {name: x for name, x in held.items() if name not in tensors}
+        if torch.compiler.is_compiling():
+            return _compiled(self.key, tuple(tensors), *tensors.values())
+        is_plain = input.is_cpu and type(input) in _PLAIN
+        if self.fused and is_plain and not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            try:
+                return _eager(self.setup, tensors)
+            except RuntimeError:
+                # Under vmap and the like, a tensor has no memory of its own, and torch says so.
+                pass
+        return lowered(self.setup, tensors)
+
+
+def _as_tensor(x: Any) -> Tensor:
+    return x if isinstance(x, Tensor) else torch.tensor(x, dtype=torch.float64)
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _compiled(key: str, names: Sequence[str], *tensors: Tensor) -> Tensor:
+    """torch.compile records the operations that this runs, and does not read its code."""
+    return lowered(_by_key[key], dict(zip(names, tensors, strict=True)))
+
+
+def _eager(training: Training, tensors: dict[str, Tensor]) -> Any:
+    values = list(tensors.values())
+    fused = _fused(training, working_type(tensors), *tensors, *[x.shape for x in values])
+    if not fused.count:
+        raise NoKernelError
+    if any(x.requires_grad for x in values[1:]) and torch.is_grad_enabled():
+        # The kernels differentiate only the scores, but they still check the values.
+        _checked(training, fused, [x.detach() for x in values])
+        raise NoKernelError
+    return _Fused.apply(training, fused, *values)  # type: ignore[no-untyped-call]
+
+
+@lru_cache(maxsize=1024)
+def _fused(training: Training, dtype: torch.dtype, *names_and_shapes: Any) -> Fused:
+    count = len(names_and_shapes) // 2
+    names, shapes = names_and_shapes[:count], list(map(tuple, names_and_shapes[count:]))
+    arrangement, graphs = training.arranged(dict(zip(names, shapes, strict=True)))
+    kernels = training.kernels(graphs, "float64" if dtype is torch.float64 else "float32")
+    return Fused(kernels, arrangement, shapes)
+
+
+def _checked(
+    training: Training, fused: Fused, tensors: Sequence[Tensor]
+) -> tuple[float, float, Array]:
+    """The total of the losses, that of their shares, and what the kernel stored."""
+    arrays = list(map(_array, tensors))
+    try:
+        (total, share, bad, minus_ones, zeros), stored = _run(fused.forward, arrays)
+    except NoKernelError:
+        training.explain(dict(zip(fused.names, arrays, strict=True)), {WEIGHT: "weight"})
+        raise
+    if bad or (minus_ones and zeros):
+        training.explain(dict(zip(fused.names, arrays, strict=True)), {WEIGHT: "weight"})
+    return total, share, stored
+
+
+class _Fused(torch.autograd.Function):
+    """It has no rule for vmap or for forward mode, so torch refuses it there."""
+
+    @staticmethod
+    def forward(ctx: Any, training: Training, fused: Fused, *tensors: Tensor) -> Tensor:
+        total, share, stored = _checked(training, fused, tensors)
+        ctx.save_for_backward(*tensors)
+        scale = 1.0
+        if training.reduction == "mean":
+            total, scale = (total / share, 1 / share) if share else (math.nan, 0.0)
+            total = math.sqrt(total) if training.objective.definition.of_mean else total
+        ctx.state = training, fused, stored[: len(fused.kernels.kept)], scale
+        if fused.kernels.by_row:
+            return torch.from_numpy(stored[-1].reshape(fused.arrangement.rows))
+        return torch.scalar_tensor(total, dtype=_TYPES[stored.itemsize], device="cpu")
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> Any:
+        (training, fused, kept, scale), tensors = ctx.state, ctx.saved_tensors
+        rest = [None] * (len(tensors) - 1)
+        if not torch.is_grad_enabled():
+            try:
+                factor = outer.numpy() if fused.kernels.by_row else scale * outer.item()
+                gradient = _run(fused.backward, list(map(_array, tensors)), kept, factor)
+                return None, None, _tensor(gradient), *rest
+            except RuntimeError:  # there is a batch of outer gradients, or no kernel
+                pass
+        # A gradient that is to be differentiated again must be made of torch's operations.
+        is_kept = torch.is_grad_enabled()
+        with torch.enable_grad():  # type: ignore[no-untyped-call]
+            scores = tensors[0].view_as(tensors[0])  # or its hooks would run twice
+            loss = lowered(training, dict(zip(fused.names, [scores, *tensors[1:]], strict=True)))
+        return None, None, *torch.autograd.grad(loss, scores, outer, create_graph=is_kept), *rest
+
+
+_TYPES = {4: torch.float32, 8: torch.float64}
+
+
+def _run(work: Any, arrays: list[Array], *more: Any) -> Any:
+    if arrays[0].size < _ONE_THREAD:
+        return work(arrays, *more)
+    with at_most(torch.get_num_threads()):
+        return work(arrays, *more)
+
+
+def _array(x: Tensor) -> Array:
+    if x.dtype is torch.bfloat16:
+        return x.view(torch.int16).numpy().view(BFLOAT16)
+    return x.numpy()
+
+
+def _tensor(x: Array) -> Tensor:
+    if x.dtype is BFLOAT16:
+        return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(x)

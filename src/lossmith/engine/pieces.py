@@ -1,0 +1,144 @@
+"""A graph as a framework's own operations, for that framework to differentiate.
+
+Frameworks agree about what is linear, about sums and maxima across a row, and about the
+log-softmax, so those are left to them. They disagree about kinks, and let NaN through from a branch
+that was not taken. So each stretch of the graph in between is a `Piece`, with our derivatives.
+
+Here the columns lie along the last axis, and an array without columns has a last axis of 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from lossmith.engine.algebra import simplify
+from lossmith.engine.backends.arrays import ArrayFunction, compile_graph
+from lossmith.engine.derivatives import slope
+from lossmith.engine.graph import (
+    ROW_REDUCTIONS,
+    ZERO,
+    Node,
+    apply,
+    equal,
+    row_sum,
+    source,
+    substitute,
+    transform,
+    walk,
+    where,
+)
+from lossmith.engine.lowering import in_column
+
+
+class Piece:
+    """A function of several arrays, cell by cell. Its slopes are pieces too.
+
+    They are those of `smooth`, which differs from the value only at kinks: a first derivative is
+    midway there, and a second is the one on the right.
+    """
+
+    def __init__(self, value: Node, smooth: Node, inputs: Sequence[Node], order: int = 0) -> None:
+        self.value, self.smooth, self.inputs, self.order = value, smooth, inputs, order
+        self._slopes: dict[int, Piece | None] = {}
+        self._functions: dict[Any, ArrayFunction] = {}
+
+    def __call__(self, xp: Any, number: Any, arrays: Sequence[Any]) -> Any:
+        """`number` makes a constant."""
+        if xp not in self._functions:
+            self._functions[xp] = compile_graph([self.value], xp)
+        values = {node.value: x for node, x in zip(self.inputs, arrays, strict=True)}
+        (result,) = self._functions[xp](values | {"number": number})
+        if not self.order:
+            return result
+        # A slope may depend on only some of the arrays. A framework multiplies it by others, and
+        # has no product in which 0 beats infinity.
+        shape, largest = xp.broadcast_shapes(*(x.shape for x in arrays)), xp.finfo(result.dtype).max
+        return xp.clip(xp.broadcast_to(result, shape), -largest, largest)
+
+    def slope(self, position: int) -> Piece | None:
+        """None stands for 0."""
+        if position not in self._slopes:
+            x = self.inputs[position]
+            on_the_right = slope(self.smooth, x, midway=False)
+            value = on_the_right if self.order else slope(self.smooth, x)
+            piece = Piece(value, on_the_right, self.inputs, self.order + 1)
+            self._slopes[position] = None if value is on_the_right is ZERO else piece
+        return self._slopes[position]
+
+
+def in_pieces(
+    roots: Iterable[Node], natives: Mapping[Node, tuple[str, Node]], like: Node
+) -> list[Node]:
+    """The roots without widths. The `natives` are leaves that stand for an operation on a graph.
+
+    Besides those and the usual ones, the operations are ``piece``, ``row_sum``, ``row_max``,
+    ``column`` for a fixed index, ``pick`` and ``look_up`` for an index that varies, and ``listed``
+    for a constant in each column. That last one takes the leaf `like`, for its type.
+    """
+    done: dict[Node, Node] = {}
+
+    def whole(root: Node) -> Node:
+        if root not in done:
+            done[root] = end(root) if _is_end(root) else between(root)
+        return done[root]
+
+    def end(node: Node) -> Node:
+        if node in natives:
+            op, argument = natives[node]
+            return apply(op, whole(simplify([argument])[0]))
+        if node.op == "per_column":
+            return apply("listed", whole(like), value=node.value)
+        if node.op == "pick":
+            (index,), x = node.args, node.value
+            if index.op == "const":
+                return apply("column", whole(x), value=int(index.value))
+            return apply("pick" if x.varies else "look_up", whole(x), whole(index))
+        return apply(node.op, whole(node.args[0])) if node.args else source(node.value)
+
+    def between(root: Node) -> Node:
+        ends = [node for node in walk([root], stop=_is_end) if _is_end(node)]
+        if not ends or _is_linear(root):
+            return substitute([root], {node: whole(node) for node in ends})[0]
+        inputs = [source(f"x{j}") for j in range(len(ends))]
+        (value,) = substitute([root], dict(zip(ends, inputs, strict=True)))
+        return apply("piece", *map(whole, ends), value=Piece(value, value, inputs))
+
+    return [whole(root) for root in simplify(transform(roots, _gathered))]
+
+
+def _is_end(node: Node) -> bool:
+    return node.op in ROW_REDUCTIONS or node.op == "pick" or not (node.args or node.op == "const")
+
+
+def _is_linear(root: Node) -> bool:
+    """With constant factors, and whatever masks choose between its parts."""
+    for node in walk([root], stop=lambda node: node.is_mask or _is_end(node)):
+        if node.op in ("mul", "div"):
+            if not any(x.op == "const" for x in node.args[node.op == "div" :]):
+                return False
+        elif not (node.is_mask or _is_end(node) or node.op in _LINEAR):
+            return False
+    return True
+
+
+_LINEAR = frozenset({"const", "add", "sub", "neg", "where"})
+
+
+def _gathered(node: Node) -> Node | None:
+    """A sum over a one-hot row, even a smoothed one, reads a column and needs no such row."""
+    match node:
+        case Node("row_sum", (Node("where", (Node("is_column", (index, _)) as one, x, rest)),)) if (
+            rest is ZERO and not index.width
+        ):
+            nearest = apply("min", apply("max", apply("floor", index), 0), one.width - 1)
+            if index.op == "const":
+                return in_column(x, index) if simplify([nearest]) == [index] else ZERO
+            is_valid = equal(nearest, index)
+            return where(is_valid, in_column(x, where(is_valid, index, 0)), 0)
+        case Node("row_sum", (Node("mul" | "times" as op, (Node("where", (one, a, b)), x)),)) if (
+            one.op == "is_column" and not (a.width or b.width)
+        ):
+            rest = apply(op, b, row_sum(x, one.width))
+            return simplify([apply(op, a - b, row_sum(where(one, x, 0))) + rest])[0]
+    return None
