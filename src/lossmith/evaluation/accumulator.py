@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
 
 from lossmith.errors import InputError
+from lossmith.evaluation.checkpoints import Synced, from_checkpoint, to_checkpoint
 from lossmith.evaluation.classes import by_class
+from lossmith.evaluation.models import check_can_compare, led_by, models_in
+from lossmith.evaluation.progress import Chosen, Kept, Progress
 from lossmith.evaluation.selection import Metrics, ReadingOptions, presets_for, select
 from lossmith.evaluation.tabulate import Tables
 from lossmith.evaluation.units import UnitTables
@@ -19,30 +24,28 @@ from lossmith.formula.readers import Reader
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
 from lossmith.inputs.roles import Argument, Roles, arguments, read
-from lossmith.measures.metric import Metric, NanPolicy
+from lossmith.measures.metric import NanPolicy
 from lossmith.report import Comparison, Report
 from lossmith.report.details import Details
+from lossmith.scoring.backlog import Backlog
 from lossmith.scoring.driver import omits
-from lossmith.scoring.folding import fold
-from lossmith.scoring.pile import Pile
 from lossmith.scoring.scheme import Request
 from lossmith.scoring.state import State
 
-Chosen = tuple[Metric, ...]
 Locate = Callable[[int], str]
 
-
-class _Progress(NamedTuple):
-    states: Pile
-    details: Details | None
-
-    def merge(self, other: _Progress) -> _Progress:
-        details = self.details and other.details and self.details.merge(other.details)
-        return _Progress(self.states.plus(other.states.whole()), details)
+_MOST_BASELINES = 4  # Each costs a pass, so with more models only the first is one.
 
 
 class Accumulator:
-    """Scores rows that arrive in batches, or in several processes. The options are `evaluate`'s.
+    """Scores rows that arrive in batches, or in several processes.
+
+    The options are those of `evaluate` and `compare`, and:
+
+    Args:
+        baseline: The one model that `compare` will be asked to compare with. It comes first.
+        paired: Keep what `compare` needs. For two models or more, that is every row for metrics
+            such as `f1`, and a pass for each possible baseline.
 
     >>> running = Accumulator(["mae"])
     >>> running.update([1, 2], [1, 4])
@@ -51,9 +54,6 @@ class Accumulator:
     2.0
     """
 
-    _paired = False
-    time_ordered = False
-
     def __init__(
         self,
         metrics: Metrics = None,
@@ -61,28 +61,41 @@ class Accumulator:
         ci: float | None = 0.95,
         nan_policy: NanPolicy = "raise",
         details: bool = False,
+        baseline: str | None = None,
+        paired: bool = True,
+        time_ordered: bool = False,
         **options: Unpack[ReadingOptions],
     ) -> None:
         if ci is not None and not (isinstance(ci, float | np.floating) and 0 < ci < 1):
             raise InputError(f"ci must be a level between 0 and 1, such as 0.95, or None: {ci!r}.")
         omits(nan_policy)
         self.ci, self.nan_policy, self.has_details = ci, nan_policy, details
+        self.baseline = None if baseline is None else str(baseline)
+        self.paired, self.time_ordered = bool(paired and ci), bool(time_ordered)
         self._options, self._named = options, select(metrics, options, by_class=True)
-        self._models: tuple[str, ...] = ()
-        self._rows = 0
-        # With no metrics named, each preset that still suits all the rows is kept, the best first.
-        # So a truth that starts with 0 and 1 gets the same preset however it is cut into batches.
-        self._progress: dict[Chosen, _Progress | InputError] = {}
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all the rows. The metrics and options stay."""
+        self._progress = Progress()
+        self._backlog: Backlog | None = None
+        self._synced: Synced | None = None
 
     def emptied(self, *, details: bool = False) -> Self:
         """An accumulator with the same metrics and options, and no rows."""
         other = copy(self)
-        other._progress, other._rows, other.has_details = {}, 0, details
+        other.reset()
+        other.has_details = details
         return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle has no backlog: its rows are folded in."""
+        progress, synced = self._plus(self._waiting())
+        return vars(self) | {"_progress": progress, "_synced": synced, "_backlog": None}
 
     @property
     def metrics(self) -> Chosen:
-        return next(iter(self._progress), self._named)
+        return next(iter(self._progress.kept), self._named)
 
     @property
     def is_preset(self) -> bool:
@@ -93,6 +106,13 @@ class Accumulator:
     def readers(self) -> list[Reader]:
         """How the metrics read their input. For a preset, in the most lenient way."""
         return [metric.reader for metric in self._named or select("accuracy", self._options)]
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        names = "ci", "nan_policy", "baseline", "paired", "time_ordered"
+        return {name: getattr(self, name) for name in names}
+
+    # Rows come in
 
     def update(
         self,
@@ -107,9 +127,17 @@ class Accumulator:
         columns: Mapping[str, Any] | None = None,
     ) -> None:
         """Add a batch. `y_pred` may be a dict of models. After an error, nothing has changed."""
-        models = models_in(y_pred)
-        if set(models) == set(self._models):
-            models = {name: models[name] for name in self._models}
+        models, known, backlog = models_in(y_pred), self._progress.models, self._backlog
+        if tuple(models) != known and (self.baseline or known):
+            is_known = set(models) == set(known)
+            order = known if is_known else led_by(list(models), self.baseline)
+            models = {name: models[name] for name in order}
+        is_plain = by is cluster is time is per is columns is None
+        if backlog and is_plain and tuple(models) == known:
+            if backlog.is_full:
+                self._settle()
+            if backlog.takes([y_true, *[x.data for x in models.values()]], sample_weight):
+                return
         given = arguments(
             Argument("y_true", y_true),
             list(models.values()),
@@ -119,142 +147,193 @@ class Accumulator:
             time=time,
             per=per,
             columns=columns,
-        )
-        seen = (
-            self._rows * self.has_details
-        )  # the worst rows are named by their place in the stream
-        self.add(
-            given.map(read), tuple(models), (lambda row: f"row {seen + row}") if seen else None
-        )
+        ).map(read)
+        # The worst rows are named by their place in the stream.
+        seen = self._progress.rows * self.has_details
+        batch = self.add(given, tuple(models), (lambda row: f"row {seen + row}") if seen else None)
+        if batch and is_plain and not self.has_details and len(self._progress.kept) == 1:
+            self._backlog = Backlog.after(self._request(self.metrics, batch), batch)
+
+    def add(
+        self, given: Roles[Column], models: tuple[str, ...], locate: Locate | None
+    ) -> Batch | None:
+        """`update`, for arrays that have been read already. It gives them as rows."""
+        self._settle()
+        new, batch = self._folded(given, models, locate)
+        self._progress, self._synced = self._plus(new)
+        self._backlog = None
+        return batch
 
     @np.errstate(all="ignore")
-    def add(self, given: Roles[Column], models: tuple[str, ...], locate: Locate | None) -> None:
-        """`update`, for arrays that have been read already."""
-        found: dict[Chosen, _Progress | InputError] = {}
+    def _folded(
+        self, given: Roles[Column], models: tuple[str, ...], locate: Locate | None
+    ) -> tuple[Progress, Batch | None]:
+        rows, batch = len(given.truth.values), None
+        if self.time_ordered:  # each row is a period, numbered by its place in time
+            if given.cluster:
+                other = "time" if given.is_timed else "cluster"
+                raise InputError(f"Give {other}= or time_ordered=, not both.")
+            times = Column("time", np.arange(rows) + self._progress.rows)
+            given = replace(given, cluster=times, is_timed=True)
+        is_open = self.paired and self.baseline is None and len(models) <= _MOST_BASELINES
+        found: dict[Chosen, Kept | InputError] = {}
         for metrics in self._candidates(given):
             try:
                 batch = batch_for(metrics, given if self.ci else replace(given, cluster=None))
                 if not len(batch):
-                    return
+                    return Progress(), None
                 batch.locate = locate or batch.locate
-                request = self._request(metrics, len(models), batch)
-                state = fold(request, batch, self.nan_policy)
+                request = self._request(metrics, batch)
+                kept = Kept.of(request, batch, self.nan_policy, len(models) if is_open else 1)
                 details = Details.of(batch, metrics) if self.has_details else None
-                found[metrics] = _Progress(Pile((state,)), details)
+                found[metrics] = Kept(kept.piles, details)
             except InputError as error:
                 found[metrics] = error
-        self._absorb(found, models, len(given.truth.values))
+        return Progress(found, models, rows), batch
 
-    def _request(self, metrics: Chosen, models: int, batch: Batch) -> Request:
+    def _request(self, metrics: Chosen, batch: Batch) -> Request:
         units: Any = "rows" if not batch.cluster else "periods" if batch.is_timed else "clusters"
+        models = len(batch.predictions)
         if batch.per:
             return Request(metrics, models, per=units)
-        return Request(metrics, models, units=units if self.ci else None, paired=self._paired)
+        paired = self.paired and models > 1
+        return Request(metrics, models, units=units if self.ci else None, paired=paired)
 
     def _candidates(self, given: Roles[Column]) -> list[Chosen]:
         if self._named:
             return [self._named]
         suited = [select(preset, self._options) for preset in presets_for(given, self._options)]
-        kept = [metrics for metrics in suited if metrics in self._progress]
-        return kept or list(self._progress) or suited
+        kept = [metrics for metrics in suited if metrics in self._progress.kept]
+        return kept or list(self._progress.kept) or suited
+
+    def _waiting(self) -> Progress:
+        """Of the rows in the backlog, which stay there, so that a result changes no later bit."""
+        if not (self._backlog and self._backlog.rows):
+            return Progress()
+        models = self._progress.models
+        truth, *others = (Column("An earlier batch", x) for x in self._backlog.joined())
+        given = Roles(truth, others[: len(models)], next(iter(others[len(models) :]), None))
+        return self._folded(given, models, None)[0]
+
+    def _settle(self) -> None:
+        if self._backlog and self._backlog.rows:
+            self._progress, self._synced = self._plus(self._waiting())
+            self._backlog.clear()
+
+    def _plus(self, new: Progress) -> tuple[Progress, Synced | None]:
+        progress, synced = self._progress.plus(new), self._synced
+        return progress, synced and synced._replace(since=synced.since.plus(new))
+
+    # Other accumulators, processes and runs
 
     def merge(self, other: Accumulator) -> Self:
         """Add the rows that another accumulator has seen, and return this one."""
         if not isinstance(other, Accumulator):
             raise InputError(f"Only an Accumulator can be merged, not a {type(other).__name__}.")
         # By their text, since a function of the user's is another object in another process.
-        mine = {repr(metrics): metrics for metrics in self._progress or filter(None, [self._named])}
-        theirs = [repr(metrics) for metrics in other._progress or filter(None, [other._named])]
+        mine = {repr(x): x for x in self._progress.kept or filter(None, [self._named])}
+        theirs = [repr(x) for x in other._progress.kept or filter(None, [other._named])]
         if mine and theirs and not mine.keys() & theirs:
             raise InputError(
                 f"Cannot merge accumulators of different metrics: {list(self.metrics)} and "
                 f"{list(other.metrics)}."
             )
-        if (self.ci, self.nan_policy) != (other.ci, other.nan_policy):
-            raise InputError("Cannot merge accumulators whose ci or nan_policy differ.")
-        if other._progress:
-            shared = (pair for pair in other._progress.items() if not mine or repr(pair[0]) in mine)
-            found = {mine.get(repr(metrics), metrics): each for metrics, each in shared}
-            self._absorb(found, other._models, other._rows)
+        if unlike := [name for name, x in self._settings.items() if x != other._settings[name]]:
+            raise InputError(f"Cannot merge accumulators whose {' and '.join(unlike)} differ.")
+        if self.time_ordered and self._progress.rows and other._progress.rows:
+            raise InputError("Cannot merge rows that are time_ordered. Give each its time=.")
+        self._settle()
+        new = copy(other)._progress
+        shared = (pair for pair in new.kept.items() if not mine or repr(pair[0]) in mine)
+        kept = {mine.get(repr(metrics), metrics): each for metrics, each in shared}
+        self._progress, self._synced = self._plus(new._replace(kept=kept))
+        self._backlog = None
         return self
 
-    def _absorb(
-        self, found: dict[Chosen, _Progress | InputError], models: tuple[str, ...], rows: int
-    ) -> None:
-        if self._progress and models != self._models:
-            raise InputError(f"The models were {list(self._models)}, but are now {list(models)}.")
-        for metrics, new in found.items() if self._progress else ():
-            found[metrics] = _merged(self._progress[metrics], new)
-        if all(isinstance(each, InputError) for each in found.values()):
-            raise next(iter(found.values()))  # type: ignore[misc]
-        self._progress, self._models, self._rows = found, models, self._rows + rows
+    def sync(self, group: Any = None) -> Self:
+        """Give this accumulator the rows of every ``torch.distributed`` rank, and return it.
 
-    @np.errstate(all="ignore")
-    def result(self) -> Report:
-        """The report for all the rows so far. More can still be added."""
-        return replace(self._tables().report(self.ci), details=self._best.details)
+        Every rank of the process `group` must call it, even one with no rows. No row is counted
+        twice, however often it is called with that group. In a single process it does nothing.
+        """
+        ranks = sys.modules.get("torch.distributed")
+        if not (ranks and ranks.is_available() and ranks.is_initialized()):
+            return self
 
-    @np.errstate(all="ignore")
-    def values(self) -> Report:
-        """`result`, without the work of the intervals."""
-        return replace(self._tables().report(None), details=self._best.details)
+        def from_all(own: Any) -> list[Any]:
+            found = [None] * ranks.get_world_size(group)
+            ranks.all_gather_object(found, own, group)
+            return found
+
+        own = copy(self)
+        tokens = from_all(own._synced and own._synced.token)
+        if own._synced and own._synced.token in tokens[: ranks.get_rank(group)]:
+            own._progress = own._synced.since  # a lower rank sends the rows that they share
+        own._synced, whole = None, self.emptied()
+        sent = from_all((own, os.urandom(16).hex()))
+        for each, _ in sent:
+            whole.merge(each)
+        self._progress, self._backlog, self._synced = whole._progress, None, Synced(sent[0][1])
+        return self
+
+    def state_dict(self) -> dict[str, Any]:
+        """The rows so far as dicts, lists, text and numbers, which later releases can load too.
+
+        The plots of ``details=True`` are left out.
+        """
+        return to_checkpoint(*self._plus(self._waiting()), self._named, self._settings)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Replace the rows with those of an accumulator that had the same metrics and options."""
+        found = from_checkpoint(state_dict, self._named, self._settings, self._options)
+        (self._progress, self._synced), self._backlog = found, None
+
+    # Results
 
     @property
     def state(self) -> State:
         """All that is kept of the rows so far."""
-        return self._best.states.whole()
-
-    def _tables(self) -> Tables | UnitTables:
-        state = by_class(self.state)
-        if state.scheme.request.per:
-            return UnitTables(state, self._models, self._paired, self.time_ordered)
-        return Tables(state.levels(), self._models, self.time_ordered)
+        return self._best.against(0)[0]
 
     @property
-    def _best(self) -> _Progress:
-        if not self._progress:
-            raise InputError("The input is empty: there are no rows to score.")
-        best = self._progress[self.metrics]
-        if isinstance(best, InputError):
-            raise InputError(
-                f"{best} The truth has only two classes, so it got the classification metrics. For "
-                "others, name them, as in 'regression'."
-            )
-        return best
+    def _best(self) -> Kept:
+        return self._progress.plus(self._waiting()).best
 
+    def result(self) -> Report:
+        """The report for all the rows so far. More can still be added."""
+        return self._report(self.ci)
 
-class PairedAccumulator(Accumulator):
-    """Also keeps what it takes to compare each model with the first."""
-
-    _paired = True
-
-    def add(self, given: Roles[Column], models: tuple[str, ...], locate: Locate | None) -> None:
-        if self.time_ordered:  # each row is a period, numbered by its place in time
-            times = np.arange(len(given.truth.values)) + self._rows
-            given = replace(given, cluster=Column("time", times), is_timed=True)
-        super().add(given, models, locate)
+    def values(self) -> Report:
+        """`result`, without the work of the intervals."""
+        return self._report(None)
 
     @np.errstate(all="ignore")
-    def comparison(self) -> Comparison:
+    def _report(self, level: float | None) -> Report:
+        state, details = self._best.against(0)
+        report = self._tables(state, self._progress.models, paired=False).report(level)
+        return replace(report, details=details) if details else report
+
+    @np.errstate(all="ignore")
+    def compare(self, baseline: str | None = None) -> Comparison:
+        """What `compare` gives for all the rows so far. The baseline is by default the first."""
+        kept, models = self._best, self._progress.models
+        check_can_compare(models, self.ci)
         assert self.ci
-        found = self._tables().comparison(self.ci)
-        return replace(found, scores=replace(found.scores, details=self._best.details))
+        order = led_by(models, baseline)
+        if not self.paired:
+            raise InputError("With paired=False, an accumulator keeps nothing to compare by.")
+        if models.index(order[0]) >= len(kept.piles):
+            raise InputError(
+                f"The rows were paired with {models[0]!r} alone, since it was named as the "
+                f"baseline or there are over {_MOST_BASELINES} models. Name another from the "
+                f"start: Accumulator(..., baseline={order[0]!r})."
+            )
+        state, details = kept.against(models.index(order[0]))
+        found = self._tables(state, order, paired=True).comparison(self.ci)
+        return replace(found, scores=replace(found.scores, details=details))
 
-
-def _merged(a: _Progress | InputError, b: _Progress | InputError) -> _Progress | InputError:
-    if isinstance(a, InputError) or isinstance(b, InputError):
-        return a if isinstance(a, InputError) else b
-    try:
-        return a.merge(b)
-    except InputError as error:
-        return error
-
-
-def models_in(y_pred: Any, name: str = "y_pred") -> dict[str, Argument]:
-    """Each model's predictions by its name."""
-    if not isinstance(y_pred, Mapping):
-        return {name: Argument("y_pred", y_pred)}
-    models = {str(model): Argument(f"y_pred[{str(model)!r}]", x) for model, x in y_pred.items()}
-    if not models or len(models) < len(y_pred):
-        raise InputError("A dict of models must have at least one, and distinct names.")
-    return models
+    def _tables(self, state: State, models: Sequence[str], paired: bool) -> Tables | UnitTables:
+        state = by_class(state)
+        if state.scheme.request.per:
+            return UnitTables(state, models, paired, self.time_ordered)
+        return Tables(state.levels(), models, self.time_ordered)

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Unpack
 
-from lossmith.errors import InputError, did_you_mean
-from lossmith.evaluation.accumulator import PairedAccumulator, models_in
+from lossmith.errors import InputError
+from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
-from lossmith.evaluation.selection import Metrics, ReadingOptions
+from lossmith.evaluation.models import check_can_compare, led_by, models_in
+from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Comparison
 
@@ -49,28 +50,18 @@ def compare(
     if data is not None and isinstance(y_pred, list | tuple):
         raise InputError('Name the models in a dict, as in {"old": "p1", "new": "p2"}.')
     models = {name: argument.data for name, argument in models_in(y_pred).items()}
-    if len(models) < 2:
-        raise InputError("A comparison needs at least two models: a baseline and another.")
-    if baseline is not None:
-        if str(baseline) not in models:
-            raise InputError(
-                f"There is no model {baseline!r}.{did_you_mean(str(baseline), models)}"
-            )
-        models = {str(baseline): None} | models
-    if time_ordered and not (cluster is None and time is None):
-        raise InputError(
-            f"Give {'time' if cluster is None else 'cluster'}= or time_ordered=, not both."
-        )
-    if ci is None:
-        raise InputError("A comparison needs a level, such as ci=0.95.")
-    running = PairedAccumulator(
+    check_can_compare(list(models), ci)
+    models = {name: models[name] for name in led_by(list(models), baseline)}
+    check_options(options)
+    running = Accumulator(
         metrics,
         ci=ci,
         nan_policy=nan_policy,
         details=details,
+        baseline=next(iter(models)),
+        time_ordered=time_ordered,
         **options,
     )
-    running.time_ordered = time_ordered
     source = Input.of(
         y_true,
         models,
@@ -83,5 +74,5 @@ def compare(
         columns=columns,
     )
     source.feed(running)
-    found = running.comparison()
+    found = running.compare()
     return replace(found, scores=source.attached_to(found.scores, running))

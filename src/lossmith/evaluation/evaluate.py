@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
-from lossmith.evaluation.selection import Metrics, ReadingOptions
+from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Report
 
@@ -58,11 +58,13 @@ def evaluate(
     >>> report["max_error"], report["r2"]
     (1.0, 0.5)
     """
+    check_options(options)
     running = Accumulator(
         metrics,
         ci=ci,
         nan_policy=nan_policy,
         details=details,
+        paired=False,
         **options,
     )
     source = Input.of(

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.evaluation.accumulator import Accumulator, models_in
+from lossmith.evaluation.accumulator import Accumulator
+from lossmith.evaluation.models import models_in
 from lossmith.formula.arranging import columns_taken
-from lossmith.formula.masks import Images
 from lossmith.inputs.roles import Argument, Roles, arguments, read
 from lossmith.report import Report
 from lossmith.report.details import Details
@@ -48,14 +48,8 @@ class Input:
             return
 
         from lossmith.evaluation.distributed import engine_for, feed_partitions
-        from lossmith.evaluation.tables import Selection, column_names
+        from lossmith.evaluation.tables import Selection
 
-        is_of_images = any(isinstance(reader, Images) for reader in running.readers)
-        if is_of_images and len(column_names(self.given.truth)) == 1:
-            raise InputError(
-                "In a table, an image is a row with a column for each cell. If each row is a "
-                "cell, use f1 with per= naming the image."
-            )
         own = {name: Argument(name, name) for name in columns_taken(running.metrics)}
         given = replace(self.given, columns={**own, **self.given.columns})
         selection = Selection(given, self.models, running)

@@ -32,6 +32,12 @@ class ReadingOptions(TypedDict, total=False):
     ignore_index: Hashable
 
 
+def check_options(options: Mapping[str, Any]) -> None:
+    if unknown := [name for name in options if name not in ReadingOptions.__annotations__]:
+        hint = did_you_mean(unknown[0], [*ReadingOptions.__annotations__, "sample_weight"])
+        raise TypeError(f"There is no option {unknown[0]!r}.{hint}")
+
+
 def select(
     metrics: Metrics, options: Mapping[str, Any], *, by_class: bool = False
 ) -> tuple[Metric, ...]:
@@ -39,9 +45,7 @@ def select(
 
     `by_class` allows those that give a value for each class.
     """
-    if unknown := [name for name in options if name not in ReadingOptions.__annotations__]:
-        hint = did_you_mean(unknown[0], [*ReadingOptions.__annotations__, "sample_weight"])
-        raise TypeError(f"There is no option {unknown[0]!r}.{hint}")
+    check_options(options)
     if metrics is None:
         return ()
     asked = (

@@ -76,8 +76,9 @@ class Selection:
         if classes and given.truth.labels == () and _holds_text(chunk.columns[self.names.truth[0]]):
             # Every label is missing here, but the classes must be those of the other batches.
             given.truth = replace(given.truth, labels=classes)
-        if len(given.truth.shape) == 1 and any(type(r) is Distributions for r in running.readers):
-            raise InputError("With data=, a distribution needs a column for each outcome.")
+        for reader in running.readers if len(given.truth.shape) == 1 else ():
+            if isinstance(reader, Distributions):
+                raise InputError(f"With data=, {reader.in_a_table}")
         running.add(given, self.models, chunk.locate)
 
 

@@ -18,6 +18,7 @@ class Images(Distributions):
     """The first axis counts the images. A flat array is one image."""
 
     to_pool_cells = "Give one value for each image."
+    in_a_table = "an image needs a column for each cell. With a cell in each row, use f1 and per=."
     has_fixed_width = False
 
     def shaped(self, given: Roles[Column]) -> Roles[Column]:

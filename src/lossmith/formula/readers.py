@@ -107,6 +107,7 @@ class Distributions(Numbers):
     """A distribution in each row. A flat array is one distribution."""
 
     to_pool_cells = "Give one value for each distribution."
+    in_a_table = "a distribution needs a column for each outcome."
 
     def shaped(self, given: Roles[Column]) -> Roles[Column]:
         def as_row(role: Role, column: Column) -> Column:

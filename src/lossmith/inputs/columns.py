@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import compress
 from numbers import Number
 from typing import Any, NamedTuple
@@ -176,8 +177,13 @@ def _unwrap(data: Any, name: str) -> Column:
 
 def _is(data: Any, library: str, *types: str) -> bool:
     """An isinstance check that imports nothing."""
+    return _is_subclass(type(data), library, types)
+
+
+@lru_cache(maxsize=1024)
+def _is_subclass(kind: type, library: str, types: tuple[str, ...]) -> bool:
     module = sys.modules.get(library)
-    return module is not None and isinstance(data, tuple(getattr(module, t) for t in types))
+    return module is not None and issubclass(kind, tuple(getattr(module, t) for t in types))
 
 
 def _from_pandas(data: Any, name: str) -> Column:

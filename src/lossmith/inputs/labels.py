@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -184,7 +185,7 @@ def column_classes(batch: Batch, prediction: Column, labels: Labels | None) -> L
                 f"The columns of {prediction.name} are named {listed(headers)}, so they may not be "
                 f"the classes 0 to {width - 1} in order. {NAME_THE_CLASSES}"
             )
-    return tuple(range(width))
+    return numbered(width)
 
 
 def check_same_order(name: str, names: Labels | None, other: str, others: Labels | None) -> None:
@@ -203,9 +204,15 @@ def check_pos_label(pos_label: Hashable, classes: Labels) -> None:
         raise InputError(f"pos_label={pos_label!r} is not among the classes {listed(classes)}.")
 
 
+@lru_cache(maxsize=16)
+def numbered(count: int) -> Labels:
+    """Classes that have no names. A vocabulary's would take long to list anew for each batch."""
+    return tuple(range(count))
+
+
 def class_indices(batch: Batch, classes: Labels) -> Column:
     """The truth as the position of each row's class."""
-    if batch.truth.labels is None and classes == tuple(range(len(classes))):
+    if batch.truth.labels is None and classes == numbered(len(classes)):
         return batch.truth  # checked with the rest, in the pass over the rows
     truth = batch.truth.categorised(check_class_count)
     positions = find_each(truth.labels or (), classes)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.inputs.keys import as_array
 from lossmith.report.records import Records
@@ -23,6 +24,21 @@ NUMBER = r"^[+\-]?[0-9]+(\.[0-9]*)?$"
 
 def as_json(content: Any) -> str:
     return json.dumps(_jsonable(content), indent=2, allow_nan=False)
+
+
+def as_flat(records: Records[Any], prefix: str, intervals: bool) -> dict[str, float]:
+    are_several = "baseline" in records.names or len(set(records.names["model"])) > 1
+    flat: dict[str, float] = {}
+    for row in records.rows:
+        group = () if row.group is None else row.group
+        labels = map(str, group if isinstance(group, tuple) else [group])
+        key = prefix + "/".join([*[row.model] * are_several, row.metric, *labels])
+        ends = {f"{key}/{x}": row[x] for x in OPTIONAL if intervals and row.get(x) is not None}
+        for name, value in {key: row.value, **ends}.items():
+            if name in flat:
+                raise InputError(f"Two values would both be called {name!r}. Rename a group.")
+            flat[name] = value
+    return flat
 
 
 def _jsonable(value: Any) -> Any:

@@ -60,6 +60,14 @@ class Table(Generic[R]):
         """What `to_json` writes, as Python values."""
         return {"rows": list(map(dict, self.rows)), "notes": self.notes}
 
+    def to_flat(self, prefix: str = "", *, intervals: bool = False) -> dict[str, float]:
+        """A float for each row, for a logger. The keys are ``prefix + "model/metric/group"``.
+
+        A model is named only if several were scored, and a group only in a segment's row. With
+        `intervals`, each end and p-value that exists has a key too, such as ``"mae/low"``.
+        """
+        return exports.as_flat(self.records, prefix, intervals)
+
     def to_csv(self) -> str:
         """The rows, with every digit. Text that a spreadsheet would run gets a leading "'"."""
         return exports.as_csv(self.records)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from lossmith.engine.algebra import simplify
-from lossmith.engine.graph import ONE, TRUE, Node, equal, where
+from lossmith.engine.graph import ONE, TRUE, ZERO, Node, equal, where
 from lossmith.engine.program import Program, to_host
 from lossmith.formula.definition import column_input
 from lossmith.formula.readers import Reading
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import Labels
 from lossmith.inputs.rules import rows_where
+from lossmith.scoring import arena
 from lossmith.scoring.layout import Inputs
 from lossmith.scoring.scheme import Scheme, input_position
 from lossmith.summaries.confusion import Confusion
@@ -28,8 +29,12 @@ class Collector:
         self.summaries, self.counts = scheme.summaries, inputs.counts
         self.inputs, self.kept = inputs, scheme.keeps_rows
         self.sources: dict[Node, str | Program] = {}
+        self._dtypes: dict[Node, type] = {}
         for x in (x for _, args in self.summaries for x in args):
             (node,) = simplify([inputs.concrete(x)])
+            if node.width and node.op == "where" and node.args[1:] == (ONE, ZERO):
+                node = node.args[0]  # as a mask, a row of classes takes an eighth of the memory
+            self._dtypes[x] = bool if node.is_mask else float
             self.sources[x] = node.value if node.op == "input" else Program(stores=[node])
 
     def __call__(
@@ -47,7 +52,7 @@ class Collector:
         def own(x: Array, dtype: Any = None, *, is_new: bool = False) -> Array:
             """The caller may fill the same arrays with the next batch."""
             if chosen is None and not is_new:
-                return np.array(x, dtype)
+                return np.array(x, dtype) if dtype else arena.copied(x)
             return np.asarray(x if chosen is None else x[chosen], dtype)
 
         arrays = {
@@ -97,7 +102,7 @@ class Collector:
         source = self.sources[x]
         if isinstance(source, str):
             return to_host(values[source])
-        array = np.empty((rows, x.width) if x.width else rows)
+        array = arena.empty((rows, x.width), self._dtypes[x]) if x.width else np.empty(rows)
         source(values, rows, [array])
         return array
 

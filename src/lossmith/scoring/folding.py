@@ -26,16 +26,17 @@ LIGHTEST, HEAVIEST = 1e-30, 1e30  # total weights whose powers are safely in ran
 _SAMPLE = 32  # rows behind that guess
 
 
-def fold(request: Request, batch: Batch, nan_policy: str) -> State:
+def fold(request: Request, batch: Batch, nan_policy: str, *, summarise: bool = True) -> State:
     """The state of a batch that has rows. The caller silences NumPy's floating-point warnings."""
-    return drive(request, batch, nan_policy, _fold)
+    return drive(request, batch, nan_policy, lambda driver: _fold(driver, summarise))
 
 
-def _fold(driver: Driver) -> State:
+def _fold(driver: Driver, summarise: bool) -> State:
     batch, plan, values, readings = driver.batch, driver.plan, driver.values, driver.readings
     scheme = plan.scheme
     cells, places = cells_of(batch) if batch.by or batch.cluster or batch.per else (WHOLE, None)
-    by_sums = places is None and bool(scheme.summaries) and plan.collect.needs_only_sums(readings)
+    summarise = summarise and bool(scheme.summaries)
+    by_sums = places is None and summarise and plan.collect.needs_only_sums(readings)
     for _ in range(2):
         if places is None:
             found, centres = _of_all(driver, by_sums)
@@ -59,7 +60,7 @@ def _fold(driver: Driver) -> State:
         state.gram = plan.gram(values, driver.rows)
     if by_sums:
         state.summaries = plan.collect.from_sums(found.others, values["scale"], readings)
-    elif scheme.summaries:
+    elif summarise:
         state.summaries = plan.collect(values, driver.rows, readings, places, len(cells.segment))
     if places is not None:
         state.cells, has_rows = cells, found.others[0] > 0

@@ -53,7 +53,11 @@ class Ranks(Rows):
         cls, sample: Sample, size: int, labels: Sequence[Labels | None], *, kept: bool = False
     ) -> Self:
         truth, scores = sample.arrays
-        return cls.of(sample._replace(arrays=[truth == 1, scores]), size, kept=kept)
+        return cls.of(
+            sample._replace(arrays=[truth if truth.dtype == bool else truth == 1, scores]),
+            size,
+            kept=kept,
+        )
 
     def _shrunk(self, sample: Sample) -> Sample:
         return without_ties(sample, self.size)

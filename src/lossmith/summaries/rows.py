@@ -12,6 +12,8 @@ from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import Labels
 
+_BULKY = 1 << 16  # values
+
 
 class Sample(NamedTuple):
     """Valid rows that count. Nothing else writes to its arrays."""
@@ -49,6 +51,12 @@ class _Piece(NamedTuple):
 
     def moved(self, places: Array) -> _Piece:
         return _Piece(self.sample, places if self.places is None else places[self.places])
+
+    @property
+    def is_bulky(self) -> bool:
+        """Rows of many columns never shrink, so to join them early would only copy them."""
+        last = self.sample.arrays[-1]
+        return last.ndim > 1 and last.size >= _BULKY
 
     def cells(self) -> Array:
         cells = self.sample.all_cells()
@@ -93,14 +101,19 @@ class Rows:
         pieces = list(a._pieces)
         for piece in b._pieces:
             joining, length = [piece], piece.sample.length
-            while pieces and 2 * length >= pieces[-1].sample.length:
+            while pieces and 2 * length >= pieces[-1].sample.length and not pieces[-1].is_bulky:
                 length += pieces[-1].sample.length
                 joining.insert(0, pieces.pop())
             pieces.append(a._settled(joining) if len(joining) > 1 else piece)
         return type(self)(pieces, size, a.labels, self.kept)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ([self._settled(self._pieces)], self.size, self.labels, self.kept)
+        return type(self), ([_Piece(self.compact)], self.size, self.labels, self.kept)
+
+    @property
+    def compact(self) -> Sample:
+        """All the rows, or fewer that give the same results."""
+        return self._settled(self._pieces).sample
 
     def _settled(self, pieces: Sequence[_Piece]) -> _Piece:
         sample = _joined(pieces, self.size)
