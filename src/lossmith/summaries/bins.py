@@ -8,7 +8,7 @@ from lossmith.inputs.columns import Array
 from lossmith.summaries.linear import Estimate, Linear, mean_of
 from lossmith.summaries.outcomes import Outcome
 from lossmith.summaries.rows import Rows
-from lossmith.summaries.sorting import Spans
+from lossmith.summaries.spans import Spans
 
 _NO_INTERVAL = "the largest of several gaps is decided by the bin with the fewest rows"
 

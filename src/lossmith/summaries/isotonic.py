@@ -14,7 +14,8 @@ import numpy as np
 from lossmith.inputs.columns import Array
 from lossmith.summaries.ordered import Order
 from lossmith.summaries.rows import Rows
-from lossmith.summaries.sorting import Spans, changes
+from lossmith.summaries.sorting import changes
+from lossmith.summaries.spans import Spans
 from lossmith.summaries.tally import Tally
 
 _CELLS_AT_ONCE = 256  # each costs the others' values a little of their precision

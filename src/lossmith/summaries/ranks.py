@@ -101,7 +101,9 @@ class Ranks(Rows):
                 edges = np.append(firsts, len(is_new))
                 positive = np.diff(is_positive.astype(np.intp).cumsum()[edges[1:] - 1], prepend=0)
                 return np.diff(edges) - positive, positive
-            a, b = (side if x is None else x * side for side in (~is_positive, is_positive))
+            a, b = ~is_positive, is_positive
+            if x is not None:
+                a, b = (Spans(np.array([0, len(x)])).map(np.multiply, [x, s]) for s in (a, b))
             if firsts is not None:
                 places = is_new.astype(np.intp).cumsum() - 1
                 a, b = np.bincount(places, a), np.bincount(places, b)
@@ -122,7 +124,7 @@ class Ranks(Rows):
 
 def _own_slope(side: Array, negative: Array, positive: Array, *of_cell: Array) -> Any:
     a, b, c, d = of_cell
-    return np.where(side > 0, (positive - c) * d, (negative - a) * b)
+    return np.asarray(np.where(side > 0, (positive - c) * d, (negative - a) * b))
 
 
 def _keys(scores: Array, is_positive: Array) -> Array | None:

@@ -89,6 +89,10 @@ class Spans:
         """Cumulative sums that start again in each cell, and so owe no rounding to the others."""
         step = -1 if backwards else 1
         if x.dtype.kind == "f":
+            if len(self.starts) == 1:
+                sums = np.empty(len(x))
+                np.cumsum(x[::step], dtype=float, out=sums[::step])
+                return sums
             sums = x.astype(float)
             return self._within(lambda b: np.cumsum(b[:, ::step], 1, out=b[:, ::step]), sums)
         # Counts are exact and far quicker, so each cell can take off the one before's at its start.
