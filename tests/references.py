@@ -6,7 +6,7 @@ tests then cover it, on inputs drawn from what it declares. Its outputs come her
 columns by name. Nothing here imports lossmith.
 """
 
-from itertools import product
+from itertools import permutations, product
 
 import numpy as np
 from mpmath import mp, mpf
@@ -358,6 +358,58 @@ def calibration_error(y, p, w, n_bins=15):
     return mp.fsum(abs(mp.fdot(errors, [x == k for x in bins])) for k in set(bins)) / mp.fsum(w)
 
 
+def over_orders(score):
+    """A cost from a query's relevances in ranked order, averaged over every order of its ties."""
+
+    def of_query(y, p, k, **params):
+        orders = [
+            x for x in permutations(zip(p, y, strict=True)) if [b for b, _ in x] == sorted(p)[::-1]
+        ]
+        found = [score([a for b, a in x if b > -mp.inf][:k], y, k, **params) for x in orders]
+        return mp.fsum(found) / len(found)
+
+    def cost(y, p, w, k=None, tiebreak=None, **params):
+        return mean([of_query(a, b, k, **params) for a, b in zip(y, p, strict=True)], w)
+
+    return cost
+
+
+def dcg(top, y, k, gain="linear", log_base=2):
+    gains = top if gain == "linear" else [2**a - 1 for a in top]
+    return mp.fsum(a / mp.log(place + 2, log_base) for place, a in enumerate(gains))
+
+
+def ndcg(top, y, k, gain="linear"):
+    return dcg(top, y, k, gain) / (dcg(sorted(y)[::-1][:k], y, k, gain) or 1)
+
+
+def hits(relevances):
+    return [mpf(place + 1) for place, a in enumerate(relevances) if a > 0]
+
+
+def average_precision_at_k(top, y, k):
+    return mp.fsum((j + 1) / place for j, place in enumerate(hits(top))) / (len(hits(y)) or 1)
+
+
+def of_labels(score):
+    """A cost from the scores of each row's true labels, and of its false ones."""
+
+    def cost(y, p, w):
+        rows = (list(zip(a, b, strict=True)) for a, b in zip(y, p, strict=True))
+        return mean([score(*([b for a, b in x if a == k] for k in (1, 0))) for x in rows], w)
+
+    return cost
+
+
+def as_high(score, others):
+    return mpf(sum(other >= score for other in others))
+
+
+def label_precision(true, false):
+    shares = [as_high(x, true) / as_high(x, true + false) for x in true] or [1]
+    return mp.fsum(shares) / len(shares)
+
+
 # One row's loss, from its truth and its prediction.
 ROW_LOSSES = {
     "mae": lambda y, p: abs(y - p),
@@ -419,7 +471,7 @@ COSTS = {
     "adjusted_r2": adjusted_r2,
     "rmsle": lambda y, p, w, **params: mp.sqrt(mean_loss("msle", y, p, w, **params)),
     "wape": wape,
-    "coverage_error": lambda y, p, w, level: mean_loss("coverage", y, p, w) - level,
+    "coverage_gap": lambda y, p, w, level: mean_loss("coverage", y, p, w) - level,
     "mase": lambda y, p, w, scale: scaled_mean(ROW_LOSSES["mae"], y, p, w, scale),
     "rmsse": lambda y, p, w, rms_scale: mp.sqrt(
         scaled_mean(ROW_LOSSES["mse"], y, p, w, [x**2 for x in rms_scale])
@@ -460,6 +512,19 @@ COSTS = {
     "recall_at_precision": recall_at_precision,
     "roc_auc": roc_auc,
     "average_precision": average_precision,
+    "ndcg": over_orders(ndcg),
+    "dcg": over_orders(dcg),
+    "reciprocal_rank": over_orders(lambda top, y, k: 1 / min(hits(top), default=mp.inf)),
+    "precision_at_k": over_orders(lambda top, y, k: mpf(len(hits(top))) / (k or len(top) or 1)),
+    "recall_at_k": over_orders(lambda top, y, k: mpf(len(hits(top))) / (len(hits(y)) or 1)),
+    "average_precision_at_k": over_orders(average_precision_at_k),
+    "label_ranking_average_precision": of_labels(label_precision),
+    "label_ranking_loss": of_labels(
+        lambda true, false: mp.fsum(as_high(x, false) for x in true) / (len(true) * len(false) or 1)
+    ),
+    "coverage_error": of_labels(
+        lambda true, false: as_high(min(true, default=mp.inf), true + false)
+    ),
     "d2": r2,
     "gini": ordered_gini,
     "pearson": pearson,
@@ -488,10 +553,16 @@ PARAMETERS = {
     "quantile_loss": [{"levels": [0.1, 0.5, 0.8]}, {"levels": [0.6, 0.9], "positive": True}],
     "weighted_interval_score": [{"levels": [0.125, 0.25, 0.5, 0.75, 0.875]}],
     "interval_score": [{"level": 0.8}],
-    "coverage_error": [{"level": 0.8}],
+    "coverage_gap": [{"level": 0.8}],
     "scaled_quantile_loss": [{"levels": [0.1, 0.5, 0.8]}],
     "ensemble_crps": [{}, {"fair": True}],
     "concordance": [{}, {"risk": True}],
+    "ndcg": [{}, {"k": 2, "gain": "exponential"}],
+    "dcg": [{}, {"k": 2, "log_base": 10}],
+    "reciprocal_rank": [{}, {"k": 2}],
+    "precision_at_k": [{"k": 2}, {"k": 9}, {}],
+    "recall_at_k": [{"k": 2}],
+    "average_precision_at_k": [{}, {"k": 2}],
     "gini": [{}, {"normalize": False}],
     "calibration_error": [{"n_bins": 8}],
     "huber": [{}, {"delta": 4.5}],

@@ -146,6 +146,8 @@ class Subject:
         """The truth's numbers, and then those of each output."""
         if takes_whole_rows(self.metric):
             return 2, n, 3
+        if self.metric.task.name == "retrieval":
+            return 2, n, 4
         members = 5 if self.metric.task.name == "ensemble" else 1
         return 1 + (len(self.metric.outputs) or members), n
 
@@ -157,6 +159,8 @@ class Subject:
             return u / u.sum(axis=1, keepdims=True), v / v.sum(axis=1, keepdims=True)
         if task == "masks":
             return np.where(u > 0.5, 1.0, 0.0), v
+        if task == "retrieval":  # with ties, and queries that have nothing to find
+            return np.minimum((4 * u - 1.5).round().clip(0), domain.truth.high), (5 * v).round()
         if metric.outputs:
             allowed = [domain.named.get(k, x.predictions) for k, x in metric.link.each.items()]
             p = np.column_stack(list(map(_spread_over, allowed, numbers[1:])))

@@ -51,7 +51,7 @@ def is_panic(error: BaseException) -> bool:
 def no_direction(metric: str) -> InputError:
     return InputError(
         f"{metric} is best at its nominal level, so neither more nor less of it is better. Use "
-        "coverage_error(level=...) or interval_score(level=...)."
+        "coverage_gap(level=...) or interval_score(level=...)."
     )
 
 

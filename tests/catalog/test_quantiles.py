@@ -140,17 +140,17 @@ class TestIntervals:
         row = only_row(ls.evaluate(Y, self.MODELS[model], ["coverage"]))
         wilson = proportion_confint(round(200 * row.value), 200, method="wilson")
         assert (row.low, row.high) == close(wilson, abs=0.005)
-        error = only_row(ls.evaluate(Y, self.MODELS[model], ["coverage_error(level=0.9)"]))
+        error = only_row(ls.evaluate(Y, self.MODELS[model], ["coverage_gap(level=0.9)"]))
         assert (error.low + 0.9, error.high + 0.9) == close(wilson, abs=0.005)
 
     def test_more_coverage_is_not_better(self):
-        comparison = ls.compare(Y, self.MODELS, ["coverage", "coverage_error(level=0.4)"])
+        comparison = ls.compare(Y, self.MODELS, ["coverage", "coverage_gap(level=0.4)"])
         assert list(map(comparison.verdict, comparison.rows)) == ["unclear", "worse"]
         assert "vast is above narrow" in comparison.conclusions[0]
         comparison.require("coverage>0.9")
-        with pytest.raises(ls.RequirementError, match="coverage_error"):
+        with pytest.raises(ls.RequirementError, match="coverage_gap"):
             comparison.require("not worse")
-        with refuses("nominal", "coverage_error"):
+        with refuses("nominal", "coverage_gap"):
             comparison.require("coverage not worse")
         with refuses("nominal"):
             ls.to_scorer("coverage")

@@ -10,6 +10,8 @@ from lossmith.catalog.decisions import *
 from lossmith.catalog.rates import *
 from lossmith.catalog.agreement import *
 from lossmith.catalog.ranking import *
+from lossmith.catalog.retrieval import *
+from lossmith.catalog.label_ranking import *
 from lossmith.catalog.overlap import *
 from lossmith.catalog.skill import *
 from lossmith.catalog.calibration import *

@@ -96,7 +96,7 @@ def interval_score(y: Value, lower: Value, upper: Value, *, level: float) -> Val
     RowMean,
     equation="mean [lower ≤ y ≤ upper]",
     advice="To check that intervals hold the truth as often as they claim. Wider ones always cover "
-    "more, so choose between models by interval_score, or by coverage_error.",
+    "more, so choose between models by interval_score, or by coverage_gap.",
     aliases=("interval_coverage", "picp"),
     best="nominal",
     range=UNIT,
@@ -121,10 +121,10 @@ def coverage(y: Value, lower: Value, upper: Value) -> Value:
     domain=_MAY_BE_UNBOUNDED,
     **_BOUNDS,
 )
-def coverage_error(y: Value, lower: Value, upper: Value, *, level: float) -> Value:
+def coverage_gap(y: Value, lower: Value, upper: Value, *, level: float) -> Value:
     """Coverage less its nominal level. Below 0, the intervals are too narrow.
 
-    >>> ls.coverage_error([5, 8, 9, 1], [[4, 8]] * 4, level=0.75)
+    >>> ls.coverage_gap([5, 8, 9, 1], [[4, 8]] * 4, level=0.75)
     -0.25
     """
     return mean(coverage.definition.formula(y, lower, upper)) - level

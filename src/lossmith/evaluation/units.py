@@ -40,10 +40,12 @@ class _Units:
         cells, kept = self.state.cells, self.defined[chosen[0]]
         # Units that are left out keep their segments in the report, with no weight.
         each = np.where(kept, self.values[:, chosen], 0).swapaxes(1, 2)
+        stakes = self.scores[chosen[0]].stakes
+        weights = kept if stakes is None else kept * stakes
         batch = Batch(
             Column("The units", np.zeros(len(kept))),
             [Column("A unit's value", x if len(chosen) > 1 else x[:, 0]) for x in each],
-            None if kept.all() else Column("The units", kept),
+            None if (weights == 1).all() else Column("The units", weights),
             by=[Column("by", cells.segment)] if cells.keys.columns else (),
             cluster=None if cells.within is None else Column("cluster", cells.within),
         )
@@ -63,9 +65,10 @@ class UnitTables:
         self.state, self.models, request = state, models, state.scheme.request
         self.names = names_of(request.metrics)
         self.levels = [_Units(level, len(models)) for level in state.levels()]
-        alike: dict[bytes, list[int]] = {}
+        alike: dict[tuple[bytes, bool], list[int]] = {}
         for j in range(len(self.names)):
-            alike.setdefault(b"".join(x.defined[j].tobytes() for x in self.levels), []).append(j)
+            defined = b"".join(x.defined[j].tobytes() for x in self.levels)
+            alike.setdefault((defined, self.levels[0].scores[j].stakes is None), []).append(j)
         self.tables = []
         for chosen in alike.values():
             metrics = tuple(self._mean_of(request.metrics[j], j, chosen) for j in chosen)

@@ -90,10 +90,11 @@ class Metric(BoundFormula):
     def _mean_of_units(self, batch: Batch, nan_policy: str) -> Scored:
         state = fold(self._request, batch, nan_policy)
         state.check_has_rows()
-        values, undefined, _ = state.scores()[0]
-        values = np.atleast_2d(values)[:, state.totals.counted > 0]
+        score, counts = state.scores()[0], state.totals.counted > 0
+        values, undefined = np.atleast_2d(score.values)[:, counts], score.undefined
         is_defined = ~np.isnan(values)
-        means = np.where(is_defined, values, 0).sum(axis=1) / is_defined.sum(axis=1)
+        stakes = is_defined if score.stakes is None else is_defined * score.stakes[counts]
+        means = np.where(is_defined, values * stakes, 0).sum(axis=1) / stakes.sum(axis=1)
         warning: Warning | None = None
         if state.infinite:
             warning = infinite_loss(str(self), state.infinite[0])

@@ -33,6 +33,10 @@ class Score(NamedTuple):
     undefined: Sequence[tuple[Any, str]]  # masks of cells that may be NaN, each with its reason
     outcome: Outcome | None = None  # if it is made from a summary
 
+    @property
+    def stakes(self) -> Array | None:
+        return self.outcome.stakes if self.outcome else None
+
 
 @dataclass(slots=True)
 class State:

@@ -1,0 +1,213 @@
+"""How near the top the relevant items of each query are.
+
+Items that tie count as the mean over all their orders (McSherry and Najork, 2008). A score of -inf
+marks an item that was not retrieved.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from lossmith.catalog.registry import register
+from lossmith.errors import InputError
+from lossmith.formula.queries import RETRIEVAL
+from lossmith.formula.statistics import Value, summary
+from lossmith.inputs.columns import Array, as_column
+from lossmith.inputs.domains import NON_NEGATIVE, REAL, UNIT, Domain, Interval
+from lossmith.measures.metric import Metric
+from lossmith.summaries.lists import Lists, over_queries
+from lossmith.summaries.rows import Rows
+
+
+class OfQueries(Metric):
+    """In a direct call, which has all the rows, `tiebreak` may be the items' names."""
+
+    def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
+        if np.ndim(keywords.get("tiebreak")):
+            column = as_column(keywords["tiebreak"], "tiebreak")
+            if column.labels:
+                ranks = np.argsort(np.argsort([str(name) for name in column.labels]))
+                keywords["tiebreak"] = column.recoded(ranks.astype(float).tolist()).values
+        return super()._with(keywords)
+
+
+def _cutoff(k: object) -> None:
+    if type(k) is not int or k < 1:
+        raise InputError(f"k must be a whole number of 1 or more, or None for all, not {k!r}.")
+
+
+_RANKED: dict[str, Any] = {
+    "task": RETRIEVAL,
+    "best": "higher",
+    "range": UNIT,
+    "domain": Domain(NON_NEGATIVE, Interval(-math.inf, math.inf, includes_low=True)),
+    "columns": ("tiebreak",),
+    "needs": "scores",
+    "allowed": {
+        "k": _cutoff,
+        "gain": ("exponential",),
+        "log_base": Interval(1, math.inf),
+        "if_empty": (1, "omit"),
+        "ignore_ties": (True,),
+    },
+    "train_with": "use log_loss or mse on the relevance, or a booster's own ranker",
+}
+
+
+def _dcg(lists: Lists, k: int | None, gain: str, log_base: float | None) -> Array:
+    """Without a base, it is divided by that of the best order."""
+    gains = lists.relevance if gain == "linear" else np.exp2(lists.relevance) - 1
+    discounts = math.log2(log_base or 2) / np.log2(lists.places + 1)
+    found = lists.total(lists.shared(lists.retrieved(gains)), k, discounts)
+    best = found if log_base else lists.total(np.sort(gains)[:, ::-1], k, discounts)
+    if not np.isfinite(best).all():
+        raise InputError("The gains overflow float64. Use smaller grades of relevance.")
+    return found if log_base else np.minimum(found / best, 1)
+
+
+@register(
+    OfQueries,
+    equation="dcg / the dcg of the best order",
+    advice="Items have grades of relevance, and the top of each list matters most. Give each "
+    "row's query as per=.",
+    aliases=("ndcg_score",),
+    **_RANKED,
+)
+def ndcg(
+    y: Value,
+    score: Value,
+    *,
+    k: int | None = None,
+    gain: str = "linear",
+    if_empty: float | str = 0,
+    ignore_ties: bool = False,
+    tiebreak: Value = 0,
+) -> Value:
+    """Normalised discounted cumulative gain, in the first k places.
+
+    ``gain="exponential"`` takes 2^y - 1 for y. A query with no relevant item scores ``if_empty``.
+    Of items with one score, those with a higher ``tiebreak`` come first. ``ignore_ties`` is
+    scikit-learn's promise that there are none, and changes nothing.
+
+    >>> round(ls.ndcg([0, 1, 1, 0], [0.9, 0.1, 0.7, 0.2], per=["a", "a", "b", "b"]), 4)
+    0.8155
+    """
+    return summary(Rows, over_queries, (y, score, tiebreak), _dcg, if_empty, k, gain, None)
+
+
+@register(
+    OfQueries,
+    equation="Σ y / log₂(place + 1), over the first k places",
+    advice="As for ndcg, where queries with more to find should count for more.",
+    aliases=("dcg_score",),
+    **_RANKED | {"range": REAL, "domain": Domain(REAL, _RANKED["domain"].prediction)},
+)
+def dcg(
+    y: Value,
+    score: Value,
+    *,
+    k: int | None = None,
+    gain: str = "linear",
+    log_base: float = 2,
+    ignore_ties: bool = False,
+    tiebreak: Value = 0,
+) -> Value:
+    """Discounted cumulative gain. Its options are those of ndcg.
+
+    >>> ls.dcg([[3, 0, 2]], [[0.9, 0.5, 0.1]])
+    4.0
+    """
+    return summary(Rows, over_queries, (y, score, tiebreak), _dcg, 0, k, gain, log_base)
+
+
+def _reciprocal_rank(lists: Lists, k: int | None) -> Array:
+    higher, tied, found, hits = lists.ties
+    left = tied - (lists.places - 1 - higher)  # of the tied items, at this place and after it
+    chances = np.minimum(hits / left, 1) * (found == 0)  # of a hit, if there has been none
+    if np.ndim(tied):
+        chances[:, 1:] *= np.cumprod(1 - chances[:, :-1], axis=1)
+    return lists.total(chances, k, 1 / lists.places)
+
+
+@register(
+    OfQueries,
+    equation="1 / the place of the first relevant item, or 0 if it is beyond k",
+    advice="One right answer is enough, as in a search for a known item.",
+    aliases=("mrr", "mean_reciprocal_rank"),
+    **_RANKED,
+)
+def reciprocal_rank(y: Value, score: Value, *, k: int | None = None, tiebreak: Value = 0) -> Value:
+    """One over the place of the first item whose relevance is above 0.
+
+    >>> ls.reciprocal_rank([0, 1, 1], [0.9, 0.5, 0.1]), ls.reciprocal_rank([0, 1], [0.5, 0.5])
+    (0.5, 0.75)
+    """
+    return summary(Rows, over_queries, (y, score, tiebreak), _reciprocal_rank, 0, k)
+
+
+def _precision(lists: Lists, k: int | None) -> Array:
+    return lists.total(lists.shared(lists.hits), k) / (k or lists.total(lists.is_retrieved))
+
+
+@register(
+    OfQueries,
+    equation="the relevant items in the first k places / k",
+    advice="A page shows k items, and each should be relevant.",
+    **_RANKED,
+)
+def precision_at_k(y: Value, score: Value, *, k: int | None = None, tiebreak: Value = 0) -> Value:
+    """The share of the first k places that hold a relevant item. An empty place holds none.
+
+    >>> ls.precision_at_k([1, 0, 1], [0.9, 0.5, 0.1], k=2)
+    0.5
+    """
+    return summary(Rows, over_queries, (y, score, tiebreak), _precision, 0, k)
+
+
+def _recall(lists: Lists, k: int | None) -> Array:
+    return np.minimum(lists.total(lists.shared(lists.hits), k) / lists.relevant, 1)  # type: ignore[no-any-return]
+
+
+@register(
+    OfQueries,
+    equation="the relevant items in the first k places / all the relevant items",
+    advice="The first k items go on to a later stage, which cannot use what they miss.",
+    **_RANKED,
+)
+def recall_at_k(
+    y: Value, score: Value, *, k: int | None = None, if_empty: float | str = 0, tiebreak: Value = 0
+) -> Value:
+    """The share of the relevant items that are in the first k places.
+
+    >>> ls.recall_at_k([1, 0, 1], [0.9, 0.5, -np.inf], k=10)
+    0.5
+    """
+    return summary(Rows, over_queries, (y, score, tiebreak), _recall, if_empty, k)
+
+
+def _average_precision(lists: Lists, k: int | None) -> Array:
+    higher, tied, found, hits = lists.ties
+    if np.ndim(tied):  # each tied place above holds its share of the other tied hits
+        found = found + (lists.places - 1 - higher) * (hits - 1) / np.maximum(tied - 1, 1)
+    total = lists.total(hits / tied * (found + 1), k, 1 / lists.places)
+    return np.minimum(total / lists.relevant, 1)  # type: ignore[no-any-return]
+
+
+@register(
+    OfQueries,
+    equation="Σ the precision at each relevant item in the first k places / all relevant items",
+    advice="Items are relevant or not, and all the relevant ones should come first.",
+    aliases=("map", "mean_average_precision"),
+    **_RANKED,
+)
+def average_precision_at_k(
+    y: Value, score: Value, *, k: int | None = None, if_empty: float | str = 0, tiebreak: Value = 0
+) -> Value:
+    """Average precision as trec_eval has it. Its mean over the queries is MAP.
+
+    >>> ls.average_precision_at_k([1, 0, 0, 1], [0.9, 0.8, 0.7, 0.6])
+    0.75
+    """
+    return summary(Rows, over_queries, (y, score, tiebreak), _average_precision, if_empty, k)

@@ -1,0 +1,167 @@
+"""Ranked lists of items. Those of one length are the rows of a matrix, and are scored at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from lossmith.engine.threads import run_all
+from lossmith.errors import InputError
+from lossmith.inputs.columns import Array
+from lossmith.summaries.linear import Linear
+from lossmith.summaries.outcomes import Outcome
+from lossmith.summaries.rows import Rows
+from lossmith.summaries.sorting import ROWS_WORTH_A_THREAD, Spans, by_cell
+
+_BLOCK = 1 << 15  # items that stay in the cache while they are worked on
+_NO_RELEVANT = "no item is relevant"
+_ONE_QUERY = "its rows are the items of one query. Name each row's query with per="
+
+
+class Lists:
+    """A row for each query, with its items from the highest score down."""
+
+    def __init__(self, relevance: Array, scores: Array, tiebreak: Array | None) -> None:
+        count, self.length = scores.shape
+        order = scores.argsort() if tiebreak is None else np.lexsort([tiebreak, scores])
+        order = order[:, ::-1] + np.arange(0, count * self.length, self.length)[:, None]
+        self.relevance, self._scores = relevance.take(order), scores.take(order)
+        # Where each run of tied items starts, if any are tied.
+        is_new, flat = np.ones(scores.size, bool), self._scores.ravel()
+        np.not_equal(flat[1:], flat[:-1], out=is_new[1:])
+        if tiebreak is not None:
+            is_new[1:] |= np.diff(tiebreak.take(order).ravel()) != 0
+        is_new[:: self.length] = True
+        self._firsts = None if is_new.all() else np.flatnonzero(is_new)
+
+    @cached_property
+    def is_retrieved(self) -> Array:
+        return self._scores > -np.inf
+
+    def retrieved(self, x: Array) -> Array:
+        return x if self._scores[:, -1].min() > -np.inf else x * self.is_retrieved
+
+    @cached_property
+    def hits(self) -> Array:
+        return self.retrieved(self.relevance > 0).astype(float)
+
+    @cached_property
+    def relevant(self) -> Array:
+        """The number in each query, retrieved or not."""
+        return self.total(self.relevance > 0)
+
+    def total(self, x: Array, k: int | None = None, by_place: Array | None = None) -> Array:
+        """For each query, the sum over its first k places, each of which may have a factor."""
+        x = x[:, :k]
+        return np.einsum("ij,j->i", x, np.ones(x.shape[1]) if by_place is None else by_place[:k])  # type: ignore[no-any-return]
+
+    @cached_property
+    def places(self) -> Array:
+        """Counted from 1."""
+        return np.arange(1.0, self.length + 1)
+
+    def shared(self, x: Array) -> Array:
+        """At each place, the mean over the items that tie for it."""
+        if self._firsts is None:
+            return x
+        return self._spread(np.add.reduceat(x.ravel(), self._firsts) / self._sizes)
+
+    @cached_property
+    def ties(self) -> tuple[Any, Any, Array, Array]:
+        """For each place: how many items score higher, and how many tie for it, itself included.
+        Then the same of the relevant items.
+        """
+        before = self.hits.cumsum(axis=1) - self.hits
+        if self._firsts is None:
+            return self.places - 1, 1.0, before, self.hits
+        found = np.add.reduceat(self.hits.ravel(), self._firsts)
+        runs = self._firsts % self.length, self._sizes, before.ravel()[self._firsts], found
+        a, b, c, d = map(self._spread, runs)
+        return a, b, c, d
+
+    @cached_property
+    def _sizes(self) -> Array:
+        assert self._firsts is not None
+        return np.diff(self._firsts, append=self._scores.size)
+
+    def _spread(self, of_runs: Array) -> Array:
+        return of_runs.repeat(self._sizes).reshape(-1, self.length)
+
+
+Score = Callable[..., Array]  # of lists and options; NaN for a query with nothing to find
+
+
+def over_queries(rows: Rows, score: Score, if_empty: float | str, *options: Any) -> Outcome:
+    """Of rows that hold a relevance, a score and perhaps a number that breaks ties.
+
+    Each cell is a query, unless each row is one. Either way, a weight is a query's.
+    """
+    relevance, scores, *others = rows.whole.arrays
+
+    def finished(values: Array) -> Array:
+        return values if if_empty == "omit" else np.where(values == values, values, if_empty)
+
+    if scores.ndim == 1:
+        values, stakes = _of_cells(rows, lambda lists: finished(score(lists, *options)))
+        basis = Linear(rows, lambda: 0 * scores, withheld=_ONE_QUERY)
+        return Outcome(values, [(np.isnan(values), _NO_RELEVANT)], basis, stakes)
+
+    def of_block(start: int) -> Array:
+        return score(Lists(relevance[start:][:step], scores[start:][:step], None), *options)
+
+    step, threads = _BLOCK // scores.shape[1] + 1, scores.size // ROWS_WORTH_A_THREAD
+    each = finished(np.concatenate([[], *run_all(of_block, range(0, len(scores), step), threads)]))
+    counts = each == each
+    weights, each = rows.weights * counts, np.where(counts, each, 0)
+    total = rows.sum(weights)
+    values = rows.sum(weights * each) / total
+    basis = Linear(rows, lambda: counts * (each - rows.each(values)) / rows.each(total))
+    return Outcome(values, [(total == 0, _NO_RELEVANT)], basis)
+
+
+def _of_cells(rows: Rows, score: Callable[[Lists], Array]) -> tuple[Array, Array | None]:
+    """Each cell's value, and its weight."""
+    (relevance, scores, *others), weights, cells, _ = rows.whole
+    tiebreak = next((x for x in others if x.any()), None)
+    arrays = [relevance, scores, tiebreak, weights]
+    if cells is None:
+        spans = Spans(np.array([0, len(scores)]))
+    elif (cells[1:] >= cells[:-1]).all():
+        spans = Spans(cells.searchsorted(np.arange(rows.size + 1, dtype=cells.dtype)))
+    else:
+        order, spans = by_cell(np.arange(len(cells)), cells, rows.size)
+        arrays = [x if x is None else x[order] for x in arrays]
+    values = np.full(rows.size, np.nan)
+
+    def of_block(block: Array) -> None:
+        starts, length = spans.starts[block], spans.lengths[block[0]]
+        at: Any = slice(starts[0], starts[-1] + length)
+        if at.stop - at.start > len(block) * length:
+            at = starts[:, None] + np.arange(length)
+        parts: Any = (x if x is None else x[at].reshape(-1, length) for x in arrays[:3])
+        values[block] = score(Lists(*parts))
+
+    run_all(of_block, list(_blocks(spans.lengths)), len(scores) // ROWS_WORTH_A_THREAD)
+    return values, None if arrays[3] is None else _weights_of_queries(arrays[3], spans)
+
+
+def _blocks(lengths: Array) -> Iterator[Array]:
+    """Queries of one length, in order."""
+    order = lengths.astype(np.min_scalar_type(lengths.max())).argsort(kind="stable")
+    for first, last in pairwise(np.flatnonzero(np.diff(lengths[order], prepend=0, append=0))):
+        step = _BLOCK // lengths[order[first]] + 1
+        yield from (order[start:last][:step] for start in range(first, last, step))
+
+
+def _weights_of_queries(weights: Array, spans: Spans) -> Array:
+    found = np.append(weights, 0)[spans.starts]
+    if (weights != spans.each(found)).any():
+        raise InputError(
+            "In a ranking, sample_weight is the weight of a query, so it must be the same in all "
+            "of the query's rows. To make an item count for more, raise its relevance."
+        )
+    return found  # type: ignore[no-any-return]

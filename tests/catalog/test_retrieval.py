@@ -1,0 +1,91 @@
+"""Queries as per=. The shared tests cover the form that has a row for each query."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import lossmith as ls
+import references
+from support import SHARED, close, only_row, refuses, subjects
+
+RNG = np.random.default_rng(13)
+QUERY = RNG.permutation(np.arange(40).repeat(RNG.integers(1, 6, 40)))
+RELEVANCE, SCORE = RNG.choice([0, 0, 1, 2], len(QUERY)), RNG.integers(0, 4, len(QUERY)) / 4
+SCORE[::7] = -np.inf
+WEIGHTS = RNG.uniform(0.2, 3, 40)
+
+
+@subjects(lambda metric: "tiebreak" in metric.definition.columns, all_params=True)
+def test_each_query_is_the_mean_over_the_orders_of_its_ties(subject):
+    each = [
+        references.value(subject.name, [RELEVANCE[at]], [SCORE[at]], **subject.params)
+        for at in np.arange(40)[:, None] == QUERY
+    ]
+    for rows in (slice(None), np.argsort(QUERY)):
+        y, p, per = RELEVANCE[rows], SCORE[rows], QUERY[rows]
+        assert subject.metric(y, p, per=per) == close(np.mean(each))
+        found = subject.metric(y, p, per=per, sample_weight=WEIGHTS[per])
+        assert found == close(np.average(each, weights=WEIGHTS))
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the reference data is absent")
+def test_the_published_values_of_trec_eval():
+    def table(name, *columns):
+        return pd.read_csv(SHARED / "data/trec" / name, sep=r"\s+", names=columns)
+
+    judged = table("qrels.txt", "query", "_", "name", "relevance")
+    run = table("run.txt", "query", "Q0", "name", "rank", "score", "run")
+    rows = run.merge(judged, how="outer").fillna({"relevance": 0, "score": -np.inf})
+    published = {
+        "map": 0.1785,
+        "reciprocal_rank": 0.4064,
+        "precision_at_k(k=10)": 0.3,
+        "recall_at_k(k=10)": 0.0317,
+        "ndcg": 0.4021,
+        "ndcg(k=10)": 0.3016,
+    }
+    for name, value in published.items():
+        found = ls.get(name)(rows.relevance, rows.score, per=rows["query"], tiebreak=rows["name"])
+        assert round(found, 4) == value
+
+
+def test_a_higher_tiebreak_comes_first_among_equal_scores():
+    y, p = [0, 1, 0, 0], [2, 1, 1, 1]
+    assert ls.reciprocal_rank(y, p, tiebreak=[0, 9, 2, 3]) == 1 / 2
+    assert ls.reciprocal_rank(y, p, tiebreak=["z", "a10", "a9", "b"]) == 1 / 4
+    assert ls.reciprocal_rank(y, p, tiebreak=[0, 3, 2, 3]) == close((1 / 2 + 1 / 3) / 2)
+
+
+def test_a_query_with_nothing_to_find_scores_as_asked():
+    y, p, per = [0, 0, 1, 0], [1, 2, 1, 2], [0, 0, 1, 1]
+    assert ls.average_precision_at_k(y, p, per=per) == 0.25
+    assert ls.average_precision_at_k(y, p, per=per, if_empty=1) == 0.75
+    assert ls.average_precision_at_k([y[:2], y[2:]], [p[:2], p[2:]], if_empty="omit") == 0.5
+    with pytest.warns(ls.UndefinedMetricWarning, match="1 unit.*no item is relevant"):
+        assert ls.average_precision_at_k(y, p, per=per, if_empty="omit") == 0.5
+
+
+def test_a_stream_that_cuts_through_queries_gives_the_weighted_mean_and_its_interval():
+    running = ls.Accumulator(["ndcg(k=3)"])
+    for at in np.array_split(np.arange(len(QUERY)), 4):
+        running.update(RELEVANCE[at], SCORE[at], per=QUERY[at], sample_weight=WEIGHTS[QUERY[at]])
+    each = [ls.ndcg(RELEVANCE[at], SCORE[at], k=3) for at in np.arange(40)[:, None] == QUERY]
+    expected = only_row(ls.evaluate(np.zeros(40), each, ["bias"], sample_weight=WEIGHTS))
+    row = only_row(running.result())
+    assert (row.value, row.low, row.high) == close((expected.value, expected.low, expected.high))
+
+
+def test_weights_that_differ_within_a_query_are_refused():
+    with refuses("weight of a query"):
+        ls.ndcg([1, 0], [0.5, 0.2], sample_weight=[1, 2])
+
+
+def test_one_query_has_no_interval_and_says_why():
+    report = ls.evaluate(RELEVANCE, SCORE, ["ndcg"])
+    assert only_row(report).low is None
+    assert "per=" in " ".join(report.notes)
+
+
+def test_gains_that_overflow_are_refused():
+    with refuses("overflow"):
+        ls.ndcg([2000, 0], [0.5, 0.2], gain="exponential")
