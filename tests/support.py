@@ -223,7 +223,7 @@ def is_regression(metric):
 
 def is_flat(metric):
     """Whether it takes one number a row, as the truth and as the prediction."""
-    is_wide = takes_whole_rows(metric) or metric.task.name in ("quantiles", "ensemble")
+    is_wide = takes_whole_rows(metric) or metric.task.name in ("quantiles", "ensemble", "retrieval")
     return not (metric.outputs or is_wide)
 
 

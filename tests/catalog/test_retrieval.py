@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics as sk
 
 import lossmith as ls
 import references
@@ -26,6 +27,17 @@ def test_each_query_is_the_mean_over_the_orders_of_its_ties(subject):
         assert subject.metric(y, p, per=per) == close(np.mean(each))
         found = subject.metric(y, p, per=per, sample_weight=WEIGHTS[per])
         assert found == close(np.average(each, weights=WEIGHTS))
+
+
+@pytest.mark.parametrize("items", [7, 60])
+@pytest.mark.parametrize("name", ["ndcg_score", "dcg_score"])
+def test_a_row_for_each_query_gives_scikit_learns_value(name, items):
+    y, p = RNG.integers(0, 4, (2, 40, items)) * (RNG.random((2, 40, 1)) < 0.9)
+    options = {"k": 5, "sample_weight": WEIGHTS}
+    assert ls.get(name)(y, p, **options) == close(getattr(sk, name)(y, p, **options))
+    lost = np.where(p == 0, -np.inf, p)
+    flat = ls.get(name)(y.ravel(), lost.ravel(), per=np.arange(40).repeat(items))
+    assert ls.get(name)(y, lost) == close(flat)
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the reference data is absent")

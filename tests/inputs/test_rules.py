@@ -100,9 +100,9 @@ class TestBadInput:
     @subjects(takes_predictions, compiled=TYPICAL)
     def test_missing_and_infinite_values_are_counted_and_located(self, subject):
         for argument, value in product(ARGUMENTS, [math.nan, math.inf, -math.inf]):
-            if argument == "y_pred" and any(
-                value in x for x in subject.metric.domain.named.values()
-            ):
+            domain = subject.metric.domain
+            allowed = [domain.prediction, *domain.named.values()]
+            if argument == "y_pred" and any(value in x for x in allowed):
                 continue
             y, p, w = spoiled(subject, argument, value)
             with refuses(argument, "3 rows", r"\b17\b"):

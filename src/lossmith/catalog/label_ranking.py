@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from lossmith.catalog.registry import register
+from lossmith.errors import InputError
 from lossmith.formula.queries import RETRIEVAL
-from lossmith.formula.statistics import Value, summary
+from lossmith.formula.statistics import Value, mean, summary
 from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import FLAG, UNIT, Domain
 from lossmith.measures.metric import Metric
@@ -71,12 +74,6 @@ def label_ranking_loss(y: Value, score: Value) -> Value:
     return summary(Rows, over_queries, (y, score), _wrong_pairs, 0)
 
 
-def _depth(lists: Lists) -> Array:
-    higher, tied, found, hits = lists.ties
-    is_last = (hits > 0) & (found + hits == lists.relevant[:, None])
-    return lists.total(is_last * (higher + tied) / tied).round()
-
-
 @register(
     Metric,
     equation="the number of labels that score as high as the lowest true one",
@@ -89,4 +86,9 @@ def coverage_error(y: Value, score: Value) -> Value:
     >>> ls.coverage_error([[1, 0, 0], [0, 0, 1]], [[3, 2, 1], [3, 1, 2]])
     1.5
     """
-    return summary(Rows, over_queries, (y, score), _depth, 0)
+    if y.ndim < 2:
+        raise InputError(
+            "coverage_error needs a column for each label. For intervals, use coverage_gap."
+        )
+    lowest = -np.max(np.where(y > 0, -score, -np.inf), axis=-1, keepdims=True)
+    return mean(np.sum(np.where(score >= lowest, 1, 0), axis=-1))

@@ -6,19 +6,24 @@ marks an item that was not retrieved.
 
 import math
 from collections.abc import Mapping
+from operator import ge, gt
 from typing import Any, Self
 
 import numpy as np
 
 from lossmith.catalog.registry import register
+from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
+from lossmith.formula.links import columns_in
 from lossmith.formula.queries import RETRIEVAL
-from lossmith.formula.statistics import Value, summary
+from lossmith.formula.statistics import Value, mean, summary
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.domains import NON_NEGATIVE, REAL, UNIT, Domain, Interval
 from lossmith.measures.metric import Metric
 from lossmith.summaries.lists import Lists, over_queries
 from lossmith.summaries.rows import Rows
+
+_MOST_IN_A_KERNEL = 24  # items of a query
 
 
 class OfQueries(Metric):
@@ -67,6 +72,19 @@ def _dcg(lists: Lists, k: int | None, gain: str, log_base: float | None) -> Arra
     return found if log_base else np.minimum(found / best, 1)
 
 
+def _is_short(y: Value, gain: str) -> bool:
+    return bool(0 < y.node.width <= _MOST_IN_A_KERNEL) and gain == "linear"
+
+
+def _dcg_in_a_kernel(gains: Value, score: Value, k: int | None) -> Value:
+    """For short rows, to count the items that outscore each one is quicker than to sort them."""
+    others = list(map(Tracer, columns_in(score.node)))
+    higher, as_high = (sum(np.where(ahead(x, score), 1, 0) for x in others) for ahead in (gt, ge))
+    places = range(min(k or len(others), len(others)))
+    own = sum(np.where((higher <= t) & (as_high > t), 1 / math.log2(t + 2), 0) for t in places)
+    return np.sum(np.where(score > -np.inf, gains * own / (as_high - higher), 0), axis=-1)
+
+
 @register(
     OfQueries,
     equation="dcg / the dcg of the best order",
@@ -94,6 +112,9 @@ def ndcg(
     >>> round(ls.ndcg([0, 1, 1, 0], [0.9, 0.1, 0.7, 0.2], per=["a", "a", "b", "b"]), 4)
     0.8155
     """
+    if _is_short(y, gain) and if_empty != "omit":
+        found, best = _dcg_in_a_kernel(y, score, k), _dcg_in_a_kernel(y, y, k)
+        return mean(np.where(best == 0, if_empty, np.minimum(found / best, 1)))
     return summary(Rows, over_queries, (y, score, tiebreak), _dcg, if_empty, k, gain, None)
 
 
@@ -119,6 +140,8 @@ def dcg(
     >>> ls.dcg([[3, 0, 2]], [[0.9, 0.5, 0.1]])
     4.0
     """
+    if _is_short(y, gain):
+        return mean(_dcg_in_a_kernel(y, score, k) * math.log2(log_base))
     return summary(Rows, over_queries, (y, score, tiebreak), _dcg, 0, k, gain, log_base)
 
 

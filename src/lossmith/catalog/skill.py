@@ -2,23 +2,29 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from lossmith.catalog.of_loss import DEFAULT_LOSS, OfLoss, of_rows, with_its_cost
 from lossmith.catalog.registry import alias, register
+from lossmith.catalog.regression import mse
+from lossmith.catalog.regression_scores import bias, r2
+from lossmith.formula.estimand import Estimand, estimand_of
 from lossmith.formula.statistics import Value, covariance, summary, undefined_if, variance
+from lossmith.formula.tasks import REGRESSION
 from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import NON_NEGATIVE, REAL, Domain, Interval
 from lossmith.measures.costs import Cost, cost_of_best_constant
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
+from lossmith.summaries.isotonic import Functional
 from lossmith.summaries.linear import Linear, mean_of, stacked
 from lossmith.summaries.ordered import Order, Paired
 from lossmith.summaries.outcomes import Outcome
 
+_FEW = 64  # rows
 _CORRELATION: dict[str, Any] = {
     "best": "higher",
     "range": Interval(-1, 1, includes_low=True, includes_high=True),
@@ -38,8 +44,31 @@ def _skill(rows: Paired, loss: Objective) -> Outcome:
     return Outcome(1 - ratio, [(is_undefined, reason)], Linear(rows, slopes, (-math.inf, 1)))
 
 
+class _Skill(OfLoss):
+    """A plain call needs no copy of its rows, if the best constant is their mean."""
+
+    @cached_property
+    def _shortcut(self) -> Callable[..., float | None]:
+        if self.loss == mse:
+            return r2._shortcut
+        is_of_mean = estimand_of(self.loss) == Estimand(Functional())
+        is_plain = self.loss.task == REGRESSION and not self.reading_options
+        return self._from_mean if is_of_mean and is_plain else lambda *_: None
+
+    def _from_mean(self, y: Any, p: Any, w: Any, columns: Any) -> float | None:
+        own = self.loss._shortcut(y, p, w, columns)
+        if own is None or y.ndim > 1:
+            return None
+        first = y[:_FEW] if w is None else y[:_FEW][w[:_FEW] > 0]
+        centre = bias._shortcut(np.broadcast_to(0.0, len(y)), y, w, None)
+        if centre is None or not (abs(first - centre) > 1e-9 * abs(centre)).any():
+            return None  # the truth may be constant, which the whole path can tell
+        constant = self.loss._shortcut(y, np.broadcast_to(centre, len(y)), w, None)
+        return 1 - own / constant if constant and constant > 0 else None
+
+
 @register(
-    OfLoss,
+    _Skill,
     equation="1 - cost / the best constant's cost",
     advice="To say how much of any loss the model removes, free of units. For mse it is r2.",
     best="higher",
@@ -56,6 +85,8 @@ def d2(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:
     >>> ls.d2([1, 3], [1, 2], loss="pinball", alpha=0.5)
     0.5
     """
+    if loss.definition is mse.definition:  # which then keeps no rows
+        return r2.definition.formula(y, p)
     return with_its_cost(y, p, loss, of_rows(_skill, y, p, loss))
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lossmith.engine.backends.lookups import mapped
 from lossmith.inputs.columns import Array
 from lossmith.summaries.ordered import Order
 from lossmith.summaries.rows import Rows
@@ -59,8 +60,8 @@ class Functional(NamedTuple):
         """At each step of an order: the isotonic regression of the truth. Of several equally good
         fits of a quantile, it is the lowest.
         """
-        rows, y = order.rows, y[order.order]
-        weights = None if rows.whole.weights is None else rows.weights[order.order]
+        rows, y = order.rows, mapped(y, order.order)
+        weights = None if rows.whole.weights is None else mapped(rows.weights, order.order)
         if self.is_quantile:
             return self._rising_quantile(order, y, weights)
 

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.engine.backends.lookups import mapped
 from lossmith.engine.threads import run_all
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.summaries.linear import Linear
 from lossmith.summaries.outcomes import Outcome
 from lossmith.summaries.rows import Rows
-from lossmith.summaries.sorting import ROWS_WORTH_A_THREAD, Spans, by_cell
+from lossmith.summaries.sorting import by_cell
+from lossmith.summaries.spans import ROWS_WORTH_A_THREAD, Spans
 
 _BLOCK = 1 << 15  # items that stay in the cache while they are worked on
 _NO_RELEVANT = "no item is relevant"
@@ -100,7 +102,7 @@ def over_queries(rows: Rows, score: Score, if_empty: float | str, *options: Any)
 
     Each cell is a query, unless each row is one. Either way, a weight is a query's.
     """
-    relevance, scores, *others = rows.whole.arrays
+    relevance, scores, *_ = rows.whole.arrays
 
     def finished(values: Array) -> Array:
         return values if if_empty == "omit" else np.where(values == values, values, if_empty)
@@ -108,8 +110,9 @@ def over_queries(rows: Rows, score: Score, if_empty: float | str, *options: Any)
     if scores.ndim == 1:
         values, stakes = _of_cells(rows, lambda lists: finished(score(lists, *options)))
         basis = Linear(rows, lambda: 0 * scores, withheld=_ONE_QUERY)
-        return Outcome(values, [(np.isnan(values), _NO_RELEVANT)], basis, stakes)
+        return Outcome(values, [(np.isnan(values), _NO_RELEVANT)], basis, stakes=stakes)
 
+    @np.errstate(all="ignore")
     def of_block(start: int) -> Array:
         return score(Lists(relevance[start:][:step], scores[start:][:step], None), *options)
 
@@ -134,9 +137,10 @@ def _of_cells(rows: Rows, score: Callable[[Lists], Array]) -> tuple[Array, Array
         spans = Spans(cells.searchsorted(np.arange(rows.size + 1, dtype=cells.dtype)))
     else:
         order, spans = by_cell(np.arange(len(cells)), cells, rows.size)
-        arrays = [x if x is None else x[order] for x in arrays]
+        arrays = [x if x is None else mapped(x, order) for x in arrays]
     values = np.full(rows.size, np.nan)
 
+    @np.errstate(all="ignore")
     def of_block(block: Array) -> None:
         starts, length = spans.starts[block], spans.lengths[block[0]]
         at: Any = slice(starts[0], starts[-1] + length)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.engine.backends.lookups import mapped, placed
 from lossmith.inputs.columns import Array
 from lossmith.summaries.rows import Rows, columns_of
 from lossmith.summaries.sorting import in_order
@@ -30,7 +31,11 @@ class Order:
     @cached_property
     def weights(self) -> Array:
         rows = self.rows
-        return self.lengths if rows.whole.weights is None else self.add(rows.weights[self.order])
+        return (
+            self.lengths
+            if rows.whole.weights is None
+            else self.add(mapped(rows.weights, self.order))
+        )
 
     def add(self, ordered: Array) -> Array:
         """At each step, the sum of a number for each row in this order."""
@@ -38,9 +43,7 @@ class Order:
 
     def total(self, x: Array) -> Array:
         """At each step, the weighted sum of a number for each row as it came."""
-        return self.add(
-            (x if self.rows.whole.weights is None else x * self.rows.weights)[self.order]
-        )
+        return self.add(mapped(self.rows.weighted(x), self.order))
 
     def spread(self, at_steps: Array) -> Array:
         """For each row in this order, its step's number."""
@@ -48,9 +51,7 @@ class Order:
 
     def of_rows(self, at_steps: Array) -> Array:
         """The same for each row as it came."""
-        found = np.empty(len(self.order))
-        found[self.order] = self.spread(at_steps)
-        return found
+        return placed(self.spread(at_steps), self.order)
 
     def balance(self, at_steps: Array) -> Array:
         """For each step, half of the sum below it less the sum above it."""

@@ -70,8 +70,8 @@ class Outcome(NamedTuple):
     values: Array  # with a last axis for the cells
     undefined: Sequence[tuple[Array, str]] = ()  # masks of cells that are NaN, and why
     basis: Basis | None = None
-    stakes: Array | None = None  # each cell's weight among the units of per=, if they differ
     bounds: tuple[float, float] = 0, 1  # of a value that has a basis
+    stakes: Array | None = None  # each cell's weight among the units of per=, if they differ
 
 
 @dataclass(frozen=True)
