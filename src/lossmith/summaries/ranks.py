@@ -124,7 +124,7 @@ class Ranks(Rows):
 
 def _own_slope(side: Array, negative: Array, positive: Array, *of_cell: Array) -> Any:
     a, b, c, d = of_cell
-    return np.asarray(np.where(side > 0, (positive - c) * d, (negative - a) * b))
+    return np.where(side > 0, (positive - c) * d, (negative - a) * b)
 
 
 def _keys(scores: Array, is_positive: Array) -> Array | None:
