@@ -18,6 +18,8 @@ nav:
       - boosters.md
       - frameworks.md
       - validation.md
+      - saving.md
+      - jobs.md
       - reports.md
       - streaming.md
       - clusters.md

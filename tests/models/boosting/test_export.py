@@ -184,6 +184,14 @@ def test_keeps_categories_and_takes_an_offset_the_librarys_way(name):
     np.testing.assert_allclose(found, model.predict(frame, offset=X[:, 2]), rtol=1e-5)
 
 
+def test_a_linear_xgboost_has_a_start_for_each_class():
+    model = ls.BoostedClassifier(classifier(XGBOOST, 3, booster="gblinear"))
+    model.fit(X, THREE, X_val=X, y_val=THREE)
+    last = model.history_["validation_objective"][-1]  # scored before the start was folded in
+    for found in (model.export().predict(xgboost.DMatrix(X)), model.predict_proba(X)):
+        assert ls.log_loss(THREE // 10, found) == pytest.approx(last, rel=1e-5)
+
+
 def test_a_start_that_xgboost_cannot_hold_is_refused():
     offset = np.full(len(X), -30.0)
     model = ls.BoostedClassifier(classifier(XGBOOST)).fit(X, TWO, offset=offset)

@@ -82,6 +82,12 @@ class _XGBoost:
         """Its intercept is a float32, so an attribute has every digit."""
         booster = estimator.get_booster()
         learner = json.loads(booster.save_config())["learner"]
+        if learner["gradient_booster"]["name"] == "gblinear" and len(start) > 1:
+            model = json.loads(booster.save_raw("json"))  # it reads just one base_score
+            weights = model["learner"]["gradient_booster"]["model"]["weights"]
+            weights[-len(start) :] = (start + weights[-len(start) :]).tolist()
+            booster.load_model(bytearray(json.dumps(model), "utf-8"))
+            start = 0 * start
         is_logistic = learner["objective"]["name"] == "binary:logistic"
         base = Link("logit").inverse(start.clip(*_LOGITS)) if is_logistic else start
         estimator.base_score = base.tolist()
