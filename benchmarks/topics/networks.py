@@ -83,12 +83,18 @@ def torch_formulas(settings):
         surprise = F.cross_entropy(z, y, reduction="none")
         return ((1 - torch.exp(-surprise)) ** 2 * surprise).mean()
 
+    def distil(z, teacher):
+        logs = [F.log_softmax(x / 2, -1) for x in (z, teacher)]
+        return F.kl_div(*logs, reduction="batchmean", log_target=True)
+
     def own(p, y):
         return (torch.where(y > p, 3.0, 1.0) * (y - p) ** 2).mean()
 
     for work, objective, peer, shape, truth in (
         ("Binary focal", "focal", binary_focal, (MILLION,), "flags"),
         ("Focal", "focal", focal, (4_096, 1_000), "classes"),
+        ("Distillation", "kl_divergence(temperature=2)", distil, (1_000, 1_000), "numbers"),
+        ("Distillation", "kl_divergence(temperature=2)", distil, (256, 50_257), "numbers"),
         ("A user's own", shortage, own, (MILLION,), "numbers"),
     ):
         losses = {OURS: ls.to_torch(objective), "eager torch": peer}

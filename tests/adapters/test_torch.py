@@ -1,6 +1,7 @@
 """`to_torch`, and metrics of tensors."""
 
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -183,3 +184,20 @@ def test_metrics_take_tensors_that_need_gradients(dtype):
     running.update(y, p)
     running.update(y, y * 1)
     assert running.result()["mae"] == 75.5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there is torch known to have GOMP")
+def test_kernels_borrow_torchs_threads_and_give_the_same_bits():
+    from lossmith.adapters.networks.torch_module import TEAM
+
+    assert TEAM.has_threads
+    raw, y = torch.randn(1000, 1001, requires_grad=True), torch.arange(1000)
+    found, before = [], torch.get_num_threads()
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            loss = ls.to_torch("log_loss")(raw, y)
+            found.append([loss, *torch.autograd.grad(loss, raw)])
+    finally:
+        torch.set_num_threads(before)
+    torch.testing.assert_close(*found, rtol=0, atol=0)

@@ -126,7 +126,10 @@ _LINEAR = frozenset({"const", "add", "sub", "neg", "where"})
 
 
 def _gathered(node: Node) -> Node | None:
-    """A sum over a one-hot row, even a smoothed one, reads a column and needs no such row."""
+    """A sum over a one-hot row, even a smoothed one, reads a column and needs no such row.
+
+    An index that is no column's reads the first, so the caller must refuse or mask that row.
+    """
     match node:
         case Node("row_sum", (Node("where", (Node("is_column", (index, _)) as one, x, rest)),)) if (
             rest is ZERO and not index.width
@@ -135,7 +138,8 @@ def _gathered(node: Node) -> Node | None:
             if index.op == "const":
                 return in_column(x, index) if simplify([nearest]) == [index] else ZERO
             is_valid = equal(nearest, index)
-            return where(is_valid, in_column(x, where(is_valid, index, 0)), 0)
+            picked = in_column(x, where(is_valid, index, 0))
+            return picked if x.width else where(is_valid, picked, 0)
         case Node("row_sum", (Node("mul" | "times" as op, (Node("where", (one, a, b)), x)),)) if (
             one.op == "is_column" and not (a.width or b.width)
         ):

@@ -12,10 +12,13 @@ import numpy as np
 
 from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, SCORES, Arrangement
 from lossmith.adapters.networks.graphs import RowGraphs
+from lossmith.engine.backends.memory import aligned
 from lossmith.engine.graph import (
     ROW_REDUCTIONS,
     Node,
+    equal,
     parameter,
+    row_max,
     source,
     substitute,
     walk,
@@ -43,18 +46,19 @@ class Kernels:
         self.dtype = np.dtype(precision)
         # What the loss is multiplied by further on: one number, or one for each row.
         self._scale = source("the scale") if by_row else parameter("the scale")
-        scaled = where(graphs.counts, graphs.gradient * (self._scale * graphs.weight), 0)
+        scaled = where(graphs.counts, graphs.gradient(self._scale * graphs.weight), 0)
         self._loss, self._gradient = graphs.spelt(graphs.loss, scaled)
         shared = set(walk([self._loss])).intersection(walk([self._gradient]))
         self.kept = [x for x in walk([self._loss]) if x in shared and _reads_a_whole_row(x)]
+        self.stores = self.kept + [self._loss] * by_row
 
     @cached_property
     def forward(self) -> Kernel:
         """Also takes an array for each fold that is kept, and one for the losses if `by_row`."""
         graphs = self.graphs
-        sums = [self._loss, graphs.share, graphs.is_bad(graphs.checks), *graphs.signs]
-        stores = self.kept + [self._loss] * self.by_row
-        return Program(sums, (), stores, precision=self.precision).bind(
+        is_bad = graphs.is_bad(lambda logits: equal(row_max(logits), row_max(logits)))
+        sums = [self._loss, graphs.share, is_bad, *graphs.signs]
+        return Program(sums, (), self.stores, precision=self.precision).bind(
             list(graphs.leaves.values())
         )
 
@@ -87,20 +91,23 @@ class Fused:
             for (name, leaf), shape in zip(kernels.graphs.leaves.items(), shapes, strict=True)
         )
 
-    def forward(self, arrays: Sequence[Array]) -> tuple[Sequence[float], Array]:
+    def forward(self, arrays: Sequence[Array]) -> tuple[Sequence[float], list[Array]]:
         """The totals of the losses, the shares, the bad rows and the signs, and what is stored."""
         kernels = self.kernels
-        stored = np.empty((len(kernels.kept) + kernels.by_row, self.count), kernels.dtype)
+        stored = [np.empty(self.count, kernels.dtype) for _ in kernels.stores]
         if self.is_flat:
             return _ran(kernels.forward(*arrays, *stored)), stored
-        totals = [_ran(kernels.forward(*x, *stored[:, at])) for at, x in self._parts(arrays)]
+        totals = [
+            _ran(kernels.forward(*x, *(y[at] for y in stored))) for at, x in self._parts(arrays)
+        ]
         return [sum(each) for each in zip(*totals, strict=True)], stored
 
-    def backward(self, arrays: Sequence[Array], stored: Array, scale: Any) -> Array:
+    def backward(self, arrays: Sequence[Array], kept: Sequence[Array], scale: Any) -> Array:
         """The gradient, with the shape and the type of the scores."""
         kernels, arrangement = self.kernels, self.arrangement
-        scores, kept = arrays[self.names.index(SCORES)], stored[: len(kernels.kept)]
-        gradient = np.empty(scores.shape, scores.dtype)
+        scores = arrays[self.names.index(SCORES)]
+        form = scores.shape, scores.dtype  # NumPy asks for huge pages, which are quicker to touch
+        gradient = np.empty(*form) if scores.size < _LEAST_PART else aligned(np.empty, *form)
         if self.is_flat:
             _ran(kernels.backward(*arrays, *kept, scale, gradient))
             return gradient
@@ -112,7 +119,7 @@ class Fused:
         for j, (at, x) in enumerate(self._parts(arrays)):
             out = arrangement.flat(SCORES, standing[j] if is_split else standing)
             some = scale.reshape(-1)[at] if kernels.by_row else scale
-            _ran(kernels.backward(*x, *kept[:, at], some, out))
+            _ran(kernels.backward(*x, *(y[at] for y in kept), some, out))
         return gradient
 
     def _is_split(self, arrays: Sequence[Array]) -> bool:

@@ -1,8 +1,7 @@
 """One row of a network's loss as graphs: its value, its share of a mean, and its rules."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cached_property
 
 from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, POS_WEIGHT, SCORES, TRUTH, WEIGHT
 from lossmith.engine.algebra import simplify
@@ -33,7 +32,7 @@ from lossmith.formula.links import logits_of
 from lossmith.formula.raw import RawLoss
 from lossmith.formula.readers import Form, Shape
 from lossmith.inputs import rules
-from lossmith.inputs.domains import REAL, Interval
+from lossmith.inputs.domains import EXTENDED_REAL, REAL, Interval
 from lossmith.inputs.labels import Coding
 
 
@@ -84,6 +83,8 @@ class RowGraphs:
         y, share = source("what the formula sees", seen.width), ONE
         traced = self.objective.trace_formula(y, self.z)
         (loss,) = simplify(transform([traced], self._set_aside))
+        if self.softmaxes:  # logarithms are at hand, and a careful form would double the work
+            (loss,) = transform([loss], lambda x: x.args[0] if x.op == "refined" else None)
         if w := self.leaves.get(CLASS_WEIGHT):
             loss = _by_class(loss, y, w) or row_sum(y * w) * loss
             share = row_sum(y * w) if is_index else ONE
@@ -118,24 +119,36 @@ class RowGraphs:
             checks.append(rules.within(x, named.get(name, REAL), objective.name))
         return checks + [rules.weights(source(k)) for k in (WEIGHT, POS_WEIGHT) if k in self.leaves]
 
-    def is_bad(self, checks: Collection[rules.Check]) -> Node:
-        return simplify([self.counts & ~rules.all_hold(check.holds for check in checks)])[0]
+    def is_bad(self, has_no_nan: Callable[[Node], Node]) -> Node:
+        """A softmax finds a NaN among its logits anyway. `has_no_nan` makes a mask of that."""
+        quicker = {
+            EXTENDED_REAL.holds(x): has_no_nan(logits)
+            for logits in self.softmaxes.values()
+            for x in walk([logits])
+            if x.op == "input" and x.width
+        }
+        masks = (quicker.get(check.holds, check.holds) for check in self.checks)
+        return simplify([self.counts & ~rules.all_hold(masks)])[0]
 
-    @cached_property
-    def gradient(self) -> Node:
-        """Of the unweighted loss, in the scores."""
+    def gradient(self, scale: Node) -> Node:
+        """Of the unweighted loss in the scores, times a number for each row."""
         loss, z = self.unweighted, self.z
         if self.objective.outputs:
-            return RawLoss(loss, z).derivatives[0]
-        total = slope(loss, z)
+            return RawLoss(loss, z).derivatives[0] * scale
+        direct = slope(loss, z)
+        total = ZERO if direct is ZERO else direct * scale
         for leaf, logits in self.softmaxes.items():
             if z in walk([logits]):
-                total += times(slope(logits, z), _Softmax(logits).pulled_back(slope(loss, leaf)))
+                in_logs = _once_a_row(simplify([slope(loss, leaf) * scale])[0])
+                total += times(slope(logits, z), _Softmax(logits).pulled_back(in_logs))
         return total
 
     def spelt(self, *roots: Node) -> list[Node]:
-        logs = {leaf: _Softmax(logits).log for leaf, logits in self.softmaxes.items()}
-        return simplify(substitute(roots, logs))
+        forms = {}
+        for leaf, logits in self.softmaxes.items():
+            softmax = _Softmax(logits)
+            forms |= {leaf: softmax.log, apply("exp", leaf): softmax.probabilities}
+        return simplify(substitute(simplify(roots), forms))
 
 
 class _Softmax:
@@ -144,17 +157,29 @@ class _Softmax:
 
     def __init__(self, logits: Node) -> None:
         top = row_max(logits)
-        self.is_below = logits < top
+        self.is_below, self.gap = logits < top, logits - top
         ties = row_sum(where(self.is_below, 0, 1)) - 1
-        below = row_sum(where(self.is_below, apply("exp", logits - top), 0))
+        below = row_sum(where(self.is_below, apply("exp", self.gap), 0))
         self.others = below + times(ties, 1 + (top - top))  # infinite logits cannot tie
-        self.log = where(self.is_below, logits - top, 0) - apply("log1p", self.others)
+        self.at_top = 1 / (1 + self.others)
+        self.probabilities = where(self.is_below, apply("exp", self.gap), 1) * self.at_top
+        self.log = where(self.is_below, self.gap, 0) - apply("log1p", self.others)
 
     def pulled_back(self, g: Node) -> Node:
         """The slope in the logits, from that in their log-softmax."""
         total = row_sum(g, self.log.width)
-        at_top = (g - total) + total * (self.others / (1 + self.others))
-        return where(self.is_below, g - total * apply("exp", self.log), at_top)
+        at_top = (g - total) + total * (self.others * self.at_top)
+        return where(self.is_below, g - total * self.at_top * apply("exp", self.gap), at_top)
+
+
+def _once_a_row(root: Node) -> Node:
+    """What counts only in the true class's column is worked out only there."""
+    picked = {}
+    for node in walk([root]):
+        match node:
+            case Node("where", (Node("is_column") as one, x, rest)) if x.width and rest is ZERO:
+                picked[node] = where(one, row_sum(node), 0)
+    return substitute([root], picked)[0]
 
 
 def _by_class(loss: Node, y: Node, w: Node) -> Node | None:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, SCORES, TRUTH, WEIGHT, Arrangement
 from lossmith.adapters.networks.graphs import RowGraphs
 from lossmith.engine.backends.arrays import compile_graph
-from lossmith.engine.graph import FALSE, ONE, TRUE, source, substitute, walk, where
+from lossmith.engine.graph import FALSE, ONE, TRUE, source, substitute, where
 from lossmith.engine.pieces import in_pieces
-from lossmith.inputs.domains import EXTENDED_REAL
 
 
 class Framework(NamedTuple):
@@ -28,10 +27,7 @@ class Lowered:
     def __init__(self, graphs: RowGraphs, reduction: str, framework: Framework) -> None:
         self.graphs, self.reduction, self.framework = graphs, reduction, framework
         xp, z = framework.xp, graphs.z
-        # The framework's log-softmax turns a row with a NaN into NaN, with no test of each cell.
-        logits = walk(graphs.softmaxes.values())
-        shown = [EXTENDED_REAL.holds(x) for x in logits if x.op == "input" and x.width]
-        is_bad = graphs.is_bad([check for check in graphs.checks if check.holds not in shown])
+        is_bad = graphs.is_bad(lambda _: TRUE)  # the framework's softmax passes NaN on
         roots = [graphs.loss, graphs.share, is_bad, graphs.counts, *graphs.signs]
         natives = {leaf: ("log_softmax", x) for leaf, x in graphs.softmaxes.items()}
         if framework.log_sum_exp:
@@ -40,8 +36,9 @@ class Lowered:
             natives = {leaf: ("log_sum_exp", x) for leaf, x in logits.items()}
         loss, share, is_bad, counts, *signs = in_pieces(roots, natives, z)
         # As a factor, NaN reaches the gradient too. The mask keeps out that of a mean of no rows.
+        is_masked = counts is TRUE or (loss.op == "where" and loss.args[0] is counts)
         loss = loss * where(is_bad, math.nan, 1)
-        loss = loss if counts is TRUE else where(counts, loss, 0)
+        loss = loss if is_masked else where(counts, loss, 0)
         own: dict[str, Any] = {
             "piece": lambda *args: framework.differentiable(args[-1], *args[:-1]),
             "log_softmax": framework.log_softmax,

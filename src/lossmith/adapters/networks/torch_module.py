@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from operator import attrgetter
+from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -15,9 +17,11 @@ from lossmith.adapters.networks.fused import Fused, NoKernelError
 from lossmith.adapters.networks.torch_operations import lowered, working_type
 from lossmith.adapters.networks.training import Training
 from lossmith.engine.backends.memory import BFLOAT16
-from lossmith.engine.threads import at_most
+from lossmith.engine.backends.openmp import Team, borrowed
 from lossmith.inputs.columns import Array
 
+TEAM = Team(Path(torch.__file__).parent / "lib" / "libtorch_cpu.so", torch.get_num_threads)
+_SHAPE, _NEEDS_GRADIENT = attrgetter("shape"), attrgetter("requires_grad")
 _PLAIN = (Tensor, torch.nn.Parameter)
 _ONE_THREAD = 1 << 15  # cells, below which no kernel starts a thread
 _by_key: WeakValueDictionary[str, Training] = WeakValueDictionary()
@@ -89,10 +93,10 @@ def _compiled(key: str, names: Sequence[str], *tensors: Tensor) -> Tensor:
 
 def _eager(training: Training, tensors: dict[str, Tensor]) -> Any:
     values = list(tensors.values())
-    fused = _fused(training, working_type(tensors), *tensors, *[x.shape for x in values])
+    fused = _fused(training, working_type(tensors), *tensors, *map(_SHAPE, values))
     if not fused.count:
         raise NoKernelError
-    if any(x.requires_grad for x in values[1:]) and torch.is_grad_enabled():
+    if any(map(_NEEDS_GRADIENT, values[1:])) and torch.is_grad_enabled():
         # The kernels differentiate only the scores, but they still check the values.
         _checked(training, fused, [x.detach() for x in values])
         raise NoKernelError
@@ -110,7 +114,7 @@ def _fused(training: Training, dtype: torch.dtype, *names_and_shapes: Any) -> Fu
 
 def _checked(
     training: Training, fused: Fused, tensors: Sequence[Tensor]
-) -> tuple[float, float, Array]:
+) -> tuple[float, float, list[Array]]:
     """The total of the losses, that of their shares, and what the kernel stored."""
     arrays = list(map(_array, tensors))
     try:
@@ -134,10 +138,10 @@ class _Fused(torch.autograd.Function):
         if training.reduction == "mean":
             total, scale = (total / share, 1 / share) if share else (math.nan, 0.0)
             total = math.sqrt(total) if training.objective.definition.of_mean else total
-        ctx.state = training, fused, stored[: len(fused.kernels.kept)], scale
+        ctx.state = training, fused, stored, scale
         if fused.kernels.by_row:
-            return torch.from_numpy(stored[-1].reshape(fused.arrangement.rows))
-        return torch.scalar_tensor(total, dtype=_TYPES[stored.itemsize], device="cpu")
+            return torch.from_numpy(stored.pop().reshape(fused.arrangement.rows))
+        return torch.from_numpy(np.array(total, fused.kernels.dtype))
 
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> Any:
@@ -158,14 +162,14 @@ class _Fused(torch.autograd.Function):
         return None, None, *torch.autograd.grad(loss, scores, outer, create_graph=is_kept), *rest
 
 
-_TYPES = {4: torch.float32, 8: torch.float64}
-
-
 def _run(work: Any, arrays: list[Array], *more: Any) -> Any:
     if arrays[0].size < _ONE_THREAD:
         return work(arrays, *more)
-    with at_most(torch.get_num_threads()):
+    token = borrowed.set(TEAM)
+    try:
         return work(arrays, *more)
+    finally:
+        borrowed.reset(token)
 
 
 def _array(x: Tensor) -> Array:

@@ -17,7 +17,7 @@ from lossmith.engine.graph import (
     walk,
     where,
 )
-from lossmith.engine.lowering import lower
+from lossmith.engine.lowering import in_column, lower
 
 ROWS = parameter("the number of rows")
 
@@ -121,22 +121,11 @@ class Job:
             ):
                 if index.op == "const":
                     return (
-                        self._in_column(x, index)
+                        in_column(x, index, self.counters)
                         if 0 <= index.value < node.args[0].width and not index.value % 1
                         else ZERO
                     )
                 is_valid = (index >= 0) & (index < node.args[0].width)
                 is_valid &= equal(apply("floor", index), index)
-                return where(is_valid, self._in_column(x, where(is_valid, index, 0)), 0)
+                return where(is_valid, in_column(x, where(is_valid, index, 0), self.counters), 0)
         return None
-
-    def _in_column(self, root: Node, index: Node) -> Node:
-        picked: dict[Node, Node] = {}
-        for node in walk([root], stop=lambda node: not node.width):
-            if not node.width:
-                picked[node] = node
-            elif node.args:
-                picked[node] = node.with_args(picked[arg] for arg in node.args)
-            else:
-                picked[node] = index if node in self.counters else apply("pick", index, value=node)
-        return picked[root]

@@ -1,18 +1,17 @@
 """The kernel back end: a job, compiled for each layout of the arrays that it meets."""
 
 import ctypes
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lossmith.engine.backends import compiler
+from lossmith.engine.backends import compiler, openmp
 from lossmith.engine.backends.entry import ENTRY, Entry
 from lossmith.engine.backends.ir import Module
 from lossmith.engine.backends.job import Job
-from lossmith.engine.backends.memory import Layout, is_readable, is_writable
+from lossmith.engine.backends.memory import Layout, aligned, is_readable, is_writable
 from lossmith.engine.backends.rows import WORK
 from lossmith.engine.threads import run_shared, thread_count
 
@@ -80,7 +79,7 @@ class Kernel:
         job, rows = self.job, len(groups)
         least, plenty = (max(_LEAST_ROWS_A_TABLE, size * each) for each in _ROWS_A_GROUP)
         count = max(1, rows // plenty, min(rows // least, _TABLES))
-        tables = _aligned_zeros((count, size, job.length))
+        tables = aligned(np.zeros, (count, size, job.length), np.dtype(float))
         tables[..., job.summed :] = -np.inf
         groups = (
             groups if groups.dtype.kind in "iu" and groups.dtype.isnative else groups.astype(int)
@@ -129,8 +128,11 @@ def _compile(job: Job, layouts: Layouts) -> list[Callable[..., list[Any] | None]
     work = _Work(addresses[1])
 
     def share(threads: int, frame: bytearray, *arguments: Any) -> None:
-        threads = min(threads, thread_count())
-        start = ctypes.c_char.from_buffer(frame)
+        team, start = openmp.borrowed.get(), ctypes.c_char.from_buffer(frame)
+        threads = min(threads, thread_count(), team.size() if team else threads)
+        if team and team.has_threads and threads > 1:
+            team.run(threads, addresses[1], ctypes.addressof(start), scratch)
+            return
 
         # It holds all that it reads, since a thread can outlive a caller that is interrupted.
         def take_blocks(_held: Any = (arguments, constants)) -> None:
@@ -141,10 +143,3 @@ def _compile(job: Job, layouts: Layouts) -> list[Callable[..., list[Any] | None]
 
     method = _methods.setdefault(addresses[0], _Method(b"kernel", addresses[0], _METH_FASTCALL))
     return [_new_function(method, (np.ndarray, float, np.float64, constants, share, *dtypes), None)]
-
-
-def _aligned_zeros(shape: tuple[int, ...]) -> Array:
-    """A vector that straddles two cache lines takes twice as long to store."""
-    memory = np.zeros(math.prod(shape) + 8)
-    start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + math.prod(shape)].reshape(shape)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -44,6 +47,15 @@ def is_readable(dtype: np.dtype[Any]) -> bool:
 
 def is_writable(dtype: np.dtype[Any]) -> bool:
     return is_readable(dtype) and dtype.kind not in "iu" and dtype.isnative
+
+
+def aligned(
+    make: Callable[..., Any], shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> np.ndarray[Any, Any]:
+    """A new array. A vector that straddles two cache lines takes twice as long to store."""
+    memory = make(math.prod(shape) * dtype.itemsize + _CACHE_LINE, np.uint8)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory)) % _CACHE_LINE
+    return np.ndarray(shape, dtype, memory, start)
 
 
 @dataclass(frozen=True)
