@@ -201,3 +201,20 @@ def test_kernels_borrow_torchs_threads_and_give_the_same_bits():
     finally:
         torch.set_num_threads(before)
     torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_large_logits_in_half_precision_are_scored_where_they_lie(dtype):
+    z = torch.randn(2, 40, 1000, generator=torch.Generator().manual_seed(0)).to(dtype)
+    y, teacher = torch.arange(80).reshape(2, 40), z.flip(0)
+    rows = ls.log_loss.with_params(raw=True).batch(y, z, None).predictions[0].values
+    assert rows.ctypes.data == z.data_ptr()
+    logs = [x.double().log_softmax(-1).flatten(0, 1) for x in (z, teacher)]
+    functional = torch.nn.functional
+    assert ls.log_loss(y, z, raw=True) == close(functional.nll_loss(logs[0], y.ravel()).item())
+    expected = functional.kl_div(*logs, reduction="batchmean", log_target=True).item()
+    assert ls.kl_divergence(teacher, z, raw=True) == close(expected)
+    assert ls.mse(teacher, z) == close(functional.mse_loss(z.double(), teacher.double()).item())
+    z[1, 2, 3] = np.nan
+    with refuses("missing", "at .1, 2.", "nan"):
+        ls.log_loss(y, z, raw=True)

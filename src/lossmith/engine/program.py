@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from lossmith.engine.algebra import simplify
 from lossmith.engine.backends.job import ROWS, Job, total
 from lossmith.engine.backends.kernels import Kernel
+from lossmith.engine.backends.memory import widened
 from lossmith.engine.backends.slices import ArrayBackEnd
 from lossmith.engine.graph import Node, constant, parameter, substitute, walk
 from lossmith.engine.lowering import lower
@@ -183,5 +184,6 @@ def _is_on_a_device(values: Mapping[str, Any]) -> bool:
 
 
 def to_host(x: Any) -> Array:
-    """An array, or a copy of a tensor that is on a device."""
-    return np.asarray(x.cpu() if hasattr(x, "is_cuda") else x)
+    """An array for NumPy to compute with. It is a copy of a tensor on a device, or of bfloat16."""
+    found: Array = widened(np.asarray(x.cpu() if hasattr(x, "is_cuda") else x))
+    return found

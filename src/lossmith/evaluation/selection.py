@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from lossmith.catalog import get
+from lossmith.engine.backends.memory import widened
 from lossmith.errors import InputError, did_you_mean
 from lossmith.formula import tasks
 from lossmith.formula.bound import BoundFormula
@@ -109,7 +110,7 @@ def presets_for(given: Roles[Column], options: Mapping[str, Any]) -> list[Metric
     has_class_columns = math.prod(given.predictions[0].shape) > math.prod(truth.shape)
     if truth.is_categorical or says_classes or has_class_columns:
         return [*found, "classification"]
-    if is_blank or _is_yes_or_no(truth.values, options.get("ignore_index")):
+    if is_blank or _is_yes_or_no(widened(truth.values), options.get("ignore_index")):
         found.append("classification")
     return [*found, "regression"]
 

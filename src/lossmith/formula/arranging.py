@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from lossmith.engine.backends.memory import BFLOAT16, widened
 from lossmith.errors import InputError, did_you_mean
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.definition import REQUIRED
 from lossmith.formula.readers import AsGiven
+from lossmith.formula.tasks import DISTRIBUTION
 from lossmith.inputs.axes import Axes, ignoring, in_rows
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
-from lossmith.inputs.roles import Argument, Roles, read
+from lossmith.inputs.roles import Argument, Role, Roles, read
 
 
 def batch_for(formulas: Sequence[BoundFormula], given: Roles[Column]) -> Batch:
@@ -31,7 +33,21 @@ def batch_for(formulas: Sequence[BoundFormula], given: Roles[Column]) -> Batch:
         axes = found.pop() if found else _axes(first, given, ignored)
         stay = axes == (given.truth.shape[:1], -1) and _are_rows(given, first, widest=2)
         batch = Batch(**vars(given)) if stay else in_rows(given, axes)
+    if any(x.values.dtype is BFLOAT16 for x in (batch.truth, *batch.predictions)):
+        batch = _readable(formulas, batch)
     return batch if ignored is None or not len(batch) else ignoring(batch, ignored)
+
+
+def _readable(formulas: Sequence[BoundFormula], batch: Batch) -> Batch:
+    """Rows of logits are large, and go to kernels as they are. Other bfloat16 becomes float32."""
+    are_logits = all(formula.option("raw") for formula in formulas)
+    roles = ["prediction"] + ["truth"] * all(f.task == DISTRIBUTION for f in formulas)
+
+    def readable(role: Role, column: Column) -> Column:
+        stays = are_logits and column.width and role in roles
+        return column if stays else replace(column, values=widened(column.values))
+
+    return replace(batch, **vars(batch.map(readable)))
 
 
 def columns_taken(formulas: Sequence[BoundFormula]) -> list[str]:

@@ -61,7 +61,7 @@ class Batch(Roles[Column]):
         """The error for the rows that a mask marks."""
         rows = np.logical_or.reduce(bad, axis=1) if bad.ndim == 2 else bad
         first = int(rows.argmax())
-        cells = to_host(column.values[first])[()]
+        cells = to_host(column.values[first : first + 1])[0]
         if bad.ndim == 2 and column.width:
             cells = cells[bad[first].argmax()]
         shown = repr((*column.labels, None)[cells]) if column.labels else _show(cells)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lossmith.engine.backends.lookups import mapped
+from lossmith.engine.backends.memory import BFLOAT16
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError
 from lossmith.inputs.factorising import factorise, factorise_objects, renumbered
@@ -21,6 +22,7 @@ from lossmith.inputs.factorising import factorise, factorise_objects, renumbered
 Array = NDArray[Any]
 
 _LISTERS = ("to_pylist", "to_list", "tolist")
+_WORTH_A_VIEW = 1 << 16  # cells
 
 
 class Dimension(NamedTuple):
@@ -86,9 +88,14 @@ class Stack:
     headers: Sequence[Hashable]
 
 
-def as_column(data: Any, name: str) -> Column:
+def as_column(data: Any, name: str, *, keeps_bits: bool = False) -> Column:
+    """With `keeps_bits`, a large tensor in half precision is viewed, and may be `BFLOAT16`."""
     try:
-        return _tidy(Column(name, data) if type(data) is np.ndarray else _unwrap(data, name), data)
+        if type(data) is np.ndarray:
+            return _tidy(Column(name, data), data)
+        if keeps_bits and _is_large_and_half(data):
+            return _tidy(Column(name, viewed(data.detach())), data)
+        return _tidy(_unwrap(data, name), data)
     except (TypeError, RuntimeError, OverflowError) as error:
         raise InputError(
             f"{name} cannot be read as an array of numbers or labels: {error}"
@@ -112,7 +119,7 @@ def _tidy(column: Column, data: Any) -> Column:
             is_number(label) and not isinstance(label, bool) for label in column.labels
         ):
             return column.recoded([float(label) for label in column.labels])  # type: ignore[arg-type]
-    elif values.dtype.kind not in "fiub":
+    elif values.dtype.kind not in "fiub" and values.dtype != BFLOAT16:
         raise InputError(f"{name} must hold real numbers or labels, not {values.dtype}.")
     return column
 
@@ -173,6 +180,20 @@ def _unwrap(data: Any, name: str) -> Column:
     if values.dtype.kind == "V" and not values.dtype.names and np.can_cast(values.dtype, "f4"):
         values = values.astype("f4")  # such as JAX's bfloat16
     return Column(name, values)
+
+
+def _is_large_and_half(data: Any) -> bool:
+    if not (_is(data, "torch", "Tensor") and data.is_cpu and data.is_floating_point()):
+        return False
+    return bool(data.element_size() == 2 and data.ndim > 1 and data.numel() > _WORTH_A_VIEW)
+
+
+def viewed(tensor: Any) -> Array:
+    """The memory of a tensor that is on the CPU."""
+    torch = sys.modules["torch"]
+    if tensor.dtype is torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view(BFLOAT16)  # type: ignore[no-any-return]
+    return tensor.numpy()  # type: ignore[no-any-return]
 
 
 def _is(data: Any, library: str, *types: str) -> bool:

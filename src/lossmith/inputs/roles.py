@@ -92,6 +92,8 @@ def read(role: Role, argument: Argument) -> Column:
     name, data = argument
     if role == "column" and (is_number(data) or isinstance(data, np.bool_)):
         return Column(name, np.array(data, float))  # the same in every row
+    if role in ("truth", "prediction"):
+        return as_column(data, name, keeps_bits=True)
     return (as_labels if role == "label" else as_periods if role == "time" else as_column)(
         data, name
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lossmith.engine.algebra import simplify
+from lossmith.engine.backends.memory import widened
 from lossmith.engine.graph import (
     FALSE,
     ONE,
@@ -113,7 +114,8 @@ class Inputs:
         columns += filter(None, (*batch.columns.values(), batch.weight, batch.ignored))
         if self._marks_missing:
             nans = (
-                to_host(c.values != c.values).reshape(len(batch), -1).any(axis=1) for c in columns
+                to_host((x := widened(c.values)) != x).reshape(len(batch), -1).any(axis=1)
+                for c in columns
             )
             columns.append(Column("nan_policy", np.any(list(nans), axis=0)))
         return dict(zip(self.names, columns, strict=True))

@@ -18,7 +18,7 @@ from lossmith.adapters.networks.torch_operations import lowered, working_type
 from lossmith.adapters.networks.training import Training
 from lossmith.engine.backends.memory import BFLOAT16
 from lossmith.engine.backends.openmp import Team, borrowed
-from lossmith.inputs.columns import Array
+from lossmith.inputs.columns import Array, viewed
 
 TEAM = Team(Path(torch.__file__).parent / "lib" / "libtorch_cpu.so", torch.get_num_threads)
 _SHAPE, _NEEDS_GRADIENT = attrgetter("shape"), attrgetter("requires_grad")
@@ -116,7 +116,7 @@ def _checked(
     training: Training, fused: Fused, tensors: Sequence[Tensor]
 ) -> tuple[float, float, list[Array]]:
     """The total of the losses, that of their shares, and what the kernel stored."""
-    arrays = list(map(_array, tensors))
+    arrays = list(map(viewed, tensors))
     try:
         (total, share, bad, minus_ones, zeros), stored = _run(fused.forward, arrays)
     except NoKernelError:
@@ -150,7 +150,7 @@ class _Fused(torch.autograd.Function):
         if not torch.is_grad_enabled():
             try:
                 factor = outer.numpy() if fused.kernels.by_row else scale * outer.item()
-                gradient = _run(fused.backward, list(map(_array, tensors)), kept, factor)
+                gradient = _run(fused.backward, list(map(viewed, tensors)), kept, factor)
                 return None, None, _tensor(gradient), *rest
             except RuntimeError:  # there is a batch of outer gradients, or no kernel
                 pass
@@ -170,12 +170,6 @@ def _run(work: Any, arrays: list[Array], *more: Any) -> Any:
         return work(arrays, *more)
     finally:
         borrowed.reset(token)
-
-
-def _array(x: Tensor) -> Array:
-    if x.dtype is torch.bfloat16:
-        return x.view(torch.int16).numpy().view(BFLOAT16)
-    return x.numpy()
 
 
 def _tensor(x: Array) -> Tensor:

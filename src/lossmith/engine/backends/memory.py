@@ -41,6 +41,13 @@ def is_bfloat16(dtype: np.dtype[Any]) -> bool:
     return dtype.kind == "V" and (dtype == BFLOAT16 or dtype.name == "bfloat16")
 
 
+def widened(x: Any) -> Any:
+    """An array of `BFLOAT16` as float32, for NumPy to compute with. Any other stays as it is."""
+    if not (isinstance(x, np.ndarray) and x.dtype.kind == "V" and x.dtype == BFLOAT16):
+        return x
+    return (x.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+
+
 def is_readable(dtype: np.dtype[Any]) -> bool:
     return is_bfloat16(dtype) or (dtype.kind in "biuf" and dtype.itemsize <= 8)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossmith.engine.backends.arrays import compile_graph
-from lossmith.engine.backends.memory import BFLOAT16
+from lossmith.engine.backends.memory import BFLOAT16, widened
 from lossmith.engine.graph import Node, walk
 
 Array = NDArray[Any]
@@ -65,14 +65,8 @@ class ArrayBackEnd:
             span, count, some = slice(start, start + step), min(step, rows - start), {**values}
             for node in self.inputs:
                 order: Any = "C" if node.width < count else "K"  # NumPy is quick on the longer axis
-                some[node.value] = np.asarray(_numbers(values[node.value][span]).T, float, order)
+                some[node.value] = np.asarray(widened(values[node.value][span]).T, float, order)
             yield span, count, self.function(some)
-
-
-def _numbers(x: Array) -> Array:
-    if x.dtype != BFLOAT16:
-        return x
-    return (x.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
 
 
 def _write(target: Array, x: Any) -> None:
