@@ -28,10 +28,13 @@ from lossmith.evaluation import Accumulator as Accumulator, compare as compare, 
 from lossmith.evaluation.naive import naive_scale as naive_scale
 from lossmith.evaluation.decomposition import decompose as decompose
 from lossmith.evaluation.lorenz import lorenz_curve as lorenz_curve
+from lossmith.evaluation.matrices import confusion_matrix as confusion_matrix
+from lossmith.evaluation.thresholds import best_threshold as best_threshold, curve as curve
 from lossmith.measures.decorators import metric as metric, objective as objective
 from lossmith.measures.metric import Metric as Metric
 from lossmith.measures.objective import Objective as Objective
 from lossmith.report import MISSING as MISSING, Comparison as Comparison, Report as Report
+from lossmith.report.curve import Curve as Curve
 from lossmith.sources import Files as Files
 
 if TYPE_CHECKING:

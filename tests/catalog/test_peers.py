@@ -60,7 +60,7 @@ def test_scikit_learn_names_resolve(alias, name):
 def test_any_scikit_learn_name_that_resolves_gives_its_value(name):
     metric = ls.get(name)
     y, p, w = Subject(metric.name, dict(metric.params) if metric.name == "d2" else {}).sample()
-    p = p.round() if metric.name in ("accuracy", "precision", "recall", "f1") else p
+    p = p.round() if metric.task.name == "decision" else p
     assert metric(y, p) == close(getattr(sk, name)(y, p))
     # scikit-learn's max_error takes no weights, and its weighted median has changed over time.
     if name not in ("max_error", "median_absolute_error"):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lossmith.catalog.rank_averages import one_against_one, over_columns
-from lossmith.catalog.registry import register
+from lossmith.catalog.registry import alias, register
 from lossmith.errors import InputError
 from lossmith.formula import tasks
 from lossmith.formula.links import LOGIT
@@ -35,7 +35,7 @@ RANKING: dict[str, Any] = {
     Metric,
     equation="P(a positive row outscores a negative one), a tie counting half",
     advice="The order of the scores matters, and no threshold is chosen yet.",
-    aliases=("roc_auc_score", "auroc", "auc"),
+    aliases=("roc_auc_score", "auroc", "roc_auc_ovr"),
     **RANKING,
 )
 def roc_auc(
@@ -73,7 +73,7 @@ def roc_auc(
     Metric,
     equation="Σ precision · gain in recall, over the thresholds",
     advice="The positive class is rare, and the top of the ranking is what gets used.",
-    aliases=("average_precision_score", "ap", "auprc", "pr_auc"),
+    aliases=("average_precision_score",),
     **RANKING,
 )
 def average_precision(
@@ -119,6 +119,11 @@ def ks(y: Value, score: Value, *, average: str | None = "macro", _classes: Any) 
     0.666666...
     """
     return _ranked(y, score, average, _classes, orderings.widest_gap)
+
+
+alias("roc_auc_ovr_weighted", roc_auc.with_params(average="weighted"))
+alias("roc_auc_ovo", roc_auc.with_params(multi_class="ovo"))
+alias("roc_auc_ovo_weighted", roc_auc.with_params(multi_class="ovo", average="weighted"))
 
 
 def _ranked(

@@ -3,6 +3,7 @@
 import math
 
 from lossmith.catalog.counting import of_counts
+from lossmith.catalog.registry import alias
 from lossmith.formula.statistics import Value
 from lossmith.inputs.domains import NON_NEGATIVE, Interval
 
@@ -237,3 +238,8 @@ def net_benefit(tp: Value, fp: Value, fn: Value, tn: Value, *, threshold: float 
     0.4375
     """
     return (tp - fp * (threshold / (1 - threshold))) / (tp + fp + fn + tn)
+
+
+for _metric in (precision, recall, f1, jaccard):  # scikit-learn's scorers
+    for _average in ("macro", "micro", "weighted", "samples"):
+        alias(f"{_metric.name}_{_average}", _metric.with_params(average=_average))

@@ -16,7 +16,7 @@ from lossmith.formula.definition import REQUIRED, Definition, column_input
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.readers import Reader
 from lossmith.formula.tasks import ANY, Declared, Task
-from lossmith.inputs.decisions import OneClass
+from lossmith.inputs.decisions import OneClass, OnScale
 from lossmith.inputs.domains import Domain, Interval
 from lossmith.inputs.labels import Labels
 
@@ -46,6 +46,7 @@ class BoundFormula:
             __module__=getattr(definition.formula, "__module__", None),
         )
         known = {k: v for k, v in bound.items() if k not in own} | {"outputs": self.outputs}
+        known["on_scale"] = isinstance(bound.get("threshold"), OnScale)
         known["picks_classes"] = "labels" in bound and "average" in definition.defaults
         reading: dict[str, Any] = {
             f.name: known[f.name] for f in fields(task.reader) if f.name in known
@@ -210,7 +211,8 @@ class BoundFormula:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, BoundFormula):
             return NotImplemented
-        return self.definition.token == other.definition.token and self._bound == other._bound
+        mine, theirs = ((x.definition.token, x._bound, x.reader) for x in (self, other))
+        return mine == theirs
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError("A metric cannot be changed. Make another with with_params().")

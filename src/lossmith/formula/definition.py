@@ -16,7 +16,7 @@ from lossmith.formula.links import IDENTITY, Link, OutputLinks
 from lossmith.formula.statistics import Value
 from lossmith.formula.tasks import DISTRIBUTION, REGRESSION, ClassColumns, Parametric, Task
 from lossmith.inputs.columns import is_number
-from lossmith.inputs.decisions import OneClass
+from lossmith.inputs.decisions import OneClass, OnScale
 from lossmith.inputs.domains import NON_NEGATIVE, Domain, Interval
 
 Needs = Literal["labels", "probabilities", "scores"]
@@ -195,4 +195,4 @@ def _frozen(value: Any) -> Any:
 
 
 def _is_plain(value: Any) -> bool:
-    return isinstance(value, str | int | float | tuple)
+    return isinstance(value, str | int | float | tuple) and not isinstance(value, OnScale)

@@ -14,7 +14,7 @@ from lossmith.inputs import labels as naming
 from lossmith.inputs.axes import Axes, class_axes
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
-from lossmith.inputs.decisions import Rest, Seen, predicted_labels
+from lossmith.inputs.decisions import Rest, Seen, logit_of, predicted_labels
 from lossmith.inputs.labels import Coding, Labels
 from lossmith.inputs.roles import Role, Roles
 
@@ -249,6 +249,7 @@ class Decisions(ClassScores):
 
     threshold: float = 0.5
     raw: bool = False
+    on_scale: bool = False  # whether the threshold is known to be on the scale of the scores
     picks_classes: bool = False  # whether labels= may be only some of the predicted labels
 
     def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
@@ -262,7 +263,7 @@ class Decisions(ClassScores):
 
     def read(self, batch: Batch) -> Reading:
         count, has_threshold = 1 + len(batch.predictions), self.threshold != Decisions.threshold
-        may_be_labels = not (self.raw or self.multilabel or has_threshold)
+        may_be_labels = not (self.raw or self.on_scale or self.multilabel or has_threshold)
         known = self.pos_label, self.labels
         if may_be_labels and (
             found := predicted_labels(batch, *known, are_some=self.picks_classes)
@@ -288,8 +289,7 @@ class Decisions(ClassScores):
             t = self.threshold
             if self.raw and not 0 <= t <= 1:
                 raise InputError(f"With raw=True, threshold is a probability, not {t!r}.")
-            logit = math.log(t / (1 - t)) if 0 < t < 1 else math.copysign(math.inf, t - 0.5)
-            return where(x > (logit if self.raw else t), 1, 0)
+            return where(x > (logit_of(t) if self.raw else t), 1, 0)
         return top_column(x) if form.coding == "top" else super().decode(x, form, shape)
 
 

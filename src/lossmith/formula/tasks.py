@@ -249,7 +249,9 @@ class Decision(Classification):
     def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
         if form.coding == "code":
             return [rules.within(p, REAL, formula.name)]
-        if not UNIT.low <= getattr(formula.reader, "threshold", 0) <= UNIT.high:
+        reader = formula.reader
+        assert isinstance(reader, readers.Decisions)
+        if reader.on_scale or reader.threshold not in UNIT:
             return [rules.within(p, REAL, formula.name)]  # it is on the scale of the scores
         if form.coding == "top" and not formula.raw:  # the highest wins, whatever its scale
             return [rules.within(p, REAL, formula.name), rules.not_multilabel(p)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -42,6 +43,18 @@ class OneClass:
 
     label: Hashable
     name: str  # in a report
+
+
+class OnScale(float):
+    """A threshold that was found among the scores, and so is on their scale whatever that is.
+
+    Any other between 0 and 1 is taken for a probability, which catches a forgotten ``raw=True``.
+    """
+
+
+def logit_of(threshold: float) -> float:
+    t = threshold
+    return math.log(t / (1 - t)) if 0 < t < 1 else math.copysign(math.inf, t - 0.5)
 
 
 class Seen(NamedTuple):

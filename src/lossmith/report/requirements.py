@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from lossmith.catalog import get
 from lossmith.errors import InputError, RequirementError, count_of, did_you_mean, no_direction
@@ -50,6 +50,10 @@ class Requirement(NamedTuple):
             f"number, in quotes, as in 'rmse<5'{other}. Give each requirement on its own."
         )
 
+    def allows(self, value: Any) -> Any:
+        """Whether a value, or each of an array of them, is within the limit."""
+        return _OPERATORS[self.sign](value, self.limit)
+
     def failures(self, found: Findings) -> list[str]:
         """Why the requirement is not met, or nothing if it is."""
         if found.omitted:
@@ -65,7 +69,7 @@ class Requirement(NamedTuple):
             f"{row.metric} of {row.model} is {row.value!r}"
             for row in found.scores
             if row.group is None and row.metric == metric and row.model != exempt
-            if not _OPERATORS[self.sign](row.value, self.limit)
+            if not self.allows(row.value)
         ]
 
 
