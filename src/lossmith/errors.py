@@ -1,5 +1,6 @@
 """The errors and warnings that lossmith raises."""
 
+import re
 from collections.abc import Iterable
 
 
@@ -57,11 +58,21 @@ def no_direction(metric: str) -> InputError:
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known name, led by a space, or nothing if none is near."""
+    nearest = nearest_to(name, known)
+    return "" if nearest is None else f" Did you mean {nearest!r}?"
+
+
+def nearest_to(name: str, known: Iterable[str]) -> str | None:
+    """One that is a slip of the keys away, or else the only one that the name is a word of."""
     from difflib import get_close_matches
 
-    folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
-    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    name, folded = name.casefold(), {candidate.casefold(): candidate for candidate in known}
+    found = get_close_matches(name, folded, n=1, cutoff=0.75)
+    found = found or [x for x in folded if sorted(x) == sorted(name)]
+    if name and not found:
+        words = {x: re.split(r"[\W_]+", x) for x in folded}
+        found = [x for x in folded if any(w.startswith(name) or name == f"{w}s" for w in words[x])]
+    return folded[found[0]] if len(found) == 1 else None
 
 
 def count_of(count: int, noun: str = "row") -> str:

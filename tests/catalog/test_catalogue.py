@@ -155,9 +155,30 @@ def test_a_star_import_gives_the_public_names_and_no_others():
         assert getattr(ls, name).__module__.startswith("lossmith."), name
 
 
-def test_a_misspelt_name_gets_the_nearest():
-    with pytest.raises(ls.InputError, match="log_loss"):
-        ls.get("log_los")
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    {
+        "log_los": "log_loss",
+        "mea": "mae",
+        "mean_absolute_eror": "mae",
+        "neg_log_loss": "log_loss",
+        "auc": "roc_auc",
+        "BCE": "log_loss",
+        "poisson": "poisson_deviance",
+        "focal_los": "focal",
+    }.items(),
+)
+def test_a_short_or_misspelt_name_gets_what_it_means(name, meant):
+    with pytest.raises(ls.InputError, match=f"Did you mean '{meant}'"):
+        ls.get(name)
+
+
+@pytest.mark.parametrize(
+    "name", ["bleu", "rand_score", "silhouette_score", "loss", "cosine", "aic"]
+)
+def test_a_name_that_is_like_no_other_gets_no_suggestion(name):
+    with pytest.raises(ls.InputError, match="lists them all"):
+        ls.get(name)
 
 
 def test_with_params_leaves_the_original_alone():

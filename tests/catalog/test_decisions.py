@@ -97,7 +97,7 @@ def test_one_against_one_matches_published_values():
     folder = SHARED / "data" / "yardstick"
     if not folder.exists():
         pytest.skip("the reference data is absent")
-    rows = pd.read_csv(folder / "hpc_cv.csv", float_precision="round_trip")
+    rows = pd.read_csv(folder / "hpc_cv.csv")
     published = json.loads((folder / "published_values.json").read_text())["roc-auc"]["hand_till"]
     later = rows[rows.Resample > "Fold05"]
     for some, expected in ((rows, published), (later, 0.827387699597311)):

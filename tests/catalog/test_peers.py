@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -58,13 +59,26 @@ def test_scikit_learn_names_resolve(alias, name):
 
 @pytest.mark.parametrize("name", sorted(filter(resolves, sk.__all__)))
 def test_any_scikit_learn_name_that_resolves_gives_its_value(name):
-    metric = ls.get(name)
+    params = {"fbeta_score": {"beta": 2}, "top_k_accuracy_score": {"k": 1}}.get(name, {})
+    metric, peer = ls.get(name).with_params(**params), partial(getattr(sk, name), **params)
     y, p, w = Subject(metric.name, dict(metric.params) if metric.name == "d2" else {}).sample()
     p = p.round() if metric.task.name == "decision" else p
-    assert metric(y, p) == close(getattr(sk, name)(y, p))
+    assert metric(y, p) == close(peer(y, p))
     # scikit-learn's max_error takes no weights, and its weighted median has changed over time.
     if name not in ("max_error", "median_absolute_error"):
-        assert metric(y, p, sample_weight=w) == close(getattr(sk, name)(y, p, sample_weight=w))
+        assert metric(y, p, sample_weight=w) == close(peer(y, p, sample_weight=w))
+
+
+def test_scikit_learns_keywords():
+    guess = PROBABILITIES.argmax(axis=1)
+    for name in ("accuracy_score", "zero_one_loss"):
+        options = {"normalize": False, "sample_weight": W}
+        assert ls.get(name)(LABELS, guess, **options) == close(
+            getattr(sk, name)(LABELS, guess, **options)
+        )
+    options = {"y_true": LABELS, "y_proba": PROBABILITIES, "normalize": False}
+    assert ls.log_loss(**options) == close(sk.log_loss(**options))
+    assert ls.cohen_kappa([1, 1], [1, 1], replace_undefined_by=0.25) == 0.25
 
 
 @pytest.mark.parametrize(

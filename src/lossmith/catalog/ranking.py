@@ -129,7 +129,5 @@ alias("roc_auc_ovo_weighted", roc_auc.with_params(multi_class="ovo", average="we
 def _ranked(
     y: Value, score: Value, average: Any, classes: Any, find: Callable[..., Any], *params: Any
 ) -> Value:
-    if average == "samples" and not classes:
-        raise InputError('average="samples" needs a column for each of several tags.')
     arrays = y, tasks.unsquashed(score)
     return summary(Ranks, over_columns, arrays, average, classes, find, *params)

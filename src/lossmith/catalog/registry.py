@@ -4,7 +4,8 @@ import ast
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from lossmith.errors import InputError, did_you_mean
+from lossmith.catalog.suggestions import suggestion
+from lossmith.errors import InputError
 from lossmith.formula.definition import BUILT_IN, Definition, Formula
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
@@ -82,7 +83,7 @@ def get(metric: str | Metric) -> Metric:
     name, params = parse_call(metric)
     found = _by_name.get(name.lower())
     if found is None:
-        hint = did_you_mean(name, _by_name) or " The command `lossmith metrics` lists them all."
+        hint = suggestion(name, _by_name) or " The command `lossmith metrics` lists them all."
         if name.startswith("neg_"):
             hint += " Scores here are never negated."
         elif "," in name:

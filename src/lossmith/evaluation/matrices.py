@@ -14,7 +14,7 @@ from lossmith.evaluation.selection import ReadingOptions
 from lossmith.formula.readers import Reader
 from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import Rest
-from lossmith.inputs.labels import find, find_each
+from lossmith.inputs.labels import find, find_each, listed
 from lossmith.measures.metric import NanPolicy
 from lossmith.summaries.confusion import Confusion
 from lossmith.summaries.tags import TagCounts, Tags
@@ -79,9 +79,8 @@ def confusion_matrix(
         warnings.warn(
             "The shares of a class with no rows are undefined.", UndefinedMetricWarning, 2
         )
-    are_counts = (
-        not (normalize or kept.has_units) and sample_weight is None and not (found % 1).any()
-    )
+    are_whole = sample_weight is None or np.asarray(sample_weight).dtype.kind in "iub"
+    are_counts = not (normalize or kept.has_units) and are_whole and not (found % 1).any()
     return kept.by_group(found.astype(np.int64) if are_counts else found)
 
 
@@ -99,6 +98,8 @@ def _of_classes(confusion: Confusion, reader: Reader) -> Array:
     places: Any = find_each(reader.labels, confusion.labels)
     if Rest.NEGATIVE in confusion.labels:
         places = [int(k == find(confusion.labels[1], reader.labels)) for k in (0, 1)]
+    if not found[:, places].any():
+        raise InputError(f"None of the labels {listed(reader.labels)} is in y_true.")
     return found[:, places][:, :, places]
 
 

@@ -134,7 +134,7 @@ class Definition:
             return
         if name == "multioutput":
             self._check_multioutput(value)
-        elif name == "labels" and not isinstance(value, tuple):
+        elif name == "labels" and not (isinstance(value, tuple) and value):
             raise InputError(f"labels= must be a list of classes in order, not {value!r}.")
         elif is_option and name in ("pos_label", "ignore_index"):
             if not isinstance(value, Hashable) or isinstance(value, tuple):

@@ -32,6 +32,10 @@ Reduction = Literal["mean", "sum", "none"]
 
 Scored = tuple[Any, int, list[Warning | None]]  # a value, the rows omitted, and warnings
 
+_SCIKIT_LEARNS = frozenset(
+    {"normalize", "replace_undefined_by", "y_score", "y_proba", "pred_decision"}
+)
+
 
 class Metric(BoundFormula):
     """An evaluation function: call it with the truth and the predictions for a score.
@@ -54,6 +58,8 @@ class Metric(BoundFormula):
 
         Further keywords are the formula's parameters and columns, and the reading options.
         """
+        if params and not _SCIKIT_LEARNS.isdisjoint(params):
+            y_pred, reduction = self._translate(params, y_pred, reduction)
         metric, columns = self._with(params) if params else (self, None)
         is_plain = per is None and nan_policy == "raise" and reduction == "mean"
         if is_plain and metric._takes_two:
@@ -71,6 +77,18 @@ class Metric(BoundFormula):
         for warning in filter(None, others):
             warnings.warn(warning, stacklevel=2)
         return value
+
+    def _translate(self, keywords: dict[str, Any], y_pred: Any, reduction: Any) -> tuple[Any, Any]:
+        """Take scikit-learn's spellings out of the keywords, unless the formula has those names."""
+        own = {*self.definition.options, *self.definition.columns}
+        for name in (_SCIKIT_LEARNS - own).intersection(keywords):
+            if name == "normalize":
+                reduction = reduction if keywords.pop(name) else "sum"
+            elif name == "replace_undefined_by":
+                keywords["zero_division"] = keywords.pop(name)
+            elif y_pred is None:
+                y_pred = keywords.pop(name)
+        return y_pred, reduction
 
     def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
         """The metric with the parameters among a call's keywords, and the columns among them."""

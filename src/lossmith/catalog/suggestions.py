@@ -1,0 +1,57 @@
+"""What to offer for a name that the catalogue lacks."""
+
+import re
+from collections.abc import Mapping
+
+from lossmith.errors import nearest_to
+
+# Names in common use that are no aliases, since somewhere they stand for another formula.
+_MEANT = {
+    "roc_auc": "auc roc aucroc auc_roc c_statistic",
+    "average_precision": "ap map aucpr auprc prauc pr_auc auc_pr",
+    "log_loss": "bce ce cce nll xent xentropy crossentropy logistic logit bceloss softmax",
+    "zero_one_loss": "error binary_error merror multi_error misclassification",
+    "poisson_deviance": "poisson poisson-nloglik",
+    "gamma_deviance": "gamma gamma-nloglik",
+    "tweedie_deviance": "tweedie tweedie-nloglik",
+    "pinball": "quantile",
+    "normal_crps": "crps",
+    "huber": "smooth_l1",
+    "hinge": "svm categorical_hinge",
+    "kl_divergence": "kl kld kldiv kl_div",
+    "js_divergence": "js jsd",
+    "r2": "r^2 rsq r_squared rsquared",
+    "median_absolute_error": "medae mdae",
+    "perplexity": "ppl",
+    "fbeta": "f2 f0.5",
+    "f1": "f f_measure f_score fscore",
+    "jaccard(average='macro')": "miou mean_iou",
+    "mcc": "matthews phi",
+    "cohen_kappa(weights='quadratic')": "qwk quadratic_weighted_kappa",
+    "roc_auc(max_fpr=0.1)": "pauc partial_auc",
+    "top_k_accuracy": "topk top_k top5",
+}
+_SHORT = {short: name for name, shorts in _MEANT.items() for short in shorts.split()}
+# So many names have these that they would make any two look alike.
+_FILLER = re.compile(r"(?:^|_)(?:mean|weighted|score|loss|error)(?=_|$)")
+
+
+def suggestion(name: str, known: Mapping[str, object]) -> str:
+    """A sentence, led by a space, or nothing if no metric is close."""
+    from difflib import get_close_matches
+
+    name = name.lower().removeprefix("neg_")
+    found: object = name if name in known else _SHORT.get(name) or _SHORT.get(_stem(name))
+    if found is None and _stem(name):
+        # Another library's short name is a letter away from too many words.
+        names = [x for x, metric in known.items() if len(x) > 6 or x == str(metric)]
+        stems = {_stem(x): x for x in reversed(names)}
+        slips = get_close_matches(name, names, n=1, cutoff=0.9)
+        found = known.get(
+            slips[0] if slips else stems.get(nearest_to(_stem(name), stems) or "", "")
+        )
+    return f" Did you mean {str(found)!r}?" if found else ""
+
+
+def _stem(name: str) -> str:
+    return _FILLER.sub("", name).strip("_")
