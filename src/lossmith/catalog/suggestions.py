@@ -46,7 +46,8 @@ def suggestion(name: str, known: Mapping[str, object]) -> str:
         # Another library's short name is a letter away from too many words.
         names = [x for x, metric in known.items() if len(x) > 6 or x == str(metric)]
         stems = {_stem(x): x for x in reversed(names)}
-        slips = get_close_matches(name, names, n=1, cutoff=0.9)
+        spellings = {f"{x}_loss": x for x in names} | {x: x for x in names}
+        slips = [spellings[x] for x in get_close_matches(name, spellings, n=1, cutoff=0.9)]
         found = known.get(
             slips[0] if slips else stems.get(nearest_to(_stem(name), stems) or "", "")
         )
