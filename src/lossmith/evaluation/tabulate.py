@@ -10,9 +10,11 @@ from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import MOST_LISTED, listed
 from lossmith.measures.metric import omitted_note
 from lossmith.report import Comparison, Difference, Report, Row
+from lossmith.report.leaderboard import Evidence
 from lossmith.report.records import R, Records, groups_of
 from lossmith.scoring.state import State, infinite_loss, suspect_rows
 from lossmith.uncertainty import blow_ups
+from lossmith.uncertainty.confidence_set import ConfidenceSet
 from lossmith.uncertainty.differences import Differences
 from lossmith.uncertainty.estimates import Estimates
 
@@ -47,6 +49,8 @@ class Tables:
         for estimates, segments in self.levels:
             found = Differences(estimates, level)
             adjusted = found.adjusted()
+            if not numbers:
+                evidence = self._evidence(found)
             numbers.append(
                 segments.lines(
                     difference=found.changes,
@@ -65,7 +69,20 @@ class Tables:
         best = {
             name: metric.definition.best for name, metric in zip(self.names, metrics, strict=False)
         }
-        return Comparison(records, notes, scores, best, level, chances=self._chances())
+        chances = self._chances()
+        return Comparison(records, notes, scores, best, level, chances=chances, evidence=evidence)
+
+    def _evidence(self, overall: Differences) -> dict[str, dict[str, Evidence]]:
+        """Against each of three or more models, by each metric that has a direction."""
+        found: dict[str, dict[str, Evidence]] = {}
+        for j, metric in enumerate(self.state.scheme.request.metrics):
+            if len(self.models) > 2 and metric.definition.best != "nominal":
+                own = ConfidenceSet(overall, j, self.models)
+                each = map(Evidence, own.p_values().tolist(), own.strengths().tolist())
+                found[self.names[j]] = dict(
+                    zip((self.models[k] for k in own.order), each, strict=True)
+                )
+        return found
 
     def _records(
         self, kind: type[R], levels: list[dict[str, Array]], targets: range, **names: list[str]

@@ -116,7 +116,8 @@ class UnitTables:
             records=records,
             notes=self._notes(parts),
             scores=self._joined([part.scores for part in parts]),
-            best={name: best for part in parts for name, best in part.best.items()},
+            directions={name: x for part in parts for name, x in part.directions.items()},
+            evidence={name: x for part in parts for name, x in part.evidence.items()},
             chances=chances[:, order].ravel().tolist(),
         )
 

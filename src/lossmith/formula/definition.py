@@ -196,3 +196,8 @@ def _frozen(value: Any) -> Any:
 
 def _is_plain(value: Any) -> bool:
     return isinstance(value, str | int | float | tuple) and not isinstance(value, OnScale)
+
+
+def shortfall(values: Any, best: str) -> Any:
+    """Of a metric whose best value is "lower", "higher" or "zero": less is better."""
+    return abs(values) if best == "zero" else values if best == "lower" else -values

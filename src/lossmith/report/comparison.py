@@ -1,16 +1,22 @@
 """`Comparison`: the differences between models, and what they mean in words."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from statistics import NormalDist
 from typing import Any, Literal
 
-from lossmith.report import grids
+from lossmith.errors import no_direction
+from lossmith.formula.definition import shortfall
+from lossmith.report import grids, leaderboard
 from lossmith.report.details import Details
 from lossmith.report.findings import Findings
+from lossmith.report.leaderboard import Evidence, Standing
 from lossmith.report.report import Report, Table
+from lossmith.report.requirements import reported_as
 from lossmith.report.rows import Difference, Row
 from lossmith.report.text import Block, group_name, p_phrase
 
@@ -24,10 +30,14 @@ class Comparison(Table[Difference]):
     """``comparison["mae"]`` is the overall difference; with several models, ``["new", "mae"]``."""
 
     scores: Report  # each model's own values
-    best: Mapping[str, str]  # for each metric: "lower", "higher", "zero" or "nominal"
+    directions: Mapping[str, str]  # for each metric: "lower", "higher", "zero" or "nominal"
     level: float
     # For each row, how likely an equally good model is to do so badly, by the baseline's spread.
     chances: Sequence[float] = field(default=(), kw_only=True, compare=False)
+    # With three or more models: by metric, then by model.
+    evidence: Mapping[str, Mapping[str, Evidence]] = field(
+        default_factory=dict, kw_only=True, compare=False
+    )
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -41,13 +51,55 @@ class Comparison(Table[Difference]):
         """Whether the model is significantly better or worse, by `p_adjusted`."""
         if row.p_adjusted is None or not row.p_adjusted < 1 - self.level:
             return "unclear"
-        best, change = self.best[row.metric], row.difference
+        best, change = self.directions[row.metric], row.difference
         if best == "nominal":
             return "unclear"
         if best == "zero":
             mine, theirs = (self._own[m, row.group, row.metric] for m in (row.model, row.baseline))
             change = abs(mine.value) - abs(theirs.value)
         return "better" if (change > 0) == (best == "higher") else "worse"
+
+    def best(self, metric: Any = None) -> list[str]:
+        """The names of the models that are not shown to be worse than another, best first.
+
+        They hold all the truly best models with the chance that `ci=` gave. By default the metric
+        is the first that has a direction.
+        """
+        return [standing.model for standing in self.ranking(metric) if standing.is_best]
+
+    def ranking(self, metric: Any = None) -> list[Standing]:
+        """Each model's overall standing, best first. The metric is as for `best`."""
+        names = list(self.rankings or self.directions)
+        name = names[0] if metric is None else reported_as(str(metric), self.records.overall)
+        if name not in self.rankings:
+            raise no_direction(name)
+        return self.rankings[name]
+
+    @cached_property
+    def rankings(self) -> dict[str, list[Standing]]:
+        """For each metric that has a direction."""
+        found, rows = {}, self.records.overall
+        for row in rows:
+            best = self.directions[row.metric]
+            if best != "nominal" and row.metric not in found:
+                own = [x for x in self.scores.records.overall if x.metric == row.metric]
+                evidence = self.evidence.get(row.metric) or self._of_two(row, *own)
+                tests = 1 if self.evidence else len({x.p_value for x in rows})
+                found[row.metric] = leaderboard.standings(own, best, evidence, self.level, tests)
+        return found
+
+    def _of_two(self, row: Difference, old: Row, new: Row) -> dict[str, Evidence]:
+        """Two models have one test, so their ranking says what the verdict does."""
+        best = self.directions[row.metric]
+        lag = shortfall(new.value, best) - shortfall(old.value, best)
+        p = 0 if math.isinf(lag) else math.nan if row.p_adjusted is None else row.p_adjusted
+        strength = -NormalDist().inv_cdf(row.p_value / 2) if row.p_value else math.nan
+        if row.low is not None and row.high is not None and row.low < row.high and best != "zero":
+            strength = (
+                abs(lag) * 2 * NormalDist().inv_cdf((1 + self.level) / 2) / (row.high - row.low)
+            )
+        ahead, behind = (old, new) if lag > 0 else (new, old)
+        return {ahead.model: Evidence(1 + 0 * p, 0), behind.model: Evidence(p, strength)}
 
     @property
     def conclusions(self) -> list[str]:
@@ -67,21 +119,30 @@ class Comparison(Table[Difference]):
         return super().to_dict() | {
             "rows": [{**row, "verdict": self.verdict(row)} for row in self.rows],
             "conclusions": self.conclusions,
+            "ranking": [dict(x) for ranking in self.rankings.values() for x in ranking],
             "scores": list(map(dict, self.scores.rows)),
         }
 
     def _blocks(self) -> list[Block]:
+        rankings, noun = list(self.rankings.values()), self.scores.counts
+        needs = [line for x in rankings[:1] for line in leaderboard.shortage(x, noun)]
+        lead: list[Block] = []
+        if self.evidence:
+            winners = list(map(leaderboard.winners, rankings))
+            lead, needs = [leaderboard.grid(rankings[0], self.level), winners + needs], []
         return [
+            *lead,
             grids.scores(self.scores.rows, self.level),
             grids.differences(self.rows, list(map(self.verdict, self.rows)), self.level),
-            self.conclusions,
+            self.conclusions + needs,
             grids.footer(self.scores._size(), self.notes),
         ]
 
     def _findings(self) -> Findings:
         own = self.scores.rows, self.level, self.notes, self.scores.omitted, self.scores._size()
         verdicts = list(map(self.verdict, self.rows))
-        return Findings(*own, self.rows, verdicts, self.conclusions, self.best, self.chances)
+        judged = verdicts, self.conclusions, self.directions, self.chances, self.rankings
+        return Findings(*own, self.rows, *judged)
 
     def _details(self, *, read_again: bool) -> Details | None:
         return self.scores._details(read_again=read_again)
@@ -90,7 +151,7 @@ class Comparison(Table[Difference]):
         verdict = self.verdict(row)
         if row.p_adjusted is None:
             yield f"{row.metric}: there is no valid test of {row.model} against {row.baseline}."
-        elif self.best[row.metric] == "nominal" and row.p_adjusted < 1 - self.level:
+        elif self.directions[row.metric] == "nominal" and row.p_adjusted < 1 - self.level:
             yield (
                 f"{row.metric}: {row.model} is {'above' if row.difference > 0 else 'below'} "
                 f"{row.baseline} ({p_phrase(row.p_adjusted)}). The one nearer the nominal level "

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from lossmith.report.leaderboard import Standing
 from lossmith.report.rows import Difference, Row
 
 
@@ -19,3 +20,4 @@ class Findings(NamedTuple):
     conclusions: Sequence[str] = ()
     best: Mapping[str, str] = MappingProxyType({})
     chances: Sequence[float] = ()
+    rankings: Mapping[str, Sequence[Standing]] = MappingProxyType({})  # by metric

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from lossmith.report.rows import Difference, Row
+from lossmith.report.rows import Difference, Record, Row
 from lossmith.report.text import Grid, group_name, interval_heading, number
 
 
@@ -15,7 +15,7 @@ def scores(rows: Sequence[Row], level: float | None) -> Grid:
     for row in rows:
         start = [group_name(row.group), row.metric, f"{row.n:,}"] if has_groups else [row.metric]
         line = lines.setdefault((row.group, row.metric), start)
-        line += [number(row.value), _interval(row)] if has_intervals else [number(row.value)]
+        line += [number(row.value), interval_cell(row)] if has_intervals else [number(row.value)]
     headers = ["group", "metric", "rows"] if has_groups else ["metric"]
     for model in dict.fromkeys(row.model for row in rows):
         headers += [model, interval_heading(level)] if level and has_intervals else [model]
@@ -26,11 +26,11 @@ def differences(rows: Sequence[Difference], verdicts: Sequence[str], level: floa
     names = {"model": [row.model for row in rows], "metric": [row.metric for row in rows]}
     numbers = {
         f"difference from {rows[0].baseline}": [number(row.difference) for row in rows],
-        interval_heading(level): list(map(_interval, rows)),
-        "p": [_p(row.p_value) for row in rows],
+        interval_heading(level): list(map(interval_cell, rows)),
+        "p": [p_cell(row.p_value) for row in rows],
     }
     if any(row.p_adjusted != row.p_value for row in rows):
-        numbers["p (adjusted)"] = [_p(row.p_adjusted) for row in rows]
+        numbers["p (adjusted)"] = [p_cell(row.p_adjusted) for row in rows]
     if any(row.group is not None for row in rows):
         names = {"group": [group_name(row.group) for row in rows]} | names
     words = ["no test" if r.p_adjusted is None else v for r, v in zip(rows, verdicts, strict=True)]
@@ -42,9 +42,10 @@ def footer(size: str, notes: Sequence[str]) -> list[str]:
     return [size, *(f"Note: {note}" for note in notes)]
 
 
-def _interval(row: Row | Difference) -> str:
-    return "" if row.low is None or row.high is None else f"{number(row.low)} to {number(row.high)}"
+def interval_cell(row: Record) -> str:
+    low, high = row["low"], row["high"]
+    return "" if low is None or high is None else f"{number(low)} to {number(high)}"
 
 
-def _p(value: float | None) -> str:
+def p_cell(value: float | None) -> str:
     return "" if value is None else "<0.0001" if value < 1e-4 else f"{value:.4f}"

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from lossmith.catalog import get
 from lossmith.errors import InputError, RequirementError, count_of, did_you_mean, no_direction
+from lossmith.formula.definition import shortfall
 from lossmith.report.findings import Findings
 from lossmith.report.rows import Difference, Row
 from lossmith.report.text import group_name, number, printable
@@ -61,7 +62,7 @@ class Requirement(NamedTuple):
                 f"A requirement needs every row, or blanking the worst would meet it, but "
                 f"{count_of(found.omitted)} with a missing value went unscored."
             )
-        metric = self.metric and _reported_as(self.metric, found.scores)
+        metric = self.metric and reported_as(self.metric, found.scores)
         if not self.sign or self.limit is None:
             return list(_NotWorse(self, metric, found).failures())
         exempt = found.differences[0].baseline if found.differences else None
@@ -89,7 +90,7 @@ def sentences(failures: dict[str, list[str]]) -> list[str]:
     ]
 
 
-def _reported_as(name: str, rows: Sequence[Row]) -> str:
+def reported_as(name: str, rows: Sequence[Row]) -> str:
     known = list(dict.fromkeys(row.metric for row in rows))
     if name not in known:
         with suppress(InputError):  # a user's own metric is not in the catalogue
@@ -97,7 +98,7 @@ def _reported_as(name: str, rows: Sequence[Row]) -> str:
     alike = [name] if name in known else [x for x in known if x.partition("(")[0] == name]
     if len(alike) != 1:
         hint = did_you_mean(name, known) or f" It has {', '.join(known)}."
-        raise InputError(f"The report has no metric {name[:80]!r} to require.{hint}")
+        raise InputError(f"The report has no metric {name[:80]!r}.{hint}")
     return alike[0]
 
 
@@ -130,7 +131,7 @@ class _NotWorse:
 
     def _reason(self, row: Difference, new: Row, old: Row, verdict: str, chance: float) -> str:
         best, is_overall = self.found.best[row.metric], row.group is None
-        loss = _shortfall(new.value, best) - _shortfall(old.value, best)
+        loss = shortfall(new.value, best) - shortfall(old.value, best)
         margin = (self.rule.limit or 0) * (abs(old.value) / 100 if self.rule.is_percent else 1)
         than = f"than {row.baseline}'s"
         if loss == -math.inf:
@@ -185,7 +186,3 @@ class _NotWorse:
     def _stretch(self, tail: float) -> float:
         """How much longer than the reported interval's is an arm that leaves out this tail."""
         return _z(min(tail, 0.5)) / _z(self.alarms / 2)
-
-
-def _shortfall(value: float, best: str) -> float:
-    return abs(value) if best == "zero" else value if best == "lower" else -value

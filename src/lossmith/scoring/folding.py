@@ -56,8 +56,8 @@ def _fold(driver: Driver, summarise: bool) -> State:
             state.headers = next((c.headers for c in reading.columns if c.headers), None)
     if not is_finite(*totals.sums):
         state.infinite = _count_infinite(driver, totals)
-    if scheme.crossed:
-        state.gram = plan.gram(values, driver.rows)
+    if scheme.contrasted:
+        state.contrasts = plan.contrasts(values, driver.rows)
     if by_sums:
         state.summaries = plan.collect.from_sums(found.others, values["scale"], readings)
     elif summarise:

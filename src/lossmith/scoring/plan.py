@@ -6,7 +6,7 @@ from typing import Any
 
 from lossmith.engine.graph import ONE, source, substitute, where
 from lossmith.scoring.collecting import Collector
-from lossmith.scoring.gram import Gram
+from lossmith.scoring.contrasts import Contrasts
 from lossmith.scoring.layout import Inputs, Layout
 from lossmith.scoring.passes import Pass, Results
 from lossmith.scoring.scheme import Request, scheme_for
@@ -63,8 +63,8 @@ class Plan:
         return Collector(self.scheme, self.inputs)
 
     @cached_property
-    def gram(self) -> Gram:
-        return Gram([gap.args[0] for gap in self.scheme.crossed], self.inputs)
+    def contrasts(self) -> Contrasts:
+        return Contrasts(self.scheme.contrasted, self.inputs)
 
 
 @lru_cache(maxsize=256)

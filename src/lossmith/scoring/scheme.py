@@ -29,6 +29,7 @@ from lossmith.scoring.influence import Smooth, difference, gap, terms_for
 from lossmith.summaries.moments import COUNT, WEIGHT, Moments, Term
 
 Independent = Literal["rows", "clusters", "periods"]
+Means = tuple[Node, ...]  # the same mean, for each model
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,7 @@ class Scheme:
         self.statistics = [node for node in walk(graphs) if node.op in STATISTICS]
         self.smooth = [Smooth.of(graph) if request.units else None for graph in graphs]
         self.gaps = self._gaps()
-        # The gaps of the state's Gram matrix. Clusters need none, since their own sums are kept.
-        distinct = list(dict.fromkeys(self.gaps.values()))
-        self.crossed = distinct if len(distinct) > 1 and not request.is_clustered else []
+        self.deciding, self.crossed, self.contrasted = self._across_models()
         self.moments = self._moments()
         self.addends = self._arguments("mean", "total")
         self.maxima = self._arguments("largest")
@@ -146,6 +145,27 @@ class Scheme:
                 gaps[t] = found
         return gaps
 
+    def _across_models(self) -> tuple[dict[int, Means], dict[Means, list[Node]], list[Means]]:
+        """The one mean that decides each metric with a gap; the gaps of those means, whose products
+        are kept; and the means that are contrasted between each two models.
+
+        Clusters need neither products nor contrasts, since their own sums are kept.
+        """
+        count, deciding, contrasted = len(self.request.metrics), {}, []
+        for j in range(count if self.request.paired and self.request.models > 1 else 0):
+            each = zip(*(x.varying if x else () for x in self.smooth[j::count]), strict=True)
+            own = [means for means in each if means[0].op == "mean" and means[0] is not means[1]]
+            contrasted += own
+            if j + count in self.gaps:
+                deciding[j] = own[0]
+        if self.request.is_clustered:
+            return deciding, {}, []
+        crossed = {
+            means: [self.gaps[t] for t in range(j + count, len(self.targets), count)]
+            for j, means in deciding.items()
+        }
+        return deciding, crossed, list(dict.fromkeys(contrasted)) * (self.request.models > 2)
+
     def _moments(self) -> Moments:
         """Those that the variances need, and the intervals of the scores and their differences."""
         needs = [(smooth.varying, [2, 3]) for smooth in self.smooth if smooth]
@@ -155,6 +175,7 @@ class Scheme:
                 slopes = (dict.fromkeys(s.varying, 1) for s in (smooth, baseline))
                 needs.append((list(difference(*slopes)), [2]))
         needs += [([mean], [3]) for mean in self.gaps.values()]
+        needs += [(list(gaps), [2]) for gaps in zip(*self.crossed.values(), strict=True)]
         spread = (node.args[0] for statistics, _ in needs for node in statistics)
         variables = list(dict.fromkeys([*self._arguments("variance"), *spread]))
         pairs = [node for node in self.statistics if node.op == "variance" and node.args[1:]]

@@ -16,6 +16,7 @@ from lossmith.inputs.decisions import Seen
 from lossmith.inputs.groups import WHOLE, Cells, distinct, joined
 from lossmith.inputs.labels import Labels, check_same_order, listed
 from lossmith.inputs.rules import check_has_weight
+from lossmith.scoring.contrasts import rescaled
 from lossmith.scoring.scheme import Scheme
 from lossmith.scoring.totals import Totals
 from lossmith.summaries.outcomes import Outcome
@@ -52,7 +53,7 @@ class State:
     infinite: Counter[int] | None = None  # how many rows made each target infinite
     seen: tuple[Seen, ...] = ()  # by reader
     headers: Labels | None = None  # the names of the outputs, if they have any
-    gram: Array | None = None  # of the scheme's crossed gaps, over all the cells
+    contrasts: Array | None = None  # of the scheme's contrasted means, over all the cells
     orders: tuple[Labels, ...] = ()  # of each column of the segments, if it has its own
     noted: Noted = field(default_factory=dict)
 
@@ -101,10 +102,9 @@ class State:
             noted={key: sum(s.noted.get(key, 0) for s in states) for key in last.noted},
             infinite=sum((s.infinite for s in states if s.infinite), Counter()),
         )
-        if scheme.crossed:
-            merged.gram = np.sum(
-                [cast(Array, s.gram) * min(scale / s.scale, 1) ** 2 for s in states], axis=0
-            )
+        if scheme.contrasted:
+            each = [rescaled(cast(Array, s.contrasts), min(scale / s.scale, 1)) for s in states]
+            merged.contrasts = np.sum(each, axis=0)
         if not merged.infinite and not all(np.isfinite(x).all() for x in merged.totals.sums):
             raise InputError("A sum over the rows overflows float64. Change the values' units.")
         return merged

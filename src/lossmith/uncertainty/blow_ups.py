@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossmith.engine.graph import Node
+from lossmith.formula.definition import shortfall
 from lossmith.inputs.columns import Array
 from lossmith.scoring import influence
 from lossmith.summaries.moments import Term
@@ -42,8 +43,7 @@ def chances(whole: Estimates, parts: Estimates, target: int, baseline: int) -> A
     best = metric.definition.best
     if best == "nominal":
         return np.full(len(parts.keys), np.nan)
-    shortfall = {"lower": np.positive, "higher": np.negative, "zero": np.abs}[best]
-    mine, theirs = (shortfall(parts.values[t]) for t in (target, baseline))
+    mine, theirs = (shortfall(parts.values[t], best) for t in (target, baseline))
     is_worse = mine > theirs
     if parts.scheme.smooth[target]:
         each = [np.atleast_2d(x) for x in _of_means(whole, parts, target, baseline)]

@@ -7,14 +7,15 @@ import numpy as np
 
 from lossmith.engine.graph import Node
 from lossmith.inputs.columns import Array
-from lossmith.scoring import gram, influence
+from lossmith.scoring import influence
 from lossmith.summaries.moments import Term
-from lossmith.uncertainty import families, intervals
+from lossmith.uncertainty import families, intervals, pairwise
 from lossmith.uncertainty.estimates import Estimates
 from lossmith.uncertainty.intervals import Error
 
 _ROUNDING = 1e-14
 _FEW_CLUSTERS = 25  # that differ; with more, the t test holds its level
+_RUN = 4096  # a dot product this short stays in the cache, and BLAS does not share it among threads
 
 Test = tuple[Any, Any, Any]  # the ends of the interval, and the p-value
 
@@ -27,7 +28,7 @@ class Differences:
         self._count = len(self.scheme.request.metrics)
         self.targets = range(self._count, len(self.scheme.targets))
         self._of_gaps: dict[Node, tuple[Any, Any, Test]] = {}
-        found = np.array([self._difference(t, t % self._count) for t in self.targets])
+        found = np.array([self.between(t, t % self._count) for t in self.targets])
         self.changes, self.lows, self.highs, self.p_values = found.transpose(1, 0, 2)
 
     def holm(self) -> Array:
@@ -50,31 +51,36 @@ class Differences:
     def _covariance(self, hypotheses: list[Node | int]) -> Array:
         """Of the overall estimates, as far as the state knows it, and 0 elsewhere."""
         estimates, covariance = self.estimates, np.zeros((len(hypotheses),) * 2)
-        if estimates.state.gram is not None:
-            at = [hypotheses.index(gap) for gap in self.scheme.crossed]
-            means = np.ravel([self._of_gaps[gap][0] for gap in self.scheme.crossed])
-            covariance[np.ix_(at, at)] = gram.about(estimates.state.gram, means)
-        elif estimates.state.cells.cluster is None and len(self.scheme.recipes) < 3:
-            return covariance
+        if gaps := [gap for own in zip(*self.scheme.crossed.values(), strict=True) for gap in own]:
+            at = list(map(hypotheses.index, gaps))
+            covariance[np.ix_(at, at)] = pairwise.between_gaps(estimates)
         each = {j: x for j, h in enumerate(hypotheses) if (x := self._parts(h)) is not None}
         if len(each) > 1:
             parts = np.array(list(each.values()))
             if estimates.time_ordered:
                 parts = intervals.in_waves(parts[:, estimates.state.totals.weight > 0])
-            covariance[np.ix_(list(each), list(each))] = gram.products(parts)
+            covariance[np.ix_(list(each), list(each))] = _products(parts)
         return covariance
 
     def _parts(self, hypothesis: Node | int) -> Array | None:
-        """What each cluster adds to the error or, where the rows are kept, each row."""
-        estimates, clusters = self.estimates, self.estimates.state.cells.cluster
         if isinstance(hypothesis, Node):
-            return None if clusters is None else estimates.parts({hypothesis: 1.0})
-        mine, theirs = (estimates.summarised[t] for t in (hypothesis, hypothesis % self._count))
-        if not (mine and theirs) or (a := mine.parts) is None or (b := theirs.parts) is None:
+            return self.estimates.parts({hypothesis: 1.0}) if self.estimates.is_clustered else None
+        if not self.estimates.is_clustered and len(self.scheme.recipes) < 3:  # it is alone
             return None
-        return a - b if clusters is None else np.bincount(mine.units, a - b, len(clusters))
+        mine, theirs = self.parts_of(hypothesis), self.parts_of(hypothesis % self._count)
+        return None if mine is None or theirs is None else mine - theirs
 
-    def _difference(self, target: int, baseline: int) -> tuple[Array, ...]:
+    def parts_of(self, target: int) -> Array | None:
+        """What each row of a summary adds to its error or, if there are any, each cluster."""
+        found, clusters = self.estimates.summarised[target], self.estimates.state.cells.cluster
+        if not found or (parts := found.parts) is None:
+            return None
+        return parts if clusters is None else np.bincount(found.units, parts, len(clusters))
+
+    def between(self, target: int, baseline: int) -> tuple[Array, ...]:
+        """A difference, its interval and its p-value. Of means of independent rows, the state
+        knows these only against the first model.
+        """
         estimates = self.estimates
         change = estimates.values[target] - estimates.values[baseline]
         if self.scheme.smooth[target]:
@@ -92,17 +98,17 @@ class Differences:
         estimates, metric = self.estimates, self.scheme.targets[target].metric
         mine, theirs = estimates.slopes(target), estimates.slopes(baseline)
         size = np.abs(estimates.values[target]) + metric.greater_is_better
-        gap = self.scheme.gaps.get(target)
-        if gap is None:
-            low, high, p = self._paired(change, self._error(mine, theirs), size)
+        if target % self._count not in self.scheme.deciding:
+            low, high, p = self.paired(change, self._error(mine, theirs), size)
             if metric.definition.best == "zero":
                 # Two values are equally far from 0 if their difference or their sum is 0.
                 total = estimates.values[target] + estimates.values[baseline]
                 error = self._error(mine, {x: -slope for x, slope in theirs.items()})
-                p = np.maximum(p, self._paired(total, error, size)[2])
+                p = np.maximum(p, self.paired(total, error, size)[2])
             return low, high, p
         # The scores differ just where one mean does, so the test of that mean is theirs.
         ((a, b),) = influence.differing(mine, theirs)
+        gap = a.with_args([a.args[0] - b.args[0]])
         if gap not in self._of_gaps:
             self._of_gaps[gap] = self._of_gap(gap, a, b)
         step, skew, (*ends, p) = self._of_gaps[gap]
@@ -112,7 +118,7 @@ class Differences:
         if len(mine) == 1 and np.all(mine[a] == theirs[b]):
             return near[0], near[1], p
         error = self._error(mine, theirs)._replace(skew=skew * np.sign(slope))
-        low, high, _ = self._paired(change, error, size)
+        low, high, _ = self.paired(change, error, size)
         # On the border the two can disagree, and the interval must say what the test does.
         agrees = (low * high > 0) == (p < 1 - self.level)
         low = np.where(agrees | (change < 0), low, near[0])
@@ -122,8 +128,8 @@ class Differences:
         """The difference of two means, the skew of its error, and its test."""
         estimates = self.estimates
         step = estimates.statistics[mine] - estimates.statistics[theirs]
-        error = estimates.error({gap: 1.0}, skewed=True)
-        found = self._paired(step, error, np.abs(estimates.statistics[mine]))
+        error = estimates.error(self._kept({gap: 1.0}) or {mine: 1.0, theirs: -1.0}, skewed=True)
+        found = self.paired(step, error, np.abs(estimates.statistics[mine]))
         is_count = estimates.are_binary(mine, theirs) & (error.freedom > 0)
         if is_count.any():
             share, differing, are_few = self._discordant(gap, mine, theirs)
@@ -155,10 +161,27 @@ class Differences:
         return sizes / whole.weight, sizes * sizes / squares, are_few
 
     def _error(self, mine: Mapping[Node, Any], theirs: Mapping[Node, Any]) -> Error:
-        return self.estimates.error(influence.difference(mine, theirs), skewed=False)
+        plain = {x: mine.get(x, 0) - theirs.get(x, 0) for x in {**mine, **theirs}}
+        slopes = self._kept(influence.difference(mine, theirs)) or plain
+        return self.estimates.error(slopes, skewed=False)
 
-    def _paired(self, change: Array, error: Error, size: Any) -> Test:
+    def _kept(self, slopes: dict[Node, Any]) -> dict[Node, Any] | None:
+        """The slopes, if the state has moments for them, as it has against the first model."""
+        return slopes if all(x.args[0] in self.scheme.moments.variables for x in slopes) else None
+
+    def paired(self, change: Array, error: Error, size: Any) -> Test:
         """Rounding must not tell two models apart, so it is the least that the error can be."""
         least = np.maximum(error.size, np.where(change == 0, 0, _ROUNDING * size))
         skew = np.where(least > error.size, 0, error.skew)
         return intervals.paired(change, Error(least, error.freedom, skew), self.level)
+
+
+def _products(lines: Array) -> Array:
+    """``lines @ lines.T``, with the same bits however many threads there are."""
+    count, whole = len(lines), lines.shape[1] // _RUN * _RUN
+    runs = lines[:, :whole].reshape(count, whole // _RUN, _RUN)
+    rest, found = lines[:, whole:], np.empty((count, count))
+    for j in range(count):
+        sums = np.vecdot(runs[j], runs[j:]).sum(axis=1) + np.vecdot(rest[j], rest[j:])
+        found[j, j:] = found[j:, j] = sums
+    return found

@@ -23,12 +23,23 @@ def max_t(p_values: Array, covariance: Array) -> Array:
     order = _ascending(p_values)
     counts = np.arange(len(order), 0.0, -1)
     if len(order) > 1:
-        sizes = np.sqrt(covariance.diagonal()[order])
-        correlation = covariance[np.ix_(order, order)] / np.outer(sizes, sizes)
-        correlation = np.nan_to_num(correlation, posinf=0, neginf=0).round(9)
-        np.fill_diagonal(correlation, 1)
+        correlation = correlation_of(covariance[np.ix_(order, order)]).round(9)
         counts = _effective_counts(p_values[order], correlation)
     return _stepped_down(p_values, order, counts)
+
+
+def correlation_of(covariance: Array) -> Array:
+    """With 0 where it is not known."""
+    sizes = np.sqrt(covariance.diagonal())
+    found = np.nan_to_num(covariance / np.outer(sizes, sizes), posinf=0, neginf=0)
+    np.fill_diagonal(found, 1)
+    return np.asarray(found.clip(-1, 1))
+
+
+def root_of(correlation: Array) -> Array:
+    """The symmetric one, rounded so that draws from it do not depend on the last bits."""
+    scales, axes = np.linalg.eigh(correlation)
+    return np.asarray(np.einsum("ik,k,jk", axes, np.sqrt(scales.clip(0)), axes).round(6))
 
 
 def _effective_counts(p_values: Array, correlation: Array) -> Array:
@@ -39,8 +50,7 @@ def _effective_counts(p_values: Array, correlation: Array) -> Array:
     """
     from scipy.special import ndtri
 
-    scales, axes = np.linalg.eigh(correlation)
-    root = np.einsum("ik,k,jk", axes, np.sqrt(scales.clip(0)), axes).round(6)
+    root = root_of(correlation)
     free = np.einsum("ik,kj", root, np.random.default_rng(0).standard_normal((len(root), _DRAWS)))
     draws, counts = np.arange(_DRAWS), np.arange(len(root), 0.0, -1)
     for step, p in enumerate(p_values[:-1]):

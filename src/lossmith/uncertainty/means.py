@@ -127,7 +127,9 @@ class MeanEstimates:
         return error._replace(skew=np.fmax(error.skew, np.minimum(2 * error.size / value, 1)))
 
     def _wilson(self, share: Any, error: Error, level: float) -> tuple[Any, Any]:
-        return intervals.wilson(share, np.where(error.freedom > 0, self._rows, np.nan), level)
+        return intervals.wilson(
+            share, np.where(error.freedom > 0, self.effective_rows, np.nan), level
+        )
 
     def critical(self, level: float, error: Error) -> Any:
         return intervals.critical(level, error.freedom)
@@ -143,11 +145,13 @@ class MeanEstimates:
 
     def error(self, slopes: Mapping[Node, Any], *, skewed: bool) -> Error:
         """Of a function of the statistics that has these slopes."""
-        error = Error.of(self.parts(slopes, 2), self.parts(slopes, 3) if skewed else 0, self._rows)
+        error = Error.of(
+            self.parts(slopes, 2), self.parts(slopes, 3) if skewed else 0, self.effective_rows
+        )
         return error._replace(freedom=self.freedom)
 
     @cached_property
-    def _rows(self) -> Any:
+    def effective_rows(self) -> Any:
         """Kish's effective number."""
         return self.moments[1] ** 2 / self.moments[self.scheme.moments.slots[Term(2)]]
 
@@ -156,7 +160,7 @@ class MeanEstimates:
         """The variance rests on the heaviest rows even more than the mean does (Satterthwaite)."""
         squares, fourths = (self.moments[self.scheme.moments.slots[Term(k)]] for k in (2, 4))
         steady = np.maximum(squares * squares / fourths - 1, 2)
-        return np.minimum(intervals.freedom_of(self._rows), steady)
+        return np.minimum(intervals.freedom_of(self.effective_rows), steady)
 
     def parts(self, slopes: Mapping[Node, Any], power: int = 1) -> Any:
         """The sum of (weight · influence) ** power over each cell's rows."""
@@ -165,6 +169,15 @@ class MeanEstimates:
         base = {key: self._in_cells(c / self.moments[1]) for key, c in base.items()}
         terms = influence.raised(base, power).items()
         return sum(c * self._sums[moments.slots[Term(power, powers)]] for powers, c in terms)
+
+    def product(self, *means: Node) -> Any:
+        """The sum over each cell's rows of their squared share of the weight, times the product of
+        these means' variables, each less its mean.
+        """
+        moments, term = self.scheme.moments, Term(2)
+        for at in (moments.variables.index(mean.args[0]) for mean in means):
+            term = term.with_power(at, term.power_of(at) + 1)
+        return self._sums[moments.slots[term]] / self.moments[1] ** 2
 
     def _in_cells(self, x: Any) -> Any:
         """For each cell, its segment's number."""
