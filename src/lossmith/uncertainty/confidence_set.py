@@ -100,7 +100,7 @@ class ConfidenceSet:
             size = np.abs(self._costs[mine]) + (self._best == "higher")
             error = Error(np.sqrt(squares), estimates.freedom)
             if self._best == "zero":  # values on either side of 0 are equal if their sum is 0
-                error = error._replace(size=self._of_distances(pairs, error.size))
+                error = error._replace(size=self._of_distances(mine, theirs, error.size))
             return np.where(exists, self.tests.paired(step, error, size)[2], np.nan)
         first, second, rows = self.order[mine], self.order[theirs], estimates.effective_rows
         error = Error.of(squares, self._sums.cubes[0][first, second], rows)
@@ -111,19 +111,15 @@ class ConfidenceSet:
             p = intervals.of_signs(step, share, share * rows, level)[2]
         return np.where(exists, p, np.nan)
 
-    def _of_distances(self, pairs: list[tuple[int, int]], apart: Array) -> Array:
+    def _of_distances(self, first: Array, second: Array, apart: Array) -> Array:
         """An error by which the gap in distance from 0 is as clear as the less clear of two values'
         difference and their sum.
         """
         estimates = self.estimates
-        found = [
-            [
-                (estimates.values[t], estimates.error(estimates.slopes(t), skewed=False).size)
-                for t in x
-            ]
-            for x in pairs
-        ]
-        (a, mine), (b, theirs) = np.reshape(found, (-1, 2, 2)).transpose(1, 2, 0)
+        values = np.ravel(estimates.values)[self._targets]
+        errors = (estimates.error(estimates.slopes(t), skewed=False) for t in self._targets)
+        sizes = np.hstack([error.size for error in errors])
+        a, b, mine, theirs = values[first], values[second], sizes[first], sizes[second]
         together = np.sqrt(np.maximum(2 * (mine**2 + theirs**2) - apart**2, 0))
         if estimates.scheme.smooth[self._targets[0]].single_mean is None:  # type: ignore[union-attr]
             together = mine + theirs  # since `apart` is only a bound

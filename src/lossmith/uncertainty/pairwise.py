@@ -32,7 +32,7 @@ def steps_of(estimates: Estimates, means: tuple[Node, ...]) -> Steps:
     raw, cubes = raw / weight**2, cubes / weight**3
 
     def apart(each: Sequence[Any]) -> Array:
-        lines = np.reshape(each, (len(means), -1)).T
+        lines = _by_column(each)
         return lines[:, :, None] - lines[:, None]
 
     sizes = apart([estimates.statistics[mean] for mean in means])
@@ -75,16 +75,21 @@ def most_error(estimates: Estimates, targets: Sequence[int]) -> Array:
     The errors of the statistics and of their columns are taken to move together.
     """
     slopes = [estimates.slopes(t) for t in targets]
-    count, total = len(targets), 0
+    total = 0
     for statistics in zip(*slopes, strict=True):
         own = [slopes[j][x] + 0 * estimates.statistics[x] for j, x in enumerate(statistics)]
         errors = [np.sqrt(np.maximum(estimates.parts({x: 1.0}, 2), 0)) for x in statistics]
-        slope, error = (np.reshape(x, (count, -1)).T[:, None] for x in (own, errors))
+        slope, error = (_by_column(x)[:, None] for x in (own, errors))
         both = error + error.mT
         apart = 0 * both if statistics[0] is statistics[1] else both
         if statistics in estimates.scheme.contrasted:
             apart = np.sqrt(steps_of(estimates, statistics).squares)
         total += (np.abs(slope + slope.mT) * apart + np.abs(slope - slope.mT) * both).sum(0) / 2
-    sizes = np.ravel([estimates.error(x, skewed=False).size for x in slopes])
+    sizes = np.hstack([estimates.error(x, skewed=False).size for x in slopes])
     rows = estimates.effective_rows
     return np.asarray(np.fmin(total * np.sqrt(rows / (rows - 1)), sizes[:, None] + sizes))
+
+
+def _by_column(each: Sequence[Any]) -> Array:
+    """From a statistic for each model, a line of them for each of its columns."""
+    return np.transpose([np.ravel(x) for x in each])
