@@ -58,7 +58,7 @@ def test_scores_of_0_and_1_have_the_sign_test():
 
 
 def test_independent_models_get_tukeys_test():
-    y, models = field(20_000, [1] * 5 + [1.025], seed=3)
+    y, models = field(20_000, [1] * 5 + [1.01], seed=3)
     losses = [np.abs(y - p) for p in models.values()]
     expected = stats.tukey_hsd(*losses).pvalue.min()
     assert 0.005 < expected < 0.5
@@ -78,11 +78,12 @@ def test_neither_the_baseline_nor_batches_change_the_set(role):
     other = ls.compare(y, models, metrics, baseline="ruined", **options)
     for metric in metrics:
         assert p_values(other, metric) == pytest.approx(p_values(first, metric), rel=1e-6)
-    frame = pd.DataFrame({"y": y, **models, **options})
-    parts = (frame[at : at + 70] for at in range(0, 300, 70))
-    names, roles = {x: x for x in models}, {x: x for x in options}
-    streamed = ls.compare("y", names, metrics, data=parts, **roles)
-    assert p_values(streamed) == pytest.approx(p_values(first), rel=1e-6)
+    running = ls.Accumulator(metrics, baseline="m0")
+    for rows in np.array_split(np.arange(300), 4):
+        batch = {name: p[rows] for name, p in models.items()}
+        running.update(y[rows], batch, **{key: x[rows] for key, x in options.items()})
+        running.load_state_dict(running.state_dict())
+    assert p_values(running.compare()) == pytest.approx(p_values(first), rel=1e-6)
 
 
 def test_metrics_of_ranks_and_counts():

@@ -23,6 +23,7 @@ from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import Seen
 from lossmith.inputs.groups import WHOLE, Cells
 from lossmith.inputs.keys import Keys, as_array
+from lossmith.scoring.contrasts import columns_of
 from lossmith.scoring.scheme import Request, Scheme, input_position, scheme_for
 from lossmith.scoring.state import State
 from lossmith.scoring.totals import Totals
@@ -78,8 +79,10 @@ class _Names:
         }
 
     @property
-    def crossed(self) -> list[str]:
-        return [self(gap.args[0]) for gap in self.scheme.crossed]
+    def contrasted(self) -> dict[str, slice]:
+        """Each by the last model's quantity, with its place among the columns."""
+        means = self.scheme.contrasted
+        return dict(zip((self(x[-1].args[0]) for x in means), columns_of(means), strict=True))
 
 
 def stored(state: State, metrics: Sequence[str]) -> dict[str, Any]:
@@ -107,7 +110,7 @@ def stored(state: State, metrics: Sequence[str]) -> dict[str, Any]:
         "aliases": names.aliases,
         "probes": {name: list(map(_probed, args)) for name, args in names.quantities.items()},
         **totals,
-        "products": {"of": names.crossed, "matrix": state.gram},
+        "contrasts": {x: np.asarray(state.contrasts)[:, at] for x, at in names.contrasted.items()},
         "summaries": {
             names(key): {"labels": rows.labels, **rows.compact._asdict()}
             for key, rows in zip(scheme.summaries, state.summaries, strict=False)
@@ -146,9 +149,8 @@ def restored(
         orders=tuple(found["segment orders"]),
         noted={(model, text): n for model, text, n in found["noted"]},
     )
-    if scheme.crossed:
-        order = [0, *(1 + found["products"]["of"].index(name) for name in names.crossed)]
-        state.gram = found["products"]["matrix"][np.ix_(order, order)]
+    if scheme.contrasted:
+        state.contrasts = np.hstack([total("contrasts", name) for name in names.contrasted])
     for key in scheme.summaries if found["summaries"] else ():
         rows = dict(total("summaries", names(key)))
         labels, size = rows.pop("labels"), len(cells.segment)

@@ -1,0 +1,129 @@
+"""How often the confidence set keeps every truly best model, and its speed beside arch's."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+from scipy.signal import lfilter
+from scipy.special import expit
+
+import lossmith as ls
+from benchmarks.harness import OURS, Check, Timing, race, section
+
+TRIALS = 500
+
+
+def losses(draw, rows, best, worse, random, **options):
+    """Each model's loss is its own draw, on top of a difficulty that all of them share."""
+    own = draw(random, (best + worse, rows)) + random.exponential(size=rows)
+    own[best:] += 3 / np.sqrt(rows)
+    return np.zeros(rows), own, "mae", options
+
+
+def half_normal(random, size):
+    return np.abs(random.normal(size=size))
+
+
+def log_normal(random, size):
+    return random.lognormal(0, 1.5, size)
+
+
+def pareto(random, size):
+    return random.pareto(1.8, size)
+
+
+def unlike(random, size):
+    """The same mean, with tails from light to heavy."""
+    spreads = np.linspace(0.3, 1.5, size[0])[:, None]
+    return random.lognormal(-(spreads**2) / 2, spreads, size)
+
+
+def families(random, size):
+    """Three kinds of model, each in versions that are nearly the same."""
+    kinds = half_normal(random, (3, size[1]))[np.arange(size[0]) % 3]
+    return kinds + 0.1 * half_normal(random, size)
+
+
+def drifting(random, size):
+    return 20 + lfilter([1], [1, -0.6], random.normal(size=size))
+
+
+def passes(rate, rows, best, random):
+    chance = expit(np.log(rate / (1 - rate)) + random.normal(size=rows))
+    return np.zeros(rows), 1.0 * (random.random((best, rows)) < chance), "mae", {}
+
+
+def weighted(random):
+    return losses(log_normal, 400, 6, 2, random, sample_weight=random.lognormal(0, 1, 400))
+
+
+def clustered(random):
+    cluster = random.choice(30, 600, p=np.arange(1, 31) / 465)
+    y, own, metric, _ = losses(half_normal, 600, 8, 2, random)
+    return y, own + half_normal(random, (10, 30))[:, cluster], metric, {"cluster": cluster}
+
+
+def classifiers(metric, random):
+    y = 1 * (random.random(250) < 0.2)
+    return (
+        y,
+        expit(2 * y - 1.5 + random.normal(size=250) + random.normal(size=(5, 250))),
+        metric,
+        {},
+    )
+
+
+# Each setting has its number of truly best models, which come first.
+SETTINGS = [
+    ("20 equal models, 27 rows", 20, partial(losses, half_normal, 27, 20, 0)),
+    ("10 equal models, 2,000 rows", 10, partial(losses, half_normal, 2000, 10, 0)),
+    ("3 best of 8, 200 rows", 3, partial(losses, half_normal, 200, 3, 5)),
+    ("12 versions of 3 models, 60 rows", 12, partial(losses, families, 60, 12, 0)),
+    ("Log-normal losses, 300 rows", 8, partial(losses, log_normal, 300, 8, 0)),
+    ("Pareto(1.8) losses, 300 rows", 5, partial(losses, pareto, 300, 5, 2)),
+    ("Equal means with unlike tails, 500 rows", 5, partial(losses, unlike, 500, 5, 0)),
+    ("Scores of 0 or 1, 400 rows", 10, partial(passes, 0.3, 400, 10)),
+    ("Mistakes in 2% of 200 rows", 6, partial(passes, 0.013, 200, 6)),
+    ("Log-normal weights", 6, weighted),
+    ("30 uneven clusters", 8, clustered),
+    ("300 autocorrelated periods", 8, partial(losses, drifting, 300, 8, 0, time=np.arange(300))),
+    ("roc_auc, 250 rows", 5, partial(classifiers, "roc_auc")),
+    ("f1, 250 rows", 5, partial(classifiers, "f1")),
+]
+
+
+def ours(y, predictions, metric, options):
+    with warnings.catch_warnings(action="ignore"):
+        found = ls.compare(y, dict(enumerate(predictions)), [metric], **options)
+    return sorted(map(int, found.best(metric)))
+
+
+def archs(y, predictions, *_):
+    from arch.bootstrap import MCS
+
+    found = MCS(np.abs(predictions - y).T, size=0.05, block_size=1, method="R", seed=0)
+    found.compute()
+    return found.included
+
+
+def kept(choose, best, draw, trials=TRIALS):
+    random = np.random.default_rng(7)
+    return np.mean([set(range(best)) <= set(choose(*draw(random))) for _ in range(trials)])
+
+
+@section
+def confidence_sets(settings):
+    """How often a 95% confidence set keeps all the truly best models, in 500 trials."""
+    for name, best, draw in SETTINGS:
+        share = kept(ours, best, draw)
+        yield Check(name, f"{share:.1%}", "at least 93%", share >= 0.93)
+    name, best, draw = SETTINGS[0]
+    yield Check(f"arch: {name}", f"{kept(archs, best, draw):.1%}", "", True)
+
+
+@section
+def leaderboards(settings):
+    """The confidence set, with the whole comparison, against arch's with its 1,000 rounds."""
+    given = losses(half_normal, 100_000, 20, 0, np.random.default_rng(0))
+    seconds = race({OURS: partial(ours, *given), "arch": partial(archs, *given)}, 1)
+    yield Timing("20 models, 100,000 rows", seconds, faster={"arch": 20})
