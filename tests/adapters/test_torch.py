@@ -8,7 +8,7 @@ import pytest
 
 import lossmith as ls
 from support import close, refuses, running_on
-from traced_losses import Contract, shortage
+from traced_losses import Contract, newsvendor, shortage
 
 torch = pytest.importorskip("torch")
 
@@ -41,25 +41,27 @@ class TestContract(Contract):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
-@pytest.mark.parametrize(
-    ("objective", "peer", "target"),
-    [
-        (shortage, lambda z, y: (torch.where(y > z, 3, 1) * (y - z) ** 2).mean(), [[0.5] * 3] * 2),
-        ("log_loss", torch.nn.functional.cross_entropy, [2, -100]),
-    ],
-    ids=["custom", "classes"],
-)
-def test_it_compiles_as_one_graph(objective, peer, target):
+def test_it_compiles_as_one_graph_for_any_number_of_rows():
+    weights = torch.tensor([1.0, 2.0, 3.0])
+    classes, own = ls.to_torch("log_loss", class_weight=weights), ls.to_torch(newsvendor)
+
+    def ours(z, y):
+        return classes(z, y) + own(z[:, 0], z[:, 1].detach(), price=4.0)
+
+    def peer(z, y):
+        gap = z[:, 1].detach() - z[:, 0]
+        return (
+            torch.nn.functional.cross_entropy(z, y, weights) + torch.maximum(3 * gap, -gap).mean()
+        )
+
     # This back end traces both passes as the default does, but spends no time on C++.
-    compiled = torch.compile(ls.to_torch(objective), fullgraph=True, backend="aot_eager")
-    raw = torch.tensor([[0.0, 0.5, 2.0], [-30.0, 1.0, 0.25]] * 2, requires_grad=True)
-    target = torch.tensor(target * 2)
-    if objective == "log_loss":  # and for any number of rows
-        for x in (raw, target):
-            torch._dynamo.mark_dynamic(x, 0)
-    found, expected = (loss(raw, target) for loss in (compiled, peer))
-    torch.testing.assert_close(found, expected)
-    torch.testing.assert_close(torch.autograd.grad(found, raw), torch.autograd.grad(expected, raw))
+    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager", dynamic=True)
+    for count, stance in ((2, "default"), (3, "fail_on_recompile")):
+        raw = torch.tensor([[0.0, 0.5, 2.0], [1.0, -30.0, 0.25]] * count, requires_grad=True)
+        with torch.compiler.set_stance(stance):
+            found, expected = (f(raw, torch.tensor([2, -100] * count)) for f in (compiled, peer))
+        torch.testing.assert_close(found, expected)
+        torch.testing.assert_close(*(torch.autograd.grad(x, raw) for x in (found, expected)))
 
 
 def test_vmap_gives_each_rows_gradient():
@@ -126,6 +128,14 @@ def test_a_parameter_gets_its_gradient(loss):
     raw, y = tensors([0.5, 5.0], [0.0, 0.0])
     loss(delta, raw.requires_grad_(), y).backward()
     assert (delta.grad, raw.grad.tolist()) == ((5 - 1) / 2, [0.25, 0.5])
+
+
+def test_a_temperature_can_be_learnt():
+    (student, teacher), functional = tensors([[0.0, 1, 3]], [[2.0, 0, 1]]), torch.nn.functional
+    t = torch.tensor(2.0, dtype=torch.float64, requires_grad=True)
+    found = ls.to_torch("cross_entropy", temperature=t)(student, teacher)
+    expected = functional.cross_entropy(student / t, (teacher / t).softmax(-1))
+    torch.testing.assert_close(*(torch.autograd.grad(x, t) for x in (found, expected)))
 
 
 def test_a_parameter_is_the_modules_own_and_follows_its_updates():

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.catalog.registry import register
-from lossmith.engine.tracing import Tracer, special
+from lossmith.engine.tracing import Tracer, number, special
 from lossmith.formula import tasks
 from lossmith.formula.links import LOGIT
 from lossmith.formula.statistics import Value, xlogy
@@ -26,7 +26,7 @@ DISTRIBUTIONS: dict[str, Any] = {
 
 
 def _at(temperature: float, *distributions: Value) -> list[Value]:
-    return [Tracer(tasks.tempered(x.node, temperature)) for x in distributions]
+    return [Tracer(tasks.tempered(x.node, number(temperature))) for x in distributions]
 
 
 @register(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from lossmith.engine.graph import ZERO, Node, apply, row_sum, source, substitute, unroll
+from lossmith.engine.graph import ONE, ZERO, Node, apply, row_sum, source, substitute, unroll
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
 from lossmith.formula import readers
@@ -130,9 +130,9 @@ class Distribution(Task):
         return self.truth_rules(formula, p, form)
 
 
-def tempered(distribution: Node, temperature: float) -> Node:
+def tempered(distribution: Node, temperature: Node) -> Node:
     """The softmax of its logits, once they are divided by the temperature."""
-    if temperature == 1:
+    if temperature is ONE:
         return distribution
     logits = _logits_of(distribution) or apply("log", distribution)
     return LOGIT.trace_inverse(logits * (1 / temperature))

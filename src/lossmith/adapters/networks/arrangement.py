@@ -56,15 +56,15 @@ def arrange(objective: BoundFormula, shapes: Mapping[str, Sizes]) -> Arrangement
         rows = others if is_truth_wide else truth
         takes_labels = objective.task != tasks.DISTRIBUTION
         fits = width > 0 and (is_truth_wide or (takes_labels and _are_alike(rows, others)))
+    if objective.width and not (fits and width == objective.width):
+        raise InputError(
+            f"The scores must have the target's shape, {truth}, and a last axis for the outputs "
+            f"of {objective.name}: {', '.join(objective.outputs)}. They have shape {scores}."
+        )
     if not fits:
         raise InputError(
             f"The target has shape {truth}, which that of the scores, {scores}, does not fit. "
             "Nothing is broadcast."
-        )
-    if objective.width and width != objective.width:
-        raise InputError(
-            f"The scores have shape {scores}, but the last axis must hold the outputs of "
-            f"{objective.name}: {', '.join(objective.outputs)}."
         )
     _check_class_weights(objective, shapes, width)
     aligned = {

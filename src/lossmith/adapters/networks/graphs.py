@@ -113,6 +113,9 @@ class RowGraphs:
         ]
         if form.coding != "plain":  # tensors take neither pos_label= nor labels=
             checks[0] = checks[0]._replace(fix="Give the label of padding as ignore_index=.")
+        elif task.has_classes:
+            fix = " If the classes are on another axis, give class_axis=."
+            checks = [check._replace(fix=check.fix + fix * bool(check.fix)) for check in checks]
         checks += task.prediction_rules(declared, self.z, Form("plain", self.z.width))
         for name in objective.definition.columns:
             x = self.leaves[column_input(name)]
@@ -217,8 +220,8 @@ def _with_columns(objective: BoundFormula, names: Collection[str]) -> BoundFormu
             return formula(*arrays, **params)
         except TypeError as error:
             raise FormulaError(
-                f"{objective.name} branches on {' or '.join(moved)}, which must therefore be a "
-                "plain number, with no gradient."
+                f"The formula of {objective.name} needs a plain number for {' or '.join(moved)}, "
+                "so it can give no gradient there. Pass float(...) to the adapter."
             ) from error
 
     traced.__wrapped__ = formula  # type: ignore[attr-defined]

@@ -35,7 +35,7 @@ class Loss(torch.nn.Module):
         self.setup, self.objective = training, training.objective
         self.reduction, self.has_columns = (
             training.reduction,
-            bool(self.objective.definition.columns),
+            bool(training.defaults),
         )
         self.numbers, self.registered = {}, {}
         for name, x in held.items():

@@ -57,7 +57,9 @@ def prepared(
             options.setdefault("ignore_index", _PADDING)
         if isinstance(objective, str) and objective.strip().lower().startswith("binary"):
             options["multilabel"] = True
-    found = found.with_params(**options | {"raw": True})
+    if not options.setdefault("raw", True):
+        raise InputError("A network's loss takes raw scores, so leave out raw=.")
+    found = found.with_params(**options)
     if others := found.reading_options.keys() - _OPTIONS:
         raise InputError(
             f"Tensors hold numbered classes and plain outputs, so leave out {min(others)}=."
@@ -72,6 +74,9 @@ def prepared(
 class Training:
     def __init__(self, objective: Objective, reduction: str) -> None:
         self.objective, self.reduction = objective, reduction
+        definition, self.name = objective.definition, objective.name
+        self.defaults = {name: definition.column_default(name) for name in definition.columns}
+        self._keywords = [*definition.columns, *objective.params]
         self._graphs = cache(lambda *form: RowGraphs(objective, *form))
         self._kernels, self._lowered = cache(Kernels), cache(Lowered)
 
@@ -80,13 +85,12 @@ class Training:
 
     def columns(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """A call's further keywords, and the defaults of the columns that it leaves out."""
-        definition, name = self.objective.definition, self.objective.name
-        known = [*definition.columns, *self.objective.params]
+        name = self.name
         for key in given:
-            if key not in known:
-                hint = did_you_mean(key, known)
+            if key not in self._keywords:
+                hint = did_you_mean(key, self._keywords)
                 raise InputError(f"{name} takes no column or parameter {key!r}.{hint}")
-        found = {key: definition.column_default(key) for key in definition.columns} | {**given}
+        found = {**self.defaults, **given}
         for key, x in found.items():
             if x is REQUIRED:
                 raise InputError(
