@@ -144,6 +144,12 @@ class TestBoosters:
         p = model.fit(X, units * Y, units=units).predict(X)
         assert np.mean(abs(p - 100 - 10 * X[:, 0])) < 2.5
 
+    @each_booster
+    def test_stopping_by_a_metric_that_takes_no_weights(self, name):
+        model = validated(ls.BoostedRegressor(regressor(name, 5), early_stopping=revenue))
+        earned = np.mean(PRICE[HELD] * np.minimum(Y[HELD], model.predict(X[HELD])))
+        assert model.history_["validation_revenue"].max() == close(earned, 1e-6)
+
     def test_lightgbms_own_folds(self):
         calls = ls.to_lightgbm(newsvendor)
         start = np.full(len(Y), calls.start(Y, columns={"price": PRICE}))

@@ -189,6 +189,18 @@ class TestBoosters:
         booster = xgboost.train(params, data, 20, obj=calls.objective)
         assert ls.normal_nll(Y[HELD], calls.predict(booster.inplace_predict(X[HELD]))) < least + 0.1
 
+    @each_library
+    def test_it_goes_on_from_an_earlier_model(self, name):
+        whole, half = (
+            ls.BoostedRegressor(regressor(name, n), ls.normal_nll, early_stopping=False)
+            for n in (6, 3)
+        )
+        earlier = {
+            "init_model" if name == LIGHTGBM else "xgb_model": clone(half).fit(X[FEW], Y[FEW])
+        }
+        p = half.fit(X[FEW], Y[FEW], **earlier).predict(X[FEW])
+        assert_allclose(p, whole.fit(X[FEW], Y[FEW]).predict(X[FEW]), rtol=1e-4)
+
     def test_catboost_says_why_not(self):
         with refuses("CatBoost cannot train on normal_nll", "one row at a time"):
             ls.BoostedRegressor(regressor(CATBOOST), ls.normal_nll).fit(X[FEW], Y[FEW])
@@ -202,6 +214,17 @@ def test_cross_validation_and_scorers():
     for scoring in (None, ls.to_scorer("normal_nll")):
         scores = model_selection.cross_val_score(model, X[FEW], Y[FEW], cv=folds, scoring=scoring)
         assert -scores.mean() == expected
+
+
+def test_one_quantile_or_two_as_bounds():
+    model = ls.LinearRegressor("quantile_loss(levels=[0.9])").fit(X[FEW], Y[FEW])
+    assert np.mean(Y[FEW, None] <= model.predict_quantiles(X[FEW], [0.9])) == pytest.approx(
+        0.9, 0.02
+    )
+    model = ls.LinearRegressor("quantile_loss(levels=[0.05, 0.95])").fit(X[FEW], Y[FEW])
+    assert ls.to_scorer("coverage_error(level=0.9)")(model, X[HELD], Y[HELD]) == close(
+        -abs(covered(model.predict(X[HELD])) - 0.9), 1e-9
+    )
 
 
 @pytest.mark.parametrize("metric", ["mae", "lognormal_crps"])

@@ -103,7 +103,9 @@ def check_outputs(metric: Metric, objective: Metric) -> None:
     if not objective.width:
         return
     are_built_in = {metric.definition.token, objective.definition.token} <= BUILT_IN.keys()
-    is_other = len(given) != len(taken) or are_built_in or set(given) == set(taken)
+    are_bounds = "levels" in objective.params and taken == ("lower", "upper")
+    is_other = len(given) != len(taken) or set(given) == set(taken)
+    is_other |= are_built_in and not are_bounds
     if metric.task == tasks.REGRESSION or (taken and taken != given and is_other):
         raise InputError(
             f"A model of {objective} predicts {listed(given)}, but {metric} scores "

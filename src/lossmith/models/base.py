@@ -232,13 +232,14 @@ class Regressor(RegressorMixin, Model):  # type: ignore[misc]
 
     def predict_quantiles(self, X: Any, levels: Any, *, offset: Any = None) -> Array:
         """A column for each level, from the distribution that a built-in objective assumes."""
-        p, objective = self.predict(X, offset=offset), self.objective_
+        p = self.predict(X, offset=offset)
+        objective = self.objective_ if self.objective_.width else get_objective(self.objective)
         if (fitted := objective.params.get("levels")) is None:
             return objective.quantiles(p, levels)
         places = np.isclose(np.reshape(levels, (-1, 1)), fitted, rtol=0, atol=1e-12)
         if not places.any(axis=1).all():
             raise InputError(f"The model has the levels {list(fitted)}, and not {levels!r}.")
-        return p[:, places.argmax(axis=1)]
+        return p.reshape(len(p), -1)[:, places.argmax(axis=1)]
 
     def _adopt(self, objective: Objective, training: Samples) -> Objective:
         return plain(for_regression(objective, self._family))

@@ -163,9 +163,8 @@ class Callbacks:
         count = 0 if not self.loss.task.has_classes else max(scores.shape[1], 2)
         if count:
             y = np.maximum(y, 0)
-        value = scorer(self.watched, self.loss, range(count), self.features)(
-            y, scores, rows.get("w"), rows
-        )
+        w = None if (rows.get("w", np.ones(1)) == 1).all() else rows["w"]
+        value = scorer(self.watched, self.loss, range(count), self.features)(y, scores, w, rows)
         return abs(value) if self.watched.definition.best == "zero" else value
 
     @cached_property

@@ -167,7 +167,8 @@ def fit(estimator: Any, job: Job) -> Outcome:
     step = given.get("max_delta_step")
     callbacks.poisson_step = POISSON_STEP if step is None else step
     zero = 0.5 if job.classes == 2 else 0.0  # of two classes, XGBoost takes a probability
-    estimator.set_params(objective=callbacks.from_arrays, base_score=zero, **callbacks.params)
+    base = [zero] * job.objective.width or zero
+    estimator.set_params(objective=callbacks.from_arrays, base_score=base, **callbacks.params)
     options = {"verbose": False, **job.options, "xgb_model": job.earlier}
     own, validation = estimator.callbacks, job.validation
     if any(getattr(x, "maximize", None) or getattr(x, "metric_name", None) for x in own or ()):

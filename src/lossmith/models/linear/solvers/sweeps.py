@@ -31,7 +31,7 @@ def sweep(
                 theta[:, j], gain = solution.theta[:, 0], gain + before - value
                 scores[:, j] = problem.design.predict(theta[:, [j]])[:, 0]
             failure = failure or solution.failure
-            are_apart &= others.isdisjoint(walk([part.loss.graph]))
+            are_apart &= others.isdisjoint(walk([part.loss.gradient]))
         if watch(theta.copy(), scores.copy()):
             return Solution(theta, iteration, stopped=True)
         is_settled = not gain > _FINER * tol * max(abs(value), abs(first - value))
