@@ -1,25 +1,18 @@
-"""Match objectives and metrics to a model. A `family` is the start of its estimators' names."""
+"""Match a metric to any scikit-learn model: which method answers it, and how to read that."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, TypeVar
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from lossmith.engine.graph import ZERO, source
-from lossmith.errors import FormulaError, InputError
-from lossmith.formula import sigmoids, tasks
-from lossmith.formula.definition import BUILT_IN, column_input
+from lossmith.errors import InputError
+from lossmith.formula import tasks
+from lossmith.formula.definition import BUILT_IN
 from lossmith.formula.masks import MASKS
-from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import check_pos_label, find, find_each, listed
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
-
-M = TypeVar("M", bound=Metric)
-# Of y, the raw scores, the weights, and the columns by their names in a graph.
-Scorer = Callable[[Array, Array, Array | None, Mapping[str, Array]], float]
 
 _NEEDS = {
     tasks.CLASSIFICATION: "probabilities",
@@ -30,11 +23,6 @@ _NEEDS = {
 }
 # Where wrappers keep the model that answers for them.
 _INNER = ("best_estimator_", "final_estimator_", "_final_estimator", "estimator_")
-
-
-def without_reading_options(metric: M) -> M:
-    params = {name: value for name, value in metric.params.items() if value is not None}
-    return type(metric)(metric.definition, params) if metric.reading_options else metric
 
 
 def need_of(metric: Metric, classes: int) -> str:
@@ -58,43 +46,6 @@ def need_of(metric: Metric, classes: int) -> str:
 def is_of_ranks(metric: Metric) -> bool:
     """Whether it compares one row's score with another's, so that one model must give them all."""
     return (metric.definition.needs or _NEEDS.get(metric.task)) == "scores"
-
-
-def scorer(
-    metric: Metric, objective: Objective, classes: Sequence[Any], features: int | None
-) -> Scorer:
-    """A metric as a function of the raw scores of a model trained on `objective`."""
-    check_scores_models(metric)
-    check_outputs(metric, objective)
-    if not classes and metric.task.has_classes:
-        raise InputError(f"{metric} cannot score a regressor.")
-    need = need_of(metric, len(classes)) if classes else None
-    if need == "probabilities" and objective.link != "logit":
-        raise InputError(f"{metric} needs probabilities, which {objective} does not give.")
-    pos_label = metric.reader.pos_label
-    check_pos_label(pos_label, tuple(classes))
-    if pos_label is not None and len(classes) > 2:
-        raise InputError(f"pos_label= of {metric} is for two classes.")
-    is_flipped = pos_label is not None and find(pos_label, classes) == 0
-    metric = without_reading_options(metric)
-    if features and metric.params.get("n_features", 0) is None:
-        metric = metric.with_params(n_features=features)
-
-    def score(y: Array, scores: Array, weights: Array | None, inputs: Mapping[str, Array]) -> float:
-        columns = {name: inputs[column_input(name)] for name in metric.definition.columns}
-        z = scores[:, 0] if scores.shape[1] == 1 else scores
-        if is_flipped:
-            y, z = 1 - y, -z
-        if metric.task.has_classes:
-            return float(metric(y, z, sample_weight=weights, raw=True, **columns))
-        if need == "labels":
-            picked = z.argmax(axis=1) if z.ndim == 2 else z > 0
-            y, p = np.array(classes)[np.array([y, picked], int)]
-        else:  # as in `response_method`, probabilities rank one of many classes against the rest
-            p = z if need == "scores" and z.ndim == 1 else objective.link.inverse(z)
-        return float(metric(y, p, sample_weight=weights, **columns))
-
-    return score
 
 
 def check_outputs(metric: Metric, objective: Metric) -> None:
@@ -137,56 +88,6 @@ def named_columns(given: Any, taken: Sequence[str]) -> dict[str, Any]:
     if not isinstance(given, Mapping | None):
         raise InputError('columns= must be a frame, or a dict by name, as in {"price": prices}.')
     return dict(given or {})
-
-
-@lru_cache(maxsize=64)
-def check_has_gradient(objective: Objective, scores: int = 0) -> None:
-    """Refuse a loss that is flat between its jumps. `scores` is 0 for one raw score a row."""
-    if training_loss(objective, scores).derivatives[0] is ZERO:
-        raise InputError(
-            f"{objective} has no gradient anywhere: it is flat wherever it does not jump, so "
-            "nothing can be trained on it. Train on a loss with a slope, such as log_loss with "
-            "the costs as weights, and keep this one as a metric."
-        )
-
-
-def for_regression(objective: Objective, family: str) -> Objective:
-    check_scores_models(objective)
-    if objective.task.has_classes:
-        raise InputError(f"{objective} is not for regression. Use {family}Classifier.")
-    objective = without_reading_options(objective)
-    check_has_gradient(objective)
-    return objective
-
-
-def check_is_for_classes(objective: Objective, family: str) -> None:
-    check_scores_models(objective)
-    if objective.task in (tasks.REGRESSION, tasks.CLASSIFICATION) and objective.link == "identity":
-        y, p = source("y"), source("p")
-        if sigmoids.applies_sigmoid(objective.trace_formula(y, p), y, p):
-            raise FormulaError(f"{objective} applies its own sigmoid to p. {sigmoids.RIGHT_FORM}")
-    if objective.task not in (tasks.CLASSIFICATION, tasks.MARGIN):
-        raise InputError(
-            f"{objective} is not for classes. Use {family}Regressor, or declare a loss of your "
-            'own with link="logit" or task="margin".'
-        )
-
-
-def for_classes(objective: Objective, labels: Sequence[Any]) -> Objective:
-    positive = objective.reader.pos_label
-    if len(labels) > 2 and objective.definition.class_columns == "never":
-        raise InputError(
-            f"Only binary classification is supported by {objective}, but y has the classes "
-            f"{listed(labels)}. Write it with multiclass=True, or use OneVsRestClassifier."
-        )
-    if positive is not None and (len(labels) > 2 or find(positive, labels) != 1):
-        raise InputError(
-            f"The positive class is the second of two in sorted order, here {listed(labels)}. "
-            f"For pos_label={positive!r}, fit to y == {positive!r}."
-        )
-    objective = without_reading_options(objective)
-    check_has_gradient(objective, len(labels) if len(labels) > 2 else 0)
-    return objective
 
 
 def response_method(metric: Metric, model: Any, classes: int | None) -> str:

@@ -12,31 +12,23 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from lossmith.adapters.matching import (
-    check_is_for_classes,
-    for_classes,
-    for_regression,
-    named_columns,
-    offset_for,
-)
+from lossmith.adapters.matching import named_columns, offset_for
 from lossmith.catalog import get, get_objective
 from lossmith.errors import InputError, count_of
 from lossmith.evaluation.selection import Metrics, select
 from lossmith.formula.arranging import columns_taken
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
-from lossmith.measures.objective import Objective
 from lossmith.models import samples
 from lossmith.models.categories import Categories
 from lossmith.models.history import History
-from lossmith.models.outputs import plain
+from lossmith.models.objectives import trainable
 from lossmith.models.samples import Samples, as_input_error
 from lossmith.models.saving.state import save
 
 
 class Model(BaseEstimator):  # type: ignore[misc]
-    """A family of models adds `_features`, `_train` and `_scores`. `Regressor` or `Classifier`
-    adds what the target means."""
+    """A family adds `_features`, `_train` and `_scores`, and a kind the ways to predict."""
 
     _family: ClassVar[str]  # the start of its estimators' names
     objective: str | Metric
@@ -146,9 +138,15 @@ class Model(BaseEstimator):  # type: ignore[misc]
         with as_input_error(suffix):
             features = self._features(X, f"X{suffix}", reset)
             rows = samples.read_samples(X, y, weights, columns, self._formulas(), suffix)
+        if reset and self._kind == "Classifier":
+            self.classes_ = samples.classes_in(rows, self._family)
         if reset:
-            self.objective_ = self._adopt(get_objective(self.objective), rows)
-        return self._encoded(rows)._replace(X=features, offset=self._offset(X, offset, suffix))
+            self.objective_ = trainable(get_objective(self.objective), self._labels, self._family)
+        if self._labels:
+            y = samples.class_positions(rows, self.classes_)
+        else:
+            y = samples.as_numbers(rows.y, self._family)
+        return rows._replace(X=features, y=y, offset=self._offset(X, offset, suffix))
 
     def _offset(self, X: Any, offset: Any, suffix: str = "") -> Array | None:
         """One number a row goes to the first output, or to each of several quantiles."""
@@ -241,12 +239,6 @@ class Regressor(RegressorMixin, Model):  # type: ignore[misc]
             raise InputError(f"The model has the levels {list(fitted)}, and not {levels!r}.")
         return p.reshape(len(p), -1)[:, places.argmax(axis=1)]
 
-    def _adopt(self, objective: Objective, training: Samples) -> Objective:
-        return plain(for_regression(objective, self._family))
-
-    def _encoded(self, rows: Samples) -> Samples:
-        return rows._replace(y=samples.as_numbers(rows.y, self._family))
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         if objective := self._declared:
@@ -277,14 +269,6 @@ class Classifier(ClassifierMixin, Model):  # type: ignore[misc]
         """A column for each of `classes_`. Only for an objective with the logit link."""
         z, inverse = self._raw(X, offset), self.objective_.link.inverse
         return inverse(z) if z.ndim == 2 else np.column_stack([inverse(-z), inverse(z)])
-
-    def _adopt(self, objective: Objective, training: Samples) -> Objective:
-        check_is_for_classes(objective, self._family)
-        self.classes_ = samples.classes_in(training, self._family)
-        return for_classes(objective, self._labels)
-
-    def _encoded(self, rows: Samples) -> Samples:
-        return rows._replace(y=samples.class_positions(rows, self.classes_))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

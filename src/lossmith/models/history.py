@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.adapters.matching import scorer
 from lossmith.evaluation.selection import names_of
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
+from lossmith.models.objectives import scorer
 
 
 class History:

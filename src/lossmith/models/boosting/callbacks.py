@@ -7,20 +7,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from lossmith.adapters.matching import check_has_gradient, scorer
 from lossmith.catalog import get, get_objective
 from lossmith.errors import InputError
 from lossmith.formula import tasks
 from lossmith.formula.definition import REQUIRED, column_input
 from lossmith.inputs.columns import Array
-from lossmith.inputs.rules import checked_weights
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
 from lossmith.models.boosting.curvature import Curvature, curvature_of
 from lossmith.models.boosting.ledger import Ledger
 from lossmith.models.boosting.rows import Rows, examples_of, rows_of, sample_of
+from lossmith.models.objectives import check_has_gradient, scorer
 from lossmith.models.outputs import each_output, plain, score_columns
-from lossmith.models.samples import Samples, paired, read_columns
+from lossmith.models.samples import Samples, read_samples
 
 POISSON_STEP = 0.7  # LightGBM's and XGBoost's default for their own Poisson objectives
 START_KEY = "lossmith_start"  # in a wrapper's XGBoost booster: its base_score, exact and raw
@@ -63,10 +62,8 @@ class Callbacks:
         return self.enter(self._read(y_true, sample_weight, columns))
 
     def _read(self, y_true: Any, sample_weight: Any, columns: Any) -> Samples:
-        batch = paired(y_true, y_true, sample_weight)
-        found = read_columns(batch, columns, [self.loss, self.watched])
-        inputs = {column_input(name): x for name, x in found.items()}
-        return Samples(None, y_true, checked_weights(batch), inputs)
+        rows = read_samples(y_true, y_true, sample_weight, columns, [self.loss, self.watched])
+        return rows._replace(y=y_true)
 
     def enter(self, samples: Samples) -> Array:
         """For rows that the booster may split or shuffle."""

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmith.adapters.matching import check_has_gradient
 from lossmith.engine.derivatives import directional
 from lossmith.engine.graph import (
     Node,
@@ -30,6 +29,7 @@ from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
 from lossmith.models.boosting.rows import Anchors, Rows, evaluated, sample_of, taken
 from lossmith.models.linear.rows import row_loss
+from lossmith.models.objectives import check_has_gradient
 
 _Y, _W, _ANCHOR = source("y"), source("w"), source("anchor")
 _FLOOR = 0.35  # of the median miss, or of a margin: nearer rows count as this far away

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lossmith.adapters.matching import scorer
 from lossmith.errors import InputError
 from lossmith.evaluation.selection import Metrics
 from lossmith.inputs.columns import Array
@@ -19,6 +18,7 @@ from lossmith.models.boosting.progress import check_progress
 from lossmith.models.boosting.settings import Settings, adapter_of, unfitted, weighted
 from lossmith.models.categories import declared_levels
 from lossmith.models.history import History
+from lossmith.models.objectives import scorer
 from lossmith.models.samples import Samples
 
 _HELD_BACK, _LEAST_TO_HOLD_BACK = 2000, 100  # rows

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import _safe_indexing, indexable
 
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.models.boosting.job import Job
-from lossmith.models.boosting.rows import Rows, evaluated, rows_of, sample_of, taken
+from lossmith.models.boosting.rows import evaluated, rows_of, sample_of, taken
+from lossmith.models.samples import Samples
 
 _ENOUGH_PACE = 4.0  # rate × rounds, which takes least squares 98% of the way
 _BAND_ROWS, _MOST_BANDS = 64, 64
@@ -20,12 +20,10 @@ _STRETCHES = (0, 1, 0.5, 1.5, 2, 3, 5, 10, 30, 100, 1e3, 1e4)
 
 def check_progress(job: Job, raw: Callable[[Any], Array], pace: float) -> None:
     """A sample of the training rows clears most fits. Only all of them can fault one."""
-    X, rows, some = job.training.X, rows_of(job.training), sample_of(len(job.training.y))
-    if not isinstance(some, slice):
-        sample = _safe_indexing(indexable(X)[0], some)
-        if not _fault(job, taken(rows, some), raw(sample), pace):
-            return
-    if fault := _fault(job, rows, raw(X), pace):
+    rows, some = job.training, sample_of(len(job.training.y))
+    if not (isinstance(some, slice) or _fault(job, rows.take(some), raw, pace)):
+        return
+    if fault := _fault(job, rows, raw, pace):
         message = (
             f"The booster {fault} Look at the features, the number of rows, and the settings that "
             "limit its steps, such as the rate, the penalties and the least size of a leaf."
@@ -34,8 +32,9 @@ def check_progress(job: Job, raw: Callable[[Any], Array], pace: float) -> None:
 
 
 @np.errstate(all="ignore")
-def _fault(job: Job, rows: Rows, z: Array, pace: float) -> str | None:
+def _fault(job: Job, samples: Samples, raw: Callable[[Any], Array], pace: float) -> str | None:
     """In each band of scores, tries other scales and constants, to see what was left undone."""
+    rows, z = rows_of(samples), raw(samples.X)
     w = rows.get("w", np.ones(len(z)))
     rows, z, w = taken(rows, w > 0), z[w > 0], w[w > 0] / w.sum()
     if (z == z[:1]).all():
