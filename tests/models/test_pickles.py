@@ -84,6 +84,14 @@ def test_a_booster_goes_on_from_its_best_round(name):
     assert_allclose(more.predict(X), case["predict"], rtol=1e-4)
 
 
+@holds_functions
+def test_a_cross_validation_keeps_its_scores_and_its_model():
+    report, rows = cases("own.pickle")["validation"]
+    assert report.to_dict()["rows"] == rows
+    assert "fold 5" in str(report)
+    assert str(report.model.objective_) == "cauchy"
+
+
 def test_a_pickle_of_this_version_opens_too(tmp_path):
     model = ls.LinearRegressor().fit([[0], [1], [2]], [1, 3, 5])
     (path := tmp_path / "model.pickle").write_bytes(pickle.dumps((model, ls.to_scorer("mae"))))

@@ -72,7 +72,7 @@ def offset_of(
             f"Column {exposure!r} has {count_of(int(bad.sum()))} with an exposure of 0 or less; "
             f"the first is {locate(int(bad.argmax()))}."
         )
-    return np.log(columns[exposure], dtype=float) + (0 if added is None else added)  # type: ignore[no-any-return]
+    return np.log(columns[exposure], dtype=float) + (0 if added is None else added)
 
 
 def check_takes_exposure(objective: Objective) -> None:

@@ -28,6 +28,7 @@ from lossmith.models.linear.estimators import LinearClassifier, LinearRegressor
 from lossmith.models.linear.inference import Inference
 from lossmith.models.linear.summary import Coefficient, Summary
 from lossmith.models.validation.held_out import Validation
+from lossmith.report.records import records_of
 
 
 def load_pickle(path: str | os.PathLike[str]) -> Any:
@@ -55,8 +56,8 @@ class _Unpickler(NumpyUnpickler):  # type: ignore[misc]
         if kind := _TO_FINISH.get(old.removeprefix("lossmith.")):
 
             def new(_: type) -> Any:
-                self.unfinished.append(made := object.__new__(kind))
-                return made
+                self.unfinished.append(object.__new__(kind))
+                return self.unfinished[-1]
 
             return type(name, (), {"__new__": new})
         try:
@@ -110,16 +111,19 @@ def _needing(given: Any, needs: Any) -> Any:
 
 
 def _finish(item: Any) -> None:
+    if isinstance(item, Validation):
+        vars(item)["records"] = records_of(vars(item).pop("rows"))
+        return
     if isinstance(item, Scorer):
         if isinstance(item._score_func, SimpleNamespace):
-            vars(item).update(vars(Scorer(_needing(item.metric, "labels"))))
+            item.__init__(_needing(item.metric, "labels"))  # type: ignore[misc]
         return
     if item._kind == "Classifier":
         needs = "probabilities" if hasattr(item, "predict_proba") else "scores"
         item.metrics = _needing(item.metrics, needs)
         item.early_stopping = _needing(item.early_stopping, needs)
     if isinstance(item, BoostedModel) and getattr(item, "best_iteration_", None) is not None:
-        _drop_later_rounds(item.estimator_, item.best_iteration_ + 1)  # type: ignore[operator]
+        _drop_later_rounds(item.estimator_, item.best_iteration_ + 1)
     if isinstance(item, BoostedModel) and hasattr(item, "estimator_"):
         item._fold_start()
 
@@ -140,6 +144,7 @@ _TO_FINISH: dict[str, type] = {
     "adapters.boosted.BoostedRegressor": BoostedRegressor,
     "adapters.boosted.BoostedClassifier": BoostedClassifier,
     "adapters.sklearn.Scorer": Scorer,
+    "training.validation.Validation": Validation,
 }
 _NOW: dict[str, Any] = {
     "core.definition._built_in": get,
@@ -163,5 +168,4 @@ _NOW: dict[str, Any] = {
     "training.inference.Inference": Inference,
     "training.summary.Summary": Summary,
     "training.summary.Coefficient": Coefficient,
-    "training.validation.Validation": Validation,
 }
