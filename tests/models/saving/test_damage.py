@@ -74,7 +74,8 @@ def test_a_changed_document_gives_a_clear_error_or_a_model(name, load):
 
 def with_steps(steps):
     document, parts = unpacked("columns")
-    document["objective"]["formula"]["steps"] = [["input", "y"], ["input", "p"], *steps]
+    loss = document["settings"]["objective"]["loss"]
+    loss["formula"]["steps"] = [["input", "y"], ["input", "p"], *steps]
     return document, parts
 
 

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -16,7 +16,7 @@ from lossmith.models.boosting.export import exported, fold_start
 from lossmith.models.boosting.job import Job, Validation
 from lossmith.models.boosting.progress import check_progress
 from lossmith.models.boosting.settings import Settings, adapter_of, unfitted, weighted
-from lossmith.models.categories import declared_levels
+from lossmith.models.categories import Categories, declared_levels
 from lossmith.models.history import History
 from lossmith.models.objectives import scorer
 from lossmith.models.samples import Samples
@@ -27,7 +27,7 @@ _HELD_BACK, _LEAST_TO_HOLD_BACK = 2000, 100  # rows
 @dataclass(eq=False, repr=False)
 class BoostedModel(Model):
     _family = "Boosted"
-    _levels = {}  # type: ignore[var-annotated]  # of categorical features  # noqa: RUF012
+    _levels = cast(Categories, {})  # of categorical features; an annotation would make a field
 
     estimator: Any
     objective: str | Metric = "mse"

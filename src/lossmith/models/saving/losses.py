@@ -62,7 +62,11 @@ def loss_from_json(record: Record) -> Metric:
         metric = Objective(*weighted_sum(terms))
     else:
         metric = _formula_from_json(record["formula"])
-    return metric.with_params(**{k: from_json(x) for k, x in record["parameters"].items()})
+    metric = metric.with_params(**{k: from_json(x) for k, x in record["parameters"].items()})
+    if "formula" in record:  # so that a fault in its steps shows now
+        classes = record["formula"]["classes"] or 0
+        metric.trace_formula(source("y", classes), source("p", classes or metric.width))
+    return metric
 
 
 def _is_set(metric: Metric, name: str) -> bool:
@@ -147,7 +151,7 @@ class _Replayed:
         )
 
     def __call__(self, *arrays: Tracer, **given: Any) -> Tracer:
-        name, classes, fixed = (self.record[key] for key in ("name", "classes", "fixed"))
+        classes, fixed = self.record["classes"], self.record["fixed"]
         if classes not in (None, arrays[0].node.width):
             self._refuse(f"{classes} classes")
         inputs: dict[str, Node] = dict(zip(self.arguments, (x.node for x in arrays), strict=True))
@@ -177,6 +181,7 @@ def _formula_from_json(record: Record) -> Objective:
         expect(isinstance(name, str) and kind in ("identity", "log", "logit"), "a link is unknown")
         links[name] = Link(kind, float(offset))
     expect(len(links) <= _MOST_OUTPUTS, f"a loss can have up to {_MOST_OUTPUTS:,} outputs")
+    expect(record["classes"] is None or 1 < record["classes"] <= 10**6, "its classes are wrong")
     has_outputs = task == tasks.PARAMETRIC
     named = {k: _interval_from_json(x) for k, x in record["named_domains"].items()}
     truth, prediction = map(_interval_from_json, record["domain"])
