@@ -4,7 +4,7 @@ positives, and models that seldom differ. Each trial is a segment, so all are sc
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, ndtr, softmax
 
 import lossmith as ls
 from benchmarks.harness import Check, section
@@ -14,6 +14,27 @@ RARE = (0.6, 0.25, 0.1, 0.03, 0.02)
 COUNTED = ["f1", "recall", "precision"]
 RANKED = ["roc_auc", "average_precision"]
 WEIGHTED = ["f1(average=weighted)", "precision(average=weighted)"]
+AGREED = ["mcc", "cohen_kappa", "cohen_kappa(weights=quadratic)", "balanced_accuracy"]
+OF_CLASSES = [
+    *AGREED,
+    *["balanced_accuracy(adjusted=True)", "jaccard", "specificity", "lift(average=macro)"],
+    *["top_k_accuracy", "roc_auc_ovo", "roc_auc_ovo_weighted", "roc_auc(average=micro)", "ks"],
+]
+OF_TWO = [
+    *["mcc", "cohen_kappa", "balanced_accuracy", "fbeta(beta=2)", "specificity", "lift"],
+    *["positive_likelihood_ratio", "negative_likelihood_ratio", "expected_cost(fn_cost=8)"],
+    *[
+        "net_benefit(threshold=0.2)",
+        "ks",
+        "roc_auc(max_fpr=0.2)",
+        "recall_at_precision(precision=0.7)",
+    ],
+]
+OF_TAGS = [
+    *(f"{name}(average={x})" for name in ("f1", "roc_auc") for x in ("micro", "macro", "weighted")),
+    *["precision(average=micro)", "average_precision(average=micro)", "hamming_loss"],
+    "f1(average=samples, zero_division=0)",
+]
 
 
 class Setting(NamedTuple):
@@ -27,6 +48,7 @@ class Setting(NamedTuple):
     agree: float = 0.0  # the share of rows on which two models have the same noise
     uneven: float = 0.0  # the standard deviation of the weights' logarithms
     cluster: int = 1  # rows of one class that share half of their noise's variance
+    are_tags: bool = False  # which occur together, and whose noise is half the row's
     is_ordinary: bool = False  # so that intervals must not be needlessly wide either
 
     def __str__(self):
@@ -46,16 +68,26 @@ class Setting(NamedTuple):
 
         def noise():
             own = random.normal(size=(rows, classes))
+            if self.are_tags:
+                own = (own + random.normal(size=(rows, 1))) / 2**0.5
             if self.cluster == 1:
                 return own
             return (own + random.normal(size=(units[-1] + 1, classes))[units]) / 2**0.5
 
-        signal = np.eye(classes)[y] * (random.random((rows, 1)) >= self.blind) * self.skill
+        if self.are_tags:
+            y = ndtr(noise()) < self.shares
+        signal = (
+            (y if self.are_tags else np.eye(classes)[y])
+            * (random.random((rows, 1)) >= self.blind)
+            * self.skill
+        )
         first, differs = noise(), random.random((rows, 1)) >= self.agree
         second = np.where(differs, noise(), first)
         scores = signal + first, signal + second, signal * (1 + 0.3 * differs) + second
         models = [softmax(x + np.log(self.shares) / 3, axis=1) for x in scores]
         options = {"cluster": units} if self.cluster > 1 else {}
+        if self.are_tags:
+            models, options["multilabel"] = [expit(x - 0.7 * self.skill) for x in scores], True
         if self.uneven:
             options["sample_weight"] = random.lognormal(0, self.uneven, rows)
         return y, [p[:, 1] if classes == 2 else p for p in models], options
@@ -82,6 +114,13 @@ TUNED_ON = [
     Setting((0.92, 0.08), 300, COUNTED + RANKED, uneven=0.8),
     Setting((0.5, 0.3, 0.2), 200, COUNTED + RANKED, is_ordinary=True),
     Setting((0.7, 0.3), 100, COUNTED + RANKED, skill=1.2, is_ordinary=True),
+    Setting((0.94, 0.06), 200, OF_TWO),
+    Setting((0.8, 0.2), 100, OF_TWO, skill=2.8),
+    Setting((0.6, 0.4), 400, OF_TWO, skill=1.2, is_ordinary=True),
+    Setting((0.8, 0.15, 0.05), 100, OF_CLASSES),
+    # With 0.15 misses expected, top_k_accuracy would meet the dip of Wilson's interval, to 0.86.
+    Setting((0.4, 0.35, 0.25), 60, [x for x in OF_CLASSES if x != "top_k_accuracy"], skill=3),
+    Setting((0.3, 0.1, 0.04), 150, OF_TAGS, are_tags=True),
 ]
 # These played no part in that.
 HELD_OUT = [
@@ -100,6 +139,16 @@ HELD_OUT = [
     Setting((0.8, 0.2), 400, COUNTED + RANKED, skill=1.0, agree=0.97),
     Setting((0.4, 0.3, 0.2, 0.1), 500, COUNTED + RANKED + WEIGHTED, skill=1.3, is_ordinary=True),
     Setting((0.55, 0.45), 300, COUNTED + RANKED, skill=1.5, is_ordinary=True),
+    Setting((0.975, 0.025), 500, OF_TWO, skill=2.2),
+    Setting((0.85, 0.15), 300, OF_TWO, cluster=4),
+    Setting((0.88, 0.12), 400, OF_TWO, skill=1.6, uneven=0.9),
+    Setting((0.75, 0.25), 300, OF_TWO, skill=1.5, agree=0.95),
+    Setting((0.7, 0.3), 800, OF_TWO, skill=1.5, is_ordinary=True),
+    Setting(RARE, 250, OF_CLASSES, skill=2.2),
+    Setting((0.6, 0.3, 0.1), 300, OF_CLASSES, skill=1.5, cluster=3, uneven=0.5),
+    Setting((0.4, 0.3, 0.2, 0.1), 500, OF_CLASSES, skill=1.3, is_ordinary=True),
+    Setting((0.5, 0.2, 0.1, 0.03), 200, OF_TAGS, skill=2.4, uneven=0.5, are_tags=True),
+    Setting((0.4, 0.3, 0.2), 400, OF_TAGS, skill=1.5, are_tags=True, is_ordinary=True),
 ]
 
 
@@ -120,7 +169,8 @@ def measure(setting, trials, population=POPULATION, seed=0):
     whose interval is withheld, and how often equally good models are told apart."""
     random, metrics = np.random.default_rng(seed), setting.metrics
     y, (old, _, better), _ = setting.draw(random, population)
-    report = ls.evaluate(y, {"old": old, "better": better}, metrics, ci=None)
+    reading = {"multilabel": setting.are_tags}
+    report = ls.evaluate(y, {"old": old, "better": better}, metrics, ci=None, **reading)
     truth, higher = np.reshape([row.value for row in report.rows], (2, -1))
 
     rows = setting.rows * min(trials, MOST_SCORES // setting.rows // len(setting.shares))

@@ -17,6 +17,8 @@ from lossmith.summaries.ranks import Ranks, Steps
 from lossmith.summaries.rows import Sample, columns_of
 from lossmith.summaries.sorting import in_order
 
+_ROUNDING = 1e-13
+_ROUGHNESS = 0.05  # from simulations of a dozen positive rows
 _ONE_CLASS = "only one class is in y_true"
 
 
@@ -74,7 +76,7 @@ def _all_together(ranks: Ranks, score: Callable[[Steps], OfClass]) -> Outcome:
         [x.ravel() for x in arrays], *(x if x is None else x.repeat(width) for x in others)
     )
     flat = Ranks.of(cells, ranks.size, kept=ranks.kept)
-    values, undefined, basis, _ = _mean(flat, score, "macro", None)
+    values, undefined, basis, *_ = _mean(flat, score, "macro", None)
     assert basis
 
     def influence() -> Influence:
@@ -128,7 +130,7 @@ def one_against_one(ranks: Ranks, average: str, classes: Labels) -> Outcome:
 
     areas = np.stack([by_class(outscored(j)) / support for j in range(count)], axis=1)
     areas = np.where(is_pair, areas, 0)
-    mean = np.minimum((areas * shares).sum(axis=(1, 2)), 1)
+    mean = 1 - np.maximum(((1 - areas) * shares).sum(axis=(1, 2)), 0)
 
     def influence() -> Influence:
         slopes, mine = np.zeros(len(own)), support.ravel()[slots]
@@ -142,7 +144,8 @@ def one_against_one(ranks: Ranks, average: str, classes: Labels) -> Outcome:
         if average == "weighted":  # a row also adds to the share of each pair that it is in
             gaps = (areas - mean[:, None, None]) * is_pair / total[:, None, None]
             slopes += (gaps.sum(axis=1) + gaps.sum(axis=2)).ravel()[slots]
-        return Influence(slopes, True)
+        # Perfect models must show no spread, or rounding would pass for evidence.
+        return Influence(slopes * (np.abs(slopes * mine) > _ROUNDING), True)
 
     def terms() -> Terms | None:
         """A scarce class leaves as much in doubt as it does against all the rest."""
@@ -193,7 +196,9 @@ class _MeanOverClasses:
     def terms(self) -> Terms:
         counts = self.weights > 0
         first = self.each[0]
-        biases = first.luck * np.sqrt(self._variances)
+        # What a maximum over the thresholds owes to luck shrinks as rows ** (-2 / 3).
+        luck = first.is_maximum * np.maximum(self._rows, 1) ** (-2 / 3)
+        biases = np.sqrt(self._variances * np.sqrt(luck))
         if len(self.each) > 1:  # one class's is small beside its spread
             biases += [np.atleast_1d(found.biases()) for found in self.each]
         values, shares = [found.values for found in self.each], self.weights / self.weights.sum(0)
@@ -209,7 +214,8 @@ class _MeanOverClasses:
             return np.stack([x.arms(z) for x in self.each if x.arms], axis=1)[:, counts]
 
         cells = np.nonzero(counts)[1]
-        return Terms(cells, a, b, c, d, e, members, first.reach, arms if first.arms else None)
+        others = first.reach, arms if first.arms else None, _ROUGHNESS * luck[counts] ** 2
+        return Terms(cells, a, b, c, d, e, members, *others)
 
     @cached_property
     def _variances(self) -> Array:

@@ -12,12 +12,12 @@ import numpy as np
 from lossmith.engine.algebra import simplify
 from lossmith.engine.backends.arrays import ArrayFunction, compile_graph
 from lossmith.engine.derivatives import gradient_and_hessian
-from lossmith.engine.graph import Node, constant, parameter, source, substitute, walk, where
+from lossmith.engine.graph import Node, constant, source, substitute, walk, where
 from lossmith.engine.tracing import Tracer, number
 from lossmith.errors import FormulaError
 
 NAMES = "tp", "fp", "fn", "tn"
-COUNTS, THRESHOLD = tuple(map(source, NAMES)), parameter("threshold")
+COUNTS, THRESHOLD = tuple(map(source, NAMES)), source("threshold")
 PAIRS = (1, 1), (0, 1), (1, 0), (0, 0)  # the true and the predicted class behind each count
 
 _PROBES = np.array([[3.0, 5, 7, 11], [50, 1, 2, 400], [2, 30, 1, 0.5]]).T
@@ -32,7 +32,7 @@ class CountFormula:
 
     @classmethod
     def traced(cls, function: Callable[..., Any], params: Mapping[str, Any]) -> "CountFormula":
-        """A threshold stays a parameter of the graph, so that a curve can vary it."""
+        """A threshold stays an input of the graph, so that a curve can vary it."""
         varied = {"threshold": Tracer(THRESHOLD)} if "threshold" in params else {}
         graph = number(function(*map(Tracer, COUNTS), **{**params, **varied}))
         found = cls(graph, params.get("threshold", 0.5))
@@ -59,7 +59,7 @@ class CountFormula:
         if isinstance(counts[0], Node):
             return substitute([self.graph], dict(zip(COUNTS, counts, strict=True)))[0]
         known = dict(zip(NAMES, (x.real for x in counts), strict=True), threshold=self.threshold)
-        value = compiled(self.graph)(known)[0] + np.zeros(counts[0].shape)
+        value = _compiled(self.graph)(known)[0] + np.zeros(counts[0].shape)
         if counts[0].dtype.kind != "c":
             return value
         steps = zip(_slopes(self.graph)(known), counts, strict=True)
@@ -86,8 +86,8 @@ def _added(terms: Sequence[Node]) -> Node:
 
 
 @lru_cache(maxsize=256)
-def compiled(*graphs: Node) -> ArrayFunction:
-    return compile_graph(graphs)
+def _compiled(graph: Node) -> ArrayFunction:
+    return compile_graph([graph])
 
 
 @lru_cache(maxsize=256)

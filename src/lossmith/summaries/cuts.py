@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lossmith.engine.backends.lookups import mapped
 from lossmith.inputs.columns import Array
 from lossmith.summaries.ranks import Ranks
 from lossmith.summaries.sorting import by_cell, in_order
@@ -24,28 +25,22 @@ class Cuts(NamedTuple):
     def of(cls, ranks: Ranks) -> Cuts:
         """The tp, fp, fn and tn at -inf and at each score, in the units of `Ranks.weights`."""
         steps, scores = ranks.steps[0], ranks.whole.arrays[1]
-        if steps.order is None:
-            scores, spans = by_cell(scores, ranks.whole.cells, ranks.size)
-            scores = spans.sort(scores.astype(float))
-        else:
-            scores = scores[steps.order]
-        spans = Spans(steps.spans.edges + np.arange(ranks.size + 1))
-
-        def padded(x: Array, at: Array, fill: float = 0) -> Array:
-            if len(at) > 1:
-                return np.insert(x.astype(float, copy=False), at, fill)
-            return np.concatenate([x, [fill]] if at[0] else [[fill], x], dtype=float)
-
         starts, ends, running = steps.spans.starts, steps.spans.edges[1:], steps.spans.running
-        tn, fn = (padded(running(x), starts) for x in steps.weights)
+        spans = Spans(steps.spans.edges + np.arange(ranks.size + 1))
+        tn, fn = (_padded(running(x), starts) for x in steps.weights)
         if ranks.whole.weights is None:
-            fp, tp = (
-                spans.each(total) - x for total, x in zip(steps.totals, (tn, fn), strict=True)
-            )
+            fp, tp = (spans.each(x[spans.edges[1:] - 1]) - x for x in (tn, fn))
         else:  # where a difference would lose the digits of the few rows at the top
-            fp, tp = (padded(running(x, backwards=True), ends) for x in steps.weights)
+            fp, tp = (_padded(running(x, backwards=True), ends) for x in steps.weights)
+        if steps.order is None:
+            scores, rows = by_cell(scores.astype(float, copy=False), ranks.whole.cells, ranks.size)
+            if steps.firsts is None:
+                return cls(spans, spans.sort(_padded(scores, starts, -np.inf)), [tp, fp, fn, tn])
+            scores = rows.sort(scores.copy())
+        else:
+            scores = mapped(scores, steps.order).astype(float, copy=False)
         distinct = scores if steps.firsts is None else scores[steps.firsts]
-        return cls(spans, padded(distinct, starts, -np.inf), [tp, fp, fn, tn])
+        return cls(spans, _padded(distinct, starts, -np.inf), [tp, fp, fn, tn])
 
     def at(self, grid: Array) -> Cuts:
         """The same rising thresholds in every cell."""
@@ -74,3 +69,11 @@ class Cuts(NamedTuple):
             )
 
         return Cuts(distinct, self.thresholds[order[firsts]], list(map(mean, self.columns)))
+
+
+def _padded(x: Array, at: Array, fill: float = 0) -> Array:
+    """With one more value in each cell, at its start or at its end."""
+    if len(at) > 1:
+        return np.insert(x, at, fill)
+    more = np.array([fill], x.dtype)
+    return np.concatenate([x, more] if at[0] else [more, x])

@@ -11,7 +11,6 @@ from lossmith.summaries.rows import kish
 from lossmith.summaries.spans import Spans
 
 _USUAL_Z = 1.96
-_PICKING = 0.7  # standard errors that a maximum over all the thresholds may owe to luck
 
 
 class OfClass(NamedTuple):
@@ -19,7 +18,7 @@ class OfClass(NamedTuple):
     slopes: Callable[[], tuple[Slopes, Slopes]]  # for a negative row, and for a positive one
     biases: Callable[[], Any] = float  # which are small beside the spread, but add up in a mean
     reach: float = 1
-    luck: float = 0  # a further bias, in standard errors
+    is_maximum: bool = False  # over the thresholds
     negatives: float = 1  # the share of them that the value rests on
     arms: Callable[[Array], Array] | None = None  # see `Terms`
 
@@ -104,7 +103,7 @@ def widest_gap(steps: Steps) -> OfClass:
             below, up / positives, -sign / positives
         )
 
-    return OfClass(np.minimum(widest / negatives / positives, 1), slopes, luck=_PICKING)
+    return OfClass(np.minimum(widest / negatives / positives, 1), slopes, is_maximum=True)
 
 
 def best_recall(steps: Steps, precision: float) -> OfClass:

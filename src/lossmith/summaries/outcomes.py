@@ -31,6 +31,7 @@ class Terms(NamedTuple):
     # How far below and above each value its limit may lie, at so many standard errors in each
     # cell, if a variance cannot tell.
     arms: Callable[[Array], Array] | None = None
+    roughness: Any = 0  # a further variance, which no slope shows and no pairing cancels
 
 
 class Basis(Protocol):

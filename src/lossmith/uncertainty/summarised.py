@@ -158,13 +158,30 @@ class Summarised:
             found = self._differences(self.summary.weighted(both.slopes))
             least = scarcity.few_units_test(change, found)
             more = scarcity.between_classes(terms[0], terms[1], len(change)) if terms else 0
+            for x in terms:
+                more = more + np.bincount(x.cells, x.shares**2 * x.roughness, len(change))
             error = error._replace(size=np.sqrt(error.size**2 + more))
         p = np.maximum(intervals.paired(change, error, level)[2], least)
         differs = columns_of(self.summary.whole.arrays[1] != baseline.summary.whole.arrays[1])
         ends = scarcity.around(change, error, p, found, terms, level)
+        if isinstance(self.basis, Counted) and self.bounds[1] == np.inf:
+            ends = self._lopsided(baseline, ends, error.size, level)
         return np.array(
             [*np.multiply(ends, self.summary.sum(np.logical_or.reduce(differs)) > 0), p]
         )
+
+    def _lopsided(self, baseline: Summarised, ends: Any, error: Array, level: float) -> Any:
+        """A ratio with few rows beneath it has one long arm, which a difference inherits.
+
+        The two values' own arms add as their errors do (Zou and Donner, 2008). An end that is
+        beyond 0 stays there, as the test says.
+        """
+        (a, b), change = (x._spread[0] for x in (self, baseline)), self.values - baseline.values
+        together = np.nan_to_num((a + b - error**2) / np.sqrt(a * b)).clip(-2, 2)
+        mine, theirs = (np.abs(x.interval(level) - x.values) for x in (self, baseline))
+        down, up = np.sqrt(mine**2 + theirs[::-1] ** 2 - together * mine * theirs[::-1])
+        low, high = np.fmin(ends[0], change - down), np.fmax(ends[1], change + up)
+        return np.where(ends[0] > 0, ends[0], low), np.where(ends[1] < 0, ends[1], high)
 
     def _swaps(self, baseline: Summarised) -> Array:
         """What each row adds to the difference, at the two models' pooled counts.
