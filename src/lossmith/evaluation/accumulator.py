@@ -202,7 +202,7 @@ class Accumulator:
     def _candidates(self, given: Roles[Column]) -> list[Chosen]:
         if self._named:
             return [self._named]
-        suited = [select(preset, self._options) for preset in presets_for(given, self._options)]
+        suited = presets_for(given, self._options)
         kept = [metrics for metrics in suited if metrics in self._progress.kept]
         return kept or list(self._progress.kept) or suited
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypedDict
 
 from lossmith.catalog import get
@@ -95,8 +96,17 @@ def names_of(metrics: Iterable[BoundFormula]) -> list[str]:
     return [f"{name}_{n + 1}" if n else name for name, n in zip(names, earlier, strict=True)]
 
 
-def presets_for(given: Roles[Column], options: Mapping[str, Any]) -> list[Metrics]:
+def presets_for(given: Roles[Column], options: Mapping[str, Any]) -> list[tuple[Metric, ...]]:
     """Those that suit a batch, the best first. Later rows may rule the first ones out."""
+    return [select(x, options) if options else _preset(x) for x in _suited(given, options)]
+
+
+@cache
+def _preset(names: Metrics) -> tuple[Metric, ...]:
+    return select(names, {})
+
+
+def _suited(given: Roles[Column], options: Mapping[str, Any]) -> list[Any]:
     truth, of_labels = given.truth, ("accuracy", "f1(average=macro)")
     is_blank = truth.labels == ()
     found: list[Metrics] = []

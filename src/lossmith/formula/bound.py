@@ -224,6 +224,10 @@ class BoundFormula:
 
     def __str__(self) -> str:
         """Its name in reports: the function's, with any parameters that are not the default."""
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         shown = {k: v for k, v in self._bound.items() if k in self.params or k == "multioutput"}
         if isinstance(shown.get("average"), OneClass):
             one = shown.pop("average")

@@ -26,6 +26,9 @@ class Shape(NamedTuple):
     classes: Labels | None = None
     outputs: int = 0  # the predictions' columns, where the truth has none
 
+    def __hash__(self) -> int:
+        return hash((self.width, self.outputs))  # the classes may be a whole vocabulary
+
 
 class Form(NamedTuple):
     """How one array holds what formulas see. This may change from batch to batch."""

@@ -212,7 +212,9 @@ def numbered(count: int) -> Labels:
 
 def class_indices(batch: Batch, classes: Labels) -> Column:
     """The truth as the position of each row's class."""
-    if batch.truth.labels is None and classes == numbered(len(classes)):
+    if batch.truth.labels is None and (
+        classes is (own := numbered(len(classes))) or classes == own
+    ):
         return batch.truth  # checked with the rest, in the pass over the rows
     truth = batch.truth.categorised(check_class_count)
     positions = find_each(truth.labels or (), classes)
@@ -225,7 +227,7 @@ def class_indices(batch: Batch, classes: Labels) -> Column:
 
 def in_class_order(prediction: Column, own: Labels, classes: Labels) -> Column:
     """A model's columns in the order of another's."""
-    if own == classes:
+    if own is classes or own == classes:
         return prediction
     order = find_each(classes, own)
     if None in order or len(own) != len(classes):

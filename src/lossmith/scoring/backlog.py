@@ -47,8 +47,8 @@ class Backlog:
             or batch.ignored
             or len(columns) > 1 + request.models + bool(batch.weight)
             or request.models > _MOST_MODELS
+            or len(batch) * sum(column.width or 1 for column in columns) > _LARGEST_BATCH
             or not all(_is_plain(column) for column in columns)
-            or sum(column.values.size for column in columns) > _LARGEST_BATCH
         ):
             return None
         driver = Driver(request, batch, "raise")  # so a batch with a missing value never waits

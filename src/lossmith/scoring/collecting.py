@@ -9,7 +9,7 @@ import numpy as np
 
 from lossmith.engine.algebra import simplify
 from lossmith.engine.graph import ONE, TRUE, ZERO, Node, equal, where
-from lossmith.engine.program import Program, to_host
+from lossmith.engine.program import to_host
 from lossmith.formula.definition import column_input
 from lossmith.formula.readers import Reading
 from lossmith.inputs.columns import Array
@@ -28,26 +28,40 @@ class Collector:
     def __init__(self, scheme: Scheme, inputs: Inputs) -> None:
         self.summaries, self.counts = scheme.summaries, inputs.counts
         self.inputs, self.kept = inputs, scheme.keeps_rows
-        self.sources: dict[Node, str | Program] = {}
-        self._dtypes: dict[Node, type] = {}
+        # Each argument of a summary is an input, by name, or is computed in the pass.
+        self._given: dict[Node, str] = {}
+        self._computed: dict[Node, Node] = {}
         for x in (x for _, args in self.summaries for x in args):
             (node,) = simplify([inputs.concrete(x)])
             if node.width and node.op == "where" and node.args[1:] == (ONE, ZERO):
                 node = node.args[0]  # as a mask, a row of classes takes an eighth of the memory
-            self._dtypes[x] = bool if node.is_mask else float
-            self.sources[x] = node.value if node.op == "input" else Program(stores=[node])
+            if node.op == "input":
+                self._given[x] = node.value
+            else:
+                self._computed[x] = node
+        self.stores = list(self._computed.values())
+
+    def buffers(self, rows: int) -> list[Array]:
+        """For a pass to fill with the `stores`."""
+        return [
+            arena.empty((rows, x.width), bool if node.is_mask else float)
+            if x.width
+            else np.empty(rows)
+            for x, node in self._computed.items()
+        ]
 
     def __call__(
         self,
         values: dict[str, Any],
+        stored: Sequence[Array],
         rows: int,
         readings: Sequence[Reading],
         places: Array | None,
         size: int,
     ) -> list[Rows]:
         """`places` holds each row's cell, of which there are `size`."""
-        counts = np.True_ if self.counts is TRUE else rows_where(self.counts, values, rows)
-        chosen = None if counts.all() else np.flatnonzero(np.broadcast_to(counts, rows))
+        counts = None if self.counts is TRUE else rows_where(self.counts, values, rows)
+        chosen = None if counts is None or counts.all() else np.flatnonzero(counts)
 
         def own(x: Array, dtype: Any = None, *, is_new: bool = False) -> Array:
             """The caller may fill the same arrays with the next batch."""
@@ -55,10 +69,9 @@ class Collector:
                 return np.array(x, dtype) if dtype else arena.copied(x)
             return np.asarray(x if chosen is None else x[chosen], dtype)
 
-        arrays = {
-            x: own(self._array(x, values, rows), is_new=not isinstance(source, str))
-            for x, source in self.sources.items()
-        }
+        arrays = {x: own(to_host(values[name])) for x, name in self._given.items()}
+        for x, array in zip(self._computed, stored, strict=True):
+            arrays[x] = own(array, is_new=True)
         weights = own(to_host(values["w"]), float) if "w" in values else None
         cells = None if places is None else own(places, np.int32)
         samples = (Sample([arrays[x] for x in args], weights, cells) for _, args in self.summaries)
@@ -97,14 +110,6 @@ class Collector:
             for weights, squares in np.reshape(sums, (-1, 4, 2)).swapaxes(1, 2)
         )
         return self._collected(samples, 1, readings)
-
-    def _array(self, x: Node, values: dict[str, Any], rows: int) -> Array:
-        source = self.sources[x]
-        if isinstance(source, str):
-            return to_host(values[source])
-        array = arena.empty((rows, x.width), self._dtypes[x]) if x.width else np.empty(rows)
-        source(values, rows, [array])
-        return array
 
 
 def _labels(x: Node, readings: Sequence[Reading]) -> Labels | None:

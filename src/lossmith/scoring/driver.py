@@ -35,13 +35,13 @@ class Driver:
 
     def checked(self, found: Results) -> int:
         """The number of rows that a pass omitted, unless it met a row that breaks a rule."""
-        if any(total.any() for total in found.doubtful) or not is_finite(*found.sums):
+        if any(map(_count, found.doubtful)) or not is_finite(*found.sums):
             self.plan.inputs.explain(self.batch, self.columns)
-        return int(found.omitted[0].sum())
+        return _count(found.omitted[0])
 
     def noted(self, found: Results) -> Noted:
         counts = zip(self.plan.inputs.notes, found.noted, strict=True)
-        return {key: int(count.sum()) for key, count in counts}
+        return {key: _count(count) for key, count in counts}
 
     def where(self, mask: Node) -> Array:
         return rules.rows_where(mask, self.values, self.rows)
@@ -69,6 +69,11 @@ def drive(request: Request, batch: Batch, nan_policy: str, work: Callable[[Drive
         if batch.is_unusual or not any(guesses):
             raise
     return work(Driver(request, replace(batch, is_unusual=True), nan_policy))
+
+
+def _count(total: Any) -> int:
+    """Over any cells. A NumPy number's own `sum` takes microseconds."""
+    return int(total.sum() if total.ndim else total)
 
 
 def is_finite(*totals: Any) -> bool:

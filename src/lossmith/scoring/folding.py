@@ -37,9 +37,10 @@ def _fold(driver: Driver, summarise: bool) -> State:
     cells, places = cells_of(batch) if batch.by or batch.cluster or batch.per else (WHOLE, None)
     summarise = summarise and bool(scheme.summaries)
     by_sums = places is None and summarise and plan.collect.needs_only_sums(readings)
+    stored = [] if by_sums else plan.collect.buffers(driver.rows)
     for _ in range(2):
         if places is None:
-            found, centres = _of_all(driver, by_sums)
+            found, centres = _of_all(driver, by_sums, stored)
         else:
             found, centres = _of_cells(driver, places, len(cells.segment))
         omitted = driver.checked(found)
@@ -61,7 +62,10 @@ def _fold(driver: Driver, summarise: bool) -> State:
     if by_sums:
         state.summaries = plan.collect.from_sums(found.others, values["scale"], readings)
     elif summarise:
-        state.summaries = plan.collect(values, driver.rows, readings, places, len(cells.segment))
+        if places is not None:
+            plan.only_stores(values, driver.rows, stored)
+        size = len(cells.segment)
+        state.summaries = plan.collect(values, stored, driver.rows, readings, places, size)
     if places is not None:
         state.cells, has_rows = cells, found.others[0] > 0
         if not has_rows.all():
@@ -71,16 +75,20 @@ def _fold(driver: Driver, summarise: bool) -> State:
     return state
 
 
-def _of_all(driver: Driver, by_sums: bool) -> tuple[Results, list[Any]]:
+def _of_all(driver: Driver, by_sums: bool, stored: list[Array]) -> tuple[Results, list[Any]]:
     """The totals, and the centres of their moments."""
     plan, values, moments = driver.plan, driver.values, driver.plan.scheme.moments
 
     def take(values: dict[str, Any], rows: int) -> Results:
         if by_sums:
             return plan.with_confusions(values, rows)
-        found = plan.unmasked and plan.unmasked(values, rows)
-        return found if found and is_finite(*chain(*found)) else plan.whole(values, rows)
+        out = stored if rows == driver.rows else [x[:rows] for x in stored]
+        found = plan.unmasked and plan.unmasked(values, rows, out)
+        return found if found and is_finite(*chain(*found)) else plan.whole(values, rows, out)
 
+    if plan.has_exact_moments:
+        centres = [0.5] * len(moments.centres)
+        return take(values | _named(driver, centres), driver.rows), centres
     centres = _guess_centres(driver, take)
     found = take(values, driver.rows)
     for _ in range(MOST_RETRIES if centres else 0):

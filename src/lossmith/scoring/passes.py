@@ -32,44 +32,58 @@ class _Part(NamedTuple):
     program: Program
     names: list[tuple[str, str]]  # what the program calls each input, and what the pass does
     places: list[int]  # of its totals, among the pass's
+    stores: list[int]  # likewise
 
 
 class Pass:
     def __init__(self, wanted: Results, stores: Sequence[Node] = ()) -> None:
-        self._wanted, nodes = wanted, list(chain(*wanted))
+        nodes = list(chain(*wanted))
         self._count, summed = len(nodes), len(nodes) - len(wanted.maxima)
         # The first two models share a loop, which spares a comparison a second read of the rows.
-        places: dict[int, list[int]] = {1: []}
-        for at, node in enumerate(nodes):
-            places.setdefault(max(model_of(node), 1), []).append(at)
+        places: dict[int, tuple[list[int], list[int]]] = {}
+        for side, graphs in enumerate((nodes, stores)):
+            for at, node in enumerate(graphs):
+                places.setdefault(max(model_of(node), 1), ([], []))[side].append(at)
         self._parts = [
-            _part([nodes[at] for at in own], sum(at < summed for at in own), stores, own)
-            for own in places.values()
+            _Part(
+                *_renamed(
+                    [nodes[at] for at in own],
+                    sum(at < summed for at in own),
+                    [stores[at] for at in stored],
+                ),
+                own,
+                stored,
+            )
+            for own, stored in places.values()
         ]
+        ends = list(accumulate(map(len, wanted)))
+        self._slices = list(map(slice, [0, *ends], ends))
 
     def __call__(self, values: Mapping[str, Any], rows: int, out: Sequence[Array] = ()) -> Results:
-        return self._run(values, lambda program, own: program(own, rows, out))
+        return self._run(values, lambda program, own, at: program(own, rows, [out[j] for j in at]))
 
     def by_group(self, values: Mapping[str, Any], groups: Array, size: int) -> Results:
-        return self._run(values, lambda program, own: program.by_group(own, groups, size))
+        return self._run(values, lambda program, own, _: program.by_group(own, groups, size))
 
     def _run(self, values: Mapping[str, Any], run: Callable[..., list[Any]]) -> Results:
         found = [None] * self._count
-        for program, names, places in self._parts:
-            totals = run(program, {own: values[name] for own, name in names})
+        for program, names, places, stores in self._parts:
+            totals = run(program, {own: values[name] for own, name in names}, stores)
             for at, total in zip(places, totals, strict=True):
                 found[at] = total
-        return self._wanted.like(found)
+        return Results(*map(found.__getitem__, self._slices))
 
 
-def _part(totals: list[Node], summed: int, stores: Sequence[Node], places: list[int]) -> _Part:
+def _renamed(
+    totals: list[Node], summed: int, stores: list[Node]
+) -> tuple[Program, list[tuple[str, str]]]:
     """With its inputs named by number, one model's graph is the same as the next one's."""
     kinds = {"input": source, "parameter": parameter}
     leaves = [node for node in walk([*totals, *stores]) if node.op in kinds]
     renamed = {x: kinds[x.op](f"a{j}", x.width) for j, x in enumerate(leaves)}
     nodes = tuple(substitute([*totals, *stores], renamed))
     program = _program(nodes[:summed], nodes[summed : len(totals)], nodes[len(totals) :])
-    return _Part(program, [(new.value, old.value) for old, new in renamed.items()], places)
+    return program, [(new.value, old.value) for old, new in renamed.items()]
 
 
 _program = lru_cache(maxsize=256)(Program)

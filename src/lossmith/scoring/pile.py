@@ -38,7 +38,7 @@ class Pile(NamedTuple):
         return Pile(states, heights)
 
     def whole(self) -> State:
-        return State.merge(*self.states)
+        return State.merge(*self.states) if self.states[1:] else self.states[0]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Pile, ((self.whole(),),)

@@ -4,7 +4,7 @@ import math
 from functools import cached_property, lru_cache
 from typing import Any
 
-from lossmith.engine.graph import ONE, source, substitute, where
+from lossmith.engine.graph import ONE, ZERO, source, substitute, where
 from lossmith.scoring.collecting import Collector
 from lossmith.scoring.contrasts import Contrasts
 from lossmith.scoring.layout import Inputs, Layout
@@ -33,18 +33,31 @@ class Plan:
         )
 
     @cached_property
+    def has_exact_moments(self) -> bool:
+        """Unweighted zeros and ones have, about a half, so no centre need be guessed for them."""
+        return not self.layout.weighted and all(
+            x.op == "where" and x.args[1:] == (ONE, ZERO) and not x.width
+            for x in self.scheme.moments.variables
+        )
+
+    @cached_property
     def whole(self) -> Pass:
-        return Pass(self.graphs())
+        return Pass(self.graphs(), self.collect.stores)
 
     @cached_property
     def unmasked(self) -> Pass | None:
         """Masking the rows of weight 0 takes a third of the time, and is seldom needed."""
         is_plain = self.layout.weighted and not (self.layout.omit or self.layout.ignores)
-        return Pass(self.graphs(masked=False)) if is_plain else None
+        return Pass(self.graphs(masked=False), self.collect.stores) if is_plain else None
 
     @cached_property
     def with_confusions(self) -> Pass:
         return Pass(self.graphs()._replace(others=self.collect.cell_sums))
+
+    @cached_property
+    def only_stores(self) -> Pass:
+        """What the summaries need, which a pass by cell cannot store on its way."""
+        return Pass(Results(), self.collect.stores)
 
     @cached_property
     def by_cell(self) -> Pass:

@@ -64,6 +64,8 @@ class Totals(NamedTuple):
 
 
 def _side_by_side(items: Sequence[Any]) -> Array:
+    if all(isinstance(x, float) for x in items):
+        return np.array(items)
     rows = max(np.shape(x)[:-1] for x in items)  # some may have come out the same in all columns
     if not rows:
         return np.concatenate(items, axis=None)

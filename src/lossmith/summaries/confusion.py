@@ -62,7 +62,7 @@ class Confusion(Rows):
         return Sample(arrays, sums[used], None if cells is None else places, norms[used])
 
     def _aligned(self, other: Self) -> tuple[Self, Self]:
-        if self.labels == other.labels:
+        if self.labels is other.labels or self.labels == other.labels:
             return self, other
         labels = in_order({*self.labels, *other.labels})
         check_class_count(len(labels))
