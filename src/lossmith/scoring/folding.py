@@ -131,8 +131,9 @@ def _guess_centres(driver: Driver, take: Callable[[dict[str, Any], int], Results
         return []
     step = max(driver.rows // _SAMPLE, 4)
     zeros = [np.zeros((x.width, 1)) if x.width else 0.0 for x in moments.variables]
-    # Copies lie as the whole arrays do, and so need no kernel of their own.
-    sample = {name: to_host(values[name][::step]).copy("K") for name in driver.plan.inputs.names}
+    sample = {name: values[name][::step] for name in driver.plan.inputs.names}
+    # Copies lie as the whole arrays do, and so need no kernel of their own. Tensors stay put.
+    sample |= {name: x.copy("K") for name, x in sample.items() if isinstance(x, np.ndarray)}
     found = take(values | sample | _named(driver, zeros), -(-driver.rows // step))
     centres = moments.means(zeros, found.moments)
     values |= _named(driver, centres)
