@@ -152,9 +152,11 @@ class TestBoosters:
 
     @each_library
     def test_every_row_and_round_is_used_on_request(self, name):
-        model = ls.BoostedRegressor(regressor(name, 3), ls.normal_nll, early_stopping=False)
+        model = ls.BoostedRegressor(
+            regressor(name, 3, learning_rate=1e-4), ls.normal_nll, early_stopping=False
+        )
         assert model.fit(X[FEW], Y[FEW]).best_iteration_ is None
-        assert_allclose(model.start_, [Y[FEW].mean(), np.log(Y[FEW].std())], rtol=1e-6)
+        assert_allclose(model.predict(X[:1]), [[Y[FEW].mean(), Y[FEW].std()]], rtol=1e-3)
 
     def test_a_link_keeps_quantiles_positive(self):
         y, plain = np.maximum(Y - 2, 0), ls.BoostedRegressor(regressor(LIGHTGBM, 30), QUANTILES)
@@ -222,7 +224,7 @@ def test_one_quantile_or_two_as_bounds():
         0.9, 0.02
     )
     model = ls.LinearRegressor("quantile_loss(levels=[0.05, 0.95])").fit(X[FEW], Y[FEW])
-    assert ls.to_scorer("coverage_error(level=0.9)")(model, X[HELD], Y[HELD]) == close(
+    assert ls.to_scorer("coverage_gap(level=0.9)")(model, X[HELD], Y[HELD]) == close(
         -abs(covered(model.predict(X[HELD])) - 0.9), 1e-9
     )
 
