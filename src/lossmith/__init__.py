@@ -30,6 +30,7 @@ from lossmith.evaluation.decomposition import decompose as decompose
 from lossmith.evaluation.lorenz import lorenz_curve as lorenz_curve
 from lossmith.evaluation.matrices import confusion_matrix as confusion_matrix
 from lossmith.evaluation.thresholds import best_threshold as best_threshold, curve as curve
+from lossmith.evaluation.segments.finding import find_segments as find_segments
 from lossmith.measures.decorators import metric as metric, objective as objective
 from lossmith.measures.metric import Metric as Metric
 from lossmith.measures.objective import Objective as Objective

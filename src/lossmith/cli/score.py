@@ -76,6 +76,10 @@ class Score:
     by: Annotated[
         list[str] | None, _column("Also score each group of this column. Repeat to cross columns.")
     ] = None
+    search: Annotated[
+        list[str] | None,
+        Option(metavar="COLS", help="Look for weak segments among conditions on these columns."),
+    ] = None
     cluster: Annotated[str | None, _column("Rows that share a value may be correlated.")] = None
     time: Annotated[
         str | None, _column("Dates or periods. Rows that are near in time may be correlated.")
@@ -176,6 +180,7 @@ class Score:
             "data": data,
             "sample_weight": self.weight,
             "by": [name for value in self.by or () for name in split(value, "--by")] or None,
+            "search": [name for x in self.search or () for name in split(x, "--search")] or None,
             "cluster": self.cluster,
             "time": self.time,
             "per": self.per,

@@ -8,6 +8,7 @@ from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.models import check_can_compare, led_by, models_in
+from lossmith.evaluation.segments.feeding import searched
 from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Comparison
@@ -22,6 +23,7 @@ def compare(
     data: Any = None,
     sample_weight: Any = None,
     by: Any = None,
+    search: Any = None,
     cluster: Any = None,
     time: Any = None,
     per: Any = None,
@@ -73,6 +75,6 @@ def compare(
         per=per,
         columns=columns,
     )
-    source.feed(running)
+    segments = source.feed(running) if search is None else searched(source, [running], search)
     found = running.compare()
-    return replace(found, scores=source.attached_to(found.scores, running))
+    return replace(found, scores=source.attached_to(found.scores, running), segments=segments)

@@ -1,10 +1,12 @@
 """`evaluate`: many metrics and models in one pass."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Unpack
 
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
+from lossmith.evaluation.segments.feeding import searched
 from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Report
@@ -18,6 +20,7 @@ def evaluate(
     data: Any = None,
     sample_weight: Any = None,
     by: Any = None,
+    search: Any = None,
     cluster: Any = None,
     time: Any = None,
     per: Any = None,
@@ -39,6 +42,7 @@ def evaluate(
             or a pandas, Polars, Arrow, Dask or PySpark frame.
         sample_weight: A weight for each row, or a column's name.
         by: Labels, or several columns of them, that each get their own rows in the report.
+        search: The ``features`` of `find_segments`, whose result becomes ``report.segments``.
         cluster: Labels, such as customers or days, within which rows may be correlated.
         time: Each row's period, as a number, date or ISO text. Rows may be correlated within a
             period and with those of nearby periods. Their order does not matter.
@@ -78,5 +82,5 @@ def evaluate(
         per=per,
         columns=columns,
     )
-    source.feed(running)
-    return source.attached_to(running.result(), running)
+    segments = source.feed(running) if search is None else searched(source, [running], search)
+    return replace(source.attached_to(running.result(), running), segments=segments)

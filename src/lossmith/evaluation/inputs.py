@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from lossmith.formula.arranging import columns_taken
 from lossmith.inputs.roles import Argument, Roles, arguments, read
 from lossmith.report import Report
 from lossmith.report.details import Details
+
+if TYPE_CHECKING:
+    from lossmith.evaluation.tables import Selection
 
 _ADVICE = "Score it again, with details=True to gather the plots in the same pass."
 
@@ -48,16 +51,20 @@ class Input:
             return
 
         from lossmith.evaluation.distributed import engine_for, feed_partitions
-        from lossmith.evaluation.tables import Selection
 
-        own = {name: Argument(name, name) for name in columns_taken(running.metrics)}
-        given = replace(self.given, columns={**own, **self.given.columns})
-        selection = Selection(given, self.models, running)
+        selection = self.selection(running)
         if engine := engine_for(self.data):
             feed_partitions(running, selection, self.data, engine)
             return
         for chunks in selection.chunks(self.data):
             selection.feed(running, *chunks)
+
+    def selection(self, running: Accumulator) -> Selection:
+        from lossmith.evaluation.tables import Selection
+
+        own = {name: Argument(name, name) for name in columns_taken(running.metrics)}
+        given = replace(self.given, columns={**own, **self.given.columns})
+        return Selection(given, self.models, running)
 
     def attached_to(self, report: Report, running: Accumulator) -> Report:
         """The report, with a way to its plots and with the files that it must not overwrite."""

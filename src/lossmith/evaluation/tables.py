@@ -7,7 +7,7 @@ from typing import Any
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.formula.readers import AsGiven, Decisions, Distributions, Numbers, Outputs, Reader
-from lossmith.inputs.columns import Stack, is_number
+from lossmith.inputs.columns import Column, Stack, is_number
 from lossmith.inputs.labels import is_text
 from lossmith.inputs.roles import Argument, Roles, read
 from lossmith.sources import Chunk, Files, Role, read_chunks
@@ -63,6 +63,9 @@ class Selection:
         return ((chunk, chunk) for chunk in read_chunks(data, self.roles))
 
     def feed(self, running: Accumulator, chunk: Chunk, predicted: Chunk) -> None:
+        running.add(self.read(running, chunk, predicted), self.models, chunk.locate)
+
+    def read(self, running: Accumulator, chunk: Chunk, predicted: Chunk) -> Roles[Column]:
         given = self.names.map(
             lambda role, names: read(
                 role, _taken(predicted if role == "prediction" else chunk, names)
@@ -79,7 +82,7 @@ class Selection:
         for reader in running.readers if len(given.truth.shape) == 1 else ():
             if isinstance(reader, Distributions):
                 raise InputError(f"With data=, {reader.in_a_table}")
-        running.add(given, self.models, chunk.locate)
+        return given
 
 
 def _truth_role(

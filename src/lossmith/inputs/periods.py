@@ -22,7 +22,7 @@ def as_periods(data: Any, name: str) -> Column:
         data = (stamps.astype("datetime64[us]") - np.datetime64(0, "us")) / _TICK
     column = as_labels(data, name)
     if column.labels is not None:
-        column = column.recoded([_instant(label, name) for label in column.labels])
+        column = column.recoded([instant(label, name) for label in column.labels])
     times = np.asarray(to_host(column.values), float) + 0.0  # which has no -0
     if missing := np.count_nonzero(np.isnan(times)):
         raise InputError(f"{name} has no time in {missing:,} of its rows. Every row needs one.")
@@ -30,7 +30,7 @@ def as_periods(data: Any, name: str) -> Column:
     return Column(name, np.where(times < 0, -bits, bits), index=index)
 
 
-def _instant(label: Hashable, name: str) -> float:
+def instant(label: Hashable, name: str) -> float:
     """A number as it is, and a date in microseconds. One with no time zone counts as UTC."""
     time: Any = getattr(label, "start_time", label)  # of a pandas period
     if isinstance(time, str):

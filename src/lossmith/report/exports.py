@@ -5,6 +5,7 @@ import io
 import json
 import math
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, time
 from typing import Any
 
@@ -75,6 +76,18 @@ def as_csv(records: Records[Any]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(records.fields)
     writer.writerows(zip(*(columns[name] for name in records.fields), strict=True))
+    return text.getvalue()
+
+
+def rows_as_csv(names: Sequence[str], rows: Iterable[Mapping[str, Any]], start: str = "") -> str:
+    """After the lines of the CSV text `start`, whose columns come first."""
+    earlier = csv.DictReader(io.StringIO(start))
+    text, header = io.StringIO(), dict.fromkeys([*(earlier.fieldnames or ()), *names])
+    writer = csv.DictWriter(text, header, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(earlier)
+    for row in rows:
+        writer.writerow({k: _inert(x) if isinstance(x, str) else x for k, x in row.items()})
     return text.getvalue()
 
 

@@ -10,6 +10,7 @@ from lossmith.errors import count_of, did_you_mean
 from lossmith.report import exports, grids
 from lossmith.report.details import Details
 from lossmith.report.findings import Findings
+from lossmith.report.listings import Listing, Segments
 from lossmith.report.output import draft_of
 from lossmith.report.records import R, Records
 from lossmith.report.rows import Row
@@ -22,6 +23,7 @@ _MOST_LINES = 60
 class Table(Generic[R]):
     records: Records[R]
     notes: list[str]
+    segments: Segments | None = field(default=None, kw_only=True)  # that ``search=`` found
 
     @property
     def rows(self) -> list[R]:
@@ -58,7 +60,8 @@ class Table(Generic[R]):
 
     def to_dict(self) -> dict[str, Any]:
         """What `to_json` writes, as Python values."""
-        return {"rows": list(map(dict, self.rows)), "notes": self.notes}
+        beside = {name: x.to_dict() for name, x in self._listings.items()}
+        return {"rows": list(map(dict, self.rows)), "notes": self.notes} | beside
 
     def to_flat(self, prefix: str = "", *, intervals: bool = False) -> dict[str, float]:
         """A float for each row, for a logger. The keys are ``prefix + "model/metric/group"``.
@@ -70,10 +73,13 @@ class Table(Generic[R]):
 
     def to_csv(self) -> str:
         """The rows, with every digit. Text that a spreadsheet would run gets a leading "'"."""
-        return exports.as_csv(self.records)
+        text, listings = exports.as_csv(self.records), self._listings.values()
+        names = [name for x in listings for name in ("finding", *x.fields)]
+        rows = (row for x in listings for row in x._as_groups())
+        return exports.rows_as_csv(names, rows, text) if names else text
 
     def to_markdown(self) -> str:
-        return as_markdown(self._blocks())
+        return as_markdown(self._all_blocks())
 
     def to_html(self: Any, path: str | os.PathLike[str] | None = None) -> str | None:
         """Write one page that works offline or, without a path, return its text.
@@ -101,7 +107,7 @@ class Table(Generic[R]):
         return exports.as_polars(self.records)
 
     def __str__(self) -> str:
-        return as_text(self._blocks())
+        return as_text(self._all_blocks())
 
     def __repr__(self) -> str:
         lines = str(self).split("\n")
@@ -109,6 +115,13 @@ class Table(Generic[R]):
             gap = f"... print() shows all {len(lines):,} lines ..."
             lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = [gap]
         return "\n".join(lines)
+
+    @property
+    def _listings(self) -> dict[str, Listing[Any]]:
+        return {"segments": self.segments} if self.segments else {}
+
+    def _all_blocks(self) -> list[Block]:
+        return [*self._blocks(), *(b for x in self._listings.values() for b in x._blocks())]
 
     def _blocks(self) -> list[Block]:
         raise NotImplementedError

@@ -1,0 +1,156 @@
+"""Search some of the rows for weak segments, and confirm them on the others."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lossmith.errors import InputError, count_of
+from lossmith.evaluation.accumulator import Accumulator
+from lossmith.evaluation.segments.confirming import HeldOut
+from lossmith.evaluation.segments.features import Feature, feature_of, read_feature
+from lossmith.evaluation.segments.losses import Losses, losses_of
+from lossmith.evaluation.segments.search import Rule, propose
+from lossmith.evaluation.selection import names_of
+from lossmith.formula.arranging import batch_for
+from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Array, Column
+from lossmith.inputs.groups import cells_of
+from lossmith.inputs.roles import Roles
+from lossmith.report.listings import Segment, Segments
+from lossmith.uncertainty.families import holm
+from lossmith.uncertainty.intervals import FEWEST
+
+_MOST_SEARCHED = 200_000  # rows; any more add less to the search than to the tests
+_FEWEST_BLOCKS = 40  # of consecutive periods
+_OWN_STREAM = 0x5E6  # or the split could repeat a column that was drawn with the same seed
+
+
+@np.errstate(all="ignore")
+def weak_segments(
+    running: Accumulator,
+    given: Roles[Column],
+    models: Sequence[str],
+    columns: Mapping[str, Any],
+    seed: int = 0,
+) -> Segments:
+    """`running` has seen just these rows. If it has a baseline, models are set against that."""
+    if given.per:
+        raise InputError("A search is among rows, so it cannot go with per=.")
+    read = [read_feature(data, f"Feature {name!r}") for name, data in columns.items()]
+    batch = batch_for(running.metrics, replace(given, by=[column for column, _ in read]))
+    losses = losses_of(running.state, batch, running.nan_policy)
+    clusters = _clusters(batch, running.time_ordered)
+    searched, held = _split(losses.weights > 0, clusters, seed)
+    features = [
+        feature_of(name, column, is_time, searched)
+        for name, column, (_, is_time) in zip(columns, batch.by, read, strict=True)
+    ]
+    name, level = names_of(running.metrics)[losses.metric], running.ci or 0.95
+    search = _Finder(features, losses, clusters, searched, held, level)
+    baseline = running.baseline
+    rows = [
+        Segment(model=model, baseline=baseline, metric=name, **fields)
+        for k, model in enumerate(models)
+        if model != baseline
+        for fields in search.findings(k, is_paired=baseline is not None)
+    ]
+    adjusted = holm(np.array([row.p_value for row in rows])).tolist()
+    confirmed = [replace(row, p_value=p) for row, p in zip(rows, adjusted, strict=True)]
+    notes = [
+        f"The search saw {count_of(len(searched))}. Its figures are from the other {len(held):,}."
+    ]
+    if len(held if clusters is None else np.unique(clusters[held])) < 2 * FEWEST:
+        notes.append(f"There are too few {'rows' if clusters is None else 'clusters'} to search.")
+    if losses.holds_truth_fixed:
+        notes.append(f"In a segment, {name} is scaled by the truth of all the rows.")
+    kept = [row for row in confirmed if row.p_value < 1 - level]
+    return Segments(kept, notes, level, name, baseline)
+
+
+class _Finder:
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        losses: Losses,
+        clusters: Array | None,
+        searched: Array,
+        held: Array,
+        level: float,
+    ) -> None:
+        self.features, self.losses, self.clusters = features, losses, clusters
+        self.searched, self.held, self.level = searched, held, level
+
+    def _part(self, values: Array, rows: Array) -> tuple[Array, Array, Array | None]:
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return values[rows], self.losses.weights[rows], clusters
+
+    def _mask(self, rule: Rule) -> Array:
+        masks = [self.features[at].mask(choice) for at, choice in rule]
+        return np.logical_and.reduce([*masks, self.losses.weights > 0])  # type: ignore[no-any-return]
+
+    def findings(self, model: int, *, is_paired: bool) -> list[dict[str, Any]]:
+        """The fields of each proposal, unless it lies mostly within stronger ones."""
+        own, first = self.losses.of_models[model], self.losses.of_models[0]
+        values = own - first if is_paired else own
+        scale = np.abs(values).max() or 1.0  # so that no cube leaves float64
+        values = values / scale
+        test = HeldOut(*self._part(values, self.held), is_paired, self.level)
+        taken, found = np.zeros(len(self.held), bool), []
+        least = 0 if is_paired else -np.inf
+        for rule in propose(self.features, *self._part(values, self.searched), least):
+            mask = self._mask(rule)
+            inside = mask[self.held]
+            if 2 * np.count_nonzero(inside & taken) > np.count_nonzero(inside):
+                continue
+            size, *ends, p_value = test.excess(inside, np.ones_like(taken))
+            if taken.any():  # it must not owe its excess to those
+                p_value = max(p_value, test.excess(inside, ~taken).p_value)
+            if p_value < 1 - self.level:
+                taken |= inside
+            mean = (own[self.held] * test.weights).sum(where=inside) / test.weights.sum(
+                where=inside
+            )
+            other = (first[self.held], inside) if is_paired else (own[self.held], ~inside)
+            usual = (other[0] * test.weights).sum(where=other[1]) / test.weights.sum(where=other[1])
+            value, reference = self.losses.score(mean), self.losses.score(usual)
+            low, high = sorted(float(np.float64(x) / size * (value - reference)) for x in ends)
+            found.append(
+                {
+                    "conditions": " and ".join(self.features[at].text(x) for at, x in rule),
+                    "n": int(np.count_nonzero(mask)),
+                    "value": value,
+                    "reference": reference,
+                    "difference": value - reference,
+                    "low": low,
+                    "high": high,
+                    "p_value": p_value,
+                }
+            )
+        return found
+
+
+def _clusters(batch: Batch, time_ordered: bool) -> Array | None:
+    """Each row's, counted from 0. Periods are taken in blocks, as neighbours may be correlated."""
+    if not (batch.cluster or time_ordered):
+        return None
+    places = np.arange(len(batch)) if time_ordered else cells_of(replace(batch, by=()))[1]
+    if not (batch.is_timed or time_ordered):
+        return places.astype(np.intp)
+    periods = int(places.max()) + 1
+    return places.astype(np.intp) * max(_FEWEST_BLOCKS, math.isqrt(periods)) // periods
+
+
+def _split(counts: Array, clusters: Array | None, seed: int) -> tuple[Array, Array]:
+    """The rows to search, and the others. A cluster stays whole."""
+    rows, rng = np.flatnonzero(counts), np.random.default_rng([seed, _OWN_STREAM])
+    share = min(0.5, _MOST_SEARCHED / len(rows))
+    if clusters is None:
+        is_searched = rng.random(len(rows)) < share
+    else:
+        used = np.flatnonzero(np.bincount(clusters[rows]))
+        count = max(int(share * len(used)), min(len(used) // 2, 1000))
+        is_searched = np.isin(clusters[rows], rng.permutation(used)[:count])
+    return rows[is_searched], rows[~is_searched]

@@ -1,0 +1,111 @@
+"""Short tables that stand beside the scores: weak segments, and gaps between groups."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Generic, TypeVar
+
+from lossmith.report import exports
+from lossmith.report.grids import interval_cell, p_cell
+from lossmith.report.rows import Record
+from lossmith.report.text import Block, Grid, as_markdown, as_text, interval_heading, number
+
+
+@dataclass
+class Segment(Record):
+    """`n` rows meet the conditions. The other figures are from those that the search did not see.
+
+    `difference` is the segment's `value` less the `reference`: the value of the other rows or, if
+    there is a `baseline`, its value in the segment. `p_value` allows for all the segments tested.
+    """
+
+    conditions: str
+    n: int
+    difference: float
+    low: float
+    high: float
+    p_value: float
+    value: float
+    reference: float
+    model: str
+    baseline: str | None
+    metric: str
+
+
+T = TypeVar("T", bound=Record)
+
+
+@dataclass(frozen=True, repr=False)
+class Listing(Generic[T]):
+    rows: list[T]
+    notes: list[str]
+    level: float
+
+    kind: ClassVar[type[Record]]
+
+    @property
+    def fields(self) -> list[str]:
+        return [field.name for field in fields(self.kind)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"rows": list(map(dict, self.rows)), "notes": self.notes}
+
+    def to_json(self) -> str:
+        return exports.as_json(self.to_dict())
+
+    def to_csv(self) -> str:
+        return exports.rows_as_csv(self.fields, self.rows)
+
+    def to_markdown(self) -> str:
+        return as_markdown(self._blocks())
+
+    def to_pandas(self) -> Any:
+        import pandas as pd
+
+        return pd.DataFrame(list(map(dict, self.rows)), columns=self.fields)
+
+    def __repr__(self) -> str:
+        return as_text(self._blocks())
+
+    def _blocks(self) -> list[Block]:
+        return [*self._tables(), [f"Note: {note}" for note in self.notes]]
+
+    def _tables(self) -> Iterator[Block]:
+        raise NotImplementedError
+
+    def _as_groups(self) -> Sequence[dict[str, Any]]:
+        """The rows, to follow those of a report in its CSV."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, repr=False)
+class Segments(Listing[Segment]):
+    """The confirmed weak segments of each model, the strongest first."""
+
+    metric: str
+    baseline: str | None
+
+    kind = Segment
+
+    def _tables(self) -> Iterator[Block]:
+        against = self.baseline or "the other rows"
+        if not self.rows:
+            worse = f"worse than {self.baseline}, and than" if self.baseline else "worse than"
+            yield [f"No segment was confirmed in which {self.metric} is {worse} elsewhere."]
+        for model in dict.fromkeys(row.model for row in self.rows):
+            yield [f"Where the {self.metric} of {model} is worse than that of {against}:"]
+            headers = ["segment", "rows", model, self.baseline or "other rows", "difference"]
+            lines = [
+                [
+                    row.conditions,
+                    f"{row.n:,}",
+                    *map(number, (row.value, row.reference, row.difference)),
+                    interval_cell(row),
+                    p_cell(row.p_value),
+                ]
+                for row in self.rows
+                if row.model == model
+            ]
+            yield Grid([*headers, interval_heading(self.level), "p"], lines)
+
+    def _as_groups(self) -> Sequence[dict[str, Any]]:
+        return [{"finding": "segment", "group": row.conditions, **row} for row in self.rows]

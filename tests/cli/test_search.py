@@ -1,0 +1,33 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def path(tmp_path):
+    old, new = np.random.default_rng(0).normal(size=(2, 900))
+    shop = np.tile(["a", "b", "c"], 300)
+    frame = pd.DataFrame({"y": 0, "old": old, "new": new * np.where(shop == "b", 5, 1)})
+    frame.assign(shop=shop, size=np.arange(900) % 7).to_csv(tmp_path / "rows.csv", index=False)
+    return tmp_path / "rows.csv"
+
+
+@pytest.mark.parametrize("command", ["score", "compare"])
+@pytest.mark.parametrize("form", ["table", "markdown", "csv", "json"])
+def test_findings_are_in_every_format(run, path, command, form):
+    options = f"--truth y --pred old --pred new -m mae --search shop,size --format {form}"
+    result = run(command, path, *options.split())
+    assert result.status == 0
+    assert "shop is 'b'" in result.out
+    if form == "json":
+        (row,) = json.loads(result.out)["segments"]["rows"]
+        baseline = "old" if command == "compare" else None
+        assert (row["model"], row["baseline"], row["n"]) == ("new", baseline, 300)
+
+
+def test_an_unknown_column_is_named(run, path):
+    result = run("score", path, "--truth", "y", "--pred", "old", "--search", "shops")
+    assert result.status == 2
+    assert "'shops'" in result.err
