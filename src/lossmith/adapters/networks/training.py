@@ -78,6 +78,7 @@ class Training:
         self.defaults = {name: definition.column_default(name) for name in definition.columns}
         self._keywords = [*definition.columns, *objective.params]
         self._graphs = cache(lambda *form: RowGraphs(objective, *form))
+        self._remembered = lru_cache(maxsize=64)(self._arranged)
         self._kernels, self._lowered = cache(Kernels), cache(Lowered)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -99,6 +100,11 @@ class Training:
         return {column_input(key): x for key, x in found.items()}
 
     def arranged(self, shapes: Mapping[str, Sizes]) -> tuple[Arrangement, RowGraphs]:
+        are_known = all(type(size) is int for shape in shapes.values() for size in shape)
+        return (self._remembered if are_known else self._arranged)(*shapes.items())
+
+    def _arranged(self, *pairs: tuple[str, Sizes]) -> tuple[Arrangement, RowGraphs]:
+        shapes = dict(pairs)
         found = arrange(self.objective, shapes)
         return found, self._graphs(found.width, found.is_truth_wide, tuple(shapes))
 
