@@ -20,6 +20,10 @@ def newsvendor(y, p, *, price, cost=1.0):
     return np.where(y > p, (price - cost) * (y - p), cost * (p - y))
 
 
+def takes_no_columns(metric):
+    return is_objective(metric) and not metric.definition.columns
+
+
 class Contract:
     """A subclass has `value(objective, y, raw, weight=None, columns=None, **options)`; `eager` and
     `lowered`, which are the same outside and inside compiled code; and `derivatives`, which gives
@@ -35,10 +39,6 @@ class Contract:
         assert close(slopes.T * shares, 1e-9, 1e-15) == gradient.T
         diagonal = hessian.reshape(raw.size, -1).diagonal().reshape(raw.shape)
         assert close(bends.T * shares, 1e-9, 1e-15) == diagonal.T
-
-    @subjects(lambda metric: is_objective(metric) and not metric.definition.columns)
-    def test_every_objective(self, subject):
-        self.check(subject, *subject.raw_sample(5))
 
     @subjects(takes_classes)
     def test_a_column_for_each_class(self, subject):

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 import pytest
+from scipy.special import log_softmax
 
 import lossmith as ls
-from support import close
+from support import close, subjects
 from traced_losses import Contract, shortage
 
 jax = pytest.importorskip("jax")
@@ -43,6 +44,11 @@ class TestContract(Contract):
         with jax.enable_x64():
             hessian, lower = jit(jax.jacfwd(first, 1, has_aux=True))(*arrays(y, raw, weight))
         return arrays(*lower, hessian)
+
+    # XLA is slow to compile, and gets the graphs that torch's tests check for every objective.
+    @subjects(lambda metric: metric.name in ("rmse", "normal_nll", "kl_divergence", "dice_loss"))
+    def test_an_objective_of_each_kind(self, subject):
+        self.check(subject, *subject.raw_sample(5))
 
 
 def test_vmap_gives_each_rows_gradient():
@@ -138,6 +144,14 @@ def test_it_equals_optax(objective, options, peer, settings, shape):
         *pair(ours, partial(getattr(optax.losses, peer), **settings), y, raw), strict=True
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-14, strict=True)
+
+
+def test_large_logits_in_bfloat16_are_scored_where_they_lie():
+    z = jnp.asarray((np.arange(80_000).reshape(80, 1000) % 7).astype(jnp.bfloat16))
+    y, exact = np.arange(80), np.asarray(z, float)
+    rows = ls.log_loss.with_params(raw=True).batch(y, z, None).predictions[0].values
+    assert rows.ctypes.data == z.unsafe_buffer_pointer()
+    assert ls.log_loss(y, z, raw=True) == close(-log_softmax(exact, 1)[y, y].mean())
 
 
 def test_nothing_calls_back_to_the_host():

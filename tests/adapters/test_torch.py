@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import lossmith as ls
-from support import close, refuses, running_on
-from traced_losses import Contract, newsvendor, shortage
+from support import close, refuses, running_on, subjects
+from traced_losses import Contract, newsvendor, shortage, takes_no_columns
 
 torch = pytest.importorskip("torch")
 
@@ -36,8 +36,18 @@ class TestContract(Contract):
         value = criterion(raw.requires_grad_(), *rest)
         value.backward()
         assert "Fused" in value.grad_fn.name()
-        hessian = torch.autograd.functional.hessian(lambda z: criterion(z, *rest), raw)
+        hessian = torch.autograd.functional.hessian(
+            lambda z: criterion(z, *rest), raw, vectorize=True
+        )
+        criterion.fused = False
+        lowered = criterion(raw, *rest)
+        found = lowered, *torch.autograd.grad(lowered, raw)
+        torch.testing.assert_close(found, (value, raw.grad), rtol=1e-10, atol=1e-15)
         return value.detach().numpy(), raw.grad.numpy(), hessian.numpy()
+
+    @subjects(takes_no_columns)
+    def test_every_objective(self, subject):
+        self.check(subject, *subject.raw_sample(5))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
@@ -178,6 +188,12 @@ def test_nothing_leaves_the_device(objective, shape):
     loss = ls.to_torch(objective)(raw, y, y)
     loss.backward()
     assert loss.is_meta and raw.grad.is_meta
+
+
+def test_the_reduction_can_be_changed():
+    criterion = ls.to_torch(shortage)
+    criterion.reduction = "none"
+    assert criterion(*tensors([8.0, 12.0], [10, 10])).tolist() == [12, 4]
 
 
 def test_the_module_pickles():

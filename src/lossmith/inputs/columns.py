@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -93,9 +94,8 @@ def as_column(data: Any, name: str, *, keeps_bits: bool = False) -> Column:
     try:
         if type(data) is np.ndarray:
             return _tidy(Column(name, data), data)
-        if keeps_bits and _is_large_and_half(data):
-            return _tidy(Column(name, viewed(data.detach())), data)
-        return _tidy(_unwrap(data, name), data)
+        bits = _half_precision(data) if keeps_bits else None
+        return _tidy(_unwrap(data, name) if bits is None else Column(name, bits), data)
     except (TypeError, RuntimeError, OverflowError) as error:
         raise InputError(
             f"{name} cannot be read as an array of numbers or labels: {error}"
@@ -182,10 +182,17 @@ def _unwrap(data: Any, name: str) -> Column:
     return Column(name, values)
 
 
-def _is_large_and_half(data: Any) -> bool:
-    if not (_is(data, "torch", "Tensor") and data.is_cpu and data.is_floating_point()):
-        return False
-    return bool(data.element_size() == 2 and data.ndim > 1 and data.numel() > _WORTH_A_VIEW)
+def _half_precision(data: Any) -> Array | None:
+    """A view of a large array of torch's or JAX's, if it is of such a type."""
+    is_tensor = _is(data, "torch", "Tensor")
+    if not ((is_tensor and data.is_cpu) or _is(data, "jax", "Array")):
+        return None
+    dtype = str(data.dtype)
+    if not dtype.endswith("float16") or data.ndim < 2 or math.prod(data.shape) <= _WORTH_A_VIEW:
+        return None
+    if is_tensor:
+        return viewed(data.detach())
+    return np.asarray(data).view(BFLOAT16 if dtype == "bfloat16" else dtype)
 
 
 def viewed(tensor: Any) -> Array:

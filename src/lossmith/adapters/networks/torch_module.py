@@ -15,7 +15,7 @@ from torch import Tensor
 from lossmith.adapters.networks.arrangement import SCORES, TRUTH, WEIGHT
 from lossmith.adapters.networks.fused import Fused, NoKernelError
 from lossmith.adapters.networks.torch_operations import lowered, working_type
-from lossmith.adapters.networks.training import Training
+from lossmith.adapters.networks.training import Training, training_for
 from lossmith.engine.backends.memory import BFLOAT16
 from lossmith.engine.backends.openmp import Team, borrowed
 from lossmith.inputs.columns import Array, viewed
@@ -32,11 +32,7 @@ class Loss(torch.nn.Module):
 
     def __init__(self, training: Training, held: Mapping[str, Any]) -> None:
         super().__init__()
-        self.setup, self.objective = training, training.objective
-        self.reduction, self.has_columns = (
-            training.reduction,
-            bool(training.defaults),
-        )
+        self.objective = training.objective
         self.numbers, self.registered = {}, {}
         for name, x in held.items():
             if isinstance(x, Tensor):
@@ -45,17 +41,26 @@ class Loss(torch.nn.Module):
                 (self.register_parameter if is_parameter else self.register_buffer)(own, x)  # type: ignore[arg-type]
             else:
                 self.numbers[name] = torch.tensor(np.array(x, float))
-        self._enrol()
+        self._take(training)
 
-    def _enrol(self) -> None:
-        """torch.compile passes on only plain values, and reuses code where they are the same."""
-        self.key = f"loss {id(self.setup)} {self.objective!r} {self.objective.definition.token}"
-        self.key += f" {self.reduction}"
-        _by_key[self.key] = self.setup
+    def _take(self, training: Training) -> None:
+        # torch.compile passes on only plain values, and reuses code where they are the same.
+        self.setup, token = training, self.objective.definition.token
+        self.key = f"{self.objective!r} {token} {training.reduction} {id(training)}"
+        _by_key[self.key] = training
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)  # type: ignore[no-untyped-call]
-        self._enrol()
+        self._take(self.setup)
+
+    @property
+    def reduction(self) -> str:
+        """It can be changed, as training libraries do to torch's own losses."""
+        return self.setup.reduction
+
+    @reduction.setter
+    def reduction(self, reduction: str) -> None:
+        self._take(training_for(self.objective, reduction))
 
     def extra_repr(self) -> str:
         return f"{self.objective}, reduction={self.reduction!r}"
@@ -64,7 +69,7 @@ class Loss(torch.nn.Module):
         tensors = {SCORES: input, TRUTH: target}
         if weight is not None:
             tensors[WEIGHT] = _as_tensor(weight)
-        if columns or self.has_columns:
+        if columns or self.setup.defaults:
             tensors |= {k: _as_tensor(x) for k, x in self.setup.columns(columns).items()}
         if self.numbers or self.registered:
             held = self.numbers | {k: getattr(self, own) for k, own in self.registered.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -66,9 +66,7 @@ def prepared(
         )
     if not (found.reader.ignore_index is None or is_number(found.reader.ignore_index)):
         raise InputError(f"ignore_index must be a number, not {found.reader.ignore_index!r}.")
-    if reduction not in (("mean",) if found.definition.of_mean else ("mean", "sum", "none")):
-        raise InputError(f"{found} has no reduction {reduction!r}.")
-    return _shared(found, reduction), held
+    return training_for(found, reduction), held
 
 
 class Training:
@@ -77,12 +75,13 @@ class Training:
         definition, self.name = objective.definition, objective.name
         self.defaults = {name: definition.column_default(name) for name in definition.columns}
         self._keywords = [*definition.columns, *objective.params]
-        self._graphs = cache(lambda *form: RowGraphs(objective, *form))
-        self._remembered = lru_cache(maxsize=64)(self._arranged)
-        self._kernels, self._lowered = cache(Kernels), cache(Lowered)
+        recent = lru_cache(maxsize=64)
+        self._graphs = recent(partial(RowGraphs, objective))
+        self._remembered = recent(self._arranged)
+        self._kernels, self._lowered = recent(Kernels), recent(Lowered)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _shared, (self.objective, self.reduction)
+        return training_for, (self.objective, self.reduction)
 
     def columns(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """A call's further keywords, and the defaults of the columns that it leaves out."""
@@ -137,5 +136,7 @@ class Training:
 
 
 @lru_cache(maxsize=256)
-def _shared(objective: Objective, reduction: str) -> Training:
+def training_for(objective: Objective, reduction: str) -> Training:
+    if reduction not in (("mean",) if objective.definition.of_mean else ("mean", "sum", "none")):
+        raise InputError(f"{objective} has no reduction {reduction!r}.")
     return Training(objective, reduction)
