@@ -187,12 +187,12 @@ def build_of(metric):
 
 
 def subjects(keep=lambda metric: True, *, all_params=False, compiled=None, each_build=False):
-    """Run a test on each metric of the catalogue that `keep` accepts.
+    """Run a test on each metric of the catalogue that has a truth, and that `keep` accepts.
 
     With `compiled`, it runs on NumPy for all of them, and on kernels for the names given. With
     `each_build`, for a rule that no formula bears on, it runs on one metric of each build.
     """
-    kept = list(filter(keep, ls.metrics()))
+    kept = [metric for metric in ls.metrics() if metric.task.has_truth and keep(metric)]
     if each_build:
         firsts = {build_of(metric): metric for metric in reversed(kept)}.values()
         kept = [metric for metric in kept if metric in firsts or metric.name in TYPICAL]

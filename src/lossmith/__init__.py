@@ -25,6 +25,7 @@ from lossmith.errors import (
     UndefinedMetricWarning as UndefinedMetricWarning,
 )
 from lossmith.evaluation import Accumulator as Accumulator, compare as compare, evaluate as evaluate
+from lossmith.evaluation.against import compare_reports as compare_reports
 from lossmith.evaluation.naive import naive_scale as naive_scale
 from lossmith.evaluation.decomposition import decompose as decompose
 from lossmith.evaluation.lorenz import lorenz_curve as lorenz_curve

@@ -23,7 +23,7 @@ from support import (
 
 
 def test_every_metric_has_one_reference():
-    names = [metric.name for metric in ls.metrics()]
+    names = [metric.name for metric in ls.metrics() if metric.task.has_truth]
     assert sorted(names) == sorted([*references.ROW_LOSSES, *references.COSTS])
 
 

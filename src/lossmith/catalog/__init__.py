@@ -21,4 +21,5 @@ from lossmith.catalog.quantiles import *
 from lossmith.catalog.forecasts import *
 from lossmith.catalog.survival import *
 from lossmith.catalog.distributions import *
+from lossmith.catalog.ready_made import *
 from lossmith.catalog.registry import get as get, get_objective as get_objective, metrics as metrics

@@ -1,10 +1,13 @@
 """What several commands take, and how it is read."""
 
 import csv
+import re
 from collections.abc import Iterable
 from enum import StrEnum
+from fnmatch import fnmatch
+from itertools import cycle
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -13,6 +16,8 @@ from lossmith.errors import InputError
 from lossmith.evaluation.inputs import files_in
 from lossmith.report.output import destination
 from lossmith.sources import Files
+
+_NAMED = re.compile(r"[^=/\\]+=.")
 
 
 class Format(StrEnum):
@@ -75,6 +80,24 @@ def check_destination(path: Path, data: Files, metrics: Iterable[str]) -> None:
 def columns(value: str, flag: str) -> str | list[str]:
     names = split(value, flag)
     return names[0] if len(names) == 1 else names
+
+
+def models_and_files(preds: list[str], files: list[str]) -> tuple[dict[str, Any], Any]:
+    """Each model's columns, and the files of predictions: by model, if given as ``NAME=FILE``."""
+    named = [x.partition("=")[::2] for x in files if _NAMED.match(x) and not _is_path(x)]
+    if not named:
+        return {model: columns(model, "--pred") for model in preds}, files or None
+    own = {name: [path for other, path in named if other == name] for name, _ in named}
+    if len(named) < len(files) or len(preds) not in (1, len(own)):
+        raise InputError(
+            "Write every --pred-file as NAME=FILE, with one --pred for all the models or one each."
+        )
+    return {name: columns(x, "--pred") for name, x in zip(own, cycle(preds))}, own
+
+
+def _is_path(text: str) -> bool:
+    """As that of a partition is, such as ``day=3/*.parquet``."""
+    return any(fnmatch(entry.name, text.partition("/")[0]) for entry in Path().iterdir())
 
 
 def named_columns(values: Iterable[str]) -> dict[str, str]:

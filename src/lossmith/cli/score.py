@@ -23,6 +23,7 @@ from lossmith.cli.options import (
     check_destination,
     columns,
     files_of,
+    models_and_files,
     named_columns,
     split,
 )
@@ -35,12 +36,14 @@ from lossmith.errors import (
     OmittedRowsWarning,
     UndefinedMetricWarning,
 )
+from lossmith.evaluation.against import compare_reports
 from lossmith.evaluation.compare import compare
 from lossmith.evaluation.evaluate import evaluate
 from lossmith.evaluation.selection import names_of, select
 from lossmith.measures.metric import Metric
 from lossmith.report import Comparison, Report
 from lossmith.report.exports import as_json
+from lossmith.report.output import destination
 from lossmith.report.requirements import Requirement, sentences
 from lossmith.sources import Files
 
@@ -58,7 +61,10 @@ class Score:
     """Score the predictions in files."""
 
     files: Paths
-    truth: Annotated[list[str], _column("The column of true values; a,b for several outputs.")]
+    truth: Annotated[
+        list[str] | None,
+        _column("The column of true values; a,b for several outputs. Not for ready-made scores."),
+    ] = None
     pred: Annotated[
         list[str],
         _column("A model's column, or a,b,c for its classes or outputs. Repeat for more models."),
@@ -121,9 +127,24 @@ class Score:
     ] = NanPolicy.raise_
     pred_file: Annotated[
         list[str] | None,
-        Option(metavar="FILE", help="Take the --pred columns from this file, matched by --on."),
+        Option(
+            metavar="FILE",
+            help="Take the --pred columns from this file, matched by --on. For a model's "
+            "own file, write NAME=FILE.",
+        ),
     ] = None
     on: Annotated[str | None, Option(metavar="ID", help="The column of ids in both files.")] = None
+    model: Annotated[str | None, _column("In a long table, what names each row's model.")] = None
+    item: Annotated[
+        list[str] | None, _column("In a long table, what names the item. Repeat to cross columns.")
+    ] = None
+    against: Annotated[
+        Path | None,
+        Option(metavar="JSON", readable=False, help="In score, test against this saved report."),
+    ] = None
+    baseline: Annotated[
+        str | None, Option(metavar="NAME", help="The model to compare with, if not the first.")
+    ] = None
     separator: Separator = None
     decimal: Decimal = None
     encoding: Encoding = None
@@ -135,19 +156,21 @@ class Score:
 
     def run(self) -> int:
         """Print the results, and return the exit status."""
-        if len(set(self.truth)) > 1:
+        if len(set(self.truth or ())) > 1:
             raise InputError("Give --truth once: all models are scored against the same truth.")
-        comparing = isinstance(self, Compare)
+        comparing = isinstance(self, Compare) or self.against is not None
         rules = [Requirement.parse(text, comparing=comparing) for text in self.require or ()]
         asked = self.metric or []
         texts = [*asked, *(rule.metric for rule in rules if rule.metric)]
         data = files_of(self.files, self.separator, self.decimal, self.encoding, self.sheet)
-        data = replace(data, predictions=self.pred_file or None, on=self.on)
+        models, predictions = models_and_files(self.pred, self.pred_file or [])
+        data = replace(data, predictions=predictions, on=self.on)
         if self.html:
             check_destination(self.html, data, texts)
+            destination(self.html, [self.against] if self.against else [])
         with _quiet(), reading_bar() as advance, loaded(texts) as named:
             metrics, rules = self._with_required(named[: len(asked)], named[len(asked) :], rules)
-            result = self._result(metrics, replace(data, progress=advance))
+            result = self._result(models, metrics, replace(data, progress=advance))
         if self.html:
             result.to_html(self.html)
         found = result._findings() if rules else None
@@ -175,12 +198,16 @@ class Score:
         names = map(dict(zip(metrics, names_of(metrics), strict=True)).get, required)
         return metrics, [r._replace(metric=next(names)) if r.metric else r for r in rules]
 
-    def _result(self, metrics: Sequence[Metric], data: Files) -> Report | Comparison:
+    def _result(
+        self, models: dict[str, Any], metrics: Sequence[Metric], data: Files
+    ) -> Report | Comparison:
         options: dict[str, Any] = self._reading | {
             "data": data,
             "sample_weight": self.weight,
-            "by": [name for value in self.by or () for name in split(value, "--by")] or None,
-            "search": [name for x in self.search or () for name in split(x, "--search")] or None,
+            "by": _crossed(self.by, "--by"),
+            "search": _crossed(self.search, "--search"),
+            "model": self.model,
+            "item": _crossed(self.item, "--item"),
             "cluster": self.cluster,
             "time": self.time,
             "per": self.per,
@@ -190,8 +217,7 @@ class Score:
             # Otherwise blanking the worst rows would meet any requirement.
             "nan_policy": "raise" if self.require else self.nan_policy.value,
         }
-        truth = columns(self.truth[0], "--truth")
-        models = {model: columns(model, "--pred") for model in self.pred}
+        truth = columns(self.truth[0], "--truth") if self.truth else None
         try:
             return self._score(truth, models, metrics or None, **options)
         except InputError as error:
@@ -201,7 +227,13 @@ class Score:
             raise
 
     def _score(self, *arguments: Any, **options: Any) -> Report | Comparison:
-        return evaluate(*arguments, **options)
+        if self.against is None:
+            if self.baseline is not None:
+                raise InputError("--baseline is for compare, or for a report given with --against.")
+            return evaluate(*arguments, **options)
+        return compare_reports(
+            self.against, evaluate(*arguments, **options), baseline=self.baseline
+        )
 
     def _show(self, result: Report | Comparison, outcomes: dict[str, list[str]]) -> None:
         result = replace(result, notes=list(map(with_flags, result.notes)))
@@ -229,9 +261,16 @@ class Compare(Score):
     ] = False
 
     def _score(self, *arguments: Any, **options: Any) -> Comparison:
-        if len(set(self.pred)) < 2:
-            raise InputError("Give two different --pred: the baseline, then the model to test.")
-        return compare(*arguments, **options, time_ordered=self.time_ordered)
+        if self.against:
+            raise InputError("--against tests other rows than these, so it goes with score.")
+        if len(arguments[1]) < 2 and not (self.model or self.item):
+            raise InputError(
+                "Give two different --pred: the baseline, then the model to test. Or give each "
+                "model's file as --pred-file NAME=FILE, or a long table's --model and --item."
+            )
+        return compare(
+            *arguments, **options, baseline=self.baseline, time_ordered=self.time_ordered
+        )
 
 
 @contextmanager
@@ -241,6 +280,10 @@ def _quiet() -> Iterator[None]:
         for category in (InfiniteLossWarning, OmittedRowsWarning, UndefinedMetricWarning):
             warnings.simplefilter("ignore", category)
         yield
+
+
+def _crossed(values: list[str] | None, flag: str) -> list[str] | None:
+    return [name for value in values or () for name in split(value, flag)] or None
 
 
 def _level(text: str) -> float | None:

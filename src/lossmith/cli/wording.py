@@ -4,8 +4,8 @@ import re
 import shlex
 
 _SPELT_ALIKE = (
-    "by ci cluster decimal encoding ignore_index labels multilabel nan_policy on per pos_label "
-    "raw sheet time time_ordered"
+    "baseline by ci cluster decimal encoding ignore_index item labels model multilabel nan_policy "
+    "on per pos_label raw sheet time time_ordered"
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _SPELT_ALIKE.split()} | {
     "groups": "--group",

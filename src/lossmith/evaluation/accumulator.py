@@ -73,6 +73,7 @@ class Accumulator:
         self.baseline = None if baseline is None else str(baseline)
         self.paired, self.time_ordered = bool(paired and ci), bool(time_ordered)
         self._options, self._named = options, select(metrics, options, by_class=True)
+        self._has_truth = all(metric.task.has_truth for metric in self._named)
         self.reset()
 
     def reset(self) -> None:
@@ -112,6 +113,21 @@ class Accumulator:
         names = "ci", "nan_policy", "baseline", "paired", "time_ordered"
         return {name: getattr(self, name) for name in names}
 
+    def takes_truth(self, y_true: Any) -> bool:
+        """Whether there is a truth. It must be given just if the metrics take one."""
+        if y_true is None and not self._has_truth:
+            if other := next((x for x in self._named if x.task.has_truth), None):
+                raise InputError(f"{other} needs y_true, so it cannot go with ready-made scores.")
+        elif y_true is None:
+            raise InputError(
+                "Give y_true or, if the rows already have scores, name the metric mean_score "
+                "(higher is better) or mean_loss (lower is better)."
+            )
+        elif not self._has_truth:
+            name = next(x for x in self._named if not x.task.has_truth)
+            raise InputError(f"{name} averages ready-made scores, so it takes no y_true.")
+        return self._has_truth
+
     # Rows come in
 
     def update(
@@ -132,6 +148,8 @@ class Accumulator:
             is_known = set(models) == set(known)
             order = known if is_known else led_by(list(models), self.baseline)
             models = {name: models[name] for name in order}
+        if not self.takes_truth(y_true):
+            y_true = next(iter(models.values())).data
         is_plain = by is cluster is time is per is columns is None
         if backlog and is_plain and tuple(models) == known:
             if backlog.is_full:
@@ -139,7 +157,7 @@ class Accumulator:
             if backlog.takes([y_true, *[x.data for x in models.values()]], sample_weight):
                 return
         given = arguments(
-            Argument("y_true", y_true),
+            Argument("y_true", y_true) if self._has_truth else next(iter(models.values())),
             list(models.values()),
             sample_weight=sample_weight,
             by=by,

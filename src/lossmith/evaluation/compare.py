@@ -1,12 +1,13 @@
 """`compare`: is the new model better, where, and how sure is that?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
+from lossmith.evaluation.long import if_long
 from lossmith.evaluation.models import check_can_compare, led_by, models_in
 from lossmith.evaluation.segments.feeding import searched
 from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options
@@ -16,7 +17,7 @@ from lossmith.report import Comparison
 
 def compare(
     y_true: Any,
-    y_pred: Mapping[str, Any],
+    y_pred: Mapping[str, Any] | str | Sequence[str],
     metrics: Metrics = None,
     *,
     baseline: str | None = None,
@@ -28,6 +29,8 @@ def compare(
     time: Any = None,
     per: Any = None,
     columns: Mapping[str, Any] | None = None,
+    model: str | None = None,
+    item: str | Sequence[str] | None = None,
     time_ordered: bool = False,
     ci: float = 0.95,
     nan_policy: NanPolicy = "raise",
@@ -39,7 +42,7 @@ def compare(
     The arguments are those of `evaluate`, and:
 
     Args:
-        y_pred: A dict of two or more models.
+        y_pred: A dict of two or more models or, with `model`, the column that they share.
         baseline: The name of the model to compare with. By default, the first.
         time_ordered: The rows are one series in time order, so each is a period. With several
             rows a period, give `time` instead. Either gives a Diebold-Mariano test.
@@ -49,24 +52,26 @@ def compare(
     >>> row.difference, row.p_value < 0.05
     (-2.0, True)
     """
-    if data is not None and isinstance(y_pred, list | tuple):
-        raise InputError('Name the models in a dict, as in {"old": "p1", "new": "p2"}.')
-    models = {name: argument.data for name, argument in models_in(y_pred).items()}
-    check_can_compare(list(models), ci)
-    models = {name: models[name] for name in led_by(list(models), baseline)}
+    if model is None and item is None:
+        if data is not None and isinstance(y_pred, list | tuple):
+            raise InputError('Name the models in a dict, as in {"old": "p1", "new": "p2"}.')
+        models = {name: argument.data for name, argument in models_in(y_pred).items()}
+        check_can_compare(list(models), ci)
+        y_pred = {name: models[name] for name in led_by(list(models), baseline)}
+        baseline = next(iter(y_pred))
     check_options(options)
     running = Accumulator(
         metrics,
         ci=ci,
         nan_policy=nan_policy,
         details=details,
-        baseline=next(iter(models)),
+        baseline=baseline,
         time_ordered=time_ordered,
         **options,
     )
     source = Input.of(
         y_true,
-        models,
+        y_pred,
         data,
         by,
         sample_weight=sample_weight,
@@ -75,6 +80,9 @@ def compare(
         per=per,
         columns=columns,
     )
+    source = if_long(source, model, item)
     segments = source.feed(running) if search is None else searched(source, [running], search)
     found = running.compare()
-    return replace(found, scores=source.attached_to(found.scores, running), segments=segments)
+    scores = source.attached_to(found.scores, running)
+    notes = list(dict.fromkeys(scores.notes + found.notes))
+    return replace(found, scores=scores, notes=notes, segments=segments)

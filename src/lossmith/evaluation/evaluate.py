@@ -1,11 +1,12 @@
 """`evaluate`: many metrics and models in one pass."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
+from lossmith.evaluation.long import if_long
 from lossmith.evaluation.segments.feeding import searched
 from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options
 from lossmith.measures.metric import NanPolicy
@@ -25,6 +26,8 @@ def evaluate(
     time: Any = None,
     per: Any = None,
     columns: Mapping[str, Any] | None = None,
+    model: str | None = None,
+    item: str | Sequence[str] | None = None,
     ci: float | None = 0.95,
     nan_policy: NanPolicy = "raise",
     details: bool = False,
@@ -33,7 +36,8 @@ def evaluate(
     """Score one or more models on the same rows, with all the metrics in one pass.
 
     Args:
-        y_true: The truth. With `data`, a column's name or a list of names.
+        y_true: The truth. With `data`, a column's name or a list of names. None for
+            `mean_score` and `mean_loss`, whose `y_pred` is each row's score.
         y_pred: One model's predictions, or a dict of several by name. With `data`, each is a
             column's name, or a list of names for the model's classes or outputs.
         metrics: Metrics, their names, or the presets ``"regression"`` and ``"classification"``.
@@ -50,6 +54,8 @@ def evaluate(
             the units are averaged. They are then the sample behind the intervals.
         columns: The further values for each row that a metric takes, by the metric's name for
             them. With `data`, each is a column's name, and by default that same name.
+        model: For a long table in `data`, the column that names each row's model.
+        item: Its column, or columns, that name what was scored. Models are paired by item.
         ci: The level of the intervals, or None for none.
         nan_policy: ``"omit"`` leaves out, for all models, each row with a missing value.
         details: Gather the plots of `to_html` in this pass. Otherwise, it reads the input again.
@@ -82,5 +88,6 @@ def evaluate(
         per=per,
         columns=columns,
     )
+    source = if_long(source, model, item)
     segments = source.feed(running) if search is None else searched(source, [running], search)
     return replace(source.attached_to(running.result(), running), segments=segments)

@@ -47,7 +47,7 @@ class Input:
 
     def feed(self, running: Accumulator) -> None:
         if self.data is None:
-            running.add(self.given.map(read), self.models, None)
+            running.add(self._roles(running).map(read), self.models, None)
             return
 
         from lossmith.evaluation.distributed import engine_for, feed_partitions
@@ -63,8 +63,12 @@ class Input:
         from lossmith.evaluation.tables import Selection
 
         own = {name: Argument(name, name) for name in columns_taken(running.metrics)}
-        given = replace(self.given, columns={**own, **self.given.columns})
+        given = replace(self._roles(running), columns={**own, **self.given.columns})
         return Selection(given, self.models, running)
+
+    def _roles(self, running: Accumulator) -> Roles[Argument]:
+        has_truth = running.takes_truth(self.given.truth.data)
+        return self.given if has_truth else replace(self.given, truth=self.given.predictions[0])
 
     def attached_to(self, report: Report, running: Accumulator) -> Report:
         """The report, with a way to its plots and with the files that it must not overwrite."""
@@ -86,7 +90,10 @@ def files_in(data: Any) -> tuple[Path, ...]:
     if not isinstance(data, Files):
         return ()
     own = (Path("/dev/stdin") if p == STANDARD_INPUT else p.absolute() for p in expand(data.paths))
-    return *own, *files_in(data.predictions)
+    others = (
+        data.predictions.values() if isinstance(data.predictions, Mapping) else [data.predictions]
+    )
+    return *own, *(file for each in others for file in files_in(each))
 
 
 @dataclass(frozen=True)

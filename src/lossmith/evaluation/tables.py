@@ -1,12 +1,21 @@
 """Read batches from named columns of a frame or of files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.formula.readers import AsGiven, Decisions, Distributions, Numbers, Outputs, Reader
+from lossmith.formula.readers import (
+    AsGiven,
+    Decisions,
+    Distributions,
+    Numbers,
+    Outputs,
+    Reader,
+    ReadyScores,
+)
 from lossmith.inputs.columns import Column, Stack, is_number
 from lossmith.inputs.labels import is_text
 from lossmith.inputs.roles import Argument, Roles, read
@@ -31,6 +40,7 @@ class Selection:
     def __init__(self, given: Roles[Argument], models: Sequence[str], running: Accumulator):
         readers, open_role = running.readers, _open_role(running)
         self.models, self.has_labels = tuple(models), any(reader.labels for reader in readers)
+        self.has_truth = not isinstance(readers[0], ReadyScores)
         self.constants = {name: x for name, x in given.columns.items() if is_number(x.data)}
         given = replace(
             given,
@@ -44,33 +54,63 @@ class Selection:
         self.roles: dict[str, Role] = {each[0]: "label" for each in labelled if each}
         self.roles |= {name: "either" for (name,) in names.columns.values()}  # such as a flag
         truth_role = _truth_role(names.truth, names.predictions[0], readers) or open_role
-        self.roles |= dict.fromkeys(names.truth, truth_role)
+        self.roles |= dict.fromkeys(names.truth * self.has_truth, truth_role)
         self.roles |= dict.fromkeys(names.weight or (), "number")
         # Joined files may give the truth and a prediction the same name, so each has its own roles.
         self.given = self.roles.copy()
         may_be_labels = all(isinstance(reader, Decisions | AsGiven) for reader in readers)
         for each in names.predictions:
             is_label = may_be_labels and len(each) == 1 and each != names.weight
-            self.roles |= dict.fromkeys(each, open_role if is_label else "number")
+            role: Role = "number" if self.has_truth else "either"  # a pass may be true or false
+            self.roles |= dict.fromkeys(each, open_role if is_label else role)
 
-    def chunks(self, data: Any) -> Iterator[tuple[Chunk, Chunk]]:
-        """Pairs of chunks of the same rows. The second holds the predictions."""
-        if isinstance(data, Files) and data.predictions is not None:
-            from lossmith.sources.join import read_joined
+    def chunks(self, data: Any) -> Iterator[tuple[Chunk, ...]]:
+        """Chunks of the same rows. After the first come all the predictions, or each model's."""
+        if not (isinstance(data, Files) and data.predictions is not None):
+            return ((chunk, chunk) for chunk in read_chunks(data, self.roles))
 
-            predicted = {name: self.roles[name] for each in self.names.predictions for name in each}
-            return read_joined(data, self.given, predicted)
-        return ((chunk, chunk) for chunk in read_chunks(data, self.roles))
+        from lossmith.sources.join import read_joined
 
-    def feed(self, running: Accumulator, chunk: Chunk, predicted: Chunk) -> None:
-        running.add(self.read(running, chunk, predicted), self.models, chunk.locate)
-
-    def read(self, running: Accumulator, chunk: Chunk, predicted: Chunk) -> Roles[Column]:
-        given = self.names.map(
-            lambda role, names: read(
-                role, _taken(predicted if role == "prediction" else chunk, names)
+        each = [{name: self.roles[name] for name in own} for own in self.names.predictions]
+        if not isinstance(data.predictions, Mapping):
+            merged = {name: role for own in each for name, role in own.items()}
+            return read_joined(data, self.given, [(data.predictions, merged)])
+        files = {str(model): x for model, x in data.predictions.items()}
+        if set(files) != set(self.models):
+            raise InputError(
+                f"The models are {list(self.models)}, but predictions= has files for {list(files)}."
             )
-        )
+        own = (files[model] for model in self.models)
+        return read_joined(data, self.given, list(zip(own, each, strict=True)))
+
+    def whole(self, data: Any, labels: Sequence[str]) -> Chunk:
+        """All the rows at once, with some further columns of labels."""
+        if isinstance(data, Files) and data.predictions is not None:
+            raise InputError("A long table holds its own predictions, so it takes no predictions=.")
+        if scored := [x for x in labels if self.roles.get(x, "label") != "label"]:
+            raise InputError(
+                f"Column {scored[0]!r} names the models or items, so cannot be scored."
+            )
+        data = data.collect() if hasattr(type(data), "sink_ipc") else data  # a Polars query
+        chunks = list(read_chunks(data, self.roles | dict.fromkeys(labels, "label")))
+        if len(chunks) == 1:
+            return chunks[0]
+
+        from lossmith.sources.files import gathered
+
+        return gathered(chunks)
+
+    def feed(self, running: Accumulator, chunk: Chunk, *predicted: Chunk) -> None:
+        running.add(self.read(running, chunk, *predicted), self.models, chunk.locate)
+
+    def read(self, running: Accumulator, chunk: Chunk, *predicted: Chunk) -> Roles[Column]:
+        sources, truth = cycle(predicted), chunk if self.has_truth else predicted[0]
+
+        def column(role: Any, names: list[str]) -> Column:
+            source = next(sources) if role == "prediction" else truth if role == "truth" else chunk
+            return read(role, _taken(source, names))
+
+        given = self.names.map(column)
         given.columns = {
             **given.columns,
             **{k: read("column", x) for k, x in self.constants.items()},

@@ -40,11 +40,19 @@ class Tables:
                 notes += self._withheld("No interval for", missing, estimates, segments)
             numbers.append(segments.lines(value=values, low=low, high=high))
         records = self._records(Row, numbers, range(len(self.targets)))
-        return Report(records, notes, level=level, omitted=self.state.omitted)
+        metrics = dict(zip(self.names, self.state.scheme.request.metrics, strict=False))
+        return Report(
+            records,
+            notes,
+            level=level,
+            omitted=self.state.omitted,
+            directions={name: x.definition.best for name, x in metrics.items()},
+            bounds={name: (x.range.low, x.range.high) for name, x in metrics.items()},
+        )
 
     def comparison(self, level: float) -> Comparison:
         """Each model against the first."""
-        metrics, scores = self.state.scheme.request.metrics, self.report(level)
+        scores = self.report(level)
         notes, numbers = list(scores.notes), []
         for estimates, segments in self.levels:
             found = Differences(estimates, level)
@@ -66,10 +74,7 @@ class Tables:
             notes += self._withheld("No test of", missing, estimates, segments)
         baseline = [self.models[0]] * len(found.targets)
         records = self._records(Difference, numbers, found.targets, baseline=baseline)
-        best = {
-            name: metric.definition.best for name, metric in zip(self.names, metrics, strict=False)
-        }
-        chances = self._chances()
+        best, chances = scores.directions, self._chances()
         return Comparison(records, notes, scores, best, level, chances=chances, evidence=evidence)
 
     def _evidence(self, overall: Differences) -> dict[str, dict[str, Evidence]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.evaluation.joining import joined_comparisons, joined_reports
 from lossmith.evaluation.selection import names_of
 from lossmith.evaluation.tabulate import Tables
 from lossmith.formula.bound import BoundFormula
@@ -13,16 +14,14 @@ from lossmith.formula.definition import Definition
 from lossmith.formula.links import IDENTITY, OutputLinks
 from lossmith.formula.tasks import PARAMETRIC
 from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Array, Column
+from lossmith.inputs.columns import Column
 from lossmith.inputs.domains import EXTENDED_REAL, Domain
 from lossmith.measures.metric import omitted_note, units_left_out
 from lossmith.measures.objective import RowMean
 from lossmith.report import Comparison, Report
-from lossmith.report.records import R, Records
 from lossmith.scoring.folding import fold
 from lossmith.scoring.scheme import Request
 from lossmith.scoring.state import State, suspect_rows
-from lossmith.uncertainty.families import holm
 
 
 class _Units:
@@ -98,45 +97,19 @@ class UnitTables:
         )
 
     def report(self, level: float | None) -> Report:
-        return self._joined([table.report(level) for table in self.tables])
+        return self._of_units(joined_reports([x.report(level) for x in self.tables], self.names))
 
     def comparison(self, level: float) -> Comparison:
-        """Tests on separate samples share the level equally."""
-        parts = [table.comparison(level) for table in self.tables]
-        records, order = self._beside([part.records for part in parts])
-        if len(parts) > 1:
-            p_values, within = records.numbers["p_value"], records.numbers["p_adjusted"]
-            p_holm = np.concatenate([holm(x.ravel()) for x in (p_values[:1], p_values[1:])])
-            p_holm = p_holm.reshape(p_values.shape)
-            adjusted = {"p_holm": p_holm, "p_adjusted": np.minimum(p_holm, within * len(parts))}
-            records = replace(records, numbers={**records.numbers, **adjusted})
-        chances = np.hstack([np.reshape(part.chances, part.records.shape) for part in parts])
-        return replace(
-            parts[0],
-            records=records,
-            notes=self._notes(parts),
-            scores=self._joined([part.scores for part in parts]),
-            directions={name: x for part in parts for name, x in part.directions.items()},
-            evidence={name: x for part in parts for name, x in part.evidence.items()},
-            chances=chances[:, order].ravel().tolist(),
-        )
+        found = joined_comparisons([x.comparison(level) for x in self.tables], self.names)
+        return replace(found, notes=self._notes(found), scores=self._of_units(found.scores))
 
-    def _joined(self, parts: Sequence[Report]) -> Report:
-        records, _ = self._beside([part.records for part in parts])
-        notes, omitted = self._notes(parts), self.state.omitted
-        return replace(parts[0], records=records, notes=notes, omitted=omitted, counts="unit")
+    def _of_units(self, found: Report) -> Report:
+        return replace(found, notes=self._notes(found), omitted=self.state.omitted, counts="unit")
 
-    def _beside(self, parts: Sequence[Records[R]]) -> tuple[Records[R], Array]:
-        """With the targets in their first order, and the positions that bring them into it."""
-        metrics = [self.names.index(name) for part in parts for name in part.names["metric"]]
-        models = [self.models.index(name) for part in parts for name in part.names["model"]]
-        order = np.lexsort([metrics, models])
-        return Records.beside(parts, order), order
-
-    def _notes(self, parts: Sequence[Report | Comparison]) -> list[str]:
+    def _notes(self, found: Report | Comparison) -> list[str]:
         own = [omitted_note(self.state.omitted)] if self.state.omitted else []
         own += map(str, suspect_rows(self.state.noted, self.models))
-        return list(dict.fromkeys([*own, *self._left_out(), *(x for p in parts for x in p.notes)]))
+        return list(dict.fromkeys([*own, *self._left_out(), *found.notes]))
 
     def _left_out(self) -> Iterator[str]:
         units = self.levels[0]

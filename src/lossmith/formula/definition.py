@@ -88,12 +88,12 @@ class Definition:
 
     @cached_property
     def arity(self) -> int:
-        """How many arguments are the truth and the prediction: 1 for a distribution's property."""
+        """How many arguments are the truth and the prediction: 1 if one is all it reads."""
         arguments = inspect.signature(self.formula).parameters.values()
         positional = sum(x.kind not in (x.KEYWORD_ONLY, x.VAR_KEYWORD) for x in arguments)
         if isinstance(self.task, Parametric) and isinstance(self.link, OutputLinks):
             return 1 + len(self.link.each)
-        return positional if self.task == DISTRIBUTION else 2
+        return positional if self.task == DISTRIBUTION or not self.task.has_truth else 2
 
     @cached_property
     def options(self) -> dict[str, Any]:

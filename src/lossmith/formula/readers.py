@@ -106,6 +106,18 @@ class Numbers(Reader):
         return Reading(Shape(width), (Form("plain", width),) * len(columns), columns)
 
 
+class ReadyScores(Numbers):
+    """One number a row."""
+
+    def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
+        return [] if truth else super().likely(truth, prediction, are_whole)
+
+    def read(self, batch: Batch) -> Reading:
+        if wide := next((column for column in batch.predictions if column.width), None):
+            raise InputError(f"{wide.name} must have one score a row, not {wide.width}.")
+        return super().read(batch)
+
+
 class Distributions(Numbers):
     """A distribution in each row. A flat array is one distribution."""
 

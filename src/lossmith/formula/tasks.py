@@ -43,6 +43,7 @@ class Task:
     options: ClassVar[Mapping[str, Any]] = {"ignore_index": None, "class_axis": None}
     arguments: ClassVar[tuple[str, str]] = "y_true", "y_pred"  # as messages call them
     has_classes: ClassVar[bool] = False
+    has_truth: ClassVar[bool] = True
 
     def __repr__(self) -> str:
         return self.name
@@ -79,6 +80,17 @@ class Regression(Task):
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
         return _by_cell(partial(super().trace, formula), y, p)
+
+
+class ReadyMade(Task):
+    """Each row comes with its score. The first model's stand in for the truth, unseen."""
+
+    name, reader, has_truth = "ready-made", readers.ReadyScores, False
+    options: ClassVar[Mapping[str, Any]] = {}
+    arguments = "The scores", "The scores"
+
+    def trace(self, formula: Declared, y: Node, p: Node) -> Node:
+        return formula.call(p)
 
 
 class Parametric(Task):
@@ -266,4 +278,4 @@ def _by_cell(trace: Callable[[Node, Node], Node], y: Node, p: Node) -> Node:
 
 ANY, REGRESSION, PARAMETRIC, DISTRIBUTION = Task(), Regression(), Parametric(), Distribution()
 CLASSIFICATION, MARGIN, RANKING, DECISION = Classification(), Margin(), Ranking(), Decision()
-SHORTLIST = Shortlist()
+SHORTLIST, READY_MADE = Shortlist(), ReadyMade()

@@ -141,8 +141,13 @@ class Metric(BoundFormula):
 
     def batch(self, y_true: Any, y_pred: Any, weight: Any, name: str = "", **roles: Any) -> Batch:
         """The arguments of a direct call."""
+        if y_true is None and not self.task.has_truth:
+            y_true, y_pred = y_pred, None
         if (y_pred is None) != (self.definition.arity == 1):
-            wanted = "one distribution" if y_pred is not None else "the truth and the predictions"
+            one = (
+                "one distribution" if self.task.has_truth else "a score for each row, and no truth"
+            )
+            wanted = one if y_pred is not None else "the truth and the predictions"
             raise InputError(f"{self.name} takes {wanted}.")
         truth = Argument(self.task.arguments[0], y_true)
         prediction = truth if y_pred is None else Argument(name or self.task.arguments[1], y_pred)

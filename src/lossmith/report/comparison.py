@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import NormalDist
 from typing import Any, Literal
 
-from lossmith.errors import no_direction
+from lossmith.errors import InputError, no_direction
 from lossmith.formula.definition import shortfall
 from lossmith.report import grids, leaderboard
 from lossmith.report.details import Details
@@ -38,6 +38,8 @@ class Comparison(Table[Difference]):
     evidence: Mapping[str, Mapping[str, Evidence]] = field(
         default_factory=dict, kw_only=True, compare=False
     )
+
+    is_paired: bool = field(default=True, kw_only=True)  # or else against a saved report
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -69,6 +71,8 @@ class Comparison(Table[Difference]):
 
     def ranking(self, metric: Any = None) -> list[Standing]:
         """Each model's overall standing, best first. The metric is as for `best`."""
+        if not self.is_paired:
+            raise InputError("Only models scored on the same rows are ranked. Use compare.")
         names = list(self.rankings or self.directions)
         name = names[0] if metric is None else reported_as(str(metric), self.records.overall)
         if name not in self.rankings:
@@ -78,7 +82,7 @@ class Comparison(Table[Difference]):
     @cached_property
     def rankings(self) -> dict[str, list[Standing]]:
         """For each metric that has a direction."""
-        found, rows = {}, self.records.overall
+        found, rows = {}, self.records.overall if self.is_paired else []
         for row in rows:
             best = self.directions[row.metric]
             if best != "nominal" and row.metric not in found:
@@ -121,6 +125,8 @@ class Comparison(Table[Difference]):
             "conclusions": self.conclusions,
             "ranking": [dict(x) for ranking in self.rankings.values() for x in ranking],
             "scores": list(map(dict, self.scores.rows)),
+            "paired": self.is_paired,
+            **self.scores._sample(),
         }
 
     def _blocks(self) -> list[Block]:

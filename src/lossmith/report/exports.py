@@ -18,6 +18,8 @@ from lossmith.report.records import Records
 from lossmith.report.rows import MISSING, OPTIONAL, Record
 from lossmith.report.text import group_name, printable
 
+VERSION = 1  # of the JSON, which `compare_reports` reads back
+
 # What a spreadsheet would run. A plain number, such as the label -1, is safe.
 FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 NUMBER = r"^[+\-]?[0-9]+(\.[0-9]*)?$"

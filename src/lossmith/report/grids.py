@@ -23,9 +23,10 @@ def scores(rows: Sequence[Row], level: float | None) -> Grid:
 
 
 def differences(rows: Sequence[Difference], verdicts: Sequence[str], level: float) -> Grid:
+    baseline = rows[0].baseline if len({row.baseline for row in rows}) == 1 else "baseline"
     names = {"model": [row.model for row in rows], "metric": [row.metric for row in rows]}
     numbers = {
-        f"difference from {rows[0].baseline}": [number(row.difference) for row in rows],
+        f"difference from {baseline}": [number(row.difference) for row in rows],
         interval_heading(level): list(map(interval_cell, rows)),
         "p": [p_cell(row.p_value) for row in rows],
     }

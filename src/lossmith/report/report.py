@@ -1,7 +1,7 @@
 """`Report`: a tidy table of scores, with notes on anything that needs saying."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
@@ -49,6 +49,7 @@ class Table(Generic[R]):
 
         They are those of the command's ``--require``: ``"rmse<5"`` or, in a comparison, also
         ``"not worse"``, ``"mae not worse"``, ``"mae not worse by 0.005"`` and ``"... by 2%"``.
+        A limit may also hold for the segments: ``"rmse<5 in every segment"``.
         """
         from lossmith.report.requirements import enforce
 
@@ -61,7 +62,8 @@ class Table(Generic[R]):
     def to_dict(self) -> dict[str, Any]:
         """What `to_json` writes, as Python values."""
         beside = {name: x.to_dict() for name, x in self._listings.items()}
-        return {"rows": list(map(dict, self.rows)), "notes": self.notes} | beside
+        own = {"version": exports.VERSION, "rows": list(map(dict, self.rows)), "notes": self.notes}
+        return own | beside
 
     def to_flat(self, prefix: str = "", *, intervals: bool = False) -> dict[str, float]:
         """A float for each row, for a logger. The keys are ``prefix + "model/metric/group"``.
@@ -142,6 +144,17 @@ class Report(Table[Row]):
         default=None, kw_only=True, repr=False, compare=False
     )
     files: tuple[Path, ...] = field(default=(), kw_only=True, compare=False)  # that were scored
+    # For each metric: which way is best, and its least and greatest values.
+    directions: Mapping[str, str] = field(default_factory=dict, kw_only=True, compare=False)
+    bounds: Mapping[str, tuple[float, float]] = field(
+        default_factory=dict, kw_only=True, compare=False
+    )
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | self._sample()
+
+    def _sample(self) -> dict[str, Any]:
+        return {"level": self.level, "counts": self.counts, "omitted": self.omitted}
 
     def _blocks(self) -> list[Block]:
         return [grids.scores(self.rows, self.level), grids.footer(self._size(), self.notes)]

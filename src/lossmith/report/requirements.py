@@ -18,7 +18,7 @@ from lossmith.report.text import group_name, number, printable
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _SIZE = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
-_LIMIT = re.compile(rf"([^<>]+)([<>]=?)\s*([+-]?{_SIZE})")
+_LIMIT = re.compile(rf"([^<>]+)([<>]=?)\s*([+-]?{_SIZE})(\s+in (?:every|each) (?:segment|group))?")
 _NOT_WORSE = re.compile(rf"(?:(.*\S)\s+)?not[ -]worse(?:\s+by\s+({_SIZE})\s*(%)?)?")
 
 _BLOW_UP_SHARE = 0.2  # of the level's false alarms, for the check that needs no paired test
@@ -33,6 +33,7 @@ class Requirement(NamedTuple):
     sign: str = ""
     limit: float | None = None  # with no sign, the margin
     is_percent: bool = False
+    in_segments: bool = False  # the limit holds in each of them too
 
     @classmethod
     def parse(cls, text: str, *, comparing: bool) -> "Requirement":
@@ -40,7 +41,9 @@ class Requirement(NamedTuple):
             raise InputError(f"A requirement is text, such as 'rmse<5', not {text!r}.")
         text = text.strip()
         if (found := _LIMIT.fullmatch(text)) and math.isfinite(float(found[3])):
-            return cls(text, found[1].rstrip(), found[2], float(found[3]))
+            return cls(
+                text, found[1].rstrip(), found[2], float(found[3]), in_segments=bool(found[4])
+            )
         if (found := _NOT_WORSE.fullmatch(text)) and math.isfinite(float(found[2] or 0)):
             if not comparing:
                 raise InputError(f"The requirement {text!r} needs a baseline. Use compare.")
@@ -48,7 +51,8 @@ class Requirement(NamedTuple):
         other = ", or 'rmse not worse', or 'rmse not worse by 2%'" * comparing
         raise InputError(
             f"Cannot read the requirement {text[:80]!r}. Write a metric, one of < <= > >= and a "
-            f"number, in quotes, as in 'rmse<5'{other}. Give each requirement on its own."
+            f"number, in quotes, as in 'rmse<5' or 'rmse<5 in every segment'{other}. "
+            "Give each requirement on its own."
         )
 
     def allows(self, value: Any) -> Any:
@@ -65,13 +69,20 @@ class Requirement(NamedTuple):
         metric = self.metric and reported_as(self.metric, found.scores)
         if not self.sign or self.limit is None:
             return list(_NotWorse(self, metric, found).failures())
-        exempt = found.differences[0].baseline if found.differences else None
+        if self.in_segments and all(row.group is None for row in found.scores):
+            raise InputError(f"The requirement {self.text!r} needs segments. Give by=.")
+        exempt = {row.baseline for row in found.differences}
         return [
-            f"{row.metric} of {row.model} is {row.value!r}"
+            f"{row.metric} of {row.model} is {row.value!r}{_place(row)}"
             for row in found.scores
-            if row.group is None and row.metric == metric and row.model != exempt
-            if not self.allows(row.value)
+            if row.group is None or (self.in_segments and row.n)
+            if row.metric == metric and row.model not in exempt
+            if not _OPERATORS[self.sign](row.value, self.limit)
         ]
+
+
+def _place(row: Row | Difference) -> str:
+    return "" if row.group is None else f" in group {group_name(row.group)}"
 
 
 def enforce(texts: Sequence[str], found: Findings) -> None:
@@ -125,9 +136,8 @@ class _NotWorse:
         for row, verdict, chance in self.checks:
             new, old = (self.own[x, row.group, row.metric] for x in (row.model, row.baseline))
             if reason := self._reason(row, new, old, verdict, chance):
-                place = "" if row.group is None else f" in group {group_name(row.group)}"
                 values = f"{number(new.value)} against {number(old.value)}"
-                yield f"{row.metric} of {row.model} {reason}{place} ({values})"
+                yield f"{row.metric} of {row.model} {reason}{_place(row)} ({values})"
 
     def _reason(self, row: Difference, new: Row, old: Row, verdict: str, chance: float) -> str:
         best, is_overall = self.found.best[row.metric], row.group is None

@@ -3,8 +3,9 @@
 The predictions are held in memory. The truth streams past them, and keeps its order.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,35 +15,54 @@ import pyarrow.compute as pc
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.arrow import as_numpy
 from lossmith.sources.chunk import Chunk, Role
-from lossmith.sources.files import gathered, read_files
+from lossmith.sources.files import described, gathered, read_files
 from lossmith.sources.names import quote
 from lossmith.sources.options import Files
+from lossmith.sources.paths import expand
 
 
 def read_joined(
-    files: Files, columns: Mapping[str, Role], predicted: Mapping[str, Role]
-) -> Iterator[tuple[Chunk, Chunk]]:
-    """Each batch of ``columns``, with the ``predicted`` columns of the same ids."""
-    on, other = files.on, files.predictions
-    assert on is not None and other is not None
-    if columns.get(on, "label") != "label" or on in predicted:
+    files: Files, columns: Mapping[str, Role], others: Sequence[tuple[Any, Mapping[str, Role]]]
+) -> Iterator[tuple[Chunk, ...]]:
+    """Each batch of ``columns``, and then those of the same ids from each of the other files."""
+    on = files.on
+    assert on is not None
+    if columns.get(on, "label") != "label" or any(on in predicted for _, predicted in others):
         raise InputError(f"Column {on!r} holds the ids, so it cannot also be scored.")
-    if not isinstance(other, Files):
-        other = replace(files, paths=other, predictions=None, on=None, progress=None)
-    held = gathered(read_files(other, {**predicted, on: "label"}))
-    ids = _ids(held, on)
-    uses, unmatched = np.zeros(len(ids), np.int64), []
+    alike = partial(replace, files, predictions=None, on=None, progress=None)
+    held = [_Held(x if isinstance(x, Files) else alike(paths=x), own, on) for x, own in others]
     # Each look-up hashes all the ids anew, so it is made for as many rows at once.
-    for chunk in _at_least(len(ids), read_files(files, {**columns, on: "label"})):
+    for chunk in _at_least(len(held[0].ids), read_files(files, {**columns, on: "label"})):
         wanted = _ids(chunk, on)
-        rows = pc.index_in(wanted, ids)
-        np.add.at(uses, as_numpy(rows.drop_null(), 0), 1)
+        rows = [each.rows_of(wanted) for each in held]
+        if not any(each.unmatched for each in held):  # after a fault, the rest is only counted
+            yield _paired(chunk, [each.chunk for each in held], rows)
+    for each in held:
+        if faults := each.faults():
+            which = f" of {described(expand(each.files.paths))}" if len(held) > 1 else ""
+            raise InputError(f"The files do not match on column {on!r}{which}: {faults}.")
+
+
+class _Held:
+    """Some files' predictions, and what has been asked of them."""
+
+    def __init__(self, files: Files, columns: Mapping[str, Role], on: str) -> None:
+        self.files, self.chunk = files, gathered(read_files(files, {**columns, on: "label"}))
+        self.ids = _ids(self.chunk, on)
+        self.uses, self.unmatched = np.zeros(len(self.ids), np.int64), list[pa.Array]()
+
+    def rows_of(self, wanted: pa.Array) -> pa.Array:
+        rows = pc.index_in(wanted, self.ids)
+        np.add.at(self.uses, as_numpy(rows.drop_null(), 0), 1)
         if rows.null_count:
-            unmatched.append(wanted.filter(rows.is_null()))
-        if not unmatched:  # after a fault, the rest is read only to count
-            yield _paired(chunk, held, rows)
-    if unmatched or (uses != 1).any():
-        missing = pa.concat_arrays([ids[:0], *unmatched])
+            self.unmatched.append(wanted.filter(rows.is_null()))
+        return rows
+
+    def faults(self) -> str:
+        ids, uses = self.ids, self.uses
+        if not self.unmatched and (uses == 1).all():
+            return ""
+        missing = pa.concat_arrays([ids[:0], *self.unmatched])
         faults = {
             "with no prediction": missing,
             "only among the predictions": ids.filter(
@@ -51,12 +71,11 @@ def read_joined(
             "repeated in the truth": pa.concat_arrays([ids.filter(uses > 1), _repeated(missing)]),
             "repeated among the predictions": _repeated(ids),
         }
-        listed = [
+        return "; ".join(
             f"{count_of(len(bad.unique()), 'id')} {fault}, such as {quote(bad[0].as_py())}"
             for fault, bad in faults.items()
             if len(bad)
-        ]
-        raise InputError(f"The files do not match on column {on!r}: {'; '.join(listed)}.")
+        )
 
 
 def _ids(chunk: Chunk, on: str) -> pa.Array:
@@ -77,12 +96,15 @@ def _at_least(rows: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         yield gathered(some)
 
 
-def _paired(truth: Chunk, held: Chunk, rows: pa.Array) -> tuple[Chunk, Chunk]:
-    def locate(row: int) -> str:
-        return f"{truth.locate(row)} (joined to {held.locate(rows[int(row)].as_py())})"
+def _paired(truth: Chunk, held: list[Chunk], rows: list[pa.Array]) -> tuple[Chunk, ...]:
+    pairs = list(zip(held, rows, strict=True))
 
-    predicted = {name: values.take(rows) for name, values in held.columns.items()}
-    return Chunk(truth.columns, locate), Chunk(predicted, locate)
+    def locate(row: int) -> str:
+        joined = " and ".join(chunk.locate(own[int(row)].as_py()) for chunk, own in pairs)
+        return f"{truth.locate(row)} (joined to {joined})"
+
+    each = ({name: x.take(own) for name, x in chunk.columns.items()} for chunk, own in pairs)
+    return tuple(Chunk(columns, locate) for columns in (truth.columns, *each))
 
 
 def _repeated(ids: pa.Array) -> Any:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
 from lossmith.errors import InputError
@@ -21,7 +21,7 @@ class Files:
         encoding: The encoding of CSV and JSON Lines, by any name that Python knows.
         sheet: The name of the sheet to read in a workbook.
         predictions: Other files, which hold the columns of ``y_pred``. Give them as `Files` if
-            they need options of their own.
+            they need options of their own. If each model has its own, give a dict by model.
         on: The column of ids that matches each row with its prediction.
         progress: Called after each batch with the rows read so far, and with the fraction of the
             input that they are, or None for a pipe.
@@ -33,7 +33,7 @@ class Files:
     decimal: str | None = None
     encoding: str | None = None
     sheet: str | None = None
-    predictions: "Paths | Files | None" = None
+    predictions: "Paths | Files | Mapping[str, Paths | Files] | None" = None
     on: str | None = None
     progress: Callable[[int, float | None], None] | None = field(default=None, repr=False)
 

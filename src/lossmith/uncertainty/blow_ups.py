@@ -16,6 +16,7 @@ from lossmith.inputs.columns import Array
 from lossmith.scoring import influence
 from lossmith.summaries.moments import Term
 from lossmith.uncertainty.estimates import Estimates
+from lossmith.uncertainty.unpaired import Reported
 
 _LUCK = 0.6  # taken off a tail's index, since the baseline's worst row may have been a mild one
 _LIGHTEST = 4  # the highest index that a tail is trusted to have
@@ -73,7 +74,7 @@ def _of_means(whole: Estimates, parts: Estimates, target: int, baseline: int) ->
         sign = np.sign(slopes[b]) * (-1 if best == "higher" else 1)
         if best == "zero":
             yield _of_signed(np.abs(new.mean) - np.abs(old.mean), old, units, usual)
-        elif parts.scheme.is_proportion(b):
+        elif np.all(whole.are_binary(a, b)):
             own, other, rate = (np.where(sign > 0, x.mean, 1 - x.mean) for x in (new, old, usual))
             yield _of_mistakes(own, other, rate, old.units, usual.units)
         else:
@@ -223,6 +224,28 @@ def _of_values(whole: Estimates, parts: Estimates, baseline: int, new: Array, ol
     error = np.abs(np.array(whole.interval(baseline, 0.95)) - value).max(0) / 2
     if whole.scheme.targets[baseline].metric.greater_is_better:
         value = -value
+    return _of_costs(new, old, own, value, units, error)
+
+
+def of_reported(new: Reported, old: Reported, best: str, bounds: tuple[float, float]) -> Array:
+    """`chances`, for scores of different rows. The first place is that of all the rows."""
+    if best == "nominal":
+        return np.nan * new.value
+    mine, theirs = shortfall(new.value, best), shortfall(old.value, best)
+    error = np.fmax(old.high - old.value, old.value - old.low)[:1] / 2
+    if best != "zero" and np.isfinite(span := bounds[1] - bounds[0]):
+        own, rate = ((x - shortfall(np.array(bounds), best).min()) / span for x in (mine, theirs))
+        # Clusters, weights and rare classes leave fewer trials than rows.
+        spread = np.fmax(rate[0] * (1 - rate[0]), error / span)
+        worth = np.fmin(spread / (error / span) ** 2 / old.n[0], 1)
+        found = _of_mistakes(own, rate, rate[0], worth * np.minimum(new.n, old.n), worth * old.n[0])
+    else:
+        found = _of_costs(mine, theirs, np.minimum(new.n, old.n[0]), theirs[:1], old.n[:1], error)
+    return np.where(mine > theirs, found, np.nan)
+
+
+def _of_costs(new: Array, old: Array, own: Any, value: Any, units: Any, error: Any) -> Any:
+    """`own` has each segment's units. The last three are the baseline's, on all its rows."""
     largest = np.fmax.reduce([*error, *((old - value) * own / units)])
     usual = _Losses(value, units, error, largest)
     if value >= 0:

@@ -38,6 +38,19 @@ class Estimates(MeanEstimates):
         self._ends: dict[float, dict[int, Array]] = {}
 
     def interval(self, target: int, level: float) -> tuple[Array, Array]:
+        low, high = self._interval(target, level)
+        if self.scheme.targets[target].metric.task.has_truth or not np.isnan(low).any():
+            return low, high
+        # Scores that are all 0 or all 1 are a proportion, if no row elsewhere has another value.
+        (mean,), share = self.slopes(target), self.values[target]
+        error = self._error_of(mean)
+        is_sure = (share * (1 - share) == 0) & ~(error.size > 1e-15)
+        if not np.all(is_sure | self.are_binary(mean) | (self.counts == 0)):
+            return low, high
+        ends = self.bounded(target, *self._wilson(share, error._replace(size=0 * share), level))
+        return np.where(is_sure, ends[0].clip(0), low), np.where(is_sure, ends[1].clip(0, 1), high)
+
+    def _interval(self, target: int, level: float) -> tuple[Array, Array]:
         if not self.scheme.smooth[target]:
             found = self.summarised[target]
             if found:
