@@ -126,6 +126,11 @@ class TestLongTables:
         with pytest.raises(ls.InputError, match="needs every row"):
             found.require("not worse")
 
+    def test_a_search_for_weak_segments(self):
+        found = of_long(LONG[::-1], search="topic", baseline="a")
+        expected = ls.compare(None, NAMES, ["mean_score"], data=WIDE[::-1], search="topic")
+        assert found.segments.to_dict() == expected.segments.to_dict()
+
     def test_duplicates_are_named(self):
         with pytest.raises(ls.InputError, match="item 7 of model 'b', on row 127 and row 240"):
             of_long(pd.concat([LONG, LONG[127:128]]))

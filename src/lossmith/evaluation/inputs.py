@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.evaluation.accumulator import Accumulator
+from lossmith.evaluation.accumulator import Accumulator, Locate
 from lossmith.evaluation.models import models_in
 from lossmith.formula.arranging import columns_taken
+from lossmith.inputs.columns import Column
 from lossmith.inputs.roles import Argument, Roles, arguments, read
 from lossmith.report import Report
 from lossmith.report.details import Details
@@ -22,6 +23,13 @@ if TYPE_CHECKING:
     from lossmith.evaluation.tables import Selection
 
 _ADVICE = "Score it again, with details=True to gather the plots in the same pass."
+
+
+class Whole(NamedTuple):
+    given: Roles[Column]
+    models: tuple[str, ...]
+    locate: Locate | None
+    features: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class Input:
 
     def feed(self, running: Accumulator) -> None:
         if self.data is None:
-            running.add(self._roles(running).map(read), self.models, None)
+            running.add(self.roles(running).map(read), self.models, None)
             return
 
         from lossmith.evaluation.distributed import engine_for, feed_partitions
@@ -63,10 +71,17 @@ class Input:
         from lossmith.evaluation.tables import Selection
 
         own = {name: Argument(name, name) for name in columns_taken(running.metrics)}
-        given = replace(self._roles(running), columns={**own, **self.given.columns})
+        given = replace(self.roles(running), columns={**own, **self.given.columns})
         return Selection(given, self.models, running)
 
-    def _roles(self, running: Accumulator) -> Roles[Argument]:
+    def whole(self, running: Accumulator, features: Sequence[str]) -> Whole:
+        """All the rows of a table at once, with some further columns."""
+        selection = self.selection(running)
+        chunk, *predicted = selection.whole(self.data, dict.fromkeys(features, "feature"))
+        given = selection.read(running, chunk, *predicted)
+        return Whole(given, self.models, chunk.locate, {x: chunk.columns[x] for x in features})
+
+    def roles(self, running: Accumulator) -> Roles[Argument]:
         has_truth = running.takes_truth(self.given.truth.data)
         return self.given if has_truth else replace(self.given, truth=self.given.predictions[0])
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from lossmith.errors import InputError, count_of
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.inputs import Input
+from lossmith.evaluation.inputs import Input, Whole
 from lossmith.evaluation.models import led_by
 from lossmith.inputs.columns import Array, Column, as_labels
 from lossmith.inputs.factorising import paired
 from lossmith.inputs.roles import Argument, Role
 from lossmith.report import Report
-from lossmith.sources.chunk import Chunk
+from lossmith.sources import Chunk, Files
 
 _MOST_MODELS = 1000
 _MOST_NAMED = 3
@@ -40,6 +40,9 @@ class LongInput(Input):
     lacking: dict[str, Any] = field(default_factory=dict)
 
     def feed(self, running: Accumulator) -> None:
+        running.add(*self.whole(running, ())[:3])
+
+    def whole(self, running: Accumulator, features: Sequence[str]) -> Whole:
         from lossmith.evaluation.distributed import engine_for
         from lossmith.evaluation.tables import column_names
 
@@ -53,7 +56,12 @@ class LongInput(Input):
         keys += column_names(Argument("item", self.item))
         if keys[0] in keys[1:]:
             raise InputError("model= and item= must be different columns.")
-        chunk = selection.whole(self.data, keys)
+        if scored := [x for x in keys if selection.roles.get(x, "label") != "label"]:
+            raise InputError(f"Column {scored[0]!r} names the models or items, and is not scored.")
+        if isinstance(self.data, Files) and self.data.predictions is not None:
+            raise InputError("A long table holds its own predictions, so it takes no predictions=.")
+        further: dict[str, Any] = dict.fromkeys(features, "feature") | dict.fromkeys(keys, "label")
+        chunk, _ = selection.whole(self.data, further)
         index = _Index(chunk, keys, running.baseline)
         gaps = list(index.gaps())
         complete = (index.rows >= 0).all(axis=0)
@@ -76,7 +84,10 @@ class LongInput(Input):
         if running.paired:
             running.baseline = index.models[0]
         given = replace(long.map(of_items), predictions=each)
-        running.add(given, index.models, lambda row: index.describe(rows[0, row]))
+        for name in features:
+            index.check_agree(as_labels(chunk.columns[name], f"Column {name!r}"), rows)
+        columns = {name: _at(chunk.columns[name], rows[0]) for name in features}
+        return Whole(given, index.models, lambda row: index.describe(rows[0, row]), columns)
 
     def attached_to(self, report: Report, running: Accumulator) -> Report:
         report = super().attached_to(report, running)
@@ -156,6 +167,13 @@ class _Index:
 def _label(column: Column, row: int) -> Any:
     assert column.labels
     return column.labels[column.values[row]]
+
+
+def _at(series: Any, rows: Array) -> Any:
+    """By position, in pandas, Arrow, NumPy, Polars or a list."""
+    if hasattr(series, "take"):
+        return series.take(rows)
+    return series[rows] if hasattr(series, "dtype") else [series[row] for row in rows]
 
 
 def _taken(column: Column, rows: Array) -> Column:

@@ -83,22 +83,13 @@ class Selection:
         own = (files[model] for model in self.models)
         return read_joined(data, self.given, list(zip(own, each, strict=True)))
 
-    def whole(self, data: Any, labels: Sequence[str]) -> Chunk:
-        """All the rows at once, with some further columns of labels."""
-        if isinstance(data, Files) and data.predictions is not None:
-            raise InputError("A long table holds its own predictions, so it takes no predictions=.")
-        if scored := [x for x in labels if self.roles.get(x, "label") != "label"]:
-            raise InputError(
-                f"Column {scored[0]!r} names the models or items, so cannot be scored."
-            )
-        data = data.collect() if hasattr(type(data), "sink_ipc") else data  # a Polars query
-        chunks = list(read_chunks(data, self.roles | dict.fromkeys(labels, "label")))
-        if len(chunks) == 1:
-            return chunks[0]
-
-        from lossmith.sources.files import gathered
-
-        return gathered(chunks)
+    def whole(self, data: Any, further: Mapping[str, Role]) -> list[Chunk]:
+        """As `chunks`, for all the rows at once. The further columns join the selection."""
+        for roles in (self.roles, self.given):
+            roles |= {name: role for name, role in further.items() if name not in roles}
+        if not (each := list(zip(*self.chunks(data), strict=True))):
+            raise InputError("The input is empty: there are no rows to score.")
+        return [_gathered(each[0])] * 2 if each[0][0] is each[1][0] else list(map(_gathered, each))
 
     def feed(self, running: Accumulator, chunk: Chunk, *predicted: Chunk) -> None:
         running.add(self.read(running, chunk, *predicted), self.models, chunk.locate)
@@ -123,6 +114,16 @@ class Selection:
             if isinstance(reader, Distributions):
                 raise InputError(f"With data=, {reader.in_a_table}")
         return given
+
+
+def _gathered(chunks: Sequence[Chunk]) -> Chunk:
+    if len(chunks) == 1:
+        return chunks[0]
+
+    from lossmith.inputs.arrow import whole
+    from lossmith.sources.files import gathered
+
+    return gathered(Chunk({k: whole(x) for k, x in c.columns.items()}, c.locate) for c in chunks)
 
 
 def _truth_role(

@@ -7,11 +7,10 @@ import numpy as np
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.inputs import Input
+from lossmith.evaluation.inputs import Input, Whole
 from lossmith.evaluation.segments.weak import weak_segments
 from lossmith.inputs.roles import Argument, read
 from lossmith.report.listings import Segments
-from lossmith.sources import Chunk
 
 
 def searched(
@@ -19,22 +18,18 @@ def searched(
 ) -> Segments:
     """Feed all the rows at once, since a search needs them in memory."""
     if source.data is None:
-        given, locate, columns = source.given.map(read), None, named(features, "features")
+        rows = Whole(source.roles(running[0]).map(read), source.models, None, {})
+        columns = named(features, "features")
     else:
         from lossmith.evaluation.distributed import engine_for
         from lossmith.evaluation.tables import column_names
 
         if engine_for(source.data):
             raise InputError("A search needs its rows in memory. Collect them, or a sample, first.")
-        names = column_names(Argument("the features", features))
-        selection = source.selection(running[0])
-        for roles in (selection.roles, selection.given):
-            roles |= {name: "feature" for name in names if name not in roles}
-        chunk, predicted = map(_whole, zip(*selection.chunks(source.data), strict=True))
-        given, locate = selection.read(running[0], chunk, predicted), chunk.locate
-        columns = {name: chunk.columns[name] for name in names}
-    running[0].add(given, source.models, locate)
-    return weak_segments(running[0], given, source.models, columns, seed)
+        rows = source.whole(running[0], column_names(Argument("the features", features)))
+        columns = rows.features
+    running[0].add(rows.given, rows.models, rows.locate)
+    return weak_segments(running[0], rows.given, rows.models, columns, seed)
 
 
 def named(columns: Any, option: str) -> dict[str, Any]:
@@ -53,13 +48,3 @@ def named(columns: Any, option: str) -> dict[str, Any]:
     if not found or len(found) < len(pairs):
         raise InputError(f"{option} needs at least one column, and distinct names.")
     return found
-
-
-def _whole(chunks: Sequence[Chunk]) -> Chunk:
-    if len(chunks) == 1:
-        return chunks[0]
-
-    from lossmith.inputs.arrow import whole
-    from lossmith.sources.files import gathered
-
-    return gathered(Chunk({k: whole(x) for k, x in c.columns.items()}, c.locate) for c in chunks)
