@@ -18,7 +18,18 @@ def in_folder(tmp_path, monkeypatch):
 def test_a_long_table_of_passes(run):
     rows = [(m, q, q < n) for m, n in {"a": 20, "b": 38, "c": 37}.items() for q in range(40)]
     pd.DataFrame(rows, columns=["llm", "q", "ok"])[:-1].to_csv("long.csv", index=False)
-    command = "compare long.csv --pred ok --model llm --item q -m mean_score".split()
+    command = [
+        "compare",
+        "long.csv",
+        "--pred",
+        "ok",
+        "--model",
+        "llm",
+        "--item",
+        "q",
+        "-m",
+        "mean_score",
+    ]
     refused = run(*command)
     assert refused.status == 2 and "'c' lacks 1 of 40" in refused.err
     assert "--nan-policy omit" in refused.err
@@ -48,7 +59,7 @@ def test_each_model_has_its_own_file(run, scoring):
 
 
 def test_against_a_saved_report(run, tmp_path):
-    command = "score wide.csv --truth y -m mae --pred".split()
+    command = ["score", "wide.csv", "--truth", "y", "-m", "mae", "--pred"]
     (tmp_path / "then.json").write_text(run(*command, "old", "--format", "json").out)
     gate = "--against", "then.json", "--require", "not worse"
     assert run(*command, "old", *gate, "--html", "page.html").status == 0
