@@ -18,7 +18,8 @@ from lossmith.uncertainty.bootstrap import digests_of
 from lossmith.uncertainty.intervals import Error
 from lossmith.uncertainty.summarised import Summarised
 
-# Each of two halves is scored by a fit to the other, so their errors may move together.
+# Each of two halves is scored by a fit to the other, so their errors may move together. A
+# difference needs no such allowance, since the other model's bias is counted against it.
 _CROSSED = np.sqrt(2)
 
 
@@ -77,15 +78,14 @@ class Linearised(Summarised):
         if self._has_none or baseline._has_none:
             return np.full((3, len(self.values)), np.nan)
 
-        def between(mine: Estimate, theirs: Estimate, wider: float = 1) -> Array:
+        def between(mine: Estimate, theirs: Estimate) -> Array:
             error = self._skewed(mine.slopes - theirs.slopes)
-            error = error._replace(size=error.size * wider)
             return np.array(intervals.paired(mine.values - theirs.values, error, level))
 
         if not self.linear.held_out:
             return between(self._high, baseline._high)
-        low, _, of_low = between(self._low, baseline._high, _CROSSED)
-        _, high, of_high = between(self._high, baseline._low, _CROSSED)
+        low, _, of_low = between(self._low, baseline._high)
+        _, high, of_high = between(self._high, baseline._low)
         change = self.values - baseline.values
         is_above, is_below = self._low.values > baseline.values, self.values < baseline._low.values
         p = np.select([is_above & (change > 0), is_below & (change < 0)], [of_low, of_high], 1)
