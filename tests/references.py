@@ -368,7 +368,7 @@ def over_orders(score):
         found = [score([a for b, a in x if b > -mp.inf][:k], y, k, **params) for x in orders]
         return mp.fsum(found) / len(found)
 
-    def cost(y, p, w, k=None, tiebreak=None, **params):
+    def cost(y, p, w, k=None, **params):
         return mean([of_query(a, b, k, **params) for a, b in zip(y, p, strict=True)], w)
 
     return cost

@@ -1,5 +1,7 @@
 """Queries as per=. The shared tests cover the form that has a row for each query."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +18,7 @@ SCORE[::7] = -np.inf
 WEIGHTS = RNG.uniform(0.2, 3, 40)
 
 
-@subjects(lambda metric: "tiebreak" in metric.definition.columns, all_params=True)
+@subjects(lambda metric: "ties" in metric.params, all_params=True)
 def test_each_query_is_the_mean_over_the_orders_of_its_ties(subject):
     each = [
         references.value(subject.name, [RELEVANCE[at]], [SCORE[at]], **subject.params)
@@ -57,15 +59,20 @@ def test_the_published_values_of_trec_eval():
         "ndcg(k=10)": 0.3016,
     }
     for name, value in published.items():
-        found = ls.get(name)(rows.relevance, rows.score, per=rows["query"], tiebreak=rows["name"])
+        found = ls.get(name)(
+            rows.relevance, rows.score, per=rows["query"], ties="trec", item=rows["name"]
+        )
         assert round(found, 4) == value
 
 
-def test_a_higher_tiebreak_comes_first_among_equal_scores():
-    y, p = [0, 1, 0, 0], [2, 1, 1, 1]
-    assert ls.reciprocal_rank(y, p, tiebreak=[0, 9, 2, 3]) == 1 / 2
-    assert ls.reciprocal_rank(y, p, tiebreak=["z", "a10", "a9", "b"]) == 1 / 4
-    assert ls.reciprocal_rank(y, p, tiebreak=[0, 3, 2, 3]) == close((1 / 2 + 1 / 3) / 2)
+def test_by_trec_evals_rule_the_higher_name_comes_first_among_equal_scores():
+    y, p, metric = [0, 1, 0, 0], [2, 1, 1, 1], ls.get("reciprocal_rank(ties=trec)")
+    frame = pd.DataFrame({"y": y, "p": p, "item": [0, 9, 2, 3]})
+    report = ls.evaluate("y", "p", [pickle.loads(pickle.dumps(metric))], data=frame)
+    assert only_row(report).value == 1 / 2
+    assert only_row(ls.evaluate("y", "p", ["mrr"], data=frame[["y", "p"]])).value == close(13 / 36)
+    assert metric(y, p, item=["z", "a10", "a9", "b"]) == 1 / 4
+    assert metric(y, p, item=[0, 3, 2, 3]) == close((1 / 2 + 1 / 3) / 2)
 
 
 def test_a_query_with_nothing_to_find_scores_as_asked():

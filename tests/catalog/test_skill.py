@@ -51,11 +51,23 @@ def test_d2_of_a_loss_of_ones_own_takes_its_columns_into_groups_and_pickles():
     assert rows[0].metric == "d2(loss=newsvendor(cost=2))"
 
 
-@pytest.mark.parametrize("loss", ["mse", "poisson_deviance", "mae"])
+@pytest.mark.parametrize("loss", ["huber", "msle", "mape", "epsilon_insensitive", "focal", "hinge"])
+def test_each_unit_has_the_best_constant_that_it_would_have_alone(loss):
+    y, p = (Y > 1, P / 10) if ls.get(loss).task.has_classes else (Y + W, P)
+    each = [
+        ls.baseline_loss(y[at], p[at], loss=loss, sample_weight=W[at])
+        for at in np.arange(3)[:, None] == GROUPS
+    ]
+    assert ls.baseline_loss(y, p, loss=loss, sample_weight=W, per=GROUPS) == close(np.mean(each))
+
+
+@pytest.mark.parametrize("loss", ["mse", "poisson_deviance", "mae", "huber", "msle"])
 @pytest.mark.parametrize("constant", [0, 0.1])
 def test_d2_of_a_constant_truth_is_undefined(loss, constant):
     with pytest.warns(ls.UndefinedMetricWarning, match="constant"):
         assert np.isnan(ls.d2(0 * Y + constant, P, loss=loss, sample_weight=W))
+    with pytest.warns(ls.UndefinedMetricWarning, match="3 units"):
+        assert np.isnan(ls.d2(0 * Y + constant, P, loss=loss, per=GROUPS))
 
 
 def test_d2_of_a_divergence_is_the_same_from_logits():

@@ -7,13 +7,13 @@ import numpy as np
 
 from lossmith.catalog.classification import PROBABILITIES
 from lossmith.catalog.of_loss import DEFAULT_LOSS, OfLoss, of_rows, with_its_cost
-from lossmith.catalog.registry import register
+from lossmith.catalog.registry import get_objective, register
 from lossmith.engine.graph import apply, is_column, row_max, row_sum, where
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
 from lossmith.formula.links import columns_in, top_column
 from lossmith.formula.statistics import Value, summary
-from lossmith.inputs.domains import EXTENDED_REAL, REAL, UNIT, Interval
+from lossmith.inputs.domains import EXTENDED_REAL, UNIT, Interval
 from lossmith.measures.costs import Cost, cost_of_best_constant
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
@@ -96,8 +96,8 @@ def discrimination(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:
 
 
 def _baseline(rows: Paired, loss: Objective) -> Outcome:
-    cost, floor = cost_of_best_constant(loss, rows), 0 if loss.range.low >= 0 else -math.inf
-    return Outcome(cost.values, (), Linear(rows, lambda: cost.slopes, (floor, math.inf)))
+    cost = cost_of_best_constant(loss, rows)
+    return Outcome(cost.values, (), Linear(rows, lambda: cost.slopes, (loss.range.low, math.inf)))
 
 
 @register(
@@ -105,7 +105,7 @@ def _baseline(rows: Paired, loss: Objective) -> Outcome:
     equation="the best constant's cost",
     advice="To see how hard the rows are, as in each group. It is the same for every model.",
     aliases=("uncertainty",),
-    range=REAL,
+    range=lambda loss: get_objective(loss).range,
     train_with="use its loss",
 )
 def baseline_loss(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:

@@ -6,6 +6,7 @@ marks an item that was not retrieved.
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from operator import ge, gt
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ import numpy as np
 from lossmith.catalog.registry import register
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
+from lossmith.formula.definition import Definition
 from lossmith.formula.links import columns_in
 from lossmith.formula.queries import RETRIEVAL
 from lossmith.formula.statistics import Value, mean, summary
@@ -27,15 +29,30 @@ _MOST_IN_A_KERNEL = 24  # items of a query
 
 
 class OfQueries(Metric):
-    """In a direct call, which has all the rows, `tiebreak` may be the items' names."""
+    """With ``ties="trec"`` it takes the column `item`, and of tied items the highest is first."""
+
+    def __init__(self, definition: Definition, params: Mapping[str, Any] | None = None) -> None:
+        columns = ("item",) if (params or {}).get("ties") == "trec" else ()
+        is_same = columns == definition.columns
+        super().__init__(definition if is_same else replace(definition, columns=columns), params)
 
     def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
-        if np.ndim(keywords.get("tiebreak")):
-            column = as_column(keywords["tiebreak"], "tiebreak")
-            if column.labels:
-                ranks = np.argsort(np.argsort([str(name) for name in column.labels]))
-                keywords["tiebreak"] = column.recoded(ranks.astype(float).tolist()).values
-        return super()._with(keywords)
+        """A direct call has all the rows, so it can put names that are text in order."""
+        metric = self.with_params(ties=keywords.pop("ties")) if "ties" in keywords else self
+        if "item" in keywords:
+            if not metric.definition.columns:
+                raise InputError('item= orders the items that tie, so it needs ties="trec".')
+            keywords["item"] = _numbered(keywords["item"])
+        return Metric._with(metric, keywords)
+
+
+def _numbered(items: Any) -> Any:
+    column = as_column(items, "item")
+    if not column.labels:
+        return items
+    ranks = np.argsort(np.argsort([str(name) for name in column.labels]))
+    numbered = column.recoded(ranks.astype(float).tolist()).values
+    return numbered if column.index is None else type(items)(numbered, column.index)
 
 
 def _cutoff(k: object) -> None:
@@ -48,10 +65,10 @@ _RANKED: dict[str, Any] = {
     "best": "higher",
     "range": UNIT,
     "domain": Domain(NON_NEGATIVE, Interval(-math.inf, math.inf, includes_low=True)),
-    "columns": ("tiebreak",),
     "needs": "scores",
     "allowed": {
         "k": _cutoff,
+        "ties": ("trec",),
         "gain": ("exponential",),
         "log_base": Interval(1, math.inf),
         "if_empty": (1, "omit"),
@@ -101,13 +118,14 @@ def ndcg(
     gain: str = "linear",
     if_empty: float | str = 0,
     ignore_ties: bool = False,
-    tiebreak: Value = 0,
+    ties: str = "average",
+    **item: Value,
 ) -> Value:
     """Normalised discounted cumulative gain, in the first k places.
 
     ``gain="exponential"`` takes 2^y - 1 for y. A query with no relevant item scores ``if_empty``.
-    Of items with one score, those with a higher ``tiebreak`` come first. ``ignore_ties`` is
-    scikit-learn's promise that there are none, and changes nothing.
+    With ``ties="trec"``, items of one score are ordered by the column ``item``, descending.
+    ``ignore_ties`` is scikit-learn's promise that there are none, and changes nothing.
 
     >>> round(ls.ndcg([0, 1, 1, 0], [0.9, 0.1, 0.7, 0.2], per=["a", "a", "b", "b"]), 4)
     0.8155
@@ -115,7 +133,7 @@ def ndcg(
     if _is_short(y, gain) and if_empty != "omit":
         found, best = _dcg_in_a_kernel(y, score, k), _dcg_in_a_kernel(y, y, k)
         return mean(np.where(best == 0, if_empty, np.minimum(found / best, 1)))
-    return summary(Rows, over_queries, (y, score, tiebreak), _dcg, if_empty, k, gain, None)
+    return summary(Rows, over_queries, (y, score, *item.values()), _dcg, if_empty, k, gain, None)
 
 
 @register(
@@ -133,7 +151,8 @@ def dcg(
     gain: str = "linear",
     log_base: float = 2,
     ignore_ties: bool = False,
-    tiebreak: Value = 0,
+    ties: str = "average",
+    **item: Value,
 ) -> Value:
     """Discounted cumulative gain. Its options are those of ndcg.
 
@@ -142,7 +161,7 @@ def dcg(
     """
     if _is_short(y, gain):
         return mean(_dcg_in_a_kernel(y, score, k) * math.log2(log_base))
-    return summary(Rows, over_queries, (y, score, tiebreak), _dcg, 0, k, gain, log_base)
+    return summary(Rows, over_queries, (y, score, *item.values()), _dcg, 0, k, gain, log_base)
 
 
 def _reciprocal_rank(lists: Lists, k: int | None) -> Array:
@@ -161,13 +180,15 @@ def _reciprocal_rank(lists: Lists, k: int | None) -> Array:
     aliases=("mrr", "mean_reciprocal_rank"),
     **_RANKED,
 )
-def reciprocal_rank(y: Value, score: Value, *, k: int | None = None, tiebreak: Value = 0) -> Value:
+def reciprocal_rank(
+    y: Value, score: Value, *, k: int | None = None, ties: str = "average", **item: Value
+) -> Value:
     """One over the place of the first item whose relevance is above 0.
 
     >>> ls.reciprocal_rank([0, 1, 1], [0.9, 0.5, 0.1]), ls.reciprocal_rank([0, 1], [0.5, 0.5])
     (0.5, 0.75)
     """
-    return summary(Rows, over_queries, (y, score, tiebreak), _reciprocal_rank, 0, k)
+    return summary(Rows, over_queries, (y, score, *item.values()), _reciprocal_rank, 0, k)
 
 
 def _precision(lists: Lists, k: int | None) -> Array:
@@ -180,13 +201,15 @@ def _precision(lists: Lists, k: int | None) -> Array:
     advice="A page shows k items, and each should be relevant.",
     **_RANKED,
 )
-def precision_at_k(y: Value, score: Value, *, k: int | None = None, tiebreak: Value = 0) -> Value:
+def precision_at_k(
+    y: Value, score: Value, *, k: int | None = None, ties: str = "average", **item: Value
+) -> Value:
     """The share of the first k places that hold a relevant item. An empty place holds none.
 
     >>> ls.precision_at_k([1, 0, 1], [0.9, 0.5, 0.1], k=2)
     0.5
     """
-    return summary(Rows, over_queries, (y, score, tiebreak), _precision, 0, k)
+    return summary(Rows, over_queries, (y, score, *item.values()), _precision, 0, k)
 
 
 def _recall(lists: Lists, k: int | None) -> Array:
@@ -200,14 +223,20 @@ def _recall(lists: Lists, k: int | None) -> Array:
     **_RANKED,
 )
 def recall_at_k(
-    y: Value, score: Value, *, k: int | None = None, if_empty: float | str = 0, tiebreak: Value = 0
+    y: Value,
+    score: Value,
+    *,
+    k: int | None = None,
+    if_empty: float | str = 0,
+    ties: str = "average",
+    **item: Value,
 ) -> Value:
     """The share of the relevant items that are in the first k places.
 
     >>> ls.recall_at_k([1, 0, 1], [0.9, 0.5, -np.inf], k=10)
     0.5
     """
-    return summary(Rows, over_queries, (y, score, tiebreak), _recall, if_empty, k)
+    return summary(Rows, over_queries, (y, score, *item.values()), _recall, if_empty, k)
 
 
 def _average_precision(lists: Lists, k: int | None) -> Array:
@@ -226,11 +255,17 @@ def _average_precision(lists: Lists, k: int | None) -> Array:
     **_RANKED,
 )
 def average_precision_at_k(
-    y: Value, score: Value, *, k: int | None = None, if_empty: float | str = 0, tiebreak: Value = 0
+    y: Value,
+    score: Value,
+    *,
+    k: int | None = None,
+    if_empty: float | str = 0,
+    ties: str = "average",
+    **item: Value,
 ) -> Value:
     """Average precision as trec_eval has it. Its mean over the queries is MAP.
 
     >>> ls.average_precision_at_k([1, 0, 0, 1], [0.9, 0.8, 0.7, 0.6])
     0.75
     """
-    return summary(Rows, over_queries, (y, score, tiebreak), _average_precision, if_empty, k)
+    return summary(Rows, over_queries, (y, score, *item.values()), _average_precision, if_empty, k)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from lossmith.catalog.of_loss import DEFAULT_LOSS, OfLoss, of_rows, with_its_cost
-from lossmith.catalog.registry import alias, register
+from lossmith.catalog.registry import alias, get_objective, register
 from lossmith.catalog.regression import mse
-from lossmith.catalog.regression_scores import bias, r2
+from lossmith.catalog.regression_scores import AT_MOST_ONE, bias, r2
 from lossmith.formula.estimand import Estimand, estimand_of
 from lossmith.formula.statistics import Value, covariance, summary, undefined_if, variance
 from lossmith.formula.tasks import REGRESSION
@@ -72,7 +72,7 @@ class _Skill(OfLoss):
     equation="1 - cost / the best constant's cost",
     advice="To say how much of any loss the model removes, free of units. For mse it is r2.",
     best="higher",
-    range=REAL,
+    range=lambda loss: AT_MOST_ONE if get_objective(loss).range.low >= 0 else REAL,
     train_with="use its loss, whose minimum is the maximum of d2",
 )
 def d2(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:

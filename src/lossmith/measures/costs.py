@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,6 +14,7 @@ from lossmith.formula.estimand import estimand_of
 from lossmith.formula.tasks import DISTRIBUTION
 from lossmith.inputs.columns import Array
 from lossmith.measures.best_constant import best_for_rows
+from lossmith.measures.cell_constants import lowest_in_cells
 from lossmith.measures.metric import Metric
 from lossmith.scoring.influence import Smooth
 from lossmith.summaries.isotonic import Functional
@@ -103,23 +103,30 @@ class Cost:
 
 def cost_of_best_constant(loss: Metric, rows: Rows) -> Cost:
     """The constant is each cell's own. At a minimum, its luck adds nothing to the cost's error."""
-    y, p, *columns = rows.whole.arrays
+    y = rows.whole.arrays[0]
     if (functional := _functional(loss, y)) is not None:
         each = [functional.constant(rows, x) for x in columns_of(y)]
         constants = np.transpose(each) if y.ndim == 2 else each[0]
     else:
-        constants, raw = np.zeros((rows.size, *p.shape[1:])), loss.with_params(raw=True)
-        named: Mapping[str, Array] = dict(zip(loss.definition.columns, columns, strict=True))
-        y = loss.link(y) if loss.task == DISTRIBUTION and not loss.option("raw") else y
-        for cell, at in enumerate(rows_by_cell(rows)):
-            if len(at):
-                own = {column_input(name): x[at] for name, x in named.items()}
-                constants[cell] = best_for_rows(raw, y[at], rows.weights[at], own)
-        by_cell = loss.reader.multilabel
-        constants = loss.link.inverse(constants.ravel() if by_cell else constants).reshape(
-            constants.shape
-        )
+        raw = _searched(loss, rows)
+        constants = loss.link.inverse(raw.ravel() if loss.reader.multilabel else raw)
+        constants = constants.reshape(raw.shape)
     return Cost.of_fit(loss, rows, rows.each(constants))
+
+
+def _searched(loss: Metric, rows: Rows) -> Array:
+    """The raw scores of those constants."""
+    y, p, *others = rows.whole.arrays
+    columns = dict(zip(map(column_input, loss.definition.columns), others, strict=True))
+    if p.ndim == 1 and rows.size > 1 and not rows.is_empty:
+        return lowest_in_cells(loss, rows, columns)
+    found, raw = np.zeros((rows.size, *p.shape[1:])), loss.with_params(raw=True)
+    y = loss.link(y) if loss.task == DISTRIBUTION and not loss.option("raw") else y
+    for cell, at in enumerate(rows_by_cell(rows)):
+        if len(at):
+            own = {name: x[at] for name, x in columns.items()}
+            found[cell] = best_for_rows(raw, y[at], rows.weights[at], own)
+    return found
 
 
 def _functional(loss: Metric, y: Array) -> Functional | None:

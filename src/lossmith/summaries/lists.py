@@ -129,7 +129,7 @@ def over_queries(rows: Rows, score: Score, if_empty: float | str, *options: Any)
 def _of_cells(rows: Rows, score: Callable[[Lists], Array]) -> tuple[Array, Array | None]:
     """Each cell's value, and its weight."""
     (relevance, scores, *others), weights, cells, _ = rows.whole
-    tiebreak = next((x for x in others if x.any()), None)
+    tiebreak = others[0] if others else None
     arrays = [relevance, scores, tiebreak, weights]
     if cells is None:
         spans = Spans(np.array([0, len(scores)]))
