@@ -4,11 +4,14 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import polars as pl
 import polars_ds as pds
 import torch
 from rapidstats import metrics as rapid
+from scipy import stats
 from sklearn import metrics as sk
+from sklearn.isotonic import IsotonicRegression
 from torch.nn import functional as nn
 from torchmetrics import functional as tm
 from torchmetrics.functional import classification as tmc
@@ -29,6 +32,15 @@ def _above_half(function):
     return lambda y, p, **weights: function(y, p > 0.5, **weights)
 
 
+def _refitted(y, p, **weights):
+    return sk.mean_squared_error(y, IsotonicRegression().fit_transform(p, y, **weights), **weights)
+
+
+def _baseline(y, p, sample_weight=None):
+    return np.cov(y, aweights=sample_weight, ddof=0)
+
+
+SCIPY_HAS = {"pearson": stats.pearsonr, "spearman": stats.spearmanr}
 SKLEARN_HAS = {
     "mae": sk.mean_absolute_error,
     "mse": sk.mean_squared_error,
@@ -53,6 +65,15 @@ SKLEARN_HAS = {
     "f1": _above_half(sk.f1_score),
     "roc_auc": sk.roc_auc_score,
     "average_precision": sk.average_precision_score,
+    "d2": sk.d2_tweedie_score,
+    "miscalibration": lambda y, p, **w: sk.mean_squared_error(y, p, **w) - _refitted(y, p, **w),
+    "discrimination": lambda y, p, **w: _baseline(y, p, **w) - _refitted(y, p, **w),
+    "baseline_loss": _baseline,
+    "ndcg": partial(sk.ndcg_score, ignore_ties=True),
+    "dcg": partial(sk.dcg_score, ignore_ties=True),
+    "coverage_error": sk.coverage_error,
+    "label_ranking_loss": sk.label_ranking_loss,
+    "label_ranking_average_precision": sk.label_ranking_average_precision_score,
 }
 
 # These take the prediction first, and no weights.
@@ -75,6 +96,8 @@ TORCHMETRICS_HAS = {
     "precision": partial(tmc.binary_precision, validate_args=False),
     "recall": partial(tmc.binary_recall, validate_args=False),
     "f1": partial(tmc.binary_f1_score, validate_args=False),
+    "pearson": tm.pearson_corrcoef,
+    "calibration_error": partial(tmc.binary_calibration_error, validate_args=False),
     "kl_divergence": lambda q, p: tm.kl_divergence(p, q),
 }
 TORCH_HAS = {
@@ -182,6 +205,8 @@ def peers(name, y, p, w):
         for library, table in ((TORCHMETRICS, TORCHMETRICS_HAS), ("torch", TORCH_HAS)):
             if name in table:
                 calls[library] = partial(table[name], torch.from_numpy(p), torch.from_numpy(y))
+        if name in SCIPY_HAS:
+            calls["SciPy"] = lambda: SCIPY_HAS[name](y, p).statistic
         if name in POLARS_DS_HAS:
             frame = pl.DataFrame({"y": y, "p": p})
             calls["polars-ds"] = lambda: frame.select(POLARS_DS_HAS[name]("y", "p")).item()

@@ -18,6 +18,7 @@ SIZES = (100, 10_000, 1_000_000, 10_000_000)
 FORMS = list(itertools.product(("float64", "float32"), (False, True)))
 ROUNDS = 4
 OUTCOMES = 4  # of a distribution, whose rows are fewer by this factor
+ITEMS = 10  # of a query, in the same way
 
 
 @cache
@@ -25,6 +26,9 @@ def data(task, rows, dtype):
     rng = np.random.default_rng(2)
     if task == "distribution":
         y, p = rng.dirichlet([2] * OUTCOMES, (2, rows // OUTCOMES))
+    elif task == "retrieval":
+        p = rng.normal(size=(rows // ITEMS, ITEMS))
+        y = p + rng.normal(size=p.shape) > 1
     else:
         y, p = (regression_data if task == "regression" else binary_data)(rows)
     return tuple(x.astype(dtype) for x in (y, p, rng.uniform(0.5, 2, len(y))))
@@ -53,7 +57,7 @@ def best_times(calls, rows):
 
 def measure(metric, dtype, weighted, sizes):
     """For each size, our time, each peer's, and for plain regression input that of `np.dot`."""
-    task = metric.task.name if metric.task.name in ("regression", "distribution") else "classes"
+    task = "classes" if metric.task.has_classes else metric.task.name
     function = metric.with_params(n_features=3) if "n_features" in metric.params else metric
     for rows in sizes:
         y, p, w = data(task, rows, dtype)
@@ -75,23 +79,28 @@ def measure(metric, dtype, weighted, sizes):
 def row(metric, sizes):
     """The table's cells, and the speed-up of each form at the largest size."""
     runs = [list(measure(metric, *form, sizes)) for form in FORMS]
-    speedups = np.array([[min(theirs.values()) / own for own, theirs, _ in run] for run in runs])
+    speedups = np.array(
+        [[min(theirs.values(), default=np.nan) / own for own, theirs, _ in run] for run in runs]
+    )
     against = [times[SKLEARN] / own for run in runs for own, times, _ in run if SKLEARN in times]
     own, theirs, dot = runs[0][-1]
     cells = [f"`{metric.name}`"]
-    cells += [f"{_marked(x[:2].min())} / {_marked(x[2:].min())}" for x in speedups.T]
-    cells += [min(theirs, key=theirs.get), _marked(min(against)) if against else ""]
+    cells += [f"{_marked(np.fmin(*x[:2]))} / {_marked(np.fmin(*x[2:]))}" for x in speedups.T]
+    cells += [min(theirs, key=theirs.get, default="none"), _marked(min(against)) if against else ""]
     return [*cells, f"{own / dot:.2f}" if dot else ""], speedups[:, -1]
 
 
 def _marked(speedup):
+    if np.isnan(speedup):  # no peer has the function in that form
+        return "–"
     return f"{speedup:.1f}" if speedup >= 1 else f"**{speedup:.2f}**"
 
 
 def chart(speedups, rows, path):
     from matplotlib.figure import Figure
 
-    names = sorted(speedups, key=lambda name: min(speedups[name]))
+    names = [name for name in speedups if not np.isnan(speedups[name][0])]
+    names.sort(key=lambda name: np.nanmin(speedups[name]))
     figure = Figure((7, 0.2 * len(names) + 1.2), layout="constrained")
     axes = figure.subplots()
     for k, (dtype, weighted) in enumerate(FORMS):

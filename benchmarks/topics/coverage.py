@@ -59,6 +59,7 @@ def problems():
 
     def names(*tasks):
         found = [m for m in ls.metrics() if m.task.name in tasks and not m.definition.columns]
+        found = [m for m in found if m.definition.job != "calibration"]  # see skill_coverage
         tried = [m.name for m in found if m.name not in ("max_error", "entropy")]
         return [name + OPTIONS.get(name, "") for name in tried]
 

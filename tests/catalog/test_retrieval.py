@@ -42,6 +42,13 @@ def test_a_row_for_each_query_gives_scikit_learns_value(name, items):
     assert ls.get(name)(y, lost) == close(flat)
 
 
+@pytest.mark.parametrize("name", ["ndcg(k=3)", "dcg(log_base=10)", "map"])
+def test_many_copies_of_the_queries_score_as_they_do(name):
+    per = (QUERY + 40 * np.arange(3000)[:, None]).ravel()
+    found = ls.get(name)(np.tile(RELEVANCE, 3000), np.tile(SCORE, 3000), per=per)
+    assert found == close(ls.get(name)(RELEVANCE, SCORE, per=QUERY))
+
+
 @pytest.mark.skipif(not SHARED.exists(), reason="the reference data is absent")
 def test_the_published_values_of_trec_eval():
     def table(name, *columns):

@@ -11,7 +11,7 @@ from lossmith.formula.statistics import Value, mean, summary
 from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import FLAG, UNIT, Domain
 from lossmith.measures.metric import Metric
-from lossmith.summaries.lists import Lists, over_queries
+from lossmith.summaries.lists import Block, Lists, over_queries
 from lossmith.summaries.rows import Rows
 
 _LABELS: dict[str, Any] = {
@@ -29,7 +29,8 @@ def _as_high(lists: Lists) -> tuple[Any, Array]:
     return higher + tied, found + hits
 
 
-def _precision(lists: Lists) -> Array:
+def _precision(block: Block) -> Array:
+    lists = Lists(*block)
     labels, true = _as_high(lists)
     return lists.total(lists.hits * true / labels) / lists.relevant
 
@@ -52,7 +53,8 @@ def label_ranking_average_precision(y: Value, score: Value) -> Value:
     return summary(Rows, over_queries, (y, score), _precision, 1)
 
 
-def _wrong_pairs(lists: Lists) -> Array:
+def _wrong_pairs(block: Block) -> Array:
+    lists = Lists(*block)
     labels, true = _as_high(lists)
     pairs = lists.relevant * (lists.length - lists.relevant)
     return lists.total(lists.hits * (labels - true)) / pairs  # type: ignore[no-any-return]

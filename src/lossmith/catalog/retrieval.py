@@ -7,12 +7,15 @@ marks an item that was not retrieved.
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from operator import ge, gt
 from typing import Any, Self
 
 import numpy as np
 
 from lossmith.catalog.registry import register
+from lossmith.engine.graph import source
+from lossmith.engine.program import Program
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
 from lossmith.formula.definition import Definition
@@ -22,7 +25,7 @@ from lossmith.formula.statistics import Value, mean, summary
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.domains import NON_NEGATIVE, REAL, UNIT, Domain, Interval
 from lossmith.measures.metric import Metric
-from lossmith.summaries.lists import Lists, over_queries
+from lossmith.summaries.lists import BLOCK, Block, Lists, over_queries
 from lossmith.summaries.rows import Rows
 
 _MOST_IN_A_KERNEL = 24  # items of a query
@@ -78,19 +81,33 @@ _RANKED: dict[str, Any] = {
 }
 
 
-def _dcg(lists: Lists, k: int | None, gain: str, log_base: float | None) -> Array:
+def _dcg(block: Block, k: int | None, gain: str, log_base: float | None) -> Array:
     """Without a base, it is divided by that of the best order."""
-    gains = lists.relevance if gain == "linear" else np.exp2(lists.relevance) - 1
-    discounts = math.log2(log_base or 2) / np.log2(lists.places + 1)
-    found = lists.total(lists.shared(lists.retrieved(gains)), k, discounts)
-    best = found if log_base else lists.total(np.sort(gains)[:, ::-1], k, discounts)
+    count, length = block.scores.shape
+    # Each length has its own kernel, which pays for its compiling only if the block is full.
+    if count * length >= BLOCK and _is_short(length, gain) and block.tiebreak is None:
+        found, best = both = np.empty((2, count))
+        _kernel(length, k)({"y": block.relevance, "p": block.scores}, count, list(both))
+        found *= math.log2(log_base or 2)
+    else:
+        lists = Lists(*block)
+        gains = lists.relevance if gain == "linear" else np.exp2(lists.relevance) - 1
+        discounts = math.log2(log_base or 2) / np.log2(lists.places + 1)
+        found = lists.total(lists.shared(lists.retrieved(gains)), k, discounts)
+        best = found if log_base else lists.total(np.sort(gains)[:, ::-1], k, discounts)
     if not np.isfinite(best).all():
         raise InputError("The gains overflow float64. Use smaller grades of relevance.")
     return found if log_base else np.minimum(found / best, 1)
 
 
-def _is_short(y: Value, gain: str) -> bool:
-    return bool(0 < y.node.width <= _MOST_IN_A_KERNEL) and gain == "linear"
+def _is_short(length: int, gain: str) -> bool:
+    return 1 < length <= _MOST_IN_A_KERNEL and gain == "linear"
+
+
+@lru_cache(maxsize=64)
+def _kernel(length: int, k: int | None) -> Program:
+    y, p = (Tracer(source(name, length)) for name in "yp")
+    return Program(stores=[_dcg_in_a_kernel(y, x, k).node for x in (p, y)])
 
 
 def _dcg_in_a_kernel(gains: Value, score: Value, k: int | None) -> Value:
@@ -130,7 +147,7 @@ def ndcg(
     >>> round(ls.ndcg([0, 1, 1, 0], [0.9, 0.1, 0.7, 0.2], per=["a", "a", "b", "b"]), 4)
     0.8155
     """
-    if _is_short(y, gain) and if_empty != "omit":
+    if _is_short(y.node.width, gain) and if_empty != "omit":
         found, best = _dcg_in_a_kernel(y, score, k), _dcg_in_a_kernel(y, y, k)
         return mean(np.where(best == 0, if_empty, np.minimum(found / best, 1)))
     return summary(Rows, over_queries, (y, score, *item.values()), _dcg, if_empty, k, gain, None)
@@ -159,12 +176,13 @@ def dcg(
     >>> ls.dcg([[3, 0, 2]], [[0.9, 0.5, 0.1]])
     4.0
     """
-    if _is_short(y, gain):
+    if _is_short(y.node.width, gain):
         return mean(_dcg_in_a_kernel(y, score, k) * math.log2(log_base))
     return summary(Rows, over_queries, (y, score, *item.values()), _dcg, 0, k, gain, log_base)
 
 
-def _reciprocal_rank(lists: Lists, k: int | None) -> Array:
+def _reciprocal_rank(block: Block, k: int | None) -> Array:
+    lists = Lists(*block)
     higher, tied, found, hits = lists.ties
     left = tied - (lists.places - 1 - higher)  # of the tied items, at this place and after it
     chances = np.minimum(hits / left, 1) * (found == 0)  # of a hit, if there has been none
@@ -191,7 +209,8 @@ def reciprocal_rank(
     return summary(Rows, over_queries, (y, score, *item.values()), _reciprocal_rank, 0, k)
 
 
-def _precision(lists: Lists, k: int | None) -> Array:
+def _precision(block: Block, k: int | None) -> Array:
+    lists = Lists(*block)
     return lists.total(lists.shared(lists.hits), k) / (k or lists.total(lists.is_retrieved))
 
 
@@ -212,7 +231,8 @@ def precision_at_k(
     return summary(Rows, over_queries, (y, score, *item.values()), _precision, 0, k)
 
 
-def _recall(lists: Lists, k: int | None) -> Array:
+def _recall(block: Block, k: int | None) -> Array:
+    lists = Lists(*block)
     return np.minimum(lists.total(lists.shared(lists.hits), k) / lists.relevant, 1)  # type: ignore[no-any-return]
 
 
@@ -239,7 +259,8 @@ def recall_at_k(
     return summary(Rows, over_queries, (y, score, *item.values()), _recall, if_empty, k)
 
 
-def _average_precision(lists: Lists, k: int | None) -> Array:
+def _average_precision(block: Block, k: int | None) -> Array:
+    lists = Lists(*block)
     higher, tied, found, hits = lists.ties
     if np.ndim(tied):  # each tied place above holds its share of the other tied hits
         found = found + (lists.places - 1 - higher) * (hits - 1) / np.maximum(tied - 1, 1)

@@ -23,6 +23,7 @@ from lossmith.summaries.isotonic import Functional
 from lossmith.summaries.linear import Linear, mean_of, stacked
 from lossmith.summaries.ordered import Order, Paired
 from lossmith.summaries.outcomes import Outcome
+from lossmith.summaries.tally import Tally
 
 _FEW = 64  # rows
 _CORRELATION: dict[str, Any] = {
@@ -109,32 +110,47 @@ class _Concord:
 
     def __init__(self, order: Order, centred: Array) -> None:
         self.order, self.centred, self.totals = order, centred, order.total(centred)
-        self.weight = order.spans.sum(order.weights)
-        self.values = order.spans.sum(self.totals * order.ranks) / self.weight
+        self.values = order.spans.sum_of(np.multiply, [self.totals, order.ranks]) / order.weight
 
     def through_ranks(self) -> Array:
         """What a row adds by moving the ranks of the others."""
         order = self.order
-        return order.of_rows(-order.balance(self.totals) / order.spans.each(self.weight))
+        return order.of_rows(-order.balance(self.totals) / order.spans.each(order.weight))
 
     def slopes(self) -> Array:
         rows, own = self.order.rows, self.centred * self.order.of_rows(self.order.ranks)
         return mean_of(rows, own + self.through_ranks()).slopes
 
 
+def _of_a_perfect_order(rows: Paired, centred: Array) -> tuple[Array, Array]:
+    """Its covariance, and whether the truth is constant. Without weights, a sort is enough."""
+    if rows.whole.weights is not None or rows.is_empty:
+        return _Concord(rows.by_truth, centred).values, rows.by_truth.spans.lengths < 2
+    ordered, spans, _ = Tally.of(rows.whole._replace(arrays=[centred]), rows.size).ordered
+    places, counts = np.arange(0.5, len(ordered)), spans.lengths
+    found = spans.sum_of(_by_place, [ordered, places], spans.starts + counts / 2) / counts / counts
+    return found, ordered.take(spans.starts, mode="clip") == ordered[spans.edges[1:] - 1]
+
+
+def _by_place(x: Array, place: Array, middle: Array) -> Array:
+    return x * (place - middle)  # type: ignore[no-any-return]
+
+
 def _gini(rows: Paired, normalize: bool) -> Outcome:
     y = rows.whole.arrays[0]
-    centre = rows.sum(y * rows.weights) / rows.sum(rows.weights)
+    centre = rows.sum(rows.weighted(y)) / rows.by_prediction.weight
     found = _Concord(rows.by_prediction, centred := y - rows.each(centre))
     if normalize:
-        best = _Concord(rows.by_truth, centred)
-        unit, of_unit, is_flat = best.values, best.slopes, rows.by_truth.spans.lengths < 2
+        unit, is_flat = _of_a_perfect_order(rows, centred)
     else:
-        unit, of_unit, is_flat = centre / 2, lambda: mean_of(rows, y / 2).slopes, centre == 0
+        unit, is_flat = centre / 2, centre == 0
     values = np.where(is_flat, np.nan, found.values / unit).clip(-1, 1)
 
     def slopes() -> Array:
-        return (found.slopes() - rows.each(values) * of_unit()) / rows.each(unit)  # type: ignore[no-any-return]
+        of_unit = (
+            _Concord(rows.by_truth, centred).slopes() if normalize else mean_of(rows, y / 2)[1]
+        )
+        return (found.slopes() - rows.each(values) * of_unit) / rows.each(unit)  # type: ignore[no-any-return]
 
     reason = "y_true is constant" if normalize else "y_true is all zero"
     return Outcome(values, [(is_flat, reason)], Linear(rows, slopes, (-1, 1)))
@@ -183,7 +199,7 @@ def pearson(y: Value, p: Value) -> Value:
 def _spearman(rows: Paired) -> Outcome:
     a, b = orders = rows.by_truth, rows.by_prediction
     found = _Concord(b, ranks := a.of_rows(a.ranks))
-    first, second = (x.spans.sum(x.weights * x.ranks**2) / found.weight for x in orders)
+    first, second = (x.rank_variance for x in orders)
     is_flat = [x.spans.lengths < 2 for x in orders]
     values = np.where(is_flat[0] | is_flat[1], np.nan, found.values / np.sqrt(first * second))
 

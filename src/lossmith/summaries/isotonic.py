@@ -16,11 +16,12 @@ from lossmith.inputs.columns import Array
 from lossmith.summaries.ordered import Order
 from lossmith.summaries.rows import Rows
 from lossmith.summaries.sorting import changes
-from lossmith.summaries.spans import Spans
+from lossmith.summaries.spans import Spans, in_blocks
 from lossmith.summaries.tally import Tally
 
 _CELLS_AT_ONCE = 256  # each costs the others' values a little of their precision
 _MOST_ROUNDS = 200
+_LIGHTEST = 1e-290  # beside a total of about 1, so that no weight has underflowed to 0
 _SLACK = 1e-10  # so that rounding does not choose among quantiles that are equally good
 
 
@@ -61,7 +62,9 @@ class Functional(NamedTuple):
         fits of a quantile, it is the lowest.
         """
         rows, y = order.rows, mapped(y, order.order)
-        weights = None if rows.whole.weights is None else mapped(rows.weights, order.order)
+        weights = (
+            None if rows.whole.weights is None else mapped(rows.weights, order.order) + _LIGHTEST
+        )
         if self.is_quantile:
             return self._rising_quantile(order, y, weights)
 
@@ -97,11 +100,12 @@ class Functional(NamedTuple):
         each round finds one more bit of the fit's rank, within the runs that agree so far.
         """
         values, ranks = np.unique(y, return_inverse=True)
-        fitted, spans = np.zeros(len(order.weights), np.intp), order.spans
+        totals = order.lengths if weights is None else order.add(weights)
+        fitted, spans = np.zeros(len(totals), np.intp), order.spans
         for bit in reversed(range((len(values) - 1).bit_length())):
             is_above = ranks >= order.spread(fitted) + (1 << bit)
             above = order.add(is_above * (1.0 if weights is None else weights))
-            shares = _rising_means(above, order.weights, spans)
+            shares = _rising_means(above, totals, spans)
             fitted += (shares > (1 - self.level) * (1 + _SLACK)) << bit
             spans = Spans(np.append(order.spans.firsts(changes(fitted))[0], len(fitted)))
         return values[fitted]  # type: ignore[no-any-return]
@@ -109,24 +113,36 @@ class Functional(NamedTuple):
 
 def _rising_means(sums: Array, weights: Array, spans: Spans) -> Array:
     """In each span, pool neighbours until their means rise."""
-    from scipy.optimize import isotonic_regression
-
     if not len(sums):
         return sums
-    weights = np.maximum(weights, np.finfo(float).tiny)
-    means, starts = sums / weights, spans.starts[spans.lengths > 0]
-    edges = np.append(starts[::_CELLS_AT_ONCE], len(means))
-    if len(starts) > 1:  # each span is lifted clear of the one before, so that they never pool
-        lengths = np.diff(starts, append=len(means))
-        low, high = (extreme.reduceat(means, starts) for extreme in (np.minimum, np.maximum))
-        means -= low.repeat(lengths)
-        means /= np.where(high > low, high - low, 1).repeat(lengths)
-        means += (np.arange(len(starts)) % _CELLS_AT_ONCE * 2.0).repeat(lengths)
-    firsts = np.concatenate(
-        [
-            isotonic_regression(means[a:b], weights=weights[a:b]).blocks[:-1] + a
-            for a, b in pairwise(edges.tolist())
-        ]
-    )
+    starts = spans.starts[spans.lengths > 0]
+    if len(starts) > 1:
+        firsts = _pools_in_spans(sums / weights, weights, starts)
+    else:  # Neighbours may pool in any order, so first within slices that stay in the cache.
+        each = in_blocks(
+            lambda at: _pools(sums[at] / weights[at], weights[at]) + at.start, len(sums)
+        )
+        firsts = np.concatenate(each)
+        if len(each) > 1:
+            total = np.add.reduceat(weights, firsts)
+            firsts = firsts[_pools(np.add.reduceat(sums, firsts) / total, total)]
     pooled = np.add.reduceat(sums, firsts) / np.add.reduceat(weights, firsts)
-    return pooled.repeat(np.diff(firsts, append=len(sums)))
+    return pooled.repeat(np.append(firsts[1:], len(sums)) - firsts)
+
+
+def _pools(means: Array, weights: Array) -> Array:
+    """Where each pool starts."""
+    from scipy.optimize import isotonic_regression
+
+    return isotonic_regression(means, weights=weights).blocks[:-1]  # type: ignore[no-any-return]
+
+
+def _pools_in_spans(means: Array, weights: Array, starts: Array) -> Array:
+    """Each span is lifted clear of the one before, so that the two never pool."""
+    lengths = np.diff(starts, append=len(means))
+    low, high = (extreme.reduceat(means, starts) for extreme in (np.minimum, np.maximum))
+    means -= low.repeat(lengths)
+    means /= np.where(high > low, high - low, 1).repeat(lengths)
+    means += (np.arange(len(starts)) % _CELLS_AT_ONCE * 2.0).repeat(lengths)
+    edges = pairwise([*starts[::_CELLS_AT_ONCE].tolist(), len(means)])
+    return np.concatenate([_pools(means[a:b], weights[a:b]) + a for a, b in edges])

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +15,20 @@ from lossmith.inputs.columns import Array
 from lossmith.summaries.linear import Linear
 from lossmith.summaries.outcomes import Outcome
 from lossmith.summaries.rows import Rows
-from lossmith.summaries.sorting import by_cell
+from lossmith.summaries.sorting import by_cell, changes
 from lossmith.summaries.spans import ROWS_WORTH_A_THREAD, Spans
 
-_BLOCK = 1 << 15  # items that stay in the cache while they are worked on
+BLOCK = 1 << 16  # items that stay in the cache while they are worked on
 _NO_RELEVANT = "no item is relevant"
 _ONE_QUERY = "its rows are the items of one query. Name each row's query with per="
+
+
+class Block(NamedTuple):
+    """Queries of one length, with a row for each."""
+
+    relevance: Array
+    scores: Array
+    tiebreak: Array | None = None
 
 
 class Lists:
@@ -33,25 +40,25 @@ class Lists:
         order = order[:, ::-1] + np.arange(0, count * self.length, self.length)[:, None]
         self.relevance, self._scores = relevance.take(order), scores.take(order)
         # Where each run of tied items starts, if any are tied.
-        is_new, flat = np.ones(scores.size, bool), self._scores.ravel()
-        np.not_equal(flat[1:], flat[:-1], out=is_new[1:])
+        is_new = changes(self._scores.ravel())
         if tiebreak is not None:
-            is_new[1:] |= np.diff(tiebreak.take(order).ravel()) != 0
+            is_new |= changes(tiebreak.take(order).ravel())
         is_new[:: self.length] = True
         self._firsts = None if is_new.all() else np.flatnonzero(is_new)
+        self._sizes: Any = (
+            None if self._firsts is None else np.diff(self._firsts, append=scores.size)
+        )
+        self.places = np.arange(1.0, self.length + 1)
+        self.hits = self.retrieved(self.relevance > 0)
 
-    @cached_property
+    @property
     def is_retrieved(self) -> Array:
         return self._scores > -np.inf
 
     def retrieved(self, x: Array) -> Array:
         return x if self._scores[:, -1].min() > -np.inf else x * self.is_retrieved
 
-    @cached_property
-    def hits(self) -> Array:
-        return self.retrieved(self.relevance > 0).astype(float)
-
-    @cached_property
+    @property
     def relevant(self) -> Array:
         """The number in each query, retrieved or not."""
         return self.total(self.relevance > 0)
@@ -61,40 +68,31 @@ class Lists:
         x = x[:, :k]
         return np.einsum("ij,j->i", x, np.ones(x.shape[1]) if by_place is None else by_place[:k])  # type: ignore[no-any-return]
 
-    @cached_property
-    def places(self) -> Array:
-        """Counted from 1."""
-        return np.arange(1.0, self.length + 1)
-
     def shared(self, x: Array) -> Array:
         """At each place, the mean over the items that tie for it."""
         if self._firsts is None:
             return x
-        return self._spread(np.add.reduceat(x.ravel(), self._firsts) / self._sizes)
+        return self._spread(np.add.reduceat(x.ravel(), self._firsts, dtype=float) / self._sizes)
 
-    @cached_property
+    @property
     def ties(self) -> tuple[Any, Any, Array, Array]:
         """For each place: how many items score higher, and how many tie for it, itself included.
         Then the same of the relevant items.
         """
-        before = self.hits.cumsum(axis=1) - self.hits
+        hits = self.hits.astype(float)
+        before = hits.cumsum(axis=1) - hits
         if self._firsts is None:
-            return self.places - 1, 1.0, before, self.hits
-        found = np.add.reduceat(self.hits.ravel(), self._firsts)
+            return self.places - 1, 1.0, before, hits
+        found = np.add.reduceat(hits.ravel(), self._firsts)
         runs = self._firsts % self.length, self._sizes, before.ravel()[self._firsts], found
         a, b, c, d = map(self._spread, runs)
         return a, b, c, d
-
-    @cached_property
-    def _sizes(self) -> Array:
-        assert self._firsts is not None
-        return np.diff(self._firsts, append=self._scores.size)
 
     def _spread(self, of_runs: Array) -> Array:
         return of_runs.repeat(self._sizes).reshape(-1, self.length)
 
 
-Score = Callable[..., Array]  # of lists and options; NaN for a query with nothing to find
+Score = Callable[..., Array]  # of a block and options; NaN for a query with nothing to find
 
 
 def over_queries(rows: Rows, score: Score, if_empty: float | str, *options: Any) -> Outcome:
@@ -108,15 +106,15 @@ def over_queries(rows: Rows, score: Score, if_empty: float | str, *options: Any)
         return values if if_empty == "omit" else np.where(values == values, values, if_empty)
 
     if scores.ndim == 1:
-        values, stakes = _of_cells(rows, lambda lists: finished(score(lists, *options)))
+        values, stakes = _of_cells(rows, lambda block: finished(score(block, *options)))
         basis = Linear(rows, lambda: 0 * scores, withheld=_ONE_QUERY)
         return Outcome(values, [(np.isnan(values), _NO_RELEVANT)], basis, stakes=stakes)
 
     @np.errstate(all="ignore")
     def of_block(start: int) -> Array:
-        return score(Lists(relevance[start:][:step], scores[start:][:step], None), *options)
+        return score(Block(relevance[start:][:step], scores[start:][:step]), *options)
 
-    step, threads = _BLOCK // scores.shape[1] + 1, scores.size // ROWS_WORTH_A_THREAD
+    step, threads = BLOCK // scores.shape[1] + 1, scores.size // ROWS_WORTH_A_THREAD
     each = finished(np.concatenate([[], *run_all(of_block, range(0, len(scores), step), threads)]))
     counts = each == each
     weights, each = rows.weights * counts, np.where(counts, each, 0)
@@ -126,7 +124,7 @@ def over_queries(rows: Rows, score: Score, if_empty: float | str, *options: Any)
     return Outcome(values, [(total == 0, _NO_RELEVANT)], basis)
 
 
-def _of_cells(rows: Rows, score: Callable[[Lists], Array]) -> tuple[Array, Array | None]:
+def _of_cells(rows: Rows, score: Callable[[Block], Array]) -> tuple[Array, Array | None]:
     """Each cell's value, and its weight."""
     (relevance, scores, *others), weights, cells, _ = rows.whole
     tiebreak = others[0] if others else None
@@ -147,7 +145,7 @@ def _of_cells(rows: Rows, score: Callable[[Lists], Array]) -> tuple[Array, Array
         if at.stop - at.start > len(block) * length:
             at = starts[:, None] + np.arange(length)
         parts: Any = (x if x is None else x[at].reshape(-1, length) for x in arrays[:3])
-        values[block] = score(Lists(*parts))
+        values[block] = score(Block(*parts))
 
     run_all(of_block, list(_blocks(spans.lengths)), len(scores) // ROWS_WORTH_A_THREAD)
     return values, None if arrays[3] is None else _weights_of_queries(arrays[3], spans)
@@ -157,7 +155,7 @@ def _blocks(lengths: Array) -> Iterator[Array]:
     """Queries of one length, in order."""
     order = lengths.astype(np.min_scalar_type(lengths.max())).argsort(kind="stable")
     for first, last in pairwise(np.flatnonzero(np.diff(lengths[order], prepend=0, append=0))):
-        step = _BLOCK // lengths[order[first]] + 1
+        step = BLOCK // lengths[order[first]] + 1
         yield from (order[start:last][:step] for start in range(first, last, step))
 
 

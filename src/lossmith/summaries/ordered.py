@@ -19,6 +19,7 @@ class Order:
     def __init__(self, rows: Rows, values: Array) -> None:
         self.rows = rows
         self.order, spans, is_new = in_order(values, rows.whole.cells, rows.size)
+        self._of_rows = spans
         self.firsts, self.spans = (None, spans) if is_new.all() else spans.firsts(is_new)
 
     @cached_property
@@ -36,6 +37,12 @@ class Order:
             if rows.whole.weights is None
             else self.add(mapped(rows.weights, self.order))
         )
+
+    @cached_property
+    def weight(self) -> Array:
+        """Of each cell."""
+        is_plain = self.rows.whole.weights is None
+        return self._of_rows.lengths if is_plain else self.spans.sum(self.weights)
 
     def add(self, ordered: Array) -> Array:
         """At each step, the sum of a number for each row in this order."""
@@ -63,9 +70,20 @@ class Order:
     @cached_property
     def ranks(self) -> Array:
         """Each step's middle among the weight of its cell, from -1/2 to 1/2."""
-        found = self.balance(self.weights)
-        found /= self.spans.each(self.spans.sum(self.weights))
+        if self.rows.whole.weights is not None:
+            found = self.balance(self.weights)
+        else:
+            firsts, rows = self.firsts, self._of_rows
+            found = np.arange(0.5, len(self.order)) if firsts is None else firsts + self.lengths / 2
+            found -= self.spans.each(rows.starts + rows.lengths / 2)
+        found /= self.spans.each(self.weight)
         return found
+
+    @cached_property
+    def rank_variance(self) -> Array:
+        if self.firsts is None and self.rows.whole.weights is None:
+            return (1 - (1 / self.weight) ** 2) / 12  # type: ignore[no-any-return]
+        return self.spans.sum(self.weights * self.ranks**2) / self.weight  # type: ignore[no-any-return]
 
 
 class Paired(Rows):
