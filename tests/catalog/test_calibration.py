@@ -160,6 +160,12 @@ def test_groups_units_and_streams_have_the_parts_of_their_own_rows(loss):
     assert parts(found)[1:] == close(np.mean(each, axis=0))
 
 
+def test_a_long_input_is_fitted_as_a_whole():
+    y, p = RNG.normal(size=(2, 150_000)).cumsum(axis=0)
+    fitted = IsotonicRegression().fit_transform(p, y)
+    assert ls.discrimination(y, p) == close(np.var(fitted), rel=1e-10)
+
+
 def test_many_units_are_each_fitted_alone():
     y, p = RNG.normal(size=(2, 600, 5))
     fitted = [IsotonicRegression().fit_transform(*x) for x in zip(p, y, strict=True)]

@@ -112,6 +112,14 @@ def test_one_query_has_no_interval_and_says_why():
     assert "per=" in " ".join(report.notes)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float16])
+def test_the_type_of_the_input_changes_nothing(dtype):
+    y, p, options = RELEVANCE > 0, SCORE > 0.3, {"per": QUERY, "gain": "exponential"}
+    assert ls.dcg(y.astype(dtype), p.astype(dtype), **options) == ls.dcg(
+        y * 1.0, p * 1.0, **options
+    )
+
+
 def test_gains_that_overflow_are_refused():
     with refuses("overflow"):
         ls.ndcg([2000, 0], [0.5, 0.2], gain="exponential")

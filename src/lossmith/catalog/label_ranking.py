@@ -11,8 +11,7 @@ from lossmith.formula.statistics import Value, mean, summary
 from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import FLAG, UNIT, Domain
 from lossmith.measures.metric import Metric
-from lossmith.summaries.lists import Block, Lists, over_queries
-from lossmith.summaries.rows import Rows
+from lossmith.summaries.lists import Block, Judged, Lists, over_queries
 
 _LABELS: dict[str, Any] = {
     "task": RETRIEVAL,
@@ -50,7 +49,7 @@ def label_ranking_average_precision(y: Value, score: Value) -> Value:
     >>> ls.label_ranking_average_precision([[1, 0, 0], [0, 0, 1]], [[3, 2, 1], [3, 1, 2]])
     0.75
     """
-    return summary(Rows, over_queries, (y, score), _precision, 1)
+    return summary(Judged, over_queries, (y, score), _precision, 1)
 
 
 def _wrong_pairs(block: Block) -> Array:
@@ -73,7 +72,7 @@ def label_ranking_loss(y: Value, score: Value) -> Value:
     >>> ls.label_ranking_loss([[1, 0, 0], [0, 0, 1]], [[3, 2, 1], [3, 1, 2]])
     0.25
     """
-    return summary(Rows, over_queries, (y, score), _wrong_pairs, 0)
+    return summary(Judged, over_queries, (y, score), _wrong_pairs, 0)
 
 
 @register(

@@ -25,8 +25,7 @@ from lossmith.formula.statistics import Value, mean, summary
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.domains import NON_NEGATIVE, REAL, UNIT, Domain, Interval
 from lossmith.measures.metric import Metric
-from lossmith.summaries.lists import BLOCK, Block, Lists, over_queries
-from lossmith.summaries.rows import Rows
+from lossmith.summaries.lists import BLOCK, Block, Judged, Lists, over_queries
 
 _MOST_IN_A_KERNEL = 24  # items of a query
 
@@ -150,7 +149,7 @@ def ndcg(
     if _is_short(y.node.width, gain) and if_empty != "omit":
         found, best = _dcg_in_a_kernel(y, score, k), _dcg_in_a_kernel(y, y, k)
         return mean(np.where(best == 0, if_empty, np.minimum(found / best, 1)))
-    return summary(Rows, over_queries, (y, score, *item.values()), _dcg, if_empty, k, gain, None)
+    return summary(Judged, over_queries, (y, score, *item.values()), _dcg, if_empty, k, gain, None)
 
 
 @register(
@@ -178,7 +177,7 @@ def dcg(
     """
     if _is_short(y.node.width, gain):
         return mean(_dcg_in_a_kernel(y, score, k) * math.log2(log_base))
-    return summary(Rows, over_queries, (y, score, *item.values()), _dcg, 0, k, gain, log_base)
+    return summary(Judged, over_queries, (y, score, *item.values()), _dcg, 0, k, gain, log_base)
 
 
 def _reciprocal_rank(block: Block, k: int | None) -> Array:
@@ -206,7 +205,7 @@ def reciprocal_rank(
     >>> ls.reciprocal_rank([0, 1, 1], [0.9, 0.5, 0.1]), ls.reciprocal_rank([0, 1], [0.5, 0.5])
     (0.5, 0.75)
     """
-    return summary(Rows, over_queries, (y, score, *item.values()), _reciprocal_rank, 0, k)
+    return summary(Judged, over_queries, (y, score, *item.values()), _reciprocal_rank, 0, k)
 
 
 def _precision(block: Block, k: int | None) -> Array:
@@ -228,7 +227,7 @@ def precision_at_k(
     >>> ls.precision_at_k([1, 0, 1], [0.9, 0.5, 0.1], k=2)
     0.5
     """
-    return summary(Rows, over_queries, (y, score, *item.values()), _precision, 0, k)
+    return summary(Judged, over_queries, (y, score, *item.values()), _precision, 0, k)
 
 
 def _recall(block: Block, k: int | None) -> Array:
@@ -256,7 +255,7 @@ def recall_at_k(
     >>> ls.recall_at_k([1, 0, 1], [0.9, 0.5, -np.inf], k=10)
     0.5
     """
-    return summary(Rows, over_queries, (y, score, *item.values()), _recall, if_empty, k)
+    return summary(Judged, over_queries, (y, score, *item.values()), _recall, if_empty, k)
 
 
 def _average_precision(block: Block, k: int | None) -> Array:
@@ -289,4 +288,6 @@ def average_precision_at_k(
     >>> ls.average_precision_at_k([1, 0, 0, 1], [0.9, 0.8, 0.7, 0.6])
     0.75
     """
-    return summary(Rows, over_queries, (y, score, *item.values()), _average_precision, if_empty, k)
+    return summary(
+        Judged, over_queries, (y, score, *item.values()), _average_precision, if_empty, k
+    )

@@ -66,7 +66,7 @@ class Collector:
         def own(x: Array, dtype: Any = None, *, is_new: bool = False) -> Array:
             """The caller may fill the same arrays with the next batch."""
             if chosen is None and not is_new:
-                return np.array(x, dtype) if dtype else arena.copied(x)
+                return np.array(x, dtype) if dtype and x.dtype != dtype else arena.copied(x)
             return np.asarray(x if chosen is None else x[chosen], dtype)
 
         arrays = {x: own(to_host(values[name])) for x, name in self._given.items()}

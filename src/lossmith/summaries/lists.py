@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,15 +12,26 @@ from lossmith.engine.backends.lookups import mapped
 from lossmith.engine.threads import run_all
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
+from lossmith.inputs.labels import Labels
 from lossmith.summaries.linear import Linear
 from lossmith.summaries.outcomes import Outcome
-from lossmith.summaries.rows import Rows
+from lossmith.summaries.rows import Rows, Sample
 from lossmith.summaries.sorting import by_cell, changes
 from lossmith.summaries.spans import ROWS_WORTH_A_THREAD, Spans
 
 BLOCK = 1 << 16  # items that stay in the cache while they are worked on
 _NO_RELEVANT = "no item is relevant"
 _ONE_QUERY = "its rows are the items of one query. Name each row's query with per="
+
+
+class Judged(Rows):
+    """Of a relevance, a score and perhaps a number that breaks ties, in their own types."""
+
+    @classmethod
+    def collect(
+        cls, sample: Sample, size: int, labels: Sequence[Labels | None], *, kept: bool = False
+    ) -> Self:
+        return cls.of(sample, size, kept=kept)
 
 
 class Block(NamedTuple):
@@ -38,7 +49,8 @@ class Lists:
         count, self.length = scores.shape
         order = scores.argsort() if tiebreak is None else np.lexsort([tiebreak, scores])
         order = order[:, ::-1] + np.arange(0, count * self.length, self.length)[:, None]
-        self.relevance, self._scores = relevance.take(order), scores.take(order)
+        self.relevance = relevance.take(order).astype(float, copy=False)
+        self._scores = scores.take(order)
         # Where each run of tied items starts, if any are tied.
         is_new = changes(self._scores.ravel())
         if tiebreak is not None:
@@ -95,11 +107,8 @@ class Lists:
 Score = Callable[..., Array]  # of a block and options; NaN for a query with nothing to find
 
 
-def over_queries(rows: Rows, score: Score, if_empty: float | str, *options: Any) -> Outcome:
-    """Of rows that hold a relevance, a score and perhaps a number that breaks ties.
-
-    Each cell is a query, unless each row is one. Either way, a weight is a query's.
-    """
+def over_queries(rows: Judged, score: Score, if_empty: float | str, *options: Any) -> Outcome:
+    """Each cell is a query, unless each row is one. Either way, a weight is a query's."""
     relevance, scores, *_ = rows.whole.arrays
 
     def finished(values: Array) -> Array:
@@ -107,7 +116,7 @@ def over_queries(rows: Rows, score: Score, if_empty: float | str, *options: Any)
 
     if scores.ndim == 1:
         values, stakes = _of_cells(rows, lambda block: finished(score(block, *options)))
-        basis = Linear(rows, lambda: 0 * scores, withheld=_ONE_QUERY)
+        basis = Linear(rows, lambda: np.zeros(len(scores)), withheld=_ONE_QUERY)
         return Outcome(values, [(np.isnan(values), _NO_RELEVANT)], basis, stakes=stakes)
 
     @np.errstate(all="ignore")
@@ -131,8 +140,13 @@ def _of_cells(rows: Rows, score: Callable[[Block], Array]) -> tuple[Array, Array
     arrays = [relevance, scores, tiebreak, weights]
     if cells is None:
         spans = Spans(np.array([0, len(scores)]))
-    elif (cells[1:] >= cells[:-1]).all():
-        spans = Spans(cells.searchsorted(np.arange(rows.size + 1, dtype=cells.dtype)))
+    elif len(cells) and (cells[1:] >= cells[:-1]).all():
+        lasts, edges = (
+            np.flatnonzero(np.append(cells[1:] != cells[:-1], True)),
+            np.zeros(rows.size + 1, np.intp),
+        )
+        edges[cells[lasts] + 1] = lasts + 1
+        spans = Spans(np.maximum.accumulate(edges))
     else:
         order, spans = by_cell(np.arange(len(cells)), cells, rows.size)
         arrays = [x if x is None else mapped(x, order) for x in arrays]
