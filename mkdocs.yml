@@ -13,6 +13,8 @@ nav:
       - intervals.md
       - choosing.md
       - distributions.md
+      - calibration.md
+      - ranking.md
       - writing-a-loss.md
       - training.md
       - boosters.md

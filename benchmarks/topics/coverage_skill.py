@@ -8,7 +8,7 @@ from scipy.special import expit
 
 import lossmith as ls
 from benchmarks.harness import Check, section
-from benchmarks.topics.coverage import fields
+from benchmarks.topics.coverage import clustered, fields, independent
 
 TRIALS, POPULATION = 1000, 1_000_000
 CORRELATIONS = ["gini", "pearson", "spearman"]
@@ -17,17 +17,6 @@ CORRELATIONS = ["gini", "pearson", "spearman"]
 def of_loss(loss):
     names = ["d2", "baseline_loss", "miscalibration", "discrimination"]
     return [f"{name}(loss={loss})" for name in names]
-
-
-def independent(random, rows):
-    return random.normal(size=rows), {}
-
-
-def clustered(random, rows):
-    """Clusters of 5 rows, which share half of their variance."""
-    cluster = np.arange(rows) // 5
-    noise = (random.normal(size=rows) + random.normal(size=rows // 5)[cluster]) / 2**0.5
-    return noise, {"cluster": cluster}
 
 
 def periods(random, rows):

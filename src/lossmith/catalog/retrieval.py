@@ -232,7 +232,7 @@ def precision_at_k(
 
 def _recall(block: Block, k: int | None) -> Array:
     lists = Lists(*block)
-    return np.minimum(lists.total(lists.shared(lists.hits), k) / lists.relevant, 1)  # type: ignore[no-any-return]
+    return np.minimum(lists.total(lists.shared(lists.hits), k) / lists.relevant, 1)
 
 
 @register(
@@ -264,7 +264,7 @@ def _average_precision(block: Block, k: int | None) -> Array:
     if np.ndim(tied):  # each tied place above holds its share of the other tied hits
         found = found + (lists.places - 1 - higher) * (hits - 1) / np.maximum(tied - 1, 1)
     total = lists.total(hits / tied * (found + 1), k, 1 / lists.places)
-    return np.minimum(total / lists.relevant, 1)  # type: ignore[no-any-return]
+    return np.minimum(total / lists.relevant, 1)
 
 
 @register(

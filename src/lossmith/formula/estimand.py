@@ -59,7 +59,7 @@ def _inside(grid: Array, allowed: Interval) -> Array:
     """With more points across a range that has two ends, which may be narrow."""
     if np.isfinite(allowed.high - allowed.low):
         grid = np.union1d(grid, np.linspace(allowed.low, allowed.high, 14)[1:-1])
-    return grid[(grid > allowed.low) & (grid < allowed.high)]  # type: ignore[no-any-return]
+    return grid[(grid > allowed.low) & (grid < allowed.high)]
 
 
 def _functional(graph: Node, y: Array, p: Array, kinds: list[bool]) -> Functional | None:

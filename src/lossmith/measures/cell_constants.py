@@ -46,7 +46,7 @@ def lowest_in_cells(objective: Metric, rows: Rows, columns: Mapping[str, Array])
 
     def falls(z: Array) -> Array:
         value, slope = cost(z)
-        return (slope * way < 0) & (value < np.inf)  # type: ignore[no-any-return]
+        return (slope * way < 0) & (value < np.inf)
 
     step = way * np.where(reach > 0, reach, 1) / len(_LEVELS)
     near, far = start, start + step
@@ -57,7 +57,7 @@ def lowest_in_cells(objective: Metric, rows: Rows, columns: Mapping[str, Array])
     for _ in range(_HALVINGS):
         middle = near / 2 + far / 2
         near, far = np.where(falls(middle), [middle, far], [near, middle])
-    found = np.where(cost(far)[0] <= at_start, far, start)
+    found: Array = np.where(cost(far)[0] <= at_start, far, start)
     if link == "identity":
         return np.where(is_short, np.nan, found)
     return found.clip(-_FARTHEST, _FARTHEST)

@@ -93,7 +93,7 @@ class Cost:
     @cached_property
     def slopes(self) -> Array:
         means, slopes = mean_of(self._rows, self.losses)
-        return slopes * self._rows.each(self._finished(means)[1] + 0 * means)  # type: ignore[no-any-return]
+        return slopes * self._rows.each(self._finished(means)[1] + 0 * means)
 
     def _finished(self, means: Array) -> tuple[Array, Any]:
         """The cost, which may be the root of the mean loss, and its slope in that mean."""

@@ -40,7 +40,7 @@ class _Bins:
 
     def size(self, gaps: Array, norm: str) -> Array:
         if norm == "max":
-            return self.spans.sort(np.abs(gaps))[self.spans.edges[1:] - 1]
+            return np.take(self.spans.sort(np.abs(gaps)), self.spans.edges[1:] - 1)
         power = 1 if norm == "l1" else 2
         return self.spans.sum(self.shares * np.abs(gaps) ** power) ** (1 / power)
 

@@ -51,8 +51,8 @@ class Functional(NamedTuple):
         def mean(weights: Array | None) -> Array:
             gaps = y - rows.each(near)
             if weights is None:
-                return near + rows.sum(gaps) / rows.effective()  # type: ignore[no-any-return]
-            return near + rows.sum(gaps * weights) / rows.sum(weights)  # type: ignore[no-any-return]
+                return near + rows.sum(gaps) / rows.effective()
+            return near + rows.sum(gaps * weights) / rows.sum(weights)
 
         weights = None if rows.whole.weights is None else rows.weights
         return self._reweighted(mean, rows.each, y, weights)
@@ -108,7 +108,7 @@ class Functional(NamedTuple):
             shares = _rising_means(above, totals, spans)
             fitted += (shares > (1 - self.level) * (1 + _SLACK)) << bit
             spans = Spans(np.append(order.spans.firsts(changes(fitted))[0], len(fitted)))
-        return values[fitted]  # type: ignore[no-any-return]
+        return values[fitted]
 
 
 def _rising_means(sums: Array, weights: Array, spans: Spans) -> Array:

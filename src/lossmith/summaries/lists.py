@@ -180,4 +180,4 @@ def _weights_of_queries(weights: Array, spans: Spans) -> Array:
             "In a ranking, sample_weight is the weight of a query, so it must be the same in all "
             "of the query's rows. To make an item count for more, raise its relevance."
         )
-    return found  # type: ignore[no-any-return]
+    return found

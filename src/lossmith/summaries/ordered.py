@@ -16,6 +16,8 @@ from lossmith.summaries.sorting import in_order
 class Order:
     """The steps of each cell, rising."""
 
+    firsts: Array | None  # where each step starts in the order, if any rows tie
+
     def __init__(self, rows: Rows, values: Array) -> None:
         self.rows = rows
         self.order, spans, is_new = in_order(values, rows.whole.cells, rows.size)
@@ -82,8 +84,8 @@ class Order:
     @cached_property
     def rank_variance(self) -> Array:
         if self.firsts is None and self.rows.whole.weights is None:
-            return (1 - (1 / self.weight) ** 2) / 12  # type: ignore[no-any-return]
-        return self.spans.sum(self.weights * self.ranks**2) / self.weight  # type: ignore[no-any-return]
+            return (1 - (1 / self.weight) ** 2) / 12
+        return self.spans.sum(self.weights * self.ranks**2) / self.weight
 
 
 class Paired(Rows):

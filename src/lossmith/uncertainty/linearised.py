@@ -124,7 +124,7 @@ class Linearised(Summarised):
         growth = np.expm1(arm * (under + over))
         curved = growth / (under + over * (1 + growth))
         is_inside = (under + over > 0) & (under >= 0) & (over >= 0)
-        return value + np.where(is_inside & (np.abs(curved) > np.abs(arm)), curved, arm)  # type: ignore[no-any-return]
+        return value + np.where(is_inside & (np.abs(curved) > np.abs(arm)), curved, arm)
 
     def _half(self) -> Array:
         """Half of each segment's rows, clusters or span of time, whatever their order."""
