@@ -94,7 +94,7 @@ def segment_noise(settings):
         ("Laplace", 2000, {"models": 2, "clusters": 60}),
     ]
     for seed, (errors, n, options) in enumerate(cases):
-        random = np.random.default_rng([1, seed])
+        random = np.random.default_rng([11, seed])
         rate = np.mean([_reports_noise(random, errors, n, **options) for _ in range(NOISE_TRIALS)])
         name = ", ".join([errors, f"{n:,} rows", *(f"{k}={x}" for k, x in options.items())])
         yield Check(name, f"{rate:.1%}", "at most 7%", rate <= 0.07)
@@ -119,7 +119,7 @@ def segment_power(settings):
         cases += [(name, "Laplace", "rmse", False), (name, "t(3)", "mae", False)]
         cases += [(name, "normal", "mae", True)]
     for seed, (name, errors, metric, is_paired) in enumerate(cases):
-        random = np.random.default_rng([2, seed])
+        random = np.random.default_rng([12, seed])
         each = [
             _overlap(random, PLANTED[name], errors, metric, is_paired)
             for _ in range(PLANTED_TRIALS)
@@ -186,3 +186,49 @@ def segment_growth(settings):
         ratios = found / base
         measured = f"{seconds:.2f} s ({ratios[0]:.1f}×), {peak / 1e6:.0f} MB ({ratios[1]:.1f}×)"
         yield Check(name, measured, "at most 12×", ratios.max() <= 12)
+
+
+def _rates(rate, positives=0.5):
+    def draw(random, n):
+        y = random.random(n) < positives
+        return y * 1, (y == (random.random(n) < rate)) * 1
+
+    return draw
+
+
+def _ranks(random, n):
+    y = random.random(n) < 0.3
+    return y * 1, random.normal(2 * y)
+
+
+def _errors(name):
+    return lambda random, n: (np.zeros(n), ERRORS[name](random, n))
+
+
+@section
+def gap_level(settings):
+    """Runs in which groups that are alike are said to differ, at the 5% level."""
+    cases = [
+        ("recall", "of 0.7", _rates(0.7)),
+        ("recall", "of 0.97", _rates(0.97)),
+        ("precision", "with 10% positives", _rates(0.9, 0.1)),
+        ("accuracy", "of 0.9", _rates(0.9)),
+        ("roc_auc", "of 0.92", _ranks),
+        ("mae", "of normal errors", _errors("normal")),
+        ("rmse", "of t(3) errors", _errors("t(3)")),
+        ("mae", "of log-normal(2) errors", _errors("log-normal(2)")),
+        ("mae", "of Pareto(1.2) errors", _errors("Pareto(1.2)")),
+    ]
+    layouts = [np.full(2, 300), np.full(8, 100), np.r_[3000, np.full(60, 30)], np.full(300, 20)]
+    for seed, (metric, name, draw) in enumerate(cases):
+        random, rates = np.random.default_rng([15, seed]), []
+        for sizes in layouts:
+            by = np.arange(len(sizes)).repeat(sizes)
+            reports = (
+                ls.evaluate(*draw(random, len(by)), metric, by=by, side_by_side=True)
+                for _ in range(NOISE_TRIALS)
+            )
+            rates.append(np.mean([any(x.low for x in each.gaps.rows) for each in reports]))
+        measured = ", ".join(f"{rate:.1%}" for rate in rates)
+        work = f"{metric} {name}: 2, 8, 61 and 300 groups"
+        yield Check(work, measured, "at most 7%", max(rates) <= 0.07)

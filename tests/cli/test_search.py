@@ -31,3 +31,13 @@ def test_an_unknown_column_is_named(run, path):
     result = run("score", path, "--truth", "y", "--pred", "old", "--search", "shops")
     assert result.status == 2
     assert "'shops'" in result.err
+
+
+def test_columns_side_by_side(run, path):
+    options = "--truth y --pred old --pred new -m mae --by shop,size --side-by-side --format json"
+    result = run("compare", path, *options.split(), "--require", "not worse")
+    gaps = json.loads(result.out)["gaps"]["rows"]
+    assert [(x["model"], x["column"], x["highest"]) for x in gaps if x["low"]] == [
+        ("new", "shop", "b")
+    ]
+    assert (result.status, "shop / b" in result.err) == (1, True)

@@ -82,6 +82,10 @@ class Score:
     by: Annotated[
         list[str] | None, _column("Also score each group of this column. Repeat to cross columns.")
     ] = None
+    side_by_side: Annotated[
+        bool,
+        Option("--side-by-side", help="Do not cross the --by columns, and test each one's gap."),
+    ] = False
     search: Annotated[
         list[str] | None,
         Option(metavar="COLS", help="Look for weak segments among conditions on these columns."),
@@ -208,6 +212,7 @@ class Score:
             "search": _crossed(self.search, "--search"),
             "model": self.model,
             "item": _crossed(self.item, "--item"),
+            "side_by_side": self.side_by_side,
             "cluster": self.cluster,
             "time": self.time,
             "per": self.per,

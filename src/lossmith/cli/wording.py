@@ -5,7 +5,7 @@ import shlex
 
 _SPELT_ALIKE = (
     "baseline by ci cluster decimal encoding ignore_index item labels model multilabel nan_policy "
-    "on per pos_label raw sheet time time_ordered"
+    "on per pos_label raw sheet side_by_side time time_ordered"
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _SPELT_ALIKE.split()} | {
     "groups": "--group",
@@ -38,7 +38,7 @@ def _respell(match: re.Match[str]) -> str:
     name, value = match["name"] or match["bare"], match["value"]
     if name is None:
         return match[0]
-    if name in ("raw", "multilabel", "time_ordered") or value in (None, "[...]"):
+    if name in ("raw", "multilabel", "side_by_side", "time_ordered") or value in (None, "[...]"):
         return _FLAGS[name]
     items = (item[1:-1] if item[0] in "'\"" else item for item in re.findall(_ITEM, value))
     return f"{_FLAGS[name]} {shlex.quote(','.join(items))}"

@@ -9,7 +9,8 @@ from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.long import if_long
 from lossmith.evaluation.models import check_can_compare, led_by, models_in
-from lossmith.evaluation.segments.feeding import searched
+from lossmith.evaluation.segments.feeding import fed
+from lossmith.evaluation.segments.side_by_side import SideBySide
 from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Comparison
@@ -24,6 +25,7 @@ def compare(
     data: Any = None,
     sample_weight: Any = None,
     by: Any = None,
+    side_by_side: bool = False,
     search: Any = None,
     cluster: Any = None,
     time: Any = None,
@@ -81,7 +83,8 @@ def compare(
         columns=columns,
     )
     source = if_long(source, model, item)
-    segments = source.feed(running) if search is None else searched(source, [running], search)
+    running = SideBySide(running, by, data) if side_by_side else running
+    segments = fed(source, running, search)
     found = running.compare()
     scores = source.attached_to(found.scores, running)
     notes = list(dict.fromkeys(scores.notes + found.notes))

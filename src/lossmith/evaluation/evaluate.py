@@ -7,7 +7,8 @@ from typing import Any, Unpack
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.long import if_long
-from lossmith.evaluation.segments.feeding import searched
+from lossmith.evaluation.segments.feeding import fed
+from lossmith.evaluation.segments.side_by_side import SideBySide
 from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Report
@@ -21,6 +22,7 @@ def evaluate(
     data: Any = None,
     sample_weight: Any = None,
     by: Any = None,
+    side_by_side: bool = False,
     search: Any = None,
     cluster: Any = None,
     time: Any = None,
@@ -46,6 +48,8 @@ def evaluate(
             or a pandas, Polars, Arrow, Dask or PySpark frame.
         sample_weight: A weight for each row, or a column's name.
         by: Labels, or several columns of them, that each get their own rows in the report.
+        side_by_side: Take each column of `by` on its own, where they would be crossed, and test the
+            gaps between its groups: ``report.gaps``.
         search: The ``features`` of `find_segments`, whose result becomes ``report.segments``.
         cluster: Labels, such as customers or days, within which rows may be correlated.
         time: Each row's period, as a number, date or ISO text. Rows may be correlated within a
@@ -89,5 +93,6 @@ def evaluate(
         columns=columns,
     )
     source = if_long(source, model, item)
-    segments = source.feed(running) if search is None else searched(source, [running], search)
+    running = SideBySide(running, by, data) if side_by_side else running
+    segments = fed(source, running, search)
     return replace(source.attached_to(running.result(), running), segments=segments)

@@ -80,7 +80,7 @@ def arguments(
         truth,
         predictions,
         optional("sample_weight", sample_weight),
-        [Argument("by", x) for x in _several(by)],
+        [Argument("by", x) for x in several(by)],
         optional("cluster", cluster) or optional("time", time),
         time is not None,
         optional("per", per),
@@ -99,7 +99,7 @@ def read(role: Role, argument: Argument) -> Column:
     )
 
 
-def _several(by: Any) -> Sequence[Any]:
+def several(by: Any) -> Sequence[Any]:
     """One column, or several as a list, a dict, a frame or a 2-D array."""
     if isinstance(by, Mapping):
         return list(by.values())

@@ -7,7 +7,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 from lossmith.report import exports
 from lossmith.report.grids import interval_cell, p_cell
 from lossmith.report.rows import Record
-from lossmith.report.text import Block, Grid, as_markdown, as_text, interval_heading, number
+from lossmith.report.text import (
+    Block,
+    Grid,
+    as_markdown,
+    as_text,
+    group_name,
+    interval_heading,
+    number,
+)
 
 
 @dataclass
@@ -29,6 +37,27 @@ class Segment(Record):
     model: str
     baseline: str | None
     metric: str
+
+
+@dataclass
+class Gap(Record):
+    """The value of a column's `highest` group less that of its `lowest`.
+
+    The interval is for the largest true gap among the `groups`, and `p_value` tests that all of
+    them are alike. `p_adjusted` allows for the other gaps of the report.
+    """
+
+    model: str
+    column: str
+    metric: str
+    highest: Any
+    lowest: Any
+    difference: float
+    low: float | None
+    high: float | None
+    p_value: float | None
+    p_adjusted: float | None
+    groups: int
 
 
 T = TypeVar("T", bound=Record)
@@ -109,3 +138,26 @@ class Segments(Listing[Segment]):
 
     def _as_groups(self) -> Sequence[dict[str, Any]]:
         return [{"finding": "segment", "group": row.conditions, **row} for row in self.rows]
+
+
+@dataclass(frozen=True, repr=False)
+class Gaps(Listing[Gap]):
+    """For each column, model and metric, how far apart the groups are."""
+
+    kind = Gap
+
+    def _tables(self) -> Iterator[Block]:
+        headers = ["column", "model", "metric", "highest", "lowest", "groups", "largest gap"]
+        lines = [
+            [
+                *(row.column, row.model, row.metric, *map(group_name, (row.highest, row.lowest))),
+                *(f"{row.groups:,}", number(row.difference), interval_cell(row)),
+                *map(p_cell, (row.p_value, row.p_adjusted)),
+            ]
+            for row in self.rows
+        ]
+        if lines:
+            yield Grid([*headers, interval_heading(self.level), "p", "p (adjusted)"], lines, 5)
+
+    def _as_groups(self) -> Sequence[dict[str, Any]]:
+        return [{"finding": "gap", "group": row.column, **row} for row in self.rows]

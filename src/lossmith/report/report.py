@@ -10,7 +10,7 @@ from lossmith.errors import count_of, did_you_mean
 from lossmith.report import exports, grids
 from lossmith.report.details import Details
 from lossmith.report.findings import Findings
-from lossmith.report.listings import Listing, Segments
+from lossmith.report.listings import Gaps, Listing, Segments
 from lossmith.report.output import draft_of
 from lossmith.report.records import R, Records
 from lossmith.report.rows import Row
@@ -24,6 +24,7 @@ class Table(Generic[R]):
     records: Records[R]
     notes: list[str]
     segments: Segments | None = field(default=None, kw_only=True)  # that ``search=`` found
+    gaps: Gaps | None = field(default=None, kw_only=True)  # with ``side_by_side=True``
 
     @property
     def rows(self) -> list[R]:
@@ -120,7 +121,8 @@ class Table(Generic[R]):
 
     @property
     def _listings(self) -> dict[str, Listing[Any]]:
-        return {"segments": self.segments} if self.segments else {}
+        found = {"segments": self.segments, "gaps": self.gaps}
+        return {name: x for name, x in found.items() if x}
 
     def _all_blocks(self) -> list[Block]:
         return [*self._blocks(), *(b for x in self._listings.values() for b in x._blocks())]

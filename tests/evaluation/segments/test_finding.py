@@ -198,3 +198,13 @@ def test_conditions_stay_text():
     for table in (report, report.segments):
         last = list(csv.DictReader(io.StringIO(table.to_csv())))[-1]
         assert (last["conditions"], last["model"]) == (text, "'=p")
+
+
+def test_ready_made_scores_in_a_long_table():
+    marks = {"old": NOISE, "new": OTHER + 1 - 3 * EAST}
+    assert found(None, marks, "mean_score") == IN_EAST
+    long = pd.concat(FRAME.assign(name=k, mark=x, id=range(N)) for k, x in marks.items())
+    options = {"data": long, "model": "name", "item": "id", "search": ["region", "age"]}
+    result = ls.compare(None, "mark", "mean_score", by="region", side_by_side=True, **options)
+    assert [(x.conditions, x.baseline) for x in result.segments.rows] == [(IN_EAST[0][0], "old")]
+    assert result.gaps.rows[1].lowest == "east"

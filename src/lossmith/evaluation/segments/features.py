@@ -24,7 +24,7 @@ Options = tuple[Array, Array, Array]  # the two sums of each condition, and its 
 _SHARES = np.sort(np.r_[0:1:81j, 0.001, 0.004, 0.996, 0.999])  # a cut lies between each two
 _FEW_VALUES = 128  # of which each has a bin to itself
 _MOST_LISTED = 4  # categories in one condition
-_COST_OF_AN_END = 2.0
+_COST_OF_AN_END = 1.5
 _TIME_STEPS = 86_400e6, 3600e6, 60e6, 1e6, 1e3, 1  # in microseconds
 _ISO_DATE = re.compile(r"\d{4}-\d\d(-|$)")
 

@@ -58,5 +58,5 @@ def find_segments(
     running = Accumulator(
         metric, ci=ci, nan_policy=nan_policy, baseline=baseline, paired=False, **options
     )
-    found = searched(source, [running], features, seed)
+    found = searched(source, running, features, seed)
     return replace(found, notes=[*found.notes, *running.values().notes])

@@ -10,8 +10,9 @@ from lossmith.inputs.columns import Array
 Rule = tuple[tuple[int, Choice], ...]  # a condition on each of some features, in their order
 
 MOST_CONDITIONS = 3
-_BEAM, _POLISHED = 6, 3
+_BEAM, _POLISHED = 12, 6
 _FEWEST_PROPOSED, _MOST_PROPOSED = 2, 10
+_OWN = 0.2
 _CLIPPED = 0.99  # the quantile beyond which a loss counts for no more
 
 
@@ -60,9 +61,13 @@ class _Search:
         excess = excess / np.abs(excess).max()
         if clusters is not None:
             excess = _decorrelated(excess, stakes > 0, clusters)
-        # Half of a row's spread is its own, which no outlier can fool, and half is the usual one.
+        # A row's spread is partly its own, which no outlier can fool, and partly the usual one.
         usual = stakes**2 * ((excess**2).sum() / (stakes**2).sum())
-        self.features, self.excess, self.spreads = features, excess, (excess**2 + usual) / 2
+        self.features, self.excess, self.spreads = (
+            features,
+            excess,
+            usual + _OWN * (excess**2 - usual),
+        )
         self.whole, self.cost = self.spreads.sum(), np.log(2 * len(features))
         self._rows: dict[Rule, Array] = {(): np.flatnonzero(stakes)}
         self._longer: dict[Rule, list[tuple[float, Rule]]] = {}
