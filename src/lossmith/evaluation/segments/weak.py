@@ -36,7 +36,7 @@ def weak_segments(
     columns: Mapping[str, Any],
     seed: int = 0,
 ) -> Segments:
-    """`running` has seen just these rows. If it compares, models are set against the first."""
+    """`running` has seen just these rows. If it has a baseline, models are set against that."""
     if given.per:
         raise InputError("A search is among rows, so it cannot go with per=.")
     read = [read_feature(data, f"Feature {name!r}") for name, data in columns.items()]
@@ -50,7 +50,7 @@ def weak_segments(
     ]
     name, level = names_of(running.metrics)[losses.metric], running.ci or 0.95
     search = _Finder(features, losses, clusters, searched, held, level)
-    baseline = models[0] if running.paired or running.baseline else None
+    baseline = running.baseline
     rows = [
         Segment(model=model, baseline=baseline, metric=name, **fields)
         for k, model in enumerate(models)
