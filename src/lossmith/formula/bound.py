@@ -59,12 +59,12 @@ class BoundFormula:
             key = tuple([(name, type(value), value) for name, value in params.items()])
             variant = self._variants.get(key)
         except TypeError:  # a list or an array
-            key = variant = None
+            key, variant = (), None
         if variant is None:
             variant = type(self)(self.definition, {**self._bound, **self.learnt, **params})
             if len(self._variants) >= _MOST_VARIANTS:
                 self._variants.clear()
-            if key is not None and not variant.learnt:  # whose values change
+            if len(key) == len(params) and not variant.learnt:  # whose values change
                 self._variants[key] = variant
         return variant
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, SCORES, Arrangement
 from lossmith.adapters.networks.graphs import RowGraphs
+from lossmith.adapters.networks.spelling import loss_and_gradient
 from lossmith.engine.backends.memory import aligned
 from lossmith.engine.graph import (
     ROW_REDUCTIONS,
@@ -22,7 +23,6 @@ from lossmith.engine.graph import (
     source,
     substitute,
     walk,
-    where,
 )
 from lossmith.engine.program import Program
 from lossmith.inputs.columns import Array
@@ -46,8 +46,7 @@ class Kernels:
         self.dtype = np.dtype(precision)
         # What the loss is multiplied by further on: one number, or one for each row.
         self._scale = source("the scale") if by_row else parameter("the scale")
-        scaled = where(graphs.counts, graphs.gradient(self._scale * graphs.weight), 0)
-        self._loss, self._gradient = graphs.spelt(graphs.loss, scaled)
+        self._loss, self._gradient = loss_and_gradient(graphs, self._scale)
         shared = set(walk([self._loss])).intersection(walk([self._gradient]))
         self.kept = [x for x in walk([self._loss]) if x in shared and _reads_a_whole_row(x)]
         self.stores = self.kept + [self._loss] * by_row

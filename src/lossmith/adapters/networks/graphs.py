@@ -16,7 +16,6 @@ from lossmith.engine.graph import (
     apply,
     equal,
     parameter,
-    row_max,
     row_sum,
     source,
     substitute,
@@ -29,7 +28,6 @@ from lossmith.errors import FormulaError
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.definition import column_input
 from lossmith.formula.links import logits_of
-from lossmith.formula.raw import RawLoss
 from lossmith.formula.readers import Form, Shape
 from lossmith.inputs import rules
 from lossmith.inputs.domains import EXTENDED_REAL, REAL, Interval
@@ -39,7 +37,7 @@ from lossmith.inputs.labels import Coding
 class RowGraphs:
     """Over a leaf for each of the `names`, and one for each log-softmax in the formula.
 
-    A framework has its own log-softmax, and kernels get it from `spelt`.
+    A framework has its own log-softmax, and kernels get it from `spelling`.
     """
 
     def __init__(
@@ -133,57 +131,6 @@ class RowGraphs:
         masks = (quicker.get(check.holds, check.holds) for check in self.checks)
         return simplify([self.counts & ~rules.all_hold(masks)])[0]
 
-    def gradient(self, scale: Node) -> Node:
-        """Of the unweighted loss in the scores, times a number for each row."""
-        loss, z = self.unweighted, self.z
-        if self.objective.outputs:
-            return RawLoss(loss, z).derivatives[0] * scale
-        direct = slope(loss, z)
-        total = ZERO if direct is ZERO else direct * scale
-        for leaf, logits in self.softmaxes.items():
-            if z in walk([logits]):
-                in_logs = _once_a_row(simplify([slope(loss, leaf) * scale])[0])
-                total += times(slope(logits, z), _Softmax(logits).pulled_back(in_logs))
-        return total
-
-    def spelt(self, *roots: Node) -> list[Node]:
-        forms = {}
-        for leaf, logits in self.softmaxes.items():
-            softmax = _Softmax(logits)
-            forms |= {leaf: softmax.log, apply("exp", leaf): softmax.probabilities}
-        return simplify(substitute(simplify(roots), forms))
-
-
-class _Softmax:
-    """In two passes over a row. The top class stays out of the sum, where its 1 would swallow the
-    others, and with them the loss and the slope of a confident, right prediction."""
-
-    def __init__(self, logits: Node) -> None:
-        top = row_max(logits)
-        self.is_below, self.gap = logits < top, logits - top
-        ties = row_sum(where(self.is_below, 0, 1)) - 1
-        below = row_sum(where(self.is_below, apply("exp", self.gap), 0))
-        self.others = below + times(ties, 1 + (top - top))  # infinite logits cannot tie
-        self.at_top = 1 / (1 + self.others)
-        self.probabilities = where(self.is_below, apply("exp", self.gap), 1) * self.at_top
-        self.log = where(self.is_below, self.gap, 0) - apply("log1p", self.others)
-
-    def pulled_back(self, g: Node) -> Node:
-        """The slope in the logits, from that in their log-softmax."""
-        total = row_sum(g, self.log.width)
-        at_top = (g - total) + total * (self.others * self.at_top)
-        return where(self.is_below, g - total * self.at_top * apply("exp", self.gap), at_top)
-
-
-def _once_a_row(root: Node) -> Node:
-    """What counts only in the true class's column is worked out only there."""
-    picked = {}
-    for node in walk([root]):
-        match node:
-            case Node("where", (Node("is_column") as one, x, rest)) if x.width and rest is ZERO:
-                picked[node] = where(one, row_sum(node), 0)
-    return substitute([root], picked)[0]
-
 
 def _by_class(loss: Node, y: Node, w: Node) -> Node | None:
     """If the loss adds up a term for each class, linear in its target, each gets its weight.
@@ -194,15 +141,15 @@ def _by_class(loss: Node, y: Node, w: Node) -> Node | None:
         (term,) = loss.args
         if y not in walk([term]) or y in walk([slope(term, y)]):
             return None
-        *target, rest = term.args if term.op == "times" else (term,)
-        return row_sum(times(*target, times(w, rest)) if target else times(w, rest))
-    scales = loss.op in ("mul", "div") and not loss.args[1].varies
-    if scales or loss.op in ("neg", "add", "sub") or (loss.op == "mul" and not loss.args[0].varies):
-        is_factor = [loss.op in ("mul", "div") and not x.varies for x in loss.args]
-        parts = [
-            x if kept else _by_class(x, y, w) for x, kept in zip(loss.args, is_factor, strict=True)
-        ]
-        return loss.with_args(filter(None, parts)) if all(parts) else None
+        target, rest = term.args if term.op == "times" else (ONE, term)
+        return row_sum(times(target, times(w, rest)))
+    match loss:
+        case Node("mul", (Node("const") as k, x)) | Node("mul" | "div", (x, Node("const") as k)):
+            part = _by_class(x, y, w)
+            return part and apply(loss.op, part, k)
+        case Node("neg" | "add" | "sub"):
+            parts = [_by_class(x, y, w) for x in loss.args]
+            return loss.with_args(filter(None, parts)) if all(parts) else None
     return None
 
 

@@ -161,7 +161,7 @@ class _Fused(torch.autograd.Function):
                 pass
         # A gradient that is to be differentiated again must be made of torch's operations.
         is_kept = torch.is_grad_enabled()
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             scores = tensors[0].view_as(tensors[0])  # or its hooks would run twice
             loss = lowered(training, dict(zip(fused.names, [scores, *tensors[1:]], strict=True)))
         return None, None, *torch.autograd.grad(loss, scores, outer, create_graph=is_kept), *rest
