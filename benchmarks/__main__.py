@@ -15,6 +15,7 @@ PACKAGES = [
     "torch",
     "torchmetrics",
     "jax",
+    "optax",
     "scipy",
     "statsmodels",
     "glum",
