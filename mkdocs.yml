@@ -9,6 +9,7 @@ nav:
   - Start: index.md
   - Guides:
       - scoring.md
+      - decisions.md
       - shapes.md
       - intervals.md
       - choosing.md

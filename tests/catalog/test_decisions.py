@@ -30,6 +30,11 @@ CASES = {
         Y,
         GUESS,
     ),
+    "cohen_kappa(labels=[2, 0, 3], weights=linear)": (
+        partial(sk.cohen_kappa_score, labels=[2, 0, 3], weights="linear"),
+        Y,
+        GUESS,
+    ),
     "balanced_accuracy": (sk.balanced_accuracy_score, Y, GUESS),
     "balanced_accuracy(adjusted=True)": (
         partial(sk.balanced_accuracy_score, adjusted=True),
@@ -76,6 +81,7 @@ def test_values_in_calls_units_groups_and_streams(name, w):
     ("name", "y", "p"),
     [
         ("cohen_kappa(weights=quadratic)", Y, GUESS),
+        ("cohen_kappa(labels=[0, 2])", Y, GUESS),
         ("mcc", Y, GUESS),
         ("roc_auc_ovo", Y, P),
         ("roc_auc_ovo_weighted", Y, P),
@@ -111,6 +117,21 @@ def test_one_against_one_takes_weights_as_repeated_rows(average):
     times, options = W.round().astype(int), {"multi_class": "ovo", "average": average}
     expected = sk.roc_auc_score(Y.repeat(times), P.repeat(times, axis=0), **options)
     assert ls.roc_auc(Y, P, sample_weight=times, **options) == close(expected)
+
+
+def test_one_against_one_leaves_out_a_class_with_no_rows():
+    y, p = Y[Y < 3], P[Y < 3]
+    row = only_row(ls.evaluate(y, p, "roc_auc_ovo"))
+    assert row.low < row.value == close(sk.roc_auc_score(y, p, multi_class="ovo", labels=range(4)))
+
+
+def test_ranks_of_tags_have_one_reading_unless_the_scores_are_raw():
+    tags = np.eye(4)[Y] + np.eye(4)[GUESS] > 0
+    assert ls.roc_auc(tags, P) == close(sk.roc_auc_score(tags, P))
+    with refuses("multilabel=True"):
+        ls.roc_auc(tags, P, raw=True)
+    with refuses("one class a row"):
+        ls.roc_auc(tags, P, multi_class="ovo")
 
 
 def test_ks_is_scipys_statistic():

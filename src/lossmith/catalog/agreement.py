@@ -14,13 +14,14 @@ from lossmith.formula.counted import CountFormula
 from lossmith.formula.statistics import Value, summary
 from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import Interval
-from lossmith.inputs.labels import in_order, listed
+from lossmith.inputs.labels import Labels, find_each, in_order, listed
 from lossmith.measures.metric import Metric
 from lossmith.summaries.confusion import Confusion
 from lossmith.summaries.counts import ClassCounts, Counted, OfCounts
 from lossmith.summaries.outcomes import FromInfluence, Influence, Outcome
 
 _SIGNED = Interval.parse("[-1, 1]")
+_POWERS = {None: 0, "linear": 1, "quadratic": 2}
 _MOST_GRADES = 4096
 _ONE_CLASS = "there is only one class"
 
@@ -112,7 +113,7 @@ def _excess_and_room(tp: Value, fp: Value, fn: Value, tn: Value) -> tuple[Value,
     equation="1 − disagreement / the disagreement expected by chance",
     advice='Two raters are compared. For ordered grades, use weights="quadratic".',
     aliases=("cohen_kappa_score", "kappa"),
-    **decisions(range=_SIGNED, allowed={"weights": ("linear", "quadratic")}),
+    **decisions(range=_SIGNED, picks_classes=True, allowed={"weights": ("linear", "quadratic")}),
 )
 def cohen_kappa(
     y: Value,
@@ -125,12 +126,13 @@ def cohen_kappa(
 ) -> Value:
     """Agreement beyond chance. With ``weights``, a miss counts by how many classes away it is.
 
-    Classes are in the order of ``labels=``, or of the columns, or of their numbers.
+    Classes are in the order of ``labels=``, or of the columns, or of their numbers. A row whose
+    true or predicted class is not in ``labels=`` is left out.
 
     >>> ls.cohen_kappa([0, 1, 2, 2], [0, 2, 2, 1], weights="quadratic")
     0.636363...
     """
-    grading = weights and (1 if weights == "linear" else 2, bool(_reader.labels))
+    grading = _POWERS[weights], _reader.labels
     known = _ONE_CLASS, zero_division, _reader.pos_label, grading
     return _agreement(y, p, _excess_and_room, _mean, *known)
 
@@ -162,8 +164,10 @@ def _of_matrix(
 ) -> Outcome:
     confusion = with_one_negative(confusion, pos_label)
     found: Counted | FromInfluence
-    if grading and len(confusion.labels) > 2:
-        values, found = _graded_kappa(confusion, *grading)
+    power, labels = grading or (0, None)
+    is_of_some = labels and len(labels) < len(confusion.labels)
+    if is_of_some or (power and len(confusion.labels) > 2):
+        values, found = _graded_kappa(confusion, power, labels)
     else:
         counts = ClassCounts(confusion, every=len(confusion.labels) == 2)
         found = Counted(counts, counts.classes >= 0, addends, finish, is_share=False)
@@ -182,29 +186,35 @@ def _two_class_formula(addends: OfCounts, finish: Callable[..., Any]) -> CountFo
 
 
 def _graded_kappa(
-    confusion: Confusion, power: int, is_in_order: bool
+    confusion: Confusion, power: int, order: Labels | None
 ) -> tuple[Array, FromInfluence]:
     labels, size, whole = confusion.labels, confusion.size, confusion.whole
     if len(labels) > _MOST_GRADES:
         raise InputError(f"A weighted kappa takes {_MOST_GRADES:,} classes, not {len(labels):,}.")
-    if not is_in_order and labels == in_order(labels) and any(isinstance(x, str) for x in labels):
+    if not order and labels == in_order(labels) and any(isinstance(x, str) for x in labels):
         raise InputError(
             f"A weighted kappa needs the order of the classes {listed(labels)}. Give it as labels=."
         )
-    grades = np.arange(len(labels), dtype=float)
-    gaps, total = np.abs(grades[:, None] - grades) ** power, confusion.sum(confusion.weights)
+    grades = np.array(find_each(labels, order or labels), float)  # NaN for those left out
+    gaps = np.nan_to_num(np.abs(grades[:, None] - grades))
+    gaps, is_in = gaps**power * (gaps > 0), grades == grades
+    if not is_in[whole.arrays[0]].any() and whole.length:
+        raise InputError(f"None of the labels {listed(order or ())} is in y_true.")
+    counts = is_in[whole.arrays[0]] & is_in[whole.arrays[1]]
+    total = confusion.sum(weights := confusion.weights * counts)
     slots = [whole.all_cells() * np.int64(len(labels)) + x for x in whole.arrays]
     true, predicted = (
-        np.bincount(x, confusion.weights, size * len(labels)).reshape(size, -1) / total[:, None]
+        np.bincount(x, weights, size * len(labels)).reshape(size, -1) / total[:, None]
         for x in slots
     )
     own, if_true, if_predicted = gaps[tuple(whole.arrays)], predicted @ gaps, true @ gaps
-    seen, by_chance = confusion.sum(own * confusion.weights) / total, (true * if_true).sum(axis=1)
+    seen, by_chance = confusion.sum(own * weights) / total, (true * if_true).sum(axis=1)
 
     def influence() -> Influence:
         each = confusion.each
         chance = if_true.ravel()[slots[0]] + if_predicted.ravel()[slots[1]] - each(by_chance)
-        return Influence((each(seen / by_chance) * chance - own) / each(by_chance * total), True)
+        slopes = (each(seen / by_chance) * chance - own) / each(by_chance * total)
+        return Influence(slopes * counts, counts)
 
     return 1 - seen / by_chance, FromInfluence(confusion, influence)
 

@@ -108,7 +108,7 @@ def _mean_of_rows(formula: CountFormula, y: Value, p: Value, stand_in: float | N
 
 def of_counts(lack: str, average: str = "auto", **declared: Any) -> Callable[[Formula], Metric]:
     """Register a formula of the counts. `lack` says why a class would have no value."""
-    declared = decisions(**declared)
+    declared = decisions(picks_classes=True, **declared)
     add = register(Metric, **declared)
     return lambda function: add(OverClasses(function, lack, declared["range"], average))
 
@@ -157,4 +157,6 @@ def confusion_metric(  # type: ignore[misc]
     if all(x.default is not REQUIRED for x in formula.own):  # so that a mistake shows here
         CountFormula.traced(function, {x.name: x.default for x in formula.own})
     token = os.urandom(16).hex()
-    return Metric(Definition(name, formula, token, **decisions(best=best, range=values)))
+    return Metric(
+        Definition(name, formula, token, **decisions(best=best, range=values, picks_classes=True))
+    )

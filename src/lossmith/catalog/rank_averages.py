@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.catalog.averaging import reasons
+from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import OneClass
 from lossmith.inputs.labels import Labels
@@ -40,14 +41,20 @@ def over_columns(
 
 
 def _mean(
-    ranks: Ranks, score: Callable[[Steps], OfClass], average: Any, classes: Labels | None
+    ranks: Ranks,
+    score: Callable[[Steps], OfClass],
+    average: Any,
+    classes: Labels | None,
+    stakes: Array | None = None,
 ) -> Outcome:
     each = [score(steps) for steps in ranks.steps]
     if len(each) == 1:  # those of many classes would take too much memory to keep
         each = [each[0]._replace(slopes=cache(each[0].slopes))]
     values = np.array([x.values for x in each])
     support = np.array([steps.totals[1] for steps in ranks.steps])
-    weights = support if average == "weighted" and classes else np.ones(values.shape)
+    weights = np.ones(values.shape) if stakes is None else stakes
+    if average == "weighted" and classes:
+        weights = support
     undefined = _why(np.isnan(values) & (weights > 0), support, classes)
     if average is None:
         return Outcome(values, undefined)
@@ -107,16 +114,21 @@ def _within_rows(ranks: Ranks, score: Callable[[Steps], OfClass]) -> Outcome:
 
 
 def one_against_one(ranks: Ranks, average: str, classes: Labels) -> Outcome:
-    """The mean area over each class's column against each other class (Hand and Till, 2001)."""
+    """The mean area over each class's column against each other class (Hand and Till, 2001).
+
+    A class with no rows is in no pair.
+    """
     (truth, scores), size, count = ranks.whole.arrays, ranks.size, len(classes)
     own, weights = truth.argmax(axis=1), ranks.weights
+    if np.count_nonzero(truth) > len(own) or not truth[np.arange(len(own)), own].all():
+        raise InputError('multi_class="ovo" takes one class a row, but y_true has tags.')
     slots = ranks.whole.all_cells() * np.int64(count) + own
 
     def by_class(x: Array) -> Array:
         return np.bincount(slots, x * weights, size * count).reshape(size, count)
 
     support = by_class(np.ones(1))
-    stakes = support if average == "weighted" else np.ones(support.shape)
+    stakes = support if average == "weighted" else 1.0 * (support > 0)
     # Arrays of pairs go by cell, the class whose column it is, and the class set against it.
     is_pair = (stakes[:, :, None] * stakes[:, None] > 0) & ~np.eye(count, dtype=bool)
     shares = (stakes[:, :, None] + stakes[:, None]) * is_pair
@@ -149,14 +161,10 @@ def one_against_one(ranks: Ranks, average: str, classes: Labels) -> Outcome:
 
     def terms() -> Terms | None:
         """A scarce class leaves as much in doubt as it does against all the rest."""
-        basis = _mean(ranks, area, average, classes).basis
+        basis = _mean(ranks, area, average, classes, stakes.T).basis
         return basis.terms() if basis else None
 
-    undefined = [
-        (np.isnan(mean), _ONE_CLASS),
-        *_why(((support == 0) & (stakes > 0)).T, support.T, classes),
-    ]
-    return Outcome(mean, undefined, FromInfluence(ranks, influence, terms))
+    return Outcome(mean, [(np.isnan(mean), _ONE_CLASS)], FromInfluence(ranks, influence, terms))
 
 
 class _Order:

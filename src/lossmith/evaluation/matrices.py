@@ -80,7 +80,12 @@ def confusion_matrix(
             "The shares of a class with no rows are undefined.", UndefinedMetricWarning, 2
         )
     are_whole = sample_weight is None or np.asarray(sample_weight).dtype.kind in "iub"
-    are_counts = not (normalize or kept.has_units) and are_whole and not (found % 1).any()
+    are_counts = (
+        not (normalize or kept.has_units)
+        and are_whole
+        and not (found % 1).any()
+        and found.max() < 2**53
+    )
     return kept.by_group(found.astype(np.int64) if are_counts else found)
 
 

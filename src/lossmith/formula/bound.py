@@ -47,7 +47,7 @@ class BoundFormula:
         )
         known = {k: v for k, v in bound.items() if k not in own} | {"outputs": self.outputs}
         known["on_scale"] = isinstance(bound.get("threshold"), OnScale)
-        known["picks_classes"] = "labels" in bound and "average" in definition.defaults
+        known["picks_classes"] = "labels" in bound and definition.picks_classes
         reading: dict[str, Any] = {
             f.name: known[f.name] for f in fields(task.reader) if f.name in known
         }

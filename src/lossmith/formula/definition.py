@@ -59,6 +59,7 @@ class Definition:
     across_tags: Formula | None = None  # a row's value from its tags', if not their mean
     output_weight: Formula | None = None  # for multioutput="variance_weighted"
     quantile: Formula | None = None  # of a predicted distribution, from a level and the outputs
+    picks_classes: bool = False  # whether labels= may be only some of the predicted labels
     needs: Needs | None = None  # what a user's metric takes from a classifier
 
     def __reduce_ex__(self, protocol: Any) -> Any:

@@ -265,7 +265,7 @@ class Decisions(ClassScores):
     threshold: float = 0.5
     raw: bool = False
     on_scale: bool = False  # whether the threshold is known to be on the scale of the scores
-    picks_classes: bool = False  # whether labels= may be only some of the predicted labels
+    picks_classes: bool = False  # see `Definition`
 
     def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
         guesses, is_default = super().likely(truth, prediction, are_whole), self == Decisions()

@@ -229,10 +229,17 @@ class Margin(Classification):
 class Ranking(Classification):
     name, takes_soft_labels = "ranking", False
 
+    def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
+        """Each column is ranked alone, so classes and tags differ only in what raw scores mean."""
+        if form.coding == "plain" and not formula.raw:
+            return [rules.hard_label(y, formula.name)]
+        return super().truth_rules(formula, y, form)
 
-class Shortlist(Ranking):
+
+class Shortlist(Classification):
     """The classes are ranked within each row, so their columns may be on any scale."""
 
+    name, takes_soft_labels = "ranking", False
     options: ClassVar[Mapping[str, Any]] = {
         name: x for name, x in Classification.options.items() if name != "multilabel"
     }

@@ -33,7 +33,7 @@ Reduction = Literal["mean", "sum", "none"]
 Scored = tuple[Any, int, list[Warning | None]]  # a value, the rows omitted, and warnings
 
 _SCIKIT_LEARNS = frozenset(
-    {"normalize", "replace_undefined_by", "y_score", "y_proba", "pred_decision"}
+    {"normalize", "force_finite", "replace_undefined_by", "y_score", "y_proba", "pred_decision"}
 )
 
 
@@ -84,6 +84,11 @@ class Metric(BoundFormula):
         for name in (_SCIKIT_LEARNS - own).intersection(keywords):
             if name == "normalize":
                 reduction = reduction if keywords.pop(name) else "sum"
+            elif name == "force_finite":
+                if keywords.pop(name):
+                    raise InputError(
+                        "force_finite must be False: a value that does not exist is NaN."
+                    )
             elif name == "replace_undefined_by":
                 keywords["zero_division"] = keywords.pop(name)
             elif y_pred is None:

@@ -58,6 +58,18 @@ def test_the_default_preset_by_group_with_weights(spread, rows):
     assert report["r2"] == close(sk.r2_score(rows.y, rows["new.v2"], sample_weight=rows.w))
 
 
+def test_curves_matrices_and_each_class(spread, rows):
+    rows = rows.assign(is_cat=(rows.animal == "cat").astype(int))
+    data, w = spread(cut(rows)), {"sample_weight": rows.w}
+    table = ls.curve("is_cat", "cat", ["recall"], data=data, sample_weight="w")
+    assert table["recall"] == close(sk.precision_recall_curve(rows.is_cat, rows.cat, **w)[1])
+    picked = rows[CLASSES].idxmax(axis=1)
+    matrix = ls.confusion_matrix("animal", CLASSES, data=data, sample_weight="w")
+    assert matrix == close(sk.confusion_matrix(rows.animal, picked, **w))
+    arguments = "animal", CLASSES, ["f1(average=None)", "mcc", "roc_auc_ovo"]
+    assert_same(ls.evaluate(*arguments, data=data), ls.evaluate(*arguments, data=rows))
+
+
 def test_a_comparison_with_clusters_and_a_custom_loss(spread, rows):
     cost = 3.0
 
