@@ -20,6 +20,7 @@ jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
 
 SKLEARN, TORCHMETRICS, JAX = "scikit-learn", "TorchMetrics", "`jax.jit`"
+PARAMETERS = {"n_features": 3, "precision": 0.7}  # for the functions that need one
 
 
 def jitted(formula, y, p):
@@ -30,6 +31,28 @@ def jitted(formula, y, p):
 
 def _above_half(function):
     return lambda y, p, **weights: function(y, p > 0.5, **weights)
+
+
+def _from_matrix(formula, y, p, **weights):
+    return formula(*sk.confusion_matrix(y, p > 0.5, normalize="all", **weights).ravel())
+
+
+_OF_COUNTS = {
+    "specificity": lambda tn, fp, fn, tp: tn / (tn + fp),
+    "negative_predictive_value": lambda tn, fp, fn, tp: tn / (tn + fn),
+    "false_positive_rate": lambda tn, fp, fn, tp: fp / (tn + fp),
+    "false_negative_rate": lambda tn, fp, fn, tp: fn / (tp + fn),
+    "positive_likelihood_ratio": lambda tn, fp, fn, tp: tp / (tp + fn) * (tn + fp) / fp,
+    "negative_likelihood_ratio": lambda tn, fp, fn, tp: fn / (tp + fn) * (tn + fp) / tn,
+    "lift": lambda tn, fp, fn, tp: tp / (tp + fp) / (tp + fn),
+    "expected_cost": lambda tn, fp, fn, tp: fp + fn,
+    "net_benefit": lambda tn, fp, fn, tp: tp - fp,
+}
+
+
+def _best_recall(y, p, **weights):
+    precision, recall, _ = sk.precision_recall_curve(y, p, **weights)
+    return recall[precision >= PARAMETERS["precision"]].max()
 
 
 def _refitted(y, p, **weights):
@@ -63,6 +86,17 @@ SKLEARN_HAS = {
     "precision": _above_half(sk.precision_score),
     "recall": _above_half(sk.recall_score),
     "f1": _above_half(sk.f1_score),
+    "fbeta": _above_half(partial(sk.fbeta_score, beta=1)),
+    "jaccard": _above_half(sk.jaccard_score),
+    "zero_one_loss": _above_half(sk.zero_one_loss),
+    "hamming_loss": _above_half(sk.hamming_loss),
+    "top_k_accuracy": partial(sk.top_k_accuracy_score, k=1),
+    "balanced_accuracy": _above_half(sk.balanced_accuracy_score),
+    "mcc": _above_half(sk.matthews_corrcoef),
+    "cohen_kappa": _above_half(sk.cohen_kappa_score),
+    **{name: partial(_from_matrix, formula) for name, formula in _OF_COUNTS.items()},
+    "ks": lambda y, p, **weights: abs(np.subtract(*sk.roc_curve(y, p, **weights)[:2])).max(),
+    "recall_at_precision": _best_recall,
     "roc_auc": sk.roc_auc_score,
     "average_precision": sk.average_precision_score,
     "d2": sk.d2_tweedie_score,
@@ -98,6 +132,12 @@ TORCHMETRICS_HAS = {
     "f1": partial(tmc.binary_f1_score, validate_args=False),
     "pearson": tm.pearson_corrcoef,
     "calibration_error": partial(tmc.binary_calibration_error, validate_args=False),
+    "fbeta": partial(tmc.binary_fbeta_score, beta=1.0, validate_args=False),
+    "jaccard": partial(tmc.binary_jaccard_index, validate_args=False),
+    "specificity": partial(tmc.binary_specificity, validate_args=False),
+    "hamming_loss": partial(tmc.binary_hamming_distance, validate_args=False),
+    "mcc": partial(tmc.binary_matthews_corrcoef, validate_args=False),
+    "cohen_kappa": partial(tmc.binary_cohen_kappa, validate_args=False),
     "kl_divergence": lambda q, p: tm.kl_divergence(p, q),
 }
 TORCH_HAS = {

@@ -10,7 +10,7 @@ import numpy as np
 
 import lossmith as ls
 from benchmarks.harness import OURS, let_threads_sleep
-from benchmarks.peers import SKLEARN, peers
+from benchmarks.peers import PARAMETERS, SKLEARN, peers
 from benchmarks.topics.scoring import DOT, binary_data, regression_data
 from lossmith.formula.readers import Outputs
 
@@ -58,7 +58,8 @@ def best_times(calls, rows):
 def measure(metric, dtype, weighted, sizes):
     """For each size, our time, each peer's, and for plain regression input that of `np.dot`."""
     task = "classes" if metric.task.has_classes else metric.task.name
-    function = metric.with_params(n_features=3) if "n_features" in metric.params else metric
+    function = metric.with_params(**{k: x for k, x in PARAMETERS.items() if k in metric.params})
+    function = function.with_params(k=1) if metric == ls.top_k_accuracy else function
     for rows in sizes:
         y, p, w = data(task, rows, dtype)
         w = w if weighted else None
