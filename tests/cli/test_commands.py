@@ -58,6 +58,12 @@ def test_options(score, table, options, expected):
     assert list(score(table, options).values()) == [pytest.approx(expected, rel=1e-12)]
 
 
+def test_a_requirement_may_name_one_class(run, table):
+    options = "--truth=kind", "--pred=p", "--pos-label=spam", "--metric=recall(average=None)"
+    assert run("score", table, *options, "--require=recall[ham]>0.9").status == 0
+    assert run("score", table, *options, "--require=recall[spam]>0.9").status == 1
+
+
 def test_omitted_rows_are_noted(run, table):
     result = run("score", table, "--truth=y", "--pred=gap", "--nan-policy=omit")
     assert "2 rows\nNote: " in result.out

@@ -65,13 +65,14 @@ def _mean(
     )
 
 
-def _why(lacking: Array, support: Array, classes: Labels | None) -> list[tuple[Array, str]]:
+def _why(lacking: Array, support: Array, classes: Labels | None) -> list[tuple[Any, str]]:
     has_several = np.count_nonzero(support, axis=0) > 1
     undefined = [(lacking.any(axis=0) & ~has_several, _ONE_CLASS)]
     for chosen, lack in ((support == 0, "is not in"), (support > 0, "is in every row of")):
         if classes and (found := lacking & has_several & chosen).any():
             named = [f"class {label!r} {lack} y_true" for label in classes]
-            undefined += reasons(*np.nonzero(found)[::-1], support.shape[1], named.__getitem__)
+            column, cell = np.nonzero(found)
+            undefined += reasons(cell, column, support.shape[1], named.__getitem__)
     return undefined
 
 

@@ -48,9 +48,9 @@ def suggestion(name: str, known: Mapping[str, object]) -> str:
         stems = {_stem(x): x for x in reversed(names)}
         spellings = {f"{x}_loss": x for x in names} | {x: x for x in names}
         slips = [spellings[x] for x in get_close_matches(name, spellings, n=1, cutoff=0.9)]
-        found = known.get(
-            slips[0] if slips else stems.get(nearest_to(_stem(name), stems) or "", "")
-        )
+        if not slips and (stem := nearest_to(_stem(name), stems)):
+            slips = [stems[stem]]
+        found = known[slips[0]] if slips else None
     return f" Did you mean {str(found)!r}?" if found else ""
 
 

@@ -165,7 +165,7 @@ class Score:
         comparing = isinstance(self, Compare) or self.against is not None
         rules = [Requirement.parse(text, comparing=comparing) for text in self.require or ()]
         asked = self.metric or []
-        texts = [*asked, *(rule.metric for rule in rules if rule.metric)]
+        texts = [*asked, *(str(rule.metric) for rule in rules if rule.adds_a_metric)]
         data = files_of(self.files, self.separator, self.decimal, self.encoding, self.sheet)
         models, predictions = models_and_files(self.pred, self.pred_file or [])
         data = replace(data, predictions=predictions, on=self.on)
@@ -200,7 +200,7 @@ class Score:
         required = [select(known.get(name) or get(name), self._reading)[0] for name in named]
         metrics = select([*shown, *required] or None, self._reading, by_class=True)
         names = map(dict(zip(metrics, names_of(metrics), strict=True)).get, required)
-        return metrics, [r._replace(metric=next(names)) if r.metric else r for r in rules]
+        return metrics, [r._replace(metric=next(names)) if r.adds_a_metric else r for r in rules]
 
     def _result(
         self, models: dict[str, Any], metrics: Sequence[Metric], data: Files

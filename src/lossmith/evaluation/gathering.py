@@ -8,6 +8,7 @@ from lossmith.errors import InputError, OmittedRowsWarning
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input
 from lossmith.formula.bound import BoundFormula
+from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric, omitted_note
 from lossmith.report.records import groups_of
 from lossmith.scoring.state import State
@@ -54,7 +55,7 @@ class Gathered(NamedTuple):
     def has_units(self) -> bool:
         return bool(self.state.scheme.request.per)
 
-    def by_group(self, values: Sequence[Any]) -> Any:
+    def by_group(self, values: Sequence[Any] | Array) -> Any:
         """From a value for each segment: the only one, or a dict in the order of a report."""
         keys = self.state.cells.keys
         if not keys.columns:

@@ -112,7 +112,7 @@ def best_threshold(
             "its curve, or minimise expected_cost."
         )
     given = {"data": data, "sample_weight": sample_weight, "by": by, "per": per}
-    asked = [metric, *(str(limit.metric) for limit in limits)]
+    asked: list[Asked] = [metric, *(str(limit.metric) for limit in limits)]
     sweep = _Sweep(y_true, y_pred, asked, {**given, "nan_policy": nan_policy, **options})
     spans, scores, (merit, *others) = sweep.at_each_score()
     merit = merit if metric.greater_is_better else -merit
@@ -162,7 +162,8 @@ class _Sweep:
         return self._values(self.cuts, self.shown(self.cuts))
 
     def on_grid(self, thresholds: Any) -> Cuts:
-        grid = np.unique(np.asarray(thresholds, float))
+        grid = np.unique(thresholds)
+        grid = grid.astype(float) if grid.dtype.kind in "fiu" else np.zeros(0)
         if not (len(grid) and np.isfinite(grid).all()) or (
             self.raw and not 0 <= grid[0] <= grid[-1] <= 1
         ):

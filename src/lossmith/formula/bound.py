@@ -203,7 +203,8 @@ class BoundFormula:
 
     @cached_property
     def _hash(self) -> int:
-        return hash((self.definition.token, *self._bound))
+        one = self._bound.get("average")  # of which a report may have a thousand
+        return hash((self.definition.token, *self._bound, isinstance(one, OneClass) and one))
 
     def __hash__(self) -> int:
         return self._hash

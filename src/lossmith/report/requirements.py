@@ -55,8 +55,14 @@ class Requirement(NamedTuple):
             "Give each requirement on its own."
         )
 
+    @property
+    def adds_a_metric(self) -> bool:
+        """One class's row, such as ``recall[cat]``, must come from a metric that was asked for."""
+        return bool(self.metric) and not str(self.metric).endswith("]")
+
     def allows(self, value: Any) -> Any:
         """Whether a value, or each of an array of them, is within the limit."""
+        assert self.limit is not None
         return _OPERATORS[self.sign](value, self.limit)
 
     def failures(self, found: Findings) -> list[str]:

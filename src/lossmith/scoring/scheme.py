@@ -105,8 +105,9 @@ class Scheme:
         self.total_names = [f"{kind}{j}" for kind, x in kinds.items() for j in range(len(x))]
 
         values = substitute(graphs, {node: self._from_totals(node) for node in self.statistics})
+        places = {node: j for j, node in enumerate(self.recipes)}
         self.outcomes = [
-            [j for j, node in enumerate(self.recipes) if node in walk([graph])] for graph in graphs
+            sorted(places[x] for x in walk([graph]) if x in places) for graph in graphs
         ]
         guards = [node for node in walk(values) if node.op in GUARDS]
         # Each target's guards, and where their conditions stand among the results of `finish`.

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import partial
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossmith.engine.backends.lookups import mapped
+from lossmith.engine.threads import run_all
 from lossmith.inputs.columns import Array
 from lossmith.summaries.ranks import Ranks
 from lossmith.summaries.sorting import by_cell, in_order
-from lossmith.summaries.spans import Spans
+from lossmith.summaries.spans import ROWS_WORTH_A_THREAD, Spans
 
 
 class Cuts(NamedTuple):
@@ -24,23 +27,19 @@ class Cuts(NamedTuple):
     @classmethod
     def of(cls, ranks: Ranks) -> Cuts:
         """The tp, fp, fn and tn at -inf and at each score, in the units of `Ranks.weights`."""
-        steps, scores = ranks.steps[0], ranks.whole.arrays[1]
-        starts, ends, running = steps.spans.starts, steps.spans.edges[1:], steps.spans.running
-        spans = Spans(steps.spans.edges + np.arange(ranks.size + 1))
-        tn, fn = (_padded(running(x), starts) for x in steps.weights)
-        if ranks.whole.weights is None:
-            fp, tp = (spans.each(x[spans.edges[1:] - 1]) - x for x in (tn, fn))
-        else:  # where a difference would lose the digits of the few rows at the top
-            fp, tp = (_padded(running(x, backwards=True), ends) for x in steps.weights)
-        if steps.order is None:
-            scores, rows = by_cell(scores.astype(float, copy=False), ranks.whole.cells, ranks.size)
-            if steps.firsts is None:
-                return cls(spans, spans.sort(_padded(scores, starts, -np.inf)), [tp, fp, fn, tn])
-            scores = rows.sort(scores.copy())
-        else:
-            scores = mapped(scores, steps.order).astype(float, copy=False)
-        distinct = scores if steps.firsts is None else scores[steps.firsts]
-        return cls(spans, _padded(distinct, starts, -np.inf), [tp, fp, fn, tn])
+        steps = ranks.steps[0]
+        spans, threads = (
+            Spans(steps.spans.edges + np.arange(ranks.size + 1)),
+            ranks.whole.length // ROWS_WORTH_A_THREAD,
+        )
+        # With weights, a difference would lose the digits of the few rows at the top.
+        ways = [False] if ranks.whole.weights is None else [False, True]
+        sums = [partial(_running, steps.spans, x, way) for way in ways for x in steps.weights]
+        thresholds, tn, fn, *flagged = run_all(
+            call, [partial(_scores, ranks, spans), *sums], threads
+        )
+        fp, tp = flagged or (spans.each(x[spans.edges[1:] - 1]) - x for x in (tn, fn))
+        return cls(spans, thresholds, [tp, fp, fn, tn])
 
     def at(self, grid: Array) -> Cuts:
         """The same rising thresholds in every cell."""
@@ -57,12 +56,12 @@ class Cuts(NamedTuple):
         firsts, distinct = spans.firsts(is_new)
         lasts = np.append(firsts[1:], len(order)) - 1
 
-        def total(x: Array) -> Array:
+        def total(x: Array) -> Any:
             steps = np.diff(x, prepend=0)
             steps[self.spans.starts] = x[self.spans.starts]
             return spans.running(steps[order])[lasts]
 
-        def mean(x: Array) -> Array:
+        def mean(x: Array) -> Any:
             found = total(np.where(np.isfinite(x), x, 0)) / total(1 * (x == x))
             return (
                 np.where(total(1 * np.isinf(x)) > 0, np.inf, found) if np.isinf(x).any() else found
@@ -71,9 +70,25 @@ class Cuts(NamedTuple):
         return Cuts(distinct, self.thresholds[order[firsts]], list(map(mean, self.columns)))
 
 
-def _padded(x: Array, at: Array, fill: float = 0) -> Array:
-    """With one more value in each cell, at its start or at its end."""
-    if len(at) > 1:
-        return np.insert(x, at, fill)
-    more = np.array([fill], x.dtype)
-    return np.concatenate([x, more] if at[0] else [more, x])
+def _scores(ranks: Ranks, padded: Spans) -> Array:
+    """Each cell's distinct ones, after -inf."""
+    steps, scores = ranks.steps[0], ranks.whole.arrays[1].astype(float, copy=False)
+    if steps.order is not None:
+        scores = mapped(scores, steps.order)
+    else:
+        scores, spans = by_cell(scores, ranks.whole.cells, ranks.size)
+        if steps.firsts is None:
+            return padded.sort(np.insert(scores, spans.starts, -np.inf))
+        scores = spans.sort(scores.copy())
+    distinct = scores if steps.firsts is None else scores[steps.firsts]
+    return np.insert(distinct, steps.spans.starts, -np.inf)
+
+
+def _running(spans: Spans, x: Array, backwards: bool) -> Array:
+    """Cumulative sums that start with 0 in each cell."""
+    if len(spans.starts) > 1 or x.dtype.kind != "f":
+        at = spans.edges[1:] if backwards else spans.starts
+        return np.insert(spans.running(x, backwards=backwards), at, 0)
+    sums, step = np.zeros(len(x) + 1), -1 if backwards else 1
+    np.cumsum(x[::step], out=sums[::step][1:])
+    return sums

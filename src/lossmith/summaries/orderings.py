@@ -112,12 +112,12 @@ def best_recall(steps: Steps, precision: float) -> OfClass:
     false, true = (spans.running(x, backwards=True) for x in steps.weights)
     value = np.minimum(_largest(spans, true * (true / (true + false) >= precision)) / positives, 1)
 
-    def noise() -> Array:
+    def noise() -> Any:
         """Of true - precision * flagged, at each threshold, if that is its precision."""
         squares = spans.running(steps.squares[0] + steps.squares[1], backwards=True)
         return np.sqrt(max(precision * (1 - precision), 0.01) * squares)
 
-    def ends(z: Array) -> Array:
+    def ends(z: Array) -> Any:
         """The best recall that is shown to have the precision, and the best that may have it."""
         excess, doubt = true - precision * (true + false), noise() * spans.each(z)
         return (
