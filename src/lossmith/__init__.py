@@ -10,6 +10,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from lossmith import startup  # noqa: F401
 from lossmith.catalog import get as get, metrics as metrics
 from lossmith.catalog.counting import confusion_metric as confusion_metric
 from lossmith.errors import (
