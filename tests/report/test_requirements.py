@@ -94,6 +94,14 @@ def test_one_ruinous_row_fails_overall_and_as_a_group(metric, options):
     assert "group small" in failure(compared(y, old, better, metric, by=by, **options), "not worse")
 
 
+def test_a_model_that_never_says_yes_in_a_large_group_fails_on_precision():
+    y, old, new = classes()
+    for size, fails in [(200, True), (4, False)]:
+        silent = np.where(np.arange(ROWS) < size, 0, new)
+        found = compared(y, old, silent, "precision", by=with_small_group(size))
+        assert ("group small" in failure(found, "not worse")) == fails
+
+
 @pytest.mark.parametrize("metric", ["explained_variance", "median_absolute_error", own], ids=str)
 def test_metrics_that_are_no_mean(metric):
     y, old, new = numbers()

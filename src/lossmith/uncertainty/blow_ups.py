@@ -53,11 +53,17 @@ def chances(whole: Estimates, parts: Estimates, target: int, baseline: int) -> A
         is_worse |= np.isnan(mine)  # as r2 is in a single row, whose squared error still counts
     elif not is_worse.any():
         found = np.nan
-    elif np.isfinite(metric.range.high - metric.range.low) and _basis(parts, target):
+    elif _is_share(parts, target):
         found = _of_shares(whole, parts, target, baseline)
     else:
         found = _of_values(whole, parts, baseline, mine, theirs)
-    return np.where(is_worse, found, np.nan)
+    found = np.where(is_worse, found, np.nan)
+    is_lost = np.isnan(mine) & np.isfinite(theirs)
+    if is_lost.any() and not parts.scheme.smooth[target]:
+        # As precision is with no positive calls. By luck, all of them would be the baseline's.
+        trials = _trials(parts, baseline) if _is_share(parts, baseline) else _units(parts)
+        found = np.where(is_lost, 0.5**trials, found)
+    return found
 
 
 def _of_means(whole: Estimates, parts: Estimates, target: int, baseline: int) -> Iterator[Any]:
@@ -202,6 +208,15 @@ def _basis(estimates: Estimates, target: int) -> Any:
     return outcome and outcome.basis
 
 
+def _is_share(estimates: Estimates, target: int) -> bool:
+    allowed = estimates.scheme.targets[target].metric.range
+    return bool(np.isfinite(allowed.high - allowed.low) and _basis(estimates, target))
+
+
+def _trials(estimates: Estimates, target: int) -> Any:
+    return np.minimum(_basis(estimates, target).spread()[1], _units(estimates))
+
+
 def _of_shares(whole: Estimates, parts: Estimates, target: int, baseline: int) -> Any:
     """For AUC, F1 and the like, whose trials are the rows that they rest on."""
     metric = parts.scheme.targets[target].metric
@@ -209,7 +224,7 @@ def _of_shares(whole: Estimates, parts: Estimates, target: int, baseline: int) -
 
     def rate_and_trials(estimates: Estimates, t: int) -> tuple[Array, Array]:
         rate = np.abs(estimates.values[t] - perfect) / (metric.range.high - metric.range.low)
-        return rate, np.minimum(_basis(estimates, t).spread()[1], _units(estimates))
+        return rate, _trials(estimates, t)
 
     (new, trials), (old, _) = rate_and_trials(parts, target), rate_and_trials(parts, baseline)
     usual, all_trials = rate_and_trials(whole, baseline)
