@@ -64,6 +64,23 @@ def test_counts_that_start_with_0_and_1_get_one_preset_however_they_are_cut(orde
     assert running.result()["mae"] == merged.result()["mae"] == close(5 / 6)
 
 
+@pytest.mark.parametrize("guess", [0.5, -0.5])
+def test_a_truth_of_minus_1_0_and_1_is_numbers_however_it_is_cut(guess):
+    running, restored = ls.Accumulator(), ls.Accumulator()
+    running.update([1, 1], [guess] * 2)
+    running.update([-1, 1], [guess] * 2)
+    restored.load_state_dict(running.state_dict())
+    restored.update([0, 1], [guess] * 2)
+    assert restored.result()["mae"] == close(np.abs(np.array([1, 1, -1, 1, 0, 1]) - guess).mean())
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_percentages_are_no_labels_for_classes_1_and_2(kind):
+    with refuses("look like scores"):
+        ls.accuracy(kind([1, 2, 2, 1]), kind([10, 90, 80, 20]))
+    assert ls.accuracy(kind([1, 2, 2, 1]), kind([1, 2, 3, 4])) == 0.5
+
+
 def test_a_model_that_always_says_0_does_not_win_by_default():
     rng = np.random.default_rng(0)
     p = rng.uniform(0, 0.3, 2000)

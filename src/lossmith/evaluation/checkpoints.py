@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from lossmith.errors import InputError
 from lossmith.evaluation.progress import Chosen, Kept, Progress
-from lossmith.evaluation.selection import names_of, select
+from lossmith.evaluation.selection import names_of, preset_of
 from lossmith.scoring.pile import Pile
 from lossmith.scoring.plain import from_plain, to_plain
 from lossmith.scoring.stored import restored, stored
@@ -80,7 +80,7 @@ def _restored(found: Mapping[str, Any], named: Chosen, options: Mapping[str, Any
     kept: dict[Chosen, Kept | InputError] = {}
     models = tuple(found["models"])
     for choice in found["choices"]:
-        metrics = named or select(choice["names"], options)
+        metrics = named or preset_of(choice["names"], choice["metrics"], options)
         _check_same("metrics", choice["metrics"], list(map(repr, metrics)))
         if "error" in choice:
             kept[metrics] = InputError(choice["error"])

@@ -21,6 +21,8 @@ PRESETS = {
     "regression": ("mae", "mse", "rmse", "max_error", "r2"),
     "classification": ("log_loss", "brier", "roc_auc", "accuracy"),
 }
+# The preset for -1 and +1 is kept apart, so that batches with -1 and with 0 rule out both.
+_SIGNED = "signed classification"
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -30,6 +32,7 @@ class ReadingOptions(TypedDict, total=False):
     labels: Sequence[Hashable] | None
     raw: bool
     multilabel: bool
+    multioutput: str | Sequence[float]
     class_axis: int | None
     ignore_index: Hashable
 
@@ -98,12 +101,26 @@ def names_of(metrics: Iterable[BoundFormula]) -> list[str]:
 
 def presets_for(given: Roles[Column], options: Mapping[str, Any]) -> list[tuple[Metric, ...]]:
     """Those that suit a batch, the best first. Later rows may rule the first ones out."""
-    return [select(x, options) if options else _preset(x) for x in _suited(given, options)]
+    return [_read(x, options) if options else _preset(x) for x in _suited(given, options)]
+
+
+def preset_of(
+    names: Sequence[str], texts: Sequence[str], options: Mapping[str, Any]
+) -> tuple[Metric, ...]:
+    """The preset whose metrics were stored with these names and reprs."""
+    signed = _read(_SIGNED, options)
+    return signed if list(map(repr, signed)) == list(texts) else select(names, options)
+
+
+def _read(names: Metrics, options: Mapping[str, Any]) -> tuple[Metric, ...]:
+    if names == _SIGNED:
+        return select("classification", {**options, "pos_label": 1})
+    return select(names, options)
 
 
 @cache
 def _preset(names: Metrics) -> tuple[Metric, ...]:
-    return select(names, {})
+    return _read(names, {})
 
 
 def _suited(given: Roles[Column], options: Mapping[str, Any]) -> list[Any]:
@@ -120,17 +137,18 @@ def _suited(given: Roles[Column], options: Mapping[str, Any]) -> list[Any]:
     has_class_columns = math.prod(given.predictions[0].shape) > math.prod(truth.shape)
     if truth.is_categorical or says_classes or has_class_columns:
         return [*found, "classification"]
-    if is_blank or _is_yes_or_no(widened(truth.values), options.get("ignore_index")):
-        found.append("classification")
+    for negative, preset in ((0, "classification"), (-1, _SIGNED)):
+        if is_blank or _is_yes_or_no(widened(truth.values), negative, options.get("ignore_index")):
+            found.append(preset)
     return [*found, "regression"]
 
 
-def _is_yes_or_no(values: Array, ignored: Hashable) -> bool:
-    def among(some: Array, negative: int) -> bool:
+def _is_yes_or_no(values: Array, negative: int, ignored: Hashable) -> bool:
+    def among(some: Array) -> bool:
         is_known = (some == 1) | (some == negative) | (some != some)
         return bool((is_known if ignored is None else is_known | (some == spelt(ignored))).all())
 
-    return any(among(values[:SAMPLE], x) and among(values, x) for x in (0, -1))
+    return among(values[:SAMPLE]) and among(values)
 
 
 def _with_options(metric: Metric, options: Mapping[str, Any]) -> Metric:

@@ -73,7 +73,7 @@ class Seen(NamedTuple):
         """Against a yes or no, whole numbers that are more than a stray class or two are scores."""
         strays = [label for label in self.predicted - self.true if is_number(label)]
         is_yes_or_no = len(self.true) == 2 and (
-            pos_label is not None or self.true in ({0, 1}, {-1, 1})
+            pos_label is not None or self.true in ({0, 1}, {-1, 1}, {1, 2})
         )
         if is_yes_or_no and strays and max(map(abs, strays)) > max(map(abs, self.true)) + _STRAYS:
             raise InputError(
@@ -146,7 +146,7 @@ def predicted_labels(
 def doubts_about_labels(y: Node, p: Node) -> tuple[list[Node], Callable[..., list[Node]]]:
     """Masks to count, and what their counts must show for whole numbers to be their own codes."""
     is_code = (y >= 0) & (p >= 0) & (y < MOST_CLASSES) & (p < MOST_CLASSES)
-    masks = [~is_code, p > 1 + _STRAYS, y > 1]
+    masks = [~is_code, p > 1 + _STRAYS, y > 2]
     return masks, lambda others, high, many: [equal(others, 0), equal(high, 0) | (many > 0)]
 
 
