@@ -256,3 +256,29 @@ class TestXarray:
                 ls.mae(grid, other)
         with refuses("xarray"):
             ls.mae(grid, grid, sample_weight=grid.lon)
+
+
+class TestLabelsThatCross:
+    def test_an_array_of_groups_in_the_shape_of_the_tokens_labels_each(self):
+        by = TOKENS % 2
+        rows = ls.evaluate(TOKENS, LOGITS, "log_loss", raw=True, by=by).rows[1:]
+        assert {row.group: row.value for row in rows} == close(
+            {k: TOKEN_LOSSES[by == k].mean() for k in (0, 1)}
+        )
+
+    def test_a_report_takes_the_cells_of_a_table_as_rows(self):
+        y, p, w = IMAGES[0], GUESSES[0], CELL_WEIGHTS[0]
+        report = ls.evaluate(y, p, "r2", sample_weight=w, multioutput="cells")
+        assert report["r2"] == close(sk.r2_score(y.ravel(), p.ravel(), sample_weight=w.ravel()))
+
+    @pytest.mark.parametrize("role", ["cluster", "time", "per"])
+    @pytest.mark.parametrize("by", [[0, 2], [5, 6], pd.Categorical(["a", "c"], list("abc"))])
+    def test_groups_may_skip_a_label(self, by, role):
+        at, errors = np.arange(80) % 2, np.arange(80) % 2 + 1.0
+        labels = by[at] if hasattr(by, "codes") else np.array(by)[at]
+        rows = ls.evaluate(0 * errors, errors, "mae", by=labels, **{role: np.arange(80) // 2}).rows
+        assert [(row.group, row.value) for row in rows] == [(None, 1.5), (by[0], 1), (by[1], 2)]
+
+    def test_calibration_error_takes_one_tag(self):
+        with refuses("one tag at a time"):
+            ls.calibration_error(TAGS, special.expit(TAG_LOGITS), multilabel=True)

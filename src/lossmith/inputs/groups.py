@@ -54,7 +54,10 @@ def cells_of(batch: Batch) -> tuple[Cells, Array]:
     numbers = [_cluster_numbers(batch, x) for x in (batch.per, batch.cluster) if x]
     if not numbers:
         return Cells(keys, np.arange(len(keys))), codes
-    return distinct(Cells(keys, codes, *numbers))
+    cells, places = distinct(Cells(keys, codes, *numbers))
+    if len(keys) > 1 and not np.bincount(cells.segment, minlength=len(keys)).all():
+        cells = cells.take(np.arange(len(cells.segment)))  # a key with no rows has no cell
+    return cells, places
 
 
 def distinct(cells: Cells) -> tuple[Cells, Array]:

@@ -80,7 +80,7 @@ def arguments(
         truth,
         predictions,
         optional("sample_weight", sample_weight),
-        [Argument("by", x) for x in several(by)],
+        [Argument("by", x) for x in ([by] if _is_by_cell(by, truth, predictions) else several(by))],
         optional("cluster", cluster) or optional("time", time),
         time is not None,
         optional("per", per),
@@ -97,6 +97,14 @@ def read(role: Role, argument: Argument) -> Column:
     return (as_labels if role == "label" else as_periods if role == "time" else as_column)(
         data, name
     )
+
+
+def _is_by_cell(by: Any, truth: Argument, predictions: Sequence[Argument]) -> bool:
+    """Beside input of three or more axes, an array with the truth's first two labels its cells."""
+    if not (isinstance(by, np.ndarray) and by.ndim == 2):
+        return False
+    shapes = [tuple(getattr(x.data, "shape", ())) for x in (truth, *predictions)]
+    return by.shape == shapes[0][:2] and max(map(len, shapes)) > 2
 
 
 def several(by: Any) -> Sequence[Any]:

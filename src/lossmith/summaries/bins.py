@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.summaries.linear import Estimate, Linear, mean_of
 from lossmith.summaries.outcomes import Outcome
@@ -54,6 +55,11 @@ def gap_in_bins(rows: Rows, count: int, norm: str) -> Outcome:
     """Of rows that hold an error and its bin."""
     if rows.is_empty:
         return Outcome(np.full(rows.size, np.nan))
+    if rows.whole.arrays[0].ndim > 1:
+        raise InputError(
+            "calibration_error takes one tag at a time. Give one column, or flatten the truth and "
+            "the predictions to pool all the tags."
+        )
     bins = _Bins(rows, count)
     gaps = bins.gaps(bins.weights)
 
