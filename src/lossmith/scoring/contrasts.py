@@ -4,6 +4,8 @@ The sums are of the differences themselves. Taken from a Gram matrix, those of t
 would lose their digits, and would depend on which model is the baseline.
 """
 
+import math
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -12,13 +14,12 @@ import numpy as np
 
 from lossmith.engine.graph import Node, source
 from lossmith.engine.program import Program
-from lossmith.engine.threads import run_all
+from lossmith.engine.threads import at_most, run_all
 from lossmith.inputs.columns import Array
 from lossmith.scoring.layout import Inputs
 from lossmith.scoring.passes import Pass, Results
 
-_BLOCK = 1 << 15  # rows at a time
-_BLOCKS_A_TASK = 8
+_BLOCK, _CELLS = 1 << 16, 1 << 22  # the most rows at a time, and the most numbers
 _DOWN, _ACROSS = 2, 4  # the pairs that one kernel takes, whose sums all stay in registers
 _NAMES = [f"line{j}" for j in range(_DOWN + _ACROSS)]
 
@@ -39,18 +40,17 @@ class Contrasts:
         ]
 
     def __call__(self, values: Mapping[str, Any], rows: int) -> Array:
-        count = self._columns[-1].stop
-        size = min(rows, max(_BLOCK * 4 // max(count, 4), 1024))
+        shape, spare = (len(self._passes), self._columns[-1].stop), threading.local()
+        size = min(rows, _BLOCK, _CELLS // math.prod(shape) + 1)
 
-        def of_blocks(starts: range) -> Array:
-            buffer = np.empty((len(self._passes), count, size + 8))  # 8, to spread over the cache
-            return np.sum(
-                [self._of_block(values, x, buffer[..., : min(size, rows - x)]) for x in starts], 0
-            )
+        def of_block(start: int) -> Array:
+            if not hasattr(spare, "buffer"):
+                spare.buffer = np.empty((*shape, size + 8))  # 8, to spread over the cache
+            with at_most(1):
+                return self._of_block(values, start, spare.buffer[..., : min(size, rows - start)])
 
         starts = range(0, rows, size)
-        tasks = [starts[j : j + _BLOCKS_A_TASK] for j in range(0, len(starts), _BLOCKS_A_TASK)]
-        return np.sum(run_all(of_blocks, tasks, len(tasks)), axis=0)
+        return np.asarray(np.sum(run_all(of_block, starts, len(starts)), axis=0))
 
     @np.errstate(all="ignore")  # which another thread does not inherit
     def _of_block(self, values: Mapping[str, Any], start: int, block: Array) -> Array:

@@ -168,9 +168,12 @@ def _ranges(squares: Array) -> Array:
     draws, largest = np.einsum("ik,kj", root, _normals(len(root))), np.zeros((len(root), _DRAWS))
     for j in range(1, len(root)):
         sizes = np.linalg.norm(root[:j] - root[j], axis=1)
-        factors = np.where((squares[j, :j] > 0) & (sizes > 0), 1 / sizes, 0)
-        own = np.abs(draws[:j] - draws[j]) * factors[:, None]
-        largest[j] = np.maximum(largest[j - 1], own.max(axis=0))
+        rivals = np.flatnonzero((squares[j, :j] > 0) & (sizes > 0)).tolist()
+        largest[j] = largest[j - 1]
+        for k in rivals:  # a line at a time, which stays in the cache
+            own = draws[k] - draws[j]
+            own *= 1 / sizes[k]
+            np.maximum(largest[j], np.abs(own, out=own), out=largest[j])
     return largest
 
 

@@ -3,32 +3,27 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection, Hashable
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
-from sklearn.utils.validation import has_fit_parameter
 
 from lossmith.adapters.matching import is_of_ranks
 from lossmith.catalog.regression_scores import r2
 from lossmith.errors import InputError, LeakWarning, count_of
-from lossmith.evaluation.selection import PRESETS, Metrics, names_of, select
+from lossmith.evaluation.models import models_in
+from lossmith.evaluation.selection import Metrics, names_of, select
 from lossmith.inputs.columns import Array
-from lossmith.inputs.labels import listed
 from lossmith.measures.metric import Metric
-from lossmith.models.linear.estimators import LinearModel, LinearRegressor
-from lossmith.models.validation import shortcuts
 from lossmith.models.validation.dataset import Dataset
-from lossmith.models.validation.folds import make_folds
 from lossmith.models.validation.leaks import find_leaks
-from lossmith.models.validation.responses import Fit, formulas_of, innermost, method_for, score
-from lossmith.report import Report, Row
+from lossmith.models.validation.pooled import Pooled
+from lossmith.models.validation.responses import formulas_of, method_for, score
+from lossmith.models.validation.trial import Progress, Trial
+from lossmith.report import Comparison, Report, Row
 from lossmith.report.records import records_of
-
-Progress = Callable[[int, int], object]
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +31,8 @@ class Validation(Report):
     """A report whose overall rows are the scores of the pooled out-of-fold predictions.
 
     A metric of ranks, such as ROC AUC, has the mean of its folds' scores there instead.
-    The other rows have the group ``"training"``, or ``"fold 1"``, ``"fold 2"`` and so on.
+    The other rows have the group ``"training"``, or ``"fold 1"``, ``"fold 2"`` and so on,
+    and then come those of any segments.
     """
 
     model: Any = field(repr=False, compare=False)
@@ -52,6 +48,14 @@ class Validation(Report):
     def predictions(self) -> Array:
         """The out-of-fold results of ``predict``."""
         return self.responses["predict"]
+
+
+@dataclass(frozen=True, repr=False)
+class Validations(Comparison):
+    """A comparison of several models' out-of-fold predictions, from the same folds."""
+
+    models: Mapping[str, Validation] = field(repr=False, compare=False)
+    """Each model's own report, with its folds, its training scores and its predictions."""
 
 
 def predicted_r2(
@@ -73,7 +77,7 @@ def predicted_r2(
     >>> round(predicted_r2([[0], [1], [2], [3]], [0, 2, 1, 3], cv="loo"), 4)
     -0.0612
     """
-    trial = _Trial(model, X, y, cv, groups, sample_weight, offset, random_state)
+    trial = Trial(model, X, y, cv, groups, sample_weight, offset, random_state)
     trial.data.read_columns(columns, formulas_of(trial.model))
     method = method_for(r2, trial.model, trial.data)
     predictions = trial.out_of_fold([method])[method]
@@ -96,15 +100,16 @@ def cross_validate(
     sample_weight: Any = None,
     columns: Any = None,
     offset: Any = None,
+    by: Any = None,
     pos_label: Hashable = None,
     random_state: int = 0,
     progress: Progress | None = None,
-) -> Validation:
+) -> Any:
     """Score a model on held-out rows, on each fold of them, and on its own training rows.
 
     Args:
         model: Any scikit-learn estimator or pipeline, or None for least squares. Each fold fits
-            a fresh copy.
+            a fresh copy. A dict of models by name gives `Validations`, which compares them.
         X: The features, in any form that the model takes.
         y: The target.
         metrics: As for `evaluate`. By default, as much of the model's preset as it can answer.
@@ -114,6 +119,7 @@ def cross_validate(
         sample_weight: A weight for each row, both to fit and to score with.
         columns: What the metrics and the model's objective take for each row: a dict or a frame.
         offset: A number for each row, which the model adds to its raw score.
+        by: Labels, or several columns of them, whose held-out rows are also scored apart.
         pos_label: The positive one of two classes, for metrics such as recall.
         random_state: The seed of the shuffle.
         progress: Called before each fit with the number of fits done and the number in all.
@@ -122,20 +128,65 @@ def cross_validate(
     >>> [(row.group, round(row.value, 4)) for row in report.rows]
     [(None, -0.0612), ('training', 0.64)]
     """
-    trial = _Trial(model, X, y, cv, groups, sample_weight, offset, random_state, progress)
-    data, folds = trial.data, trial.folds
+    trial_of = partial(Trial, X=X, y=y, cv=cv, groups=groups, weights=sample_weight, offset=offset)
+    named = models_in(model) if isinstance(model, Mapping) else None
+    if named and len(named) < 2:
+        raise InputError("A dict of models needs at least two. Give a single model as it is.")
+    trials: list[Trial] = []
+    for k, each in enumerate([x.data for x in named.values()] if named else [model]):
+        told = progress and partial(_among, progress, k, len(named or [model]))
+        # The folds are drawn once, since a splitter may give others when it is asked again.
+        trials.append(
+            trial_of(each, seed=random_state, progress=told, folds=trials[0].folds if k else None)
+        )
+    data, folds = trials[0].data, trials[0].folds
+    if len({trial.data.classes is None for trial in trials}) > 1:
+        raise InputError("The models must be all classifiers, or all regressors.")
     # A classifier's positive class is applied with its response, since any metric can follow it.
     options = {
         "pos_label": pos_label if data.classes is None else None,
         "labels": None,
         "raw": False,
     }
-    chosen = select(trial.preset() if metrics is None else metrics, options)
-    data.read_columns(columns, [*chosen, *formulas_of(trial.model)])
-    methods = {metric: method_for(metric, trial.model, data) for metric in chosen}
-    held_out = trial.out_of_fold(dict.fromkeys(["predict", *methods.values()]))
+    each_own = [select(x.preset() if metrics is None else metrics, options) for x in trials]
+    chosen = [metric for metric in each_own[0] if all(metric in own for own in each_own)]
+    if not chosen:
+        raise InputError("These models have no default metric in common. Name the metrics.")
+    for trial in trials:
+        trial.data.read_columns(
+            columns, [*chosen, *(x for t in trials for x in formulas_of(t.model))]
+        )
+    methods = [{x: method_for(x, trial.model, trial.data) for x in chosen} for trial in trials]
+    pooled = Pooled(data, folds, by, pos_label)
+    leaks = find_leaks(data, folds)
+    names = list(named or [type(trials[0].model).__name__])
+    found = {
+        name: _validated(name, trial, own, pooled, leaks)
+        for name, trial, own in zip(names, trials, methods, strict=True)
+    }
+    for leak in leaks:
+        warnings.warn(leak, LeakWarning, stacklevel=2)
+    if not named:
+        return found[names[0]]
+    responses = {name: (x, found[name].responses) for name, x in zip(names, methods, strict=True)}
+    comparison = pooled.compared(responses)
+    unseen = [
+        f"{name}: {note}" for name, x in zip(names, trials, strict=True) for note in x.notes()
+    ]
+    own = {x.name: getattr(comparison, x.name) for x in fields(comparison)}
+    return Validations(**own | {"notes": leaks + comparison.notes + unseen}, models=found)
 
-    table = _Table(type(trial.model).__name__, data, methods, pos_label)
+
+def _among(progress: Progress, model: int, models: int, done: int, total: int) -> None:
+    progress(model * total + done, models * total)
+
+
+def _validated(
+    name: str, trial: Trial, methods: dict[Metric, str], together: Pooled, leaks: list[str]
+) -> Validation:
+    data, folds = trial.data, trial.folds
+    held_out = trial.out_of_fold(dict.fromkeys(["predict", *methods.values()]))
+    table = _Table(name, data, methods, together.pos_label)
     order = np.argsort(folds.tested, kind="stable")
     pooled = {method: values[order] for method, values in held_out.items()}
     table.add(None, pooled, folds.tested[order])
@@ -147,100 +198,15 @@ def cross_validate(
             if data.weights is None or data.weights[test].any():
                 table.add(f"fold {fold}", {m: part[span] for m, part in held_out.items()}, test)
     table.average_folds()
-
-    leaks = find_leaks(data, folds)
-    for leak in leaks:
-        warnings.warn(leak, LeakWarning, stacklevel=2)
+    segments, notes = together.segments(name, methods, pooled)
     return Validation(
-        records_of(table.rows),
-        leaks + table.notes() + trial.notes(),
+        records_of(table.rows + segments),
+        leaks + table.notes() + notes + trial.notes(),
         trial.whole.model,
         folds.tested[order],
         folds.of_tested[order] + 1,
         pooled,
     )
-
-
-class _Trial:
-    """A model, its data and their folds."""
-
-    def __init__(
-        self,
-        model: Any,
-        X: Any,
-        y: Any,
-        cv: Any,
-        groups: Any,
-        weights: Any,
-        offset: Any,
-        seed: int,
-        progress: Progress | None = None,
-    ) -> None:
-        self.model = LinearRegressor() if model is None else model
-        needed = ("fit", "predict", "get_params", "__sklearn_tags__")
-        if isinstance(model, type) or not all(hasattr(self.model, name) for name in needed):
-            raise InputError(
-                "model must be a scikit-learn estimator that predicts, such as "
-                f"LinearRegressor(), not an object of type {type(model).__name__}."
-            )
-        last = innermost(self.model)[1]
-        if offset is not None and not has_fit_parameter(last, "offset"):
-            raise InputError(f"{type(last).__name__} cannot be fitted with an offset.")
-        self.data = Dataset(X, y, weights, groups, offset, classify=is_classifier(self.model))
-        if isinstance(self.model, LinearModel) and hasattr(X, "columns"):
-            self.data.encode()
-        self.folds = make_folds(cv, self.data, seed)
-        self.progress: Progress = progress or (lambda done, total: None)
-        self._unseen: dict[Any, None] = {}  # classes that some fold's model lacks
-
-    def notes(self) -> list[str]:
-        if not self._unseen:
-            return []
-        return [
-            f"In some folds the model never saw {listed(self._unseen)} in training, and so could "
-            "not predict every class. Merge or remove the rarest classes."
-        ]
-
-    def preset(self) -> Metrics:
-        if not is_classifier(self.model):
-            return [x for x in formulas_of(self.model)[:1] if x.width] or "regression"
-        if self.data.classes is not None and hasattr(self.model, "predict_proba"):
-            return PRESETS["classification"]
-        has_ranks = hasattr(self.model, "decision_function") and len(np.unique(self.data.y)) == 2
-        return ["roc_auc", "accuracy"] if has_ranks else ["accuracy"]
-
-    @cached_property
-    def whole(self) -> Fit:
-        self.progress(len(self.folds), len(self.folds) + 1)
-        return Fit(self.model, self.data)
-
-    def out_of_fold(self, methods: Collection[str]) -> dict[str, Array]:
-        """Each method's results for `folds.tested`."""
-        data, folds = self.data, self.folds
-        if not shortcuts.is_least_squares(self.model, data):
-            return self._refit(methods, range(len(folds)))
-        if folds.leaves_one_out:
-            predictions = shortcuts.from_leverages(self.whole.model, data)[folds.tested]
-        else:
-            predictions = shortcuts.from_grams(self.model, data, folds)
-        if len(unsafe := np.unique(folds.of_tested[np.isnan(predictions)])):
-            predictions[np.isin(folds.of_tested, unsafe)] = self._refit(methods, unsafe)["predict"]
-        return {"predict": predictions}
-
-    def _refit(self, methods: Collection[str], folds: Collection[int]) -> dict[str, Array]:
-        parts: dict[str, list[Array]] = {method: [] for method in methods}
-        for fold in folds:
-            self.progress(int(fold), len(self.folds) + 1)
-            try:
-                fit = Fit(self.model, self.data, self.folds.train(fold))
-                self._unseen |= dict.fromkeys(fit.unseen)
-                for method in methods:
-                    parts[method].append(fit.respond(method, self.folds.tests[fold]))
-            except InputError as error:
-                # If the data is at fault, this says so with the rows numbered as the user's are.
-                Fit(self.model, self.data)
-                raise InputError(f"In fold {fold + 1}: {error}") from None
-        return {method: np.concatenate(parts[method]) for method in methods}
 
 
 class _Table:
