@@ -1,4 +1,4 @@
-"""How often the confidence set keeps every truly best model, and its speed beside arch's."""
+"""The confidence set's coverage and speed, and the level of tests against a saved report."""
 
 import warnings
 from functools import partial
@@ -127,3 +127,60 @@ def leaderboards(settings):
     given = losses(half_normal, 100_000, 20, 0, np.random.default_rng(0))
     seconds = race({OURS: partial(ours, *given), "arch": partial(archs, *given)}, 1)
     yield Timing("20 models, 100,000 rows", seconds, faster={"arch": 20})
+
+
+def scored(draw, metrics, rows, random, *, groups=0, clusters=0):
+    y = 5 + random.normal(size=rows)
+    errors, options = draw(random, rows), {}
+    if groups:
+        options["by"] = random.zipf(1.3, rows) % groups
+    if clusters:
+        options["cluster"] = random.integers(clusters, size=rows)
+        errors = errors + draw(random, clusters)[options["cluster"]]
+    return ls.evaluate(y, y + errors, metrics, **options)
+
+
+def passed(rate, rows, random):
+    return ls.evaluate(None, random.random(rows) < rate, ["mean_score"])
+
+
+def ranked(rows, random):
+    y = 1 * (random.random(rows) < 0.2)
+    return ls.evaluate(y, expit(2 * y - 1.5 + random.normal(size=rows)), ["roc_auc", "f1"])
+
+
+# Each has the rows of the saved report, and of the new one.
+WEEKS = [
+    ("mae, normal errors", partial(scored, half_normal, ["mae"]), 400, 150),
+    ("mae, log-normal errors", partial(scored, log_normal, ["mae"]), 200, 1000),
+    ("mse, log-normal errors", partial(scored, log_normal, ["mse"]), 500, 500),
+    ("mae and r2 in 20 groups", partial(scored, half_normal, ["mae", "r2"], groups=20), 900, 700),
+    ("Log-normal, in 30 groups", partial(scored, log_normal, ["mae"], groups=30), 3000, 800),
+    ("8 clusters, 10 groups", partial(scored, half_normal, ["mae"], groups=10, clusters=8), 900, 900),
+    ("mae, 15 clusters", partial(scored, half_normal, ["mae"], clusters=15), 300, 300),
+    ("Passes at 90%", partial(passed, 0.9), 120, 60),
+    ("roc_auc and f1", ranked, 300, 500),
+]
+
+
+def false_alarms(report, then, now, trials=TRIALS):
+    """The shares of trials with an overall verdict, with one in a segment, and that fail a gate."""
+    random, counts = np.random.default_rng(7), np.zeros(3)
+    for _ in range(trials):
+        found = ls.compare_reports(report(then, random), report(now, random))
+        places = {x.group is None for x in found.rows if found.verdict(x) != "unclear"}
+        counts[:2] += True in places, False in places
+        try:
+            found.require("not worse")
+        except ls.RequirementError:
+            counts[2] += 1
+    return counts / trials
+
+
+@section
+def saved_reports(settings):
+    """False alarms against a saved report of the same model, in 500 trials."""
+    for name, *setting in WEEKS:
+        shares = false_alarms(*setting)
+        text = "overall {:.1%}, in segments {:.1%}, not worse {:.1%}".format(*shares)
+        yield Check(name, text, "at most 7%", shares.max() <= 0.07)

@@ -1,6 +1,9 @@
 """Lay a state's estimates out as the rows and notes of a report."""
 
-from collections.abc import Iterator, Sequence
+from collections import UserList
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -74,8 +77,11 @@ class Tables:
             notes += self._withheld("No test of", missing, estimates, segments)
         baseline = [self.models[0]] * len(found.targets)
         records = self._records(Difference, numbers, found.targets, baseline=baseline)
-        best, chances = scores.directions, self._chances()
-        return Comparison(records, notes, scores, best, level, chances=chances, evidence=evidence)
+        # Only a gate asks for the chances, but a comparison must not hold on to summaries' rows.
+        chances = self._chances() if self.state.summaries else _Later(self._chances)
+        return Comparison(
+            records, notes, scores, scores.directions, level, chances=chances, evidence=evidence
+        )
 
     def _evidence(self, overall: Differences) -> dict[str, dict[str, Evidence]]:
         """Against each of three or more models, by each metric that has a direction."""
@@ -97,6 +103,7 @@ class Tables:
         numbers = {name: np.concatenate([x[name] for x in levels]) for name in levels[0]}
         return Records(kind, self.levels[-1][1].keys, names, numbers)
 
+    @np.errstate(all="ignore")
     def _chances(self) -> list[float]:
         """For each row of the comparison."""
         count, whole = len(self.state.scheme.request.metrics), self.levels[0][0]
@@ -146,6 +153,20 @@ class Tables:
                         unexplained &= ~mask
                 if not segments.keys.columns and self.state.infinite and self.state.infinite[t]:
                     yield owner + str(infinite_loss(name, self.state.infinite[t]))
+
+
+class _Later(UserList[float]):
+    """Numbers that are worked out when they are first read, or pickled."""
+
+    def __init__(self, work: Callable[[], list[float]]) -> None:
+        self._work = work
+
+    @cached_property
+    def data(self) -> list[float]:  # type: ignore[override]
+        return self._work()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.data,)
 
 
 class _Segments:

@@ -6,7 +6,6 @@ among those of all the pairs that are left. Nothing here depends on the order of
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -165,7 +164,7 @@ def _ranges(squares: Array) -> Array:
     covariance = pairwise.covariance_from(squares)
     root = families.root_of(families.correlation_of(covariance).round(9))
     root *= np.sqrt(covariance.diagonal())[:, None]
-    draws, largest = np.einsum("ik,kj", root, _normals(len(root))), np.zeros((len(root), _DRAWS))
+    draws, largest = families.draws_from(root, _DRAWS), np.zeros((len(root), _DRAWS))
     for j in range(1, len(root)):
         sizes = np.linalg.norm(root[:j] - root[j], axis=1)
         rivals = np.flatnonzero((squares[j, :j] > 0) & (sizes > 0)).tolist()
@@ -175,8 +174,3 @@ def _ranges(squares: Array) -> Array:
             own *= 1 / sizes[k]
             np.maximum(largest[j], np.abs(own, out=own), out=largest[j])
     return largest
-
-
-@lru_cache(maxsize=4)
-def _normals(count: int) -> Array:
-    return np.random.default_rng(0).standard_normal((count, _DRAWS))

@@ -1,5 +1,7 @@
 """Adjust p-values so that the chance of any false finding among them is at most the level."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from lossmith.inputs.columns import Array
@@ -42,6 +44,17 @@ def root_of(correlation: Array) -> Array:
     return np.asarray(np.einsum("ik,k,jk", axes, np.sqrt(scales.clip(0)), axes).round(6))
 
 
+def draws_from(root: Array, count: int) -> Array:
+    """Seeded normal draws whose covariance is ``root @ root.T``, with a line for each variable."""
+    return np.hstack(list(root @ _normals(len(root), count)))
+
+
+@lru_cache(maxsize=4)
+def _normals(lines: int, count: int) -> Array:
+    """In pieces so small that BLAS does not wake its threads for them."""
+    return np.random.default_rng(0).standard_normal((lines, count // 128, 128)).swapaxes(0, 1)
+
+
 def _effective_counts(p_values: Array, correlation: Array) -> Array:
     """For each of ascending p-values, how many separate tests it and the later ones amount to.
 
@@ -51,14 +64,17 @@ def _effective_counts(p_values: Array, correlation: Array) -> Array:
     from scipy.special import ndtri
 
     root = root_of(correlation)
-    free = np.einsum("ik,kj", root, np.random.default_rng(0).standard_normal((len(root), _DRAWS)))
+    free = draws_from(root, _DRAWS)
     draws, counts = np.arange(_DRAWS), np.arange(len(root), 0.0, -1)
     for step, p in enumerate(p_values[:-1]):
         if p < _BEYOND_DOUBT:
             continue
         forced = step + draws % (len(root) - step)
         push = -ndtri((draws + 0.5) / _DRAWS * p / 2) - free[forced, draws]
-        reached = np.abs(free[step:] + correlation[step:, forced] * push) >= -ndtri(p / 2)
+        moved = correlation[step:].take(forced, axis=1)
+        moved *= push
+        moved += free[step:]
+        reached = np.abs(moved, out=moved) >= -ndtri(p / 2)
         counts[step] = max(counts[step] * np.mean(1 / reached.sum(axis=0).clip(1)), 1)
         if p * counts[step] > 0.995:  # the later ones are all but 1
             break
