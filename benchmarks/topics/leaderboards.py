@@ -38,6 +38,12 @@ def unlike(random, size):
     return random.lognormal(-(spreads**2) / 2, spreads, size)
 
 
+def skewed(random, size):
+    """The same mean and spread, with skews from 0.4 to 4."""
+    shapes = np.geomspace(25, 0.25, size[0])[:, None]
+    return 6 + (random.gamma(shapes, size=size) - shapes) / np.sqrt(shapes)
+
+
 def families(random, size):
     """Three kinds of model, each in versions that are nearly the same."""
     kinds = half_normal(random, (3, size[1]))[np.arange(size[0]) % 3]
@@ -82,6 +88,7 @@ SETTINGS = [
     ("Log-normal losses, 300 rows", 8, partial(losses, log_normal, 300, 8, 0)),
     ("Pareto(1.8) losses, 300 rows", 5, partial(losses, pareto, 300, 5, 2)),
     ("Equal means with unlike tails, 500 rows", 5, partial(losses, unlike, 500, 5, 0)),
+    ("Equal means with unlike skews, 150 rows", 7, partial(losses, skewed, 150, 7, 0)),
     ("Scores of 0 or 1, 400 rows", 10, partial(passes, 0.3, 400, 10)),
     ("Mistakes in 2% of 200 rows", 6, partial(passes, 0.013, 200, 6)),
     ("Log-normal weights", 6, weighted),
@@ -107,7 +114,7 @@ def archs(y, predictions, *_):
 
 
 def kept(choose, best, draw, trials=TRIALS):
-    random = np.random.default_rng(7)
+    random = np.random.default_rng(8)
     return np.mean([set(range(best)) <= set(choose(*draw(random))) for _ in range(trials)])
 
 
@@ -156,6 +163,7 @@ WEEKS = [
     ("mse, log-normal errors", partial(scored, log_normal, ["mse"]), 500, 500),
     ("mae and r2 in 20 groups", partial(scored, half_normal, ["mae", "r2"], groups=20), 900, 700),
     ("Log-normal, in 30 groups", partial(scored, log_normal, ["mae"], groups=30), 3000, 800),
+    ("Pareto, in 12 groups", partial(scored, pareto, ["mae"], groups=12), 500, 1500),
     ("8 clusters, 10 groups", partial(scored, half_normal, ["mae"], groups=10, clusters=8), 900, 900),
     ("mae, 15 clusters", partial(scored, half_normal, ["mae"], clusters=15), 300, 300),
     ("Passes at 90%", partial(passed, 0.9), 120, 60),
@@ -165,7 +173,7 @@ WEEKS = [
 
 def false_alarms(report, then, now, trials=TRIALS):
     """The shares of trials with an overall verdict, with one in a segment, and that fail a gate."""
-    random, counts = np.random.default_rng(7), np.zeros(3)
+    random, counts = np.random.default_rng(8), np.zeros(3)
     for _ in range(trials):
         found = ls.compare_reports(report(then, random), report(now, random))
         places = {x.group is None for x in found.rows if found.verdict(x) != "unclear"}

@@ -105,6 +105,11 @@ class ConfidenceSet:
         error = Error.of(squares, self._sums.cubes[0][first, second], rows)
         size = np.abs(np.ravel([estimates.statistics[self._means[j]] for j in first]))
         p = self.tests.paired(step, error._replace(freedom=estimates.freedom), size)[2]
+        # Many pairs reach further into the tail than one, and there even a mild skew counts. Where
+        # it opposes the difference, this is Edgeworth's first correction at three standard errors.
+        lean = np.where(error.skew * step < 0, np.abs(error.skew), 0)
+        wider = Error(error.size * (1 + lean), estimates.freedom)
+        p = np.maximum(p, self.tests.paired(step, wider, size)[2])
         if np.all(estimates.are_binary(*self._means) & (estimates.freedom > 0)):
             share = self._sums.raw[0][first, second] * rows
             p = intervals.of_signs(step, share, share * rows, level)[2]

@@ -7,7 +7,7 @@ import numpy as np
 from lossmith.inputs.columns import Array
 from lossmith.uncertainty.intervals import critical
 
-_MOST_FREEDOM = 30
+_ROWS_A_DEGREE, _MOST_FREEDOM = 8, 30
 
 
 class Reported(NamedTuple):
@@ -50,6 +50,6 @@ def _p_value(change: Array, arm: Array, rows: Array, level: float) -> Array:
 
     # The freedom behind an interval is not reported, and is far below the rows for clusters or
     # heavy tails. A low guess only makes the smallest p-values cautious.
-    freedom = np.clip(rows - 1, 2, _MOST_FREEDOM)
+    freedom = np.clip(rows / _ROWS_A_DEGREE, 2, _MOST_FREEDOM)
     t = critical(level, freedom.ravel()).reshape(freedom.shape) * np.abs(change) / arm
     return np.asarray(2 * stdtr(freedom, -np.where((change == 0) & (arm == 0), 0, t)))
