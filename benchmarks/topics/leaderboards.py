@@ -164,7 +164,12 @@ WEEKS = [
     ("mae and r2 in 20 groups", partial(scored, half_normal, ["mae", "r2"], groups=20), 900, 700),
     ("Log-normal, in 30 groups", partial(scored, log_normal, ["mae"], groups=30), 3000, 800),
     ("Pareto, in 12 groups", partial(scored, pareto, ["mae"], groups=12), 500, 1500),
-    ("8 clusters, 10 groups", partial(scored, half_normal, ["mae"], groups=10, clusters=8), 900, 900),
+    (
+        "8 clusters, 10 groups",
+        partial(scored, half_normal, ["mae"], groups=10, clusters=8),
+        900,
+        900,
+    ),
     ("mae, 15 clusters", partial(scored, half_normal, ["mae"], clusters=15), 300, 300),
     ("Passes at 90%", partial(passed, 0.9), 120, 60),
     ("roc_auc and f1", ranked, 300, 500),

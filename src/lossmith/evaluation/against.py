@@ -31,8 +31,9 @@ def compare_reports(saved: Any, report: Report, *, baseline: str | None = None) 
     >>> from lossmith import evaluate
     >>> then = evaluate(None, [1] * 90 + [0] * 10, ["mean_score"])
     >>> now = evaluate(None, [1] * 60 + [0] * 40, ["mean_score"])
-    >>> compare_reports(then, now).conclusions
-    ['mean_score: y_pred is worse than y_pred (saved) (p = 0.00025).']
+    >>> found = compare_reports(then, now)
+    >>> found.verdict(found.rows[0])
+    'worse'
     """
     if not (isinstance(report, Report) and report.level and report.bounds):
         raise InputError(

@@ -84,6 +84,15 @@ def test_a_comparison_with_clusters_and_a_custom_loss(spread, rows):
     assert found.scores.rows[0].value == close(np.maximum(cost * error, -error).mean())
 
 
+def test_a_leaderboard_of_ready_made_scores(spread, rows):
+    arguments = None, {name: name for name in CLASSES}, ["mean_score"]
+    found = ls.compare(*arguments, data=spread(cut(rows)), sample_weight="w")
+    expected = ls.compare(*arguments, data=rows, sample_weight="w")
+    assert_same(found, expected)
+    assert [x.p_value for x in found.ranking()] == close([x.p_value for x in expected.ranking()])
+    assert found.scores["cat", "mean_score"] == close(np.average(rows.cat, weights=rows.w))
+
+
 def test_a_period_may_span_partitions(spread, rows):
     rows["day"] = pd.Timestamp("2024-02-10") + pd.to_timedelta(rows.shop, "D")
     arguments = "y", {"old": "old", "new": "new.v2"}, ["mae", "rmse"]
