@@ -45,7 +45,7 @@ def suggestion(name: str, known: Mapping[str, object]) -> str:
     if found is None and _stem(name):
         # Another library's short name is a letter away from too many words.
         names = [x for x, metric in known.items() if len(x) > 6 or x == str(metric)]
-        stems = {_stem(x): x for x in reversed(names)}
+        stems = {_stem(x): x for x in reversed(names) if _stem(x)}
         spellings = {f"{x}_loss": x for x in names} | {x: x for x in names}
         slips = [spellings[x] for x in get_close_matches(name, spellings, n=1, cutoff=0.9)]
         if not slips and (stem := nearest_to(_stem(name), stems)):
