@@ -26,6 +26,7 @@ from lossmith.summaries.rows import Rows
 
 _GAIN = Interval(0, EXTENDED_REAL.high, includes_low=True, includes_high=True)
 _MOST_BINS = 10_000
+_ROUNDING = 2.0**-49
 
 
 def _flat(y: Value, p: Value, loss: Objective) -> tuple[Value, Value]:
@@ -43,13 +44,14 @@ def _flat(y: Value, p: Value, loss: Objective) -> tuple[Value, Value]:
 
 
 def _gain(fit: Recalibration, before: Cost) -> Outcome:
-    """What recalibration saves, which only rounding can take below 0."""
+    """What recalibration saves. It is 0 where the two costs differ only by their rounding."""
     basis = Linear(
         fit.rows,
         lambda: before.less(fit.fitted).slopes,
         held_out=lambda half: before.less(fit.held_out(half)),
     )
-    return Outcome(np.maximum(before.values - fit.fitted.values, 0), (), basis)
+    gain = before.values - fit.fitted.values
+    return Outcome(np.where(gain < _ROUNDING * abs(before.values), 0, gain), (), basis)
 
 
 def _miscalibration(rows: Paired, loss: Objective) -> Outcome:
