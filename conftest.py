@@ -1,9 +1,9 @@
 """Set-up shared by the tests and by the examples in docstrings, the README and docs/."""
 
+import gc
 import os
 import re
 import tempfile
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -24,13 +24,12 @@ settings.load_profile("seeded")
 
 FRAMEWORKS = ("catboost", "dask", "jax", "lightgbm", "torch", "xgboost")
 
-# Looking for examples in a module imports it, and these import a framework.
-IMPORTERS = {
-    "torch": ["src/lossmith/adapters/torch_module.py", "src/lossmith/engine/tensors.py"],
-    "dask": ["src/lossmith/evaluation/distributed/dask.py"],
-    "pyspark": ["src/lossmith/evaluation/distributed/spark.py"],
-}
-collect_ignore = [path for name in IMPORTERS if not find_spec(name) for path in IMPORTERS[name]]
+
+def pytest_ignore_collect(collection_path, config):
+    """Looking for examples in a module imports it, and some without any import a framework."""
+    if collection_path.suffix == ".py" and collection_path.is_relative_to(config.rootpath / "src"):
+        return ">>>" not in collection_path.read_text(encoding="utf-8") or None
+    return None
 
 
 def pytest_addoption(parser):
@@ -47,6 +46,20 @@ def pytest_configure(config):
         cache = tempfile.TemporaryDirectory(prefix="lossmith-", ignore_cleanup_errors=True)
         config.add_cleanup(cache.cleanup)
         os.environ["LOSSMITH_CACHE_DIR"] = cache.name
+    # Threads that spin while they wait would take the other worker's core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Frameworks and tests stay to the end, so the garbage collector need never search them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _fail_if_a_framework_is_missing(report, config):

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from lightgbm import Dataset, LGBMClassifier, LGBMRegressor, train
 from sklearn import config_context
 from sklearn import metrics as sk
 from sklearn import model_selection as ms
@@ -200,9 +199,6 @@ def misses(y, p):
         (ls.LinearClassifier(costs), MAIL),
         (ls.LinearClassifier(mistakes, solver="gd"), THREE),
         (ls.LinearRegressor(misses), Y),
-        (ls.BoostedClassifier(LGBMClassifier(), costs), MAIL),
-        (ls.BoostedClassifier(LGBMClassifier(), mistakes), THREE),
-        (ls.BoostedRegressor(LGBMRegressor(), misses), Y),
     ],
 )
 def test_a_loss_with_no_gradient_is_refused(model, y):
@@ -210,6 +206,18 @@ def test_a_loss_with_no_gradient_is_refused(model, y):
         model.fit(X, y)
 
 
-def test_so_it_is_by_a_native_booster():
+@pytest.mark.parametrize(
+    ("kind", "loss", "y"),
+    [("Classifier", costs, MAIL), ("Classifier", mistakes, THREE), ("Regressor", misses, Y)],
+)
+def test_so_it_is_by_a_boosted_model(kind, loss, y):
+    estimator = getattr(pytest.importorskip("lightgbm"), f"LGBM{kind}")()
     with refuses("no gradient anywhere"):
-        train({"objective": ls.to_lightgbm(misses).objective, "verbose": -1}, Dataset(X, Y))
+        getattr(ls, f"Boosted{kind}")(estimator, loss).fit(X, y)
+
+
+def test_so_it_is_by_a_native_booster():
+    lightgbm = pytest.importorskip("lightgbm")
+    with refuses("no gradient anywhere"):
+        settings = {"objective": ls.to_lightgbm(misses).objective, "verbose": -1}
+        lightgbm.train(settings, lightgbm.Dataset(X, Y))

@@ -91,8 +91,7 @@ def test_clusters_and_units_widen_the_interval():
 
 
 def test_files_partitions_and_every_format(tmp_path):
-    import dask.dataframe as dd
-
+    dd = pytest.importorskip("dask.dataframe")
     frame = BY.assign(y=Y, p=NEW, band=BY.band.map({1: "=1+1", 2: "b", 3: "c"}))
     frame[:1000].to_csv(tmp_path / "a.csv")
     frame[1000:].to_csv(tmp_path / "b.csv")
