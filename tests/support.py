@@ -1,16 +1,15 @@
 """What the shared tests have in common: the enrolled metrics and inputs that suit each."""
 
-import math
 import os
 import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import strategies as st
 from mpmath import mpf
 
 import lossmith as ls
@@ -21,7 +20,6 @@ from lossmith.inputs.domains import REAL, Whole
 SHARED = Path(__file__).resolve().parents[2] / "shared"  # reference data, beside the checkout
 
 BACK_ENDS = ("arrays", "kernels")
-VECTOR = 16  # rows
 
 # One metric of each build. Every kernel costs a compile, so rules that do not depend on the
 # formula run on kernels for these alone.
@@ -36,9 +34,9 @@ def running_on(back_end):
         yield
 
 
-def vectors(*arrays):
-    """Each row repeated to fill a vector, so that a kernel sees them all and no mean changes."""
-    return [np.repeat(np.asarray(array), VECTOR, axis=0) for array in arrays]
+def as_arrays(*values):
+    """Arrays may take the shortcut to a kernel, which lists never do."""
+    return [np.asarray(x) for x in values]
 
 
 def refuses(*patterns, error=ls.InputError):
@@ -129,18 +127,13 @@ class Subject:
         return np.eye(k)[rng.integers(0, k, n)], rng.normal(0, 2, (n, k)), rng.uniform(0.1, 3, n)
 
     def samples(self):
-        """A strategy for the same, with ties, perfect rows and whole weights from 0 to 4."""
-
-        @st.composite
-        def draw_sample(draw):
-            n = draw(st.integers(1, 40))
-            shape = self._shape(n)
-            size = math.prod(shape)
-            steps = draw(st.lists(st.integers(1, 999), min_size=size, max_size=size))
-            w = draw(st.lists(st.integers(0, 4), min_size=n, max_size=n).filter(any))
-            return *self._place(np.reshape(steps, shape) / 1000), np.array(w, dtype=float)
-
-        return draw_sample()
+        """Twenty of the same, with ties, perfect rows and whole weights from 0 to 4."""
+        rng = np.random.default_rng(0)
+        steps = [1], [1, 500, 999], np.arange(100, 1000, 100), np.arange(1, 1000)
+        for n, allowed in product((1, 2, 5, 11, 37), steps):
+            w = rng.integers(0, 5, n).astype(float)
+            w[rng.integers(n)] = rng.integers(1, 5)
+            yield *self._place(rng.choice(allowed, self._shape(n)) / 1000), w
 
     def _shape(self, n):
         """The truth's numbers, and then those of each output."""

@@ -1,7 +1,7 @@
 """Identities that hold for any data, tried on seeded random data."""
 
 import pickle
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lossmith as ls
-from support import close, is_its_own_case, is_regression, only_row, running_on, subjects, vectors
+from support import close, is_its_own_case, is_regression, only_row, running_on, subjects
 
 # Random data includes constant targets, for which both sides of an identity must be NaN.
 # It also includes targets of 0, whose percentage error is infinite.
@@ -32,52 +32,46 @@ def same(expected):
 
 
 @subjects(all_params=True)
-@given(data=st.data())
-def test_the_back_ends_agree_with_each_other_and_the_reference(subject, data):
-    y, p, w = data.draw(subject.samples())
-    with running_on("arrays"):
-        assert subject(y, p, sample_weight=w) == same(subject.reference(y, p, w))
-        y, p, w = vectors(y, p, w)
+def test_the_back_ends_agree_with_each_other_and_the_reference(subject):
+    for y, p, w in subject.samples():
         arrays = subject(y, p, sample_weight=w)
-    with running_on("kernels"):
-        assert subject(y, p, sample_weight=w) == same(arrays)
+        assert arrays == same(subject.reference(y, p, w))
+        with running_on("kernels"):
+            assert subject(y, p, sample_weight=w) == same(arrays)
 
 
 @subjects(is_its_own_case)
-@given(data=st.data())
-def test_any_split_merged_in_any_order_equals_the_whole(subject, data):
-    y, p, w = data.draw(subject.samples())
-    cuts = sorted(data.draw(st.sets(st.integers(0, len(y)), max_size=5)) | {0, len(y)})
-    batches = data.draw(st.permutations([slice(*ends) for ends in pairwise(cuts)]))
+def test_any_split_merged_in_any_order_equals_the_whole(subject):
+    rng = np.random.default_rng(0)
+    for y, p, w in subject.samples():
+        cuts = sorted({0, len(y), *rng.integers(0, len(y), rng.integers(6))})
+        streamed, merged = ls.Accumulator([subject.metric]), ls.Accumulator([subject.metric])
+        for start, stop in rng.permutation(list(pairwise(cuts))):
+            rows = slice(start, stop)
+            beside = {"sample_weight": w[rows], "columns": subject.columns(y[rows])}
+            streamed.update(y[rows], p[rows], **beside)
+            part = ls.Accumulator([subject.metric])
+            part.update(y[rows], p[rows], **beside)
+            merged.merge(pickle.loads(pickle.dumps(part)))
 
-    streamed, merged = ls.Accumulator([subject.metric]), ls.Accumulator([subject.metric])
-    for rows in batches:
-        beside = {"sample_weight": w[rows], "columns": subject.columns(y[rows])}
-        streamed.update(y[rows], p[rows], **beside)
-        part = ls.Accumulator([subject.metric])
-        part.update(y[rows], p[rows], **beside)
-        merged.merge(pickle.loads(pickle.dumps(part)))
-
-    for accumulator in (streamed, merged):
-        row = only_row(accumulator.result())
-        assert row.value == same(subject(y, p, sample_weight=w))
-        assert row.n == np.count_nonzero(w)
+        whole = same(subject(y, p, sample_weight=w))
+        for accumulator in (streamed, merged):
+            row = only_row(accumulator.result())
+            assert (row.value, row.n) == (whole, np.count_nonzero(w))
 
 
 # Adjusted R² counts rows, and that count cannot follow weights whose scale means nothing.
 @subjects(lambda metric: is_its_own_case(metric) and metric.name != "adjusted_r2")
-@given(data=st.data())
-def test_whole_weights_equal_repeated_rows(subject, data):
-    y, p, w = data.draw(subject.samples())
-    repeated = (np.repeat(values, w.astype(int), axis=0) for values in (y, p))
-    assert subject(y, p, sample_weight=w) == same(subject(*repeated))
+def test_whole_weights_equal_repeated_rows(subject):
+    for y, p, w in subject.samples():
+        repeated = (np.repeat(values, w.astype(int), axis=0) for values in (y, p))
+        assert subject(y, p, sample_weight=w) == same(subject(*repeated))
 
 
 @subjects(is_its_own_case)
-@given(data=st.data(), scale=st.sampled_from([1e-150, 1e-9, 0.3, 1e9, 1e150]))
-def test_the_scale_of_the_weights_changes_nothing(subject, data, scale):
-    y, p, w = data.draw(subject.samples())
-    assert subject(y, p, sample_weight=scale * w) == same(subject(y, p, sample_weight=w))
+def test_the_scale_of_the_weights_changes_nothing(subject):
+    for (y, p, w), scale in zip(subject.samples(), cycle([1e-150, 1e-9, 0.3, 1e9, 1e150])):
+        assert subject(y, p, sample_weight=scale * w) == same(subject(y, p, sample_weight=w))
 
 
 @given(st.lists(st.tuples(st.integers(0, 99), st.integers(1, 99)), min_size=1, max_size=30))

@@ -10,7 +10,7 @@ from sklearn import metrics as sk
 
 import lossmith as ls
 import references
-from support import Subject, close, vectors
+from support import Subject, as_arrays, close
 
 pytestmark = pytest.mark.usefixtures("back_end")
 
@@ -94,14 +94,14 @@ def test_soft_targets(w, rng):
 @pytest.mark.parametrize("logit", [-1e3, -700.0, -40.0, -1e-9, 0.0, 1e-9, 40.0, 700.0, 1e3])
 def test_log_loss_of_logits_is_exact_in_the_tails(logit):
     expected = close(float(mp.log1p(mp.exp(-logit))))
-    assert ls.log_loss(*vectors([1], [logit]), raw=True) == expected
-    assert ls.log_loss(*vectors([0], [-logit]), raw=True) == expected
-    assert ls.log_loss(*vectors([1], [[0, logit]]), raw=True) == expected
+    assert ls.log_loss(*as_arrays([1], [logit]), raw=True) == expected
+    assert ls.log_loss(*as_arrays([0], [-logit]), raw=True) == expected
+    assert ls.log_loss(*as_arrays([1], [[0, logit]]), raw=True) == expected
 
 
 @pytest.mark.parametrize("p", [1e-300, 1e-20, 1e-9])
 def test_log_loss_of_a_nearly_certain_right_answer(p):
-    assert ls.log_loss(*vectors([0], [p])) == close(float(-mp.log1p(-p)))
+    assert ls.log_loss(*as_arrays([0], [p])) == close(float(-mp.log1p(-p)))
 
 
 @pytest.mark.parametrize("base", [None, 2, 10])
@@ -124,7 +124,7 @@ def test_distributions_match_scipy(base, rng):
 def test_divergence_of_close_distributions_does_not_cancel(name, gap):
     p, q = [0.25, 0.25, 0.5], [0.25 + 2 * gap, 0.25 + gap, 0.5 - 3 * gap]
     expected = close(references.value(name, [p], [q]), rel=1e-9)
-    assert ls.get(name)(*vectors([p], [q])) == expected
+    assert ls.get(name)(*as_arrays([p], [q])) == expected
 
 
 def test_coins():
@@ -143,19 +143,19 @@ def test_msle_without_an_offset_measures_ratios(y, p, expected):
 
 def test_msle_of_tiny_values_is_not_lost_in_the_offset():
     y, p = [1e-12, 3e-15], [2e-12, 1e-15]
-    assert ls.msle(*vectors(y, p)) == close(references.value("msle", y, p))
+    assert ls.msle(*as_arrays(y, p)) == close(references.value("msle", y, p))
 
 
 @pytest.mark.parametrize("name", ["log_cosh", "pseudo_huber"])
 @pytest.mark.parametrize("error", [1e-12, 1e-5, 40, -1000, 1e150])
 def test_smooth_losses_keep_their_digits_at_both_ends(name, error):
-    y, p, w = vectors([0.0], [float(error)], [1.0])
+    y, p, w = as_arrays([0.0], [float(error)], [1.0])
     assert ls.get(name)(y, p, sample_weight=w) == close(references.value(name, y, p))
 
 
 @pytest.mark.parametrize("name", ["poisson_deviance", "gamma_deviance", "tweedie_deviance"])
 def test_deviance_of_a_close_prediction_does_not_cancel(name):
-    y, p, w = vectors([1e6], [1e6 + 1], [1.0])
+    y, p, w = as_arrays([1e6], [1e6 + 1], [1.0])
     assert ls.get(name)(y, p, sample_weight=w) == close(references.value(name, y, p), rel=1e-8)
 
 

@@ -11,7 +11,7 @@ from scipy import special
 
 import lossmith as ls
 import references
-from support import close, running_on, vectors
+from support import as_arrays, close, running_on
 
 MP = SimpleNamespace(
     **{name: getattr(mp, name) for name in ("sign", "sqrt", "exp", "expm1", "log", "log1p")},
@@ -164,7 +164,7 @@ def test_kinks_follow_the_documented_rule(formula, slope, curvature):
     ],
 )
 def test_an_untaken_branch_leaves_no_nan(formula, back_end):
-    y, p = vectors([0.0, 0.0], [-2.0, 0.0])
+    y, p = as_arrays([0.0, 0.0], [-2.0, 0.0])
     objective = ls.objective(formula)
     g, h = objective.gradient_hessian(y, p)
     assert g == close(2 * p)

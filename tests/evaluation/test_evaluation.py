@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 
 import lossmith as ls
 import references
-from support import Subject, close, only_row, refuses, vectors
+from support import Subject, as_arrays, close, only_row, refuses
 
 PRESET = ["mae", "mse", "rmse", "max_error", "r2"]
 FIELDS = ["model", "group", "metric", "value", "low", "high", "n"]
@@ -34,11 +34,11 @@ def test_one_metric_with_two_sets_of_parameters(back_end):
 
 def test_fused_metrics_keep_the_strictest_domain(back_end):
     with pytest.raises(ls.InputError, match="y_pred"):
-        ls.evaluate(*vectors([1, 2], [1, -5]), ["mse", "msle"], ci=None)
+        ls.evaluate(*as_arrays([1, 2], [1, -5]), ["mse", "msle"], ci=None)
 
 
 def test_fused_metrics_each_read_the_labels_their_own_way(back_end):
-    y, z = vectors(["ham", "spam", "spam"], [-0.3, 2.0, -1.0])
+    y, z = as_arrays(["ham", "spam", "spam"], [-0.3, 2.0, -1.0])
     report = ls.evaluate(y, z, ["hinge", "log_loss"], pos_label="spam", raw=True, ci=None)
     assert report["hinge"] == close(0.9)
     assert report["log_loss"] == close(sk.log_loss(y == "spam", 1 / (1 + np.exp(-z))))

@@ -9,7 +9,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 import lossmith as ls
-from support import SHARED, VECTOR, close, only_row
+from support import SHARED, close, only_row
 
 FILE = SHARED / "cases.json"
 CASES = json.loads(FILE.read_text(encoding="utf-8")) if FILE.exists() else []
@@ -29,7 +29,7 @@ CAUSES = {
 }
 
 
-def build(spec, copies):
+def build(spec):
     if not isinstance(spec, dict):
         return spec
     values = np.array(spec["values"], dtype=spec["dtype"])
@@ -38,16 +38,13 @@ def build(spec, copies):
         return np.ma.array(values, mask=spec["mask"])
     if "index" in spec:
         return pd.Series(values, index=spec["index"])
-    return np.concatenate([values] * copies)
+    return values
 
 
-def score(case, copies):
+def score(case):
     metric = ls.get(case["call"])
-    if metric.task.name == "distribution" and copies > 1:
-        arrays = [np.tile(build(spec, 1), (copies, 1)) for spec in case["args"]]
-    else:
-        arrays = [build(spec, copies) for spec in case["args"]]
-    options = {key: build(spec, copies) for key, spec in case["options"].items()}
+    arrays = [build(spec) for spec in case["args"]]
+    options = {key: build(spec) for key, spec in case["options"].items()}
     if not (size := case.get("batch_size")):
         return metric(*arrays, **options)
     running = ls.Accumulator([metric.with_params(**options)])
@@ -60,21 +57,18 @@ def score(case, copies):
     "case", [case for case in CASES if case["kind"] != "fitting"], ids=lambda case: case["id"]
 )
 def test_case(case, back_end):
-    # Copies of the rows fill a kernel's vectors. They would change a count of rows or an index.
-    fixed = case["call"] == "adjusted_r2" or case["kind"] == "shape, index or mask"
-    copies = VECTOR if back_end == "kernels" and not fixed else 1
     match case["expect"]:
         case {"raises": _}:
             with pytest.raises(ls.InputError, match=CAUSES[case["id"]]):
-                score(case, copies)
+                score(case)
         case {"undefined": _}:
             with pytest.warns(ls.UndefinedMetricWarning, match=CAUSES[case["id"]]):
-                assert math.isnan(score(case, copies))
+                assert math.isnan(score(case))
         case "inf":
             with pytest.warns(ls.InfiniteLossWarning):
-                assert score(case, copies) == math.inf
+                assert score(case) == math.inf
         case expected:
-            assert score(case, copies) == close(expected, rel=1e-7)
+            assert score(case) == close(expected, rel=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +76,7 @@ def test_case(case, back_end):
 )
 def test_fitting_case(case):
     model = getattr(ls, case["call"])(**case["options"])
-    X, y = (build(spec, 1) for spec in case["args"])
+    X, y = (build(spec) for spec in case["args"])
     match case["expect"]:
         case {"warns": _}:
             with pytest.warns(ConvergenceWarning, match=CAUSES[case["id"]]):

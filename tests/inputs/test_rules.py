@@ -10,7 +10,7 @@ import pytest
 
 import lossmith as ls
 import references
-from support import TYPICAL, close, is_flat, is_regression, only_row, refuses, subjects, vectors
+from support import TYPICAL, as_arrays, close, is_flat, is_regression, only_row, refuses, subjects
 
 pytestmark = pytest.mark.usefixtures("back_end")
 
@@ -31,16 +31,16 @@ def spoiled(subject, argument, value):
 class TestNoHiddenEpsilon:
     def test_certain_and_wrong_is_infinite_and_the_rows_are_counted(self):
         with pytest.warns(ls.InfiniteLossWarning, match=r"\b32 (rows|of)"):
-            assert ls.log_loss(*vectors([0, 1, 1, 0, 1], [1, 0, 0.5, 0.5, 1])) == math.inf
+            assert ls.log_loss(*as_arrays([0, 1, 1, 0, 1], [1, 0, 0.5, 0.5, 1])) == math.inf
         with pytest.warns(ls.InfiniteLossWarning, match=r"\b16 (rows|of)"):
-            assert ls.log_loss(*vectors([0, 2], [[0.5, 0.5, 0], [0.5, 0.5, 0]])) == math.inf
+            assert ls.log_loss(*as_arrays([0, 2], [[0.5, 0.5, 0], [0.5, 0.5, 0]])) == math.inf
         with pytest.warns(ls.InfiniteLossWarning):
-            assert ls.log_loss(*vectors([1, 1], [-math.inf, 0]), raw=True) == math.inf
+            assert ls.log_loss(*as_arrays([1, 1], [-math.inf, 0]), raw=True) == math.inf
 
     @pytest.mark.parametrize("metric", [ls.cross_entropy, ls.kl_divergence], ids=str)
     def test_an_event_held_impossible_is_infinitely_surprising(self, metric):
         with pytest.warns(ls.InfiniteLossWarning):
-            assert metric(*vectors([[0.5, 0.5]], [[1, 0]])) == math.inf
+            assert metric(*as_arrays([[0.5, 0.5]], [[1, 0]])) == math.inf
 
     @pytest.mark.parametrize("metric", [ls.log_loss, ls.focal, ls.brier], ids=str)
     @pytest.mark.parametrize(
@@ -56,22 +56,22 @@ class TestNoHiddenEpsilon:
         ids=str,
     )
     def test_certain_and_right_costs_nothing(self, metric, y, p, raw):
-        arrays = vectors(y, p) if metric is ls.log_loss else (y, p)
+        arrays = as_arrays(y, p) if metric is ls.log_loss else (y, p)
         assert metric(*arrays, raw=raw) == 0
 
     def test_an_event_that_never_happens_costs_nothing(self):
-        assert ls.cross_entropy(*vectors([[1, 0]], [[1, 0]])) == 0
+        assert ls.cross_entropy(*as_arrays([[1, 0]], [[1, 0]])) == 0
 
     def test_a_percentage_of_zero(self):
         with pytest.warns(ls.InfiniteLossWarning, match=r"\b16 (rows|of)"):
-            assert ls.mape(*vectors([0, 4], [1, 5])) == math.inf
-        assert ls.mape(*vectors([0, 4], [0, 5])) == 0.125
+            assert ls.mape(*as_arrays([0, 4], [1, 5])) == math.inf
+        assert ls.mape(*as_arrays([0, 4], [0, 5])) == 0.125
         assert ls.smape([0, 0], [0, 5]) == 1
 
     def test_eps_clips_on_request(self):
-        assert ls.log_loss(*vectors([1], [0]), eps=1e-7) == close(-math.log(1e-7))
-        assert ls.log_loss(*vectors([0], [1]), eps=2**-20) == close(20 * math.log(2))
-        assert ls.log_loss(*vectors([2], [[0.5, 0.5, 0]]), eps=1e-7) == close(-math.log(1e-7))
+        assert ls.log_loss(*as_arrays([1], [0]), eps=1e-7) == close(-math.log(1e-7))
+        assert ls.log_loss(*as_arrays([0], [1]), eps=2**-20) == close(20 * math.log(2))
+        assert ls.log_loss(*as_arrays([2], [[0.5, 0.5, 0]]), eps=1e-7) == close(-math.log(1e-7))
 
     def test_float32_is_summed_in_float64(self):
         y = np.full(200_000, 0.1, dtype=np.float32)
@@ -146,15 +146,15 @@ class TestBadInput:
         ],
     )
     def test_truths_below_the_domain(self, name, y):
-        y, p, w = vectors([1.0, y], [1.0, 1.0], [1.0, 1.0])
+        y, p, w = as_arrays([1.0, y], [1.0, 1.0], [1.0, 1.0])
         with refuses("y_true", "16 rows"):
             ls.get(name)(y, p, sample_weight=w)
 
     def test_the_open_end_of_a_domain(self):
         with refuses("y_true"):
-            ls.msle(*vectors([-1.0, 2], [1.0, 2]))
+            ls.msle(*as_arrays([-1.0, 2], [1.0, 2]))
         with refuses("y_pred"):
-            ls.msle(*vectors([1.0, 2], [0.0, 2]), offset=0)
+            ls.msle(*as_arrays([1.0, 2], [0.0, 2]), offset=0)
 
     @subjects(each_build=True)
     def test_negative_and_all_zero_weights(self, subject):
@@ -275,7 +275,7 @@ class TestUndefined:
             assert math.isnan(ls.wape([0, 0], [0, 0]))
 
     def test_a_target_that_is_constant_where_it_counts(self):
-        y, p, w = vectors([7, 0.1, 0.1, 0.1], [1.0, 2, 3, 4], [0.0, 1, 3, 7])
+        y, p, w = as_arrays([7, 0.1, 0.1, 0.1], [1.0, 2, 3, 4], [0.0, 1, 3, 7])
         with pytest.warns(ls.UndefinedMetricWarning, match="constant"):
             assert math.isnan(ls.r2(y, p, sample_weight=w))
 
@@ -416,10 +416,10 @@ class TestZeroWeights:
             (ls.mape, [0.0, 1], [5.0, 3], 2),
             (ls.max_error, [100.0, 1], [0.0, 3], 2),
         ]:
-            y, p, w = vectors(y, p, [0.0, 2])
+            y, p, w = as_arrays(y, p, [0.0, 2])
             assert metric(y, p, sample_weight=w) == close(expected)
 
     def test_such_rows_are_still_checked(self):
-        y, p, w = vectors([math.nan, 1], [0.0, 3], [0.0, 2])
+        y, p, w = as_arrays([math.nan, 1], [0.0, 3], [0.0, 2])
         with refuses("y_true", "missing"):
             ls.mse(y, p, sample_weight=w)

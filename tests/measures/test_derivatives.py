@@ -10,6 +10,7 @@ import lossmith as ls
 import references
 from support import (
     TYPICAL,
+    as_arrays,
     close,
     is_flat,
     is_objective,
@@ -17,7 +18,6 @@ from support import (
     subjects,
     takes_classes,
     takes_whole_rows,
-    vectors,
 )
 
 TAIL_DIGITS = 800  # 1 - expit(1000) loses 435, and the error left must be below any float.
@@ -52,8 +52,7 @@ def test_derivatives_are_exact_in_the_tails(subject, back_end):
     scores = [-40.0, 40.0] if subject.metric.link == "log" else [-1000.0, -40.0, 40.0, 1000.0]
     truths = subject.sample()[0]
     y, raw = np.repeat([truths.min(), truths.max()], len(scores)), np.tile(scores, 2)
-    exact = vectors(*reference(subject, y, raw, TAIL_DIGITS))
-    y, raw = vectors(y, raw)
+    exact = reference(subject, y, raw, TAIL_DIGITS)
     g, h = subject.metric.gradient_hessian(
         y, raw, sample_weight=np.ones(len(y)), **subject.columns(y)
     )
@@ -75,9 +74,8 @@ def test_multiclass_derivatives_match_mpmath(subject, back_end):
 def test_multiclass_derivatives_are_exact_in_the_tails(subject, far, back_end):
     skip_two_class_parameters(subject)
     y, raw = np.eye(4)[:2], np.array([[far, 0.5, -0.25, 0.125]] * 2)
-    exact = vectors(*reference(subject, y, raw, TAIL_DIGITS if abs(far) > 40 else 100))
-    labels, raw, w = vectors([0, 1], raw, [1.0, 1.0])
-    g, h = subject.metric.gradient_hessian(labels, raw, sample_weight=w)
+    exact = reference(subject, y, raw, TAIL_DIGITS if abs(far) > 40 else 100)
+    g, h = subject.metric.gradient_hessian(np.arange(2), raw, sample_weight=np.ones(2))
     assert g == close(exact[0], rel=1e-11)
     assert h == close(exact[1], rel=1e-11)
 
@@ -125,16 +123,16 @@ def test_softmax_derivatives_of_soft_targets_match_torch():
 def test_a_kink_has_the_middle_slope_and_the_curvature_on_its_right(
     name, y, raw, slope, curvature, back_end
 ):
-    y, raw, w = vectors([float(y)], [float(raw)], [1.0])
+    y, raw, w = as_arrays([float(y)], [float(raw)], [1.0])
     g, h = ls.get(name).gradient_hessian(y, raw, sample_weight=w)
-    assert g == close([slope] * len(y), abs=1e-15)
-    assert h == close([curvature] * len(y), abs=1e-15)
+    assert g == close([slope], abs=1e-15)
+    assert h == close([curvature], abs=1e-15)
 
 
 def test_tied_rivals_share_the_slope_of_the_multiclass_hinge(back_end):
-    y, raw, w = vectors([0], [[0.0, 1.0, 1.0, -3.0]], [1.0])
+    y, raw, w = as_arrays([0], [[0.0, 1.0, 1.0, -3.0]], [1.0])
     g, h = ls.hinge.gradient_hessian(y, raw, sample_weight=w)
-    assert g.tolist() == [[-1, 0.5, 0.5, 0]] * len(y)
+    assert g.tolist() == [[-1, 0.5, 0.5, 0]]
     assert not h.any()
 
 
@@ -181,7 +179,7 @@ class TestArguments:
         assert ls.hinge.gradient_hessian([0, 1], [0, 0])[0].tolist() == [1, -1]
 
     def test_a_row_of_no_weight_has_no_slope_even_if_its_loss_is_infinite(self, back_end):
-        y, raw, w = vectors([0.0, 2.0], [1.0, 3.0], [0.0, 1.0])
+        y, raw, w = as_arrays([0.0, 2.0], [1.0, 3.0], [0.0, 1.0])
         g, h = ls.mape.gradient_hessian(y, raw, sample_weight=w)
         assert g == close(w / 2)
         assert not h.any()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lossmith as ls
-from support import close, refuses, vectors
+from support import as_arrays, close, refuses
 
 Y, P = np.array([1.0, 2, 4, 9]), np.array([2.0, 2, 7, 5])
 
@@ -38,14 +38,14 @@ SCALES = [1e300, -1e300, 1e-300, 2.0**-1060]
 @pytest.mark.parametrize("name", ["mae", "max_error", "mape", "wape"])
 def test_huge_tiny_and_subnormal_values(name, scale, back_end):
     y, p = Y * scale, P * scale
-    assert ls.get(name)(*vectors(y, p)) == close(exact(name, y, p))
+    assert ls.get(name)(y, p) == close(exact(name, y, p))
 
 
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("name", ["rmse", "r2", "explained_variance"])
 def test_squares_that_leave_the_range_are_refused(name, scale, back_end):
     with refuses("units"):
-        ls.get(name)(*vectors(Y * scale, P * scale))
+        ls.get(name)(Y * scale, P * scale)
 
 
 @pytest.mark.parametrize("scale", [1e300, 1e-300, 2.0**-1060])
@@ -93,7 +93,7 @@ def test_a_comparison_does_not_depend_on_the_units_or_is_not_given(name, digits)
 
 def test_an_mse_beyond_float64_is_infinite_and_says_so(back_end):
     with pytest.warns(ls.InfiniteLossWarning):
-        assert ls.mse(*vectors(Y * 1e300, P * 1e300)) == math.inf
+        assert ls.mse(Y * 1e300, P * 1e300) == math.inf
 
 
 @pytest.mark.parametrize("name", ["mse", "r2", "explained_variance"])
@@ -101,9 +101,9 @@ def test_an_offset_of_1e12(name, back_end):
     y, p = Y / 7 + 1e12, P / 7 + 1e12
     running = ls.Accumulator([name], ci=None)
     for row in range(4):
-        running.update(*vectors(y[[row]], p[[row]]))
+        running.update(y[[row]], p[[row]])
     expected = close(exact(name, y, p), 1e-9)
-    assert [ls.get(name)(*vectors(y, p)), running.result()[name]] == [expected] * 2
+    assert [ls.get(name)(y, p), running.result()[name]] == [expected] * 2
 
 
 def test_one_batch_of_more_rows_than_32_bits_can_count():
@@ -126,7 +126,7 @@ def test_counts_of_classes_and_ranks_pass_32_bits():
 
 
 def test_smape_of_values_whose_sum_overflows(back_end):
-    y, p = vectors([1.5e308, 1.5e308, 1e308, 5e-324], [1e308, -1e308, 0, 0])
+    y, p = as_arrays([1.5e308, 1.5e308, 1e308, 5e-324], [1e308, -1e308, 0, 0])
     assert ls.smape(y, p) == close((0.4 + 2 + 2 + 2) / 4)
 
 
@@ -145,7 +145,7 @@ def test_weights_whose_sum_overflows_are_refused_by_summaries(name):
 
 
 def test_msle_of_values_whose_ratio_overflows(back_end):
-    y, p = vectors([1e300, 1e-300], [1e-300, 1e300])
+    y, p = as_arrays([1e300, 1e-300], [1e-300, 1e300])
     assert ls.msle(y, p, offset=0) == close((600 * math.log(10)) ** 2)
-    y, p = vectors([1e300], [2.0**-50 - 1])
+    y, p = as_arrays([1e300], [2.0**-50 - 1])
     assert ls.msle(y, p) == close((300 * math.log(10) + 50 * math.log(2)) ** 2)
