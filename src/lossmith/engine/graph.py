@@ -11,6 +11,7 @@ import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial, reduce
+from operator import attrgetter
 from typing import Any
 
 MASK_OPS = frozenset({"lt", "le", "eq", "ne", "and", "or", "not", "is_column", "leads"})
@@ -36,7 +37,8 @@ class Node:
 
     def with_args(self, args: Iterable[Node]) -> Node:
         """The same operation on other arguments."""
-        return apply(self.op, *args, value=self.value) if self.args else self
+        others = tuple(args) if self.args else ()
+        return self if others == self.args else apply(self.op, *others, value=self.value)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _intern, (self.op, self.args, self.value, self.width)
@@ -101,6 +103,8 @@ class Node:
 
 Operand = Node | float
 
+_width, _varies, _depth = map(attrgetter, ("width", "varies", "depth"))
+
 _nodes: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -117,15 +121,15 @@ def _intern(op: str, args: tuple[Node, ...], value: Any, width: int) -> Node:
         if node is None:
             node = _nodes[key] = Node()
             node.op, node.args, node.value, node.width = op, args, value, width
-            node.varies = op == "input" or any(arg.varies for arg in args)
-            node.depth = max((arg.depth + 1 for arg in args), default=0)
+            node.varies = op == "input" or any(map(_varies, args))
+            node.depth = max(map(_depth, args), default=-1) + 1
     return node
 
 
 def apply(op: str, *operands: Operand, value: Any = None) -> Node:
     """The node for an operation. Plain numbers become constants."""
-    args = tuple(x if isinstance(x, Node) else constant(x) for x in operands)
-    width = 0 if op in ROW_REDUCTIONS else max((arg.width for arg in args), default=0)
+    args = tuple([x if isinstance(x, Node) else constant(x) for x in operands])
+    width = 0 if op in ROW_REDUCTIONS else max(map(_width, args), default=0)
     return _intern(op, args, value, width)
 
 
@@ -203,7 +207,7 @@ def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> l
             order[node] = None
         else:
             stack.append((node, True))
-            stack.extend((arg, False) for arg in reversed(node.args))
+            stack += [(arg, False) for arg in reversed(node.args) if arg not in order]
     return list(order)
 
 
@@ -214,7 +218,7 @@ def transform(roots: Iterable[Node], rule: Callable[[Node], Node | None]) -> lis
     def settle(root: Node) -> Node:
         for node in walk([root], stop=done.__contains__):
             if node not in done:
-                rebuilt = node.with_args(done[arg] for arg in node.args)
+                rebuilt = node.with_args(map(done.__getitem__, node.args))
                 replacement = rule(rebuilt)
                 result = rebuilt if replacement is None else settle(replacement)
                 done[node] = done[result] = result
@@ -229,7 +233,7 @@ def substitute(roots: Iterable[Node], replacements: Mapping[Node, Node]) -> list
     done = dict(replacements)
     for node in walk(roots, stop=replacements.__contains__):
         if node not in done:
-            done[node] = node.with_args(done[arg] for arg in node.args)
+            done[node] = node.with_args(map(done.__getitem__, node.args))
     return [done[root] for root in roots]
 
 
