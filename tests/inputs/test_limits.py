@@ -19,10 +19,10 @@ import resource
 resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 import contextlib, sys, numpy as np, lossmith as ls
-from lossmith.cli import main
 from lossmith.report.requirements import Requirement
 
 def command(*arguments):
+    from lossmith.cli import main
     with contextlib.redirect_stderr(sys.stdout), contextlib.suppress(SystemExit):
         main(arguments)
 

@@ -30,9 +30,9 @@ def spoiled(subject, argument, value):
 
 class TestNoHiddenEpsilon:
     def test_certain_and_wrong_is_infinite_and_the_rows_are_counted(self):
-        with pytest.warns(ls.InfiniteLossWarning, match=r"\b32 (rows|of)"):
+        with pytest.warns(ls.InfiniteLossWarning, match=r"in 2 rows"):
             assert ls.log_loss(*as_arrays([0, 1, 1, 0, 1], [1, 0, 0.5, 0.5, 1])) == math.inf
-        with pytest.warns(ls.InfiniteLossWarning, match=r"\b16 (rows|of)"):
+        with pytest.warns(ls.InfiniteLossWarning, match=r"in 1 row\b"):
             assert ls.log_loss(*as_arrays([0, 2], [[0.5, 0.5, 0], [0.5, 0.5, 0]])) == math.inf
         with pytest.warns(ls.InfiniteLossWarning):
             assert ls.log_loss(*as_arrays([1, 1], [-math.inf, 0]), raw=True) == math.inf
@@ -63,7 +63,7 @@ class TestNoHiddenEpsilon:
         assert ls.cross_entropy(*as_arrays([[1, 0]], [[1, 0]])) == 0
 
     def test_a_percentage_of_zero(self):
-        with pytest.warns(ls.InfiniteLossWarning, match=r"\b16 (rows|of)"):
+        with pytest.warns(ls.InfiniteLossWarning, match=r"in 1 row\b"):
             assert ls.mape(*as_arrays([0, 4], [1, 5])) == math.inf
         assert ls.mape(*as_arrays([0, 4], [0, 5])) == 0.125
         assert ls.smape([0, 0], [0, 5]) == 1
@@ -147,7 +147,7 @@ class TestBadInput:
     )
     def test_truths_below_the_domain(self, name, y):
         y, p, w = as_arrays([1.0, y], [1.0, 1.0], [1.0, 1.0])
-        with refuses("y_true", "16 rows"):
+        with refuses("y_true", "has 1 row "):
             ls.get(name)(y, p, sample_weight=w)
 
     def test_the_open_end_of_a_domain(self):
