@@ -10,7 +10,6 @@ from lossmith.errors import InputError, did_you_mean
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.definition import REQUIRED
 from lossmith.formula.readers import AsGiven
-from lossmith.formula.tasks import DISTRIBUTION
 from lossmith.inputs.axes import Axes, ignoring, in_rows
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
@@ -41,7 +40,7 @@ def batch_for(formulas: Sequence[BoundFormula], given: Roles[Column]) -> Batch:
 def _readable(formulas: Sequence[BoundFormula], batch: Batch) -> Batch:
     """Rows of logits are large, and go to kernels as they are. Other bfloat16 becomes float32."""
     are_logits = all(formula.option("raw") for formula in formulas)
-    roles = ["prediction"] + ["truth"] * all(f.task == DISTRIBUTION for f in formulas)
+    roles = ["prediction"] + ["truth"] * all(f.task.links_truth for f in formulas)
 
     def readable(role: Role, column: Column) -> Column:
         stays = are_logits and column.width and role in roles

@@ -43,6 +43,7 @@ class Task:
     options: ClassVar[Mapping[str, Any]] = {"ignore_index": None, "class_axis": None}
     arguments: ClassVar[tuple[str, str]] = "y_true", "y_pred"  # as messages call them
     has_classes: ClassVar[bool] = False
+    links_truth: ClassVar[bool] = False  # with raw=True, the truth is raw scores too
     has_truth: ClassVar[bool] = True
 
     def __repr__(self) -> str:
@@ -125,6 +126,7 @@ def _said(check: Check) -> str:
 
 class Distribution(Task):
     name, reader, arguments = "distribution", readers.Distributions, ("p", "q")
+    links_truth = True
     options: ClassVar[Mapping[str, Any]] = {"raw": False, **Task.options}
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:

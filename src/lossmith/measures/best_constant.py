@@ -15,7 +15,6 @@ from lossmith.formula.definition import column_input
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.masks import MASKS
 from lossmith.formula.raw import RawLoss
-from lossmith.formula.tasks import DISTRIBUTION
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.labels import in_order
 from lossmith.measures.metric import Metric
@@ -55,7 +54,7 @@ def check_has_best_constant(objective: Metric) -> None:
 def best_for_rows(objective: Metric, y: Array, w: Array, columns: dict[str, Array]) -> Any:
     """The same, for rows that have been read and checked."""
     rows = _Rows(y, w, columns)
-    if objective.task == DISTRIBUTION:  # whose truth is logits too
+    if objective.task.links_truth:
         typical = np.average(objective.link.inverse(rows.y), axis=0, weights=rows.w)
         return _descended(_cost(objective, rows), typical)
     if isinstance(objective.link, OutputLinks):
