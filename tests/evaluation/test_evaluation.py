@@ -134,7 +134,8 @@ def test_rows_and_json_hold_the_same_fields():
     assert [[row[field] for field in FIELDS] for row in report.rows] == expected
     assert [[getattr(row, field) for field in FIELDS] for row in report.rows] == expected
     rows = [dict(zip(FIELDS, row, strict=True)) for row in expected]
-    assert json.loads(report.to_json()) == {"rows": rows, "notes": []}
+    about = {"version": 1, "level": None, "counts": "row", "omitted": 0}
+    assert json.loads(report.to_json()) == {"rows": rows, "notes": [], **about}
 
 
 def test_json_spells_out_numbers_that_are_not_finite():

@@ -282,3 +282,11 @@ class TestLabelsThatCross:
     def test_calibration_error_takes_one_tag(self):
         with refuses("one tag at a time"):
             ls.calibration_error(TAGS, special.expit(TAG_LOGITS), multilabel=True)
+
+
+def test_a_series_and_an_xarray_in_another_order_are_refused():
+    xarray = pytest.importorskip("xarray")
+    series = pd.Series([1.0, 2, 3], index=[7, 8, 9])
+    assert ls.mae(series, xarray.DataArray(series + 1)) == 1
+    with refuses("another order"):
+        ls.mae(series, xarray.DataArray(series[::-1]))

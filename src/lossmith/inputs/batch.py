@@ -84,6 +84,14 @@ def check_paired(columns: Sequence[Column]) -> None:
                 "same labels in another order. Align them with .reindex(), or pair the rows by "
                 "position with .to_numpy()."
             )
+    for named in (column for column in columns if column.dims and indexed):
+        coordinates = named.dims[0].index
+        if coordinates is not None and _is_reordered(indexed[0].index, coordinates):
+            raise InputError(
+                f"The pandas index of {indexed[0].name} and the xarray coordinates of {named.name} "
+                "hold the same labels in another order. Align them with .reindex(), or pair the "
+                "rows by position with .to_numpy()."
+            )
     for a, b in combinations([column for column in columns if column.dims], 2):
         for mine, theirs in zip(a.dims, b.dims, strict=False):
             has_indexes = mine.index is not None and theirs.index is not None
