@@ -38,11 +38,12 @@ def main():
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{known} (default: all)")
     parser.add_argument("--rows", type=int, default=10_000_000, help="targets are for the default")
     parser.add_argument("--rounds", type=int, default=5, help="turns that each contender gets")
+    parser.add_argument("--seed", type=int, default=0, help="for a section that draws its cases")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(harness.SECTIONS):
         parser.error(f"no section {', '.join(sorted(unknown))}; choose from {known}")
 
-    settings = harness.Settings(options.rows, options.rounds)
+    settings = harness.Settings(options.rows, options.rounds, options.seed)
     print(harness.machine(PACKAGES))
     missed = sum(
         harness.print_section(harness.SECTIONS[name], settings)

@@ -27,6 +27,7 @@ def section(function):
 class Settings:
     rows: int
     rounds: int
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Timing:
             if peer != OURS:
                 theirs = self.seconds[peer]
                 ratio = self._judge(peer, theirs / ours)
-                yield self.work, _duration(ours), peer, _duration(theirs), *ratio
+                yield self.work, duration(ours), peer, duration(theirs), *ratio
 
     def _judge(self, peer, speedup):
         if limit := self.within.get(peer):
@@ -91,12 +92,23 @@ def race(contenders, rounds, *, unlike=()):
     return best
 
 
+def quick_race(contenders, rounds=3):
+    """The same with short turns and no check, for many cases. A slow call gets one turn."""
+    best = dict.fromkeys(contenders, np.inf)
+    for _ in range(rounds):
+        for name, call in contenders.items():
+            if not 0.1 < best[name] < np.inf:
+                best[name] = min(best[name], *_turn(call, 0.002))
+    return best
+
+
 def _turn(call, seconds=0.1):
     """Time calls back to back, so that each contender also runs with its own threads awake."""
-    end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end:
+    while seconds > 0:
+        start = time.perf_counter()
         call()
-        yield time.perf_counter() - start
+        yield (spent := time.perf_counter() - start)
+        seconds -= spent
 
 
 def let_threads_sleep(step=0.02, patience=1.0):
@@ -157,7 +169,7 @@ def _verdict(met):
     return "met" if met else "**missed**"
 
 
-def _duration(seconds):
+def duration(seconds):
     unit, size = (
         ("s", 1) if seconds >= 0.9995 else ("ms", 1e-3) if seconds >= 1e-3 else ("µs", 1e-6)
     )

@@ -19,8 +19,7 @@ from torchmetrics.functional import classification as tmc
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
 
-SKLEARN, TORCHMETRICS, JAX = "scikit-learn", "TorchMetrics", "`jax.jit`"
-PARAMETERS = {"n_features": 3, "precision": 0.7}  # for the functions that need one
+NUMPY, SKLEARN, TORCHMETRICS, JAX = "NumPy", "scikit-learn", "TorchMetrics", "`jax.jit`"
 
 
 def jitted(formula, y, p):
@@ -228,6 +227,29 @@ JAX_HAS = {
     "kl_divergence": lambda y, p, m: m(_kl(y, p)),
     "js_divergence": lambda y, p, m: m(_kl(y, (y + p) / 2) + _kl(p, (y + p) / 2)) / 2,
 }
+
+
+_ERROR, _POSITIVES = (pl.col("y") - pl.col("p")).abs(), pl.col("y").sum()
+_RANK_SUM = (pl.col("p").rank() * pl.col("y")).sum() - _POSITIVES * (_POSITIVES + 1) / 2
+IN_POLARS = {
+    "mae": _ERROR.mean(),
+    "mse": (_ERROR**2).mean(),
+    "rmse": (_ERROR**2).mean().sqrt(),
+    "max_error": _ERROR.max(),
+    "bias": (pl.col("p") - pl.col("y")).mean(),
+    "mape": (_ERROR / pl.col("y")).mean(),
+    "pearson": pl.corr("y", "p"),
+    "spearman": pl.corr("y", "p", method="spearman"),
+    "median_absolute_error": _ERROR.median(),
+    "roc_auc": _RANK_SUM / (_POSITIVES * (pl.len() - _POSITIVES)),
+}
+
+
+def grouped_in_polars(name, y, p, labels):
+    if name not in IN_POLARS:
+        return {}
+    frame = pl.LazyFrame({"y": y, "p": p, "label": labels})
+    return {"Polars": frame.group_by("label").agg(value=IN_POLARS[name]).sort("label").collect}
 
 
 def peers(name, y, p, w):

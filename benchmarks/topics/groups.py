@@ -7,18 +7,11 @@ import polars as pl
 
 import lossmith as ls
 from benchmarks.harness import OURS, Timing, race, section
+from benchmarks.peers import IN_POLARS
 
 ROWS = 2_000_000
 COUNTS = 10, 1000, 100_000
 WITH_INTERVALS = "lossmith, with intervals"
-
-_ERROR, _POSITIVES = (pl.col("y") - pl.col("p")).abs(), pl.col("y").sum()
-_RANK_SUM = (pl.col("p").rank() * pl.col("y")).sum() - _POSITIVES * (_POSITIVES + 1) / 2
-IN_POLARS = {
-    "mae": _ERROR.mean(),
-    "median_absolute_error": _ERROR.median(),
-    "roc_auc": _RANK_SUM / (_POSITIVES * (pl.len() - _POSITIVES)),
-}
 
 
 def draw(metric):

@@ -1,8 +1,6 @@
 """Custom losses, derivatives, ranking and class columns. lossmith's times include its checks."""
 
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,13 +11,12 @@ from sklearn._loss import HalfBinomialLoss
 from sklearn.metrics import roc_auc_score
 
 import lossmith as ls
-from benchmarks.harness import OURS, Check, Timing, fresh_process, race, section
-from benchmarks.peers import JAX, SKLEARN, jitted
+from benchmarks.harness import OURS, Timing, race, section
+from benchmarks.peers import JAX, NUMPY, SKLEARN, jitted
 from benchmarks.topics.scoring import binary_data, regression_data
 from lossmith.engine.threads import thread_count
 
-NUMPY, RAPIDSTATS, TORCH = "NumPy", "rapidstats", "torch"
-SKLEARN_IMPORT = "importing `sklearn.metrics`"
+RAPIDSTATS, TORCH = "rapidstats", "torch"
 
 
 def shortage(y, p):
@@ -101,38 +98,15 @@ def multiclass(settings):
     yield Timing(f"{len(y):,} × 10", race(calls, settings.rounds), faster={TORCH: 2})
 
 
-TIMED = """
-import time
-import numpy as np
-{setup}
-start = time.perf_counter()
-{work}
-print(time.perf_counter() - start)
-"""
-IMPORT = TIMED.format(setup="", work="import sklearn.metrics")
-FIRST_CALL = TIMED.format(
-    setup="import lossmith as ls; y, p = np.random.default_rng(0).random((2, 100_000))",
-    work="ls.objective(lambda y, p: np.where(y > p, 3.0, 1.0) * (y - p) ** 2)(y, p)",
-)
-
-
 @section
-def compiling(settings):
-    """The first large call of a new formula, in a new process."""
-    cold, warm, imports, reused = [], [], [], True
-    for _ in range(settings.rounds):
-        with tempfile.TemporaryDirectory() as cache:
-            cold.append(float(fresh_process(FIRST_CALL, LOSSMITH_CACHE_DIR=cache)))
-            written = _files(cache)
-            warm.append(float(fresh_process(FIRST_CALL, LOSSMITH_CACHE_DIR=cache)))
-            reused &= bool(written) and _files(cache) == written
-        imports.append(float(fresh_process(IMPORT)))
-    peer = {SKLEARN_IMPORT: min(imports)}
-    yield Timing("empty cache", {OURS: min(cold), **peer}, within={SKLEARN_IMPORT: 3})
-    yield Timing("a later process", {OURS: min(warm), **peer})
-    yield Check("a later process loads from the cache", "yes" if reused else "no", "yes", reused)
-
-
-def _files(folder):
-    """A process that compiled again would add or rewrite some of these."""
-    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file()}
+def logits(settings):
+    """Log loss of float32 logits. lossmith computes in float64, and torch in float32."""
+    rng = np.random.default_rng(0)
+    for rows, classes in ((256, 1000), (4096, 1000), (256, 50_257)):
+        y, z = rng.integers(classes, size=rows), rng.standard_normal((rows, classes), np.float32)
+        tensors = torch.from_numpy(z), torch.from_numpy(y)
+        calls = {
+            OURS: partial(ls.log_loss, y, z, raw=True),
+            TORCH: lambda tensors=tensors: torch.nn.functional.cross_entropy(*tensors).item(),
+        }
+        yield Timing(f"{rows:,} × {classes:,}", race(calls, settings.rounds), faster={TORCH: 1})

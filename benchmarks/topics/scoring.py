@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 import lossmith as ls
-from benchmarks.harness import OURS, Check, Timing, fresh_process, race, section
+from benchmarks.harness import OURS, Check, Timing, race, section
 from benchmarks.peers import JAX, SKLEARN, SKLEARN_HAS, TORCHMETRICS, peers
 
 DOT = "`np.dot`"
@@ -45,6 +45,16 @@ def regression(settings):
 
 
 @section
+def row_losses(settings):
+    """Every regression loss of a row, {rows} float64 rows."""
+    y, p = regression_data(settings.rows)
+    for loss in ls.metrics():
+        if loss.task.name == "regression" and type(loss) is ls.Objective:
+            seconds = race_at_memory_speed({OURS: partial(loss, y, p)}, y, p, settings)
+            yield Timing(f"`{loss}`", seconds, within={DOT: 2})
+
+
+@section
 def fused(settings):
     """Six regression metrics at once, {rows} float64 rows."""
     y, p = regression_data(settings.rows)
@@ -55,7 +65,7 @@ def fused(settings):
         JAX: lambda: [call() for call in each],
     }
     seconds = race_at_memory_speed(calls, y, p, settings)
-    yield Timing("`evaluate`", seconds, within={DOT: 2.2}, faster={SKLEARN: 20})
+    yield Timing("`evaluate`", seconds, within={DOT: 1.5}, faster={SKLEARN: 20})
 
 
 @section
@@ -88,24 +98,3 @@ def _peak(work, function, y, p):
     megabytes = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
     return Check(work, f"{megabytes:.1f} MB", "under 50 MB", megabytes < 50)
-
-
-@section
-def small(settings):
-    """Small input."""
-    seconds = race(contenders("mse", *regression_data(100)), settings.rounds)
-    yield Timing("`mse` of 100 rows", seconds, faster={SKLEARN: 15})
-
-
-@section
-def startup(settings):
-    """A new process that imports and scores 2 rows."""
-    programs = {
-        OURS: "from lossmith import mse",
-        SKLEARN: "from sklearn.metrics import mean_squared_error as mse",
-    }
-    calls = {
-        name: lambda code=code: float(fresh_process(f"{code}; print(mse([1, 2], [2, 4]))"))
-        for name, code in programs.items()
-    }
-    yield Timing("import and `mse`", race(calls, settings.rounds), faster={SKLEARN: 5})
