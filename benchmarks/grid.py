@@ -15,7 +15,7 @@ HOLDERS = ["NumPy"] * 4 + ["list", "pandas", "Polars", "Arrow", "torch"]
 SIZES = (100, 1000, 10_000, 100_000, 1_000_000)
 LABELS = ("classification", "margin", "decision", "ranking")
 _ONLY_TABLES = ("retrieval", "distribution", "masks", "ensemble", "quantiles")
-_REQUIRED = {"n_features": 3, "precision": 0.7, "level": 0.8}
+PARAMETERS = {"n_features": 3, "precision": 0.7, "level": 0.8}  # for those that need one
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,11 @@ class Case:
     @cached_property
     def metric(self):
         metric = ls.get(self.function)
-        known = _REQUIRED | {"levels": np.linspace(0, 1, self.width + 2)[1:-1].round(6).tolist()}
+        known = PARAMETERS | {"levels": np.linspace(0, 1, self.width + 2)[1:-1].round(6).tolist()}
         if self.function.endswith("_at_k"):
             known["k"] = 3
+        elif self.function == "top_k_accuracy" and not self.width:
+            known["k"] = 1
         return metric.with_params(**{k: known[k] for k in metric.params if k in known})
 
     @property

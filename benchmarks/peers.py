@@ -16,6 +16,8 @@ from torch.nn import functional as nn
 from torchmetrics import functional as tm
 from torchmetrics.functional import classification as tmc
 
+from benchmarks.grid import PARAMETERS
+
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
 

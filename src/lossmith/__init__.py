@@ -25,20 +25,9 @@ from lossmith.errors import (
     SuspectRowsWarning as SuspectRowsWarning,
     UndefinedMetricWarning as UndefinedMetricWarning,
 )
-from lossmith.evaluation import Accumulator as Accumulator, compare as compare, evaluate as evaluate
-from lossmith.evaluation.against import compare_reports as compare_reports
-from lossmith.evaluation.naive import naive_scale as naive_scale
-from lossmith.evaluation.decomposition import decompose as decompose
-from lossmith.evaluation.lorenz import lorenz_curve as lorenz_curve
-from lossmith.evaluation.matrices import confusion_matrix as confusion_matrix
-from lossmith.evaluation.thresholds import best_threshold as best_threshold, curve as curve
-from lossmith.evaluation.segments.finding import find_segments as find_segments
 from lossmith.measures.decorators import metric as metric, objective as objective
 from lossmith.measures.metric import Metric as Metric
 from lossmith.measures.objective import Objective as Objective
-from lossmith.report import MISSING as MISSING, Comparison as Comparison, Report as Report
-from lossmith.report.curve import Curve as Curve
-from lossmith.sources import Files as Files
 
 if TYPE_CHECKING:
     from sklearn.exceptions import ConvergenceWarning as ConvergenceWarning
@@ -47,6 +36,21 @@ if TYPE_CHECKING:
     from lossmith.adapters.sklearn import to_scorer as to_scorer
     from lossmith.adapters.torch import to_torch as to_torch
     from lossmith.catalog import *  # noqa: F403
+    from lossmith.evaluation import (
+        Accumulator as Accumulator,
+        compare as compare,
+        evaluate as evaluate,
+    )
+    from lossmith.evaluation.against import compare_reports as compare_reports
+    from lossmith.evaluation.naive import naive_scale as naive_scale
+    from lossmith.evaluation.decomposition import decompose as decompose
+    from lossmith.evaluation.lorenz import lorenz_curve as lorenz_curve
+    from lossmith.evaluation.matrices import confusion_matrix as confusion_matrix
+    from lossmith.evaluation.thresholds import best_threshold as best_threshold, curve as curve
+    from lossmith.evaluation.segments.finding import find_segments as find_segments
+    from lossmith.report import MISSING as MISSING, Comparison as Comparison, Report as Report
+    from lossmith.report.curve import Curve as Curve
+    from lossmith.sources import Files as Files
     from lossmith.evaluation.loss_plot import plot_loss as plot_loss
     from lossmith.models.boosting.catboost import to_catboost as to_catboost
     from lossmith.models.boosting.estimators import (
@@ -69,8 +73,24 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-# These bring in scikit-learn and SciPy, which are slow to import.
+# A direct call needs none of these. Some bring in scikit-learn and SciPy, which are slow to import.
 _ON_FIRST_USE = {
+    "Accumulator": "lossmith.evaluation",
+    "compare": "lossmith.evaluation",
+    "evaluate": "lossmith.evaluation",
+    "compare_reports": "lossmith.evaluation.against",
+    "naive_scale": "lossmith.evaluation.naive",
+    "decompose": "lossmith.evaluation.decomposition",
+    "lorenz_curve": "lossmith.evaluation.lorenz",
+    "confusion_matrix": "lossmith.evaluation.matrices",
+    "best_threshold": "lossmith.evaluation.thresholds",
+    "curve": "lossmith.evaluation.thresholds",
+    "find_segments": "lossmith.evaluation.segments.finding",
+    "MISSING": "lossmith.report",
+    "Comparison": "lossmith.report",
+    "Report": "lossmith.report",
+    "Curve": "lossmith.report.curve",
+    "Files": "lossmith.sources",
     "BoostedClassifier": "lossmith.models.boosting.estimators",
     "BoostedRegressor": "lossmith.models.boosting.estimators",
     "to_catboost": "lossmith.models.boosting.catboost",
@@ -103,7 +123,7 @@ if not TYPE_CHECKING:  # type checkers go by the imports above
 def __getattr__(name: str) -> Any:
     if name not in _ON_FIRST_USE:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_ON_FIRST_USE[name]), name)
+    return globals().setdefault(name, getattr(import_module(_ON_FIRST_USE[name]), name))
 
 
 def __dir__() -> list[str]:

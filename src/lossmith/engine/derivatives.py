@@ -78,7 +78,7 @@ def _derivative(root: Node, x: Node, *, midway: bool) -> Node:
     def indirect(slope_in: Callable[[Node], Node]) -> Node:
         return sum((times(slope_in(fold), d) for fold, d in through.items()), ZERO)
 
-    for fold in walk([root]):
+    for fold in walk([root], stop=lambda node: node.is_mask):  # which passes no slope on
         if fold.op in ROW_REDUCTIONS:
 
             def of_term(leaf: Node, fold: Node = fold) -> Node:

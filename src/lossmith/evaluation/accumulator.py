@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -35,6 +36,8 @@ from lossmith.scoring.state import State
 Locate = Callable[[int], str]
 
 _MOST_BASELINES = 4  # Each costs a pass, so with more models only the first is one.
+
+_known_request = lru_cache(maxsize=256)(Request)  # which has worked out its readers and its hash
 
 
 class Accumulator:
@@ -84,9 +87,9 @@ class Accumulator:
 
     def emptied(self, *, details: bool = False) -> Self:
         """An accumulator with the same metrics and options, and no rows."""
-        other = copy(self)
+        other = object.__new__(type(self))  # `copy` would first fold the backlog
+        vars(other).update(vars(self), has_details=details)
         other.reset()
-        other.has_details = details
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -213,9 +216,9 @@ class Accumulator:
         units: Any = "rows" if not batch.cluster else "periods" if batch.is_timed else "clusters"
         models = len(batch.predictions)
         if batch.per:
-            return Request(metrics, models, per=units)
+            return _known_request(metrics, models, per=units)
         paired = self.paired and models > 1
-        return Request(metrics, models, units=units if self.ci else None, paired=paired)
+        return _known_request(metrics, models, units=units if self.ci else None, paired=paired)
 
     def _candidates(self, given: Roles[Column]) -> list[Chosen]:
         if self._named:

@@ -38,7 +38,7 @@ class Tables:
             low = high = np.full(values.shape, np.nan)
             if level:
                 ends = [estimates.interval(t, level) for t in range(len(values))]
-                low, high = np.swapaxes(ends, 0, 1)
+                low, high = np.array(ends).swapaxes(0, 1)
                 missing = dict(enumerate(np.isnan(low) & np.isfinite(values)))
                 notes += self._withheld("No interval for", missing, estimates, segments)
             numbers.append(segments.lines(value=values, low=low, high=high))
@@ -120,7 +120,7 @@ class Tables:
         alike: dict[tuple[str, bytes], list[int]] = {}
         for t, unexplained in missing.items():
             masks: dict[str, Array] = {}
-            for mask, reason in estimates.reasons(t) if unexplained.any() else ():
+            for mask, reason in estimates.reasons(t) if np.count_nonzero(unexplained) else ():
                 masks[reason] = masks.get(reason, False) | (unexplained & mask)
                 unexplained = unexplained & ~mask
             for reason, mask in masks.items():
@@ -141,11 +141,12 @@ class Tables:
             yield omitted_note(self.state.omitted)
         yield from map(str, suspect_rows(self.state.noted, self.models))
         for estimates, segments in self.levels:
-            if (estimates.counts == 0).any():
+            lacking = np.isnan(estimates.values) & (estimates.counts > 0)
+            if not estimates.counts.all():
                 yield f"No row counts{segments.place(estimates.counts == 0)}."
             for t, (target, name) in enumerate(zip(self.targets, self.names, strict=True)):
                 owner = f"{self.models[target.model]}: " * (len(self.models) > 1)
-                unexplained = np.isnan(estimates.values[t]) & (estimates.counts > 0)
+                unexplained = lacking[t]
                 for mask, reason in estimates.scores[t].undefined:
                     if (unexplained & mask).any():
                         place = segments.place(unexplained & mask)
@@ -178,7 +179,7 @@ class _Segments:
 
     def lines(self, **fields: Array) -> dict[str, Array]:
         """Fields with a line for each target, turned to have one for each segment, and with n."""
-        fields["n"] = np.broadcast_to(self.counts, fields["low"].shape)
+        fields["n"] = self.counts[None].repeat(len(fields["low"]), axis=0)
         return {name: x.T.take(self.order, axis=0) for name, x in fields.items()}
 
     def place(self, mask: Array) -> str:

@@ -53,7 +53,7 @@ class CountFormula:
 
     @property
     def reads_all_four(self) -> bool:
-        return set(COUNTS) <= set(walk([self.graph]))
+        return _reads_all_four(self.graph)
 
     def __call__(self, *counts: Any) -> Any:
         if isinstance(counts[0], Node):
@@ -83,6 +83,11 @@ def of_two_classes(score: Node, y: Node, p: Node) -> Node | None:
 
 def _added(terms: Sequence[Node]) -> Node:
     return sum(terms[1:], terms[0])
+
+
+@lru_cache(maxsize=256)
+def _reads_all_four(graph: Node) -> bool:
+    return set(COUNTS) <= set(walk([graph]))
 
 
 @lru_cache(maxsize=256)

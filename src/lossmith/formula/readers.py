@@ -211,7 +211,7 @@ class ClassScores(Reader):
         return Axes.along(truth, self.class_axis)
 
     def has_labels_in_cells(self, column: Column) -> bool:
-        return not self.multilabel and "float" not in str(column.values.dtype)
+        return not self.multilabel and not column.has_floats
 
     def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
         if self.pos_label is not None or self.labels or truth not in (0, prediction):

@@ -25,6 +25,8 @@ Array = NDArray[Any]
 _LISTERS = ("to_pylist", "to_list", "tolist")
 _WORTH_A_VIEW = 1 << 16  # cells
 
+_name_of = lru_cache(maxsize=64)(str)  # of a dtype, which NumPy takes microseconds to spell
+
 
 class Dimension(NamedTuple):
     """A named axis, as xarray has them."""
@@ -63,7 +65,11 @@ class Column:
 
     @property
     def is_categorical(self) -> bool:
-        return bool(self.labels) or str(self.values.dtype).endswith("bool")
+        return bool(self.labels) or _name_of(self.values.dtype).endswith("bool")
+
+    @property
+    def has_floats(self) -> bool:
+        return "float" in _name_of(self.values.dtype)
 
     def categorised(self, check_count: Callable[[int], object] = int) -> Column:
         """The same data as positions in a tuple of labels. The check can refuse many, early."""
@@ -136,7 +142,7 @@ def as_labels(data: Any, name: str) -> Column:
             )
         data = np.array(data.astype("datetime64[us]") if "datetime64" in dtype else data, object)
     column = as_column(data, name)
-    if "float" in str(column.values.dtype) and (abs(column.values) >= 2.0**53).any():
+    if column.has_floats and (abs(column.values) >= 2.0**53).any():
         # A missing value turns 64-bit identifiers into floats, in which neighbours are equal.
         listed = next((getattr(data, m)() for m in _LISTERS if hasattr(data, m)), data)
         column.values, column.labels = _factorise(np.array(listed, object))
@@ -144,7 +150,8 @@ def as_labels(data: Any, name: str) -> Column:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Number) and not isinstance(value, complex)
+    is_plain = type(value) is int or type(value) is float
+    return is_plain or (isinstance(value, Number) and not isinstance(value, complex))
 
 
 def _unwrap(data: Any, name: str) -> Column:
@@ -217,8 +224,9 @@ def _is_subclass(kind: type, library: str, types: tuple[str, ...]) -> bool:
 def _from_pandas(data: Any, name: str) -> Column:
     index = data.index if hasattr(data, "iloc") else None
     if data.ndim == 2:
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in data.dtypes):
-            values = data.to_numpy(np.result_type(bool, *data.dtypes))
+        dtypes = set(data.dtypes.tolist())
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+            values = data.to_numpy(np.result_type(bool, *dtypes))
             is_named = not _is(data.columns, "pandas", "RangeIndex") or data.columns[:1].any()
             return Column(
                 name, values, headers=tuple(data.columns) if is_named else None, index=index

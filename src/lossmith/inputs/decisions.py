@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, NamedTuple
 
-from lossmith.engine.graph import Node, equal
+from lossmith.engine.graph import Node, where
 from lossmith.errors import InputError
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column, is_number
@@ -107,7 +107,7 @@ def predicted_labels(
     is_binary = len(true_labels) <= 2 and (pos_label is not None or set(true_labels) <= {-1, 1})
     if is_new and is_binary and set(predicted) <= {0, 1} and labels is None:
         return None
-    are_floats = any("float" in str(column.values.dtype) for column in batch.predictions)
+    are_floats = any(column.has_floats for column in batch.predictions)
     if (
         are_floats
         and is_binary
@@ -136,22 +136,30 @@ def predicted_labels(
         classes += tuple(
             x for x, at in zip(seen, find_each(seen, labels), strict=True) if at is None
         )
-    columns = [class_indices(replace(batch, truth=c), classes) for c in (truth, *predictions)]
+    columns = [class_indices(batch, classes, c) for c in (truth, *predictions)]
     if labels or not all(map(is_number, true_labels)):
         return classes, columns, Seen()
     few = frozenset(predicted if len(true_labels) <= 2 else ())
     return classes, columns, Seen(true=frozenset(true_labels[:3]), predicted=few)
 
 
+def is_code(x: Node) -> Node:
+    """Whether a whole number can stand for its own class."""
+    return (x >= 0) & (x < MOST_CLASSES)
+
+
 def doubts_about_labels(y: Node, p: Node) -> tuple[list[Node], Callable[..., list[Node]]]:
-    """Masks to count, and what their counts must show for whole numbers to be their own codes."""
-    is_code = (y >= 0) & (p >= 0) & (y < MOST_CLASSES) & (p < MOST_CLASSES)
-    masks = [~is_code, p > 1 + _STRAYS, y > 2]
-    return masks, lambda others, high, many: [equal(others, 0), equal(high, 0) | (many > 0)]
+    """Maxima to find, and what they must show for whole numbers to be their own codes."""
+
+    def settled(true: Node, predicted: Node, negative: Node) -> list[Node]:
+        are_codes = is_code(true) & is_code(predicted) & is_code(-negative)
+        return [are_codes, (predicted <= 1 + _STRAYS) | (true > 2)]
+
+    return [y, p, -where(y < p, y, p)], settled
 
 
 def _is_whole(column: Column) -> bool:
-    if column.width:
-        return False
+    if column.width or not column.has_floats:
+        return not column.width
     sample = column.values[:: len(column.values) // SAMPLE + 1]
     return not (sample * 1.0 % 1 > 0).any()

@@ -210,13 +210,12 @@ def numbered(count: int) -> Labels:
     return tuple(range(count))
 
 
-def class_indices(batch: Batch, classes: Labels) -> Column:
-    """The truth as the position of each row's class."""
-    if batch.truth.labels is None and (
-        classes is (own := numbered(len(classes))) or classes == own
-    ):
-        return batch.truth  # checked with the rest, in the pass over the rows
-    truth = batch.truth.categorised(check_class_count)
+def class_indices(batch: Batch, classes: Labels, column: Column | None = None) -> Column:
+    """The truth, or another of the batch's columns, as the position of each row's class."""
+    truth = column or batch.truth
+    if truth.labels is None and (classes is (own := numbered(len(classes))) or classes == own):
+        return truth  # checked with the rest, in the pass over the rows
+    truth = truth.categorised(check_class_count)
     positions = find_each(truth.labels or (), classes)
     if None in positions:
         is_bad = [position is None for position in positions]

@@ -91,7 +91,7 @@ def checked_weights(batch: Batch) -> Array | None:
 
 
 def check_has_weight(weights: Any, name: str = "sample_weight") -> None:
-    if not np.any(weights):
+    if not np.count_nonzero(weights):
         raise InputError(f"The weights sum to zero: {name} must be above 0 in some row.")
 
 

@@ -120,9 +120,9 @@ class Objective(RowMean):
         if type(raw) is np.ndarray and (
             out is None or _are_free(out, raw, y_true, sample_weight, columns)
         ):
-            gradient, hessian = (
-                out if out is not None else (np.empty(raw.shape), np.empty(raw.shape))
-            )
+            # One block: when two are freed, malloc gives their pages back and must fault them in.
+            both: Any = np.empty((2,) + raw.shape) if out is None else out  # noqa: RUF005
+            gradient, hessian = both[0], both[1]
             if objective._to_slopes(y_true, raw, sample_weight, columns, gradient, hessian) == 0:
                 return gradient, hessian
         return objective._slopes(y_true, raw, sample_weight, columns, out)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from lossmith.report.rows import MISSING
@@ -40,9 +40,10 @@ def as_markdown(blocks: Iterable[Block]) -> str:
 
 
 def _aligned(grid: Grid) -> Iterable[str]:
-    from rich.cells import cell_len
-
     lines = [list(map(printable, row)) for row in (grid.headers, *grid.rows)]
+    cell_len: Callable[[str], int] = len
+    if not "".join(map("".join, lines)).isascii():
+        from rich.cells import cell_len
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))

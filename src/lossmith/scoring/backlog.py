@@ -19,7 +19,7 @@ from lossmith.errors import InputError
 from lossmith.formula.readers import Form, Reader, Reading
 from lossmith.inputs.batch import Batch, check_paired
 from lossmith.inputs.columns import Array, Column, as_column
-from lossmith.inputs.decisions import doubts_about_labels
+from lossmith.inputs.decisions import is_code
 from lossmith.scoring.driver import Driver
 from lossmith.scoring.plan import Plan
 from lossmith.scoring.scheme import Request
@@ -114,7 +114,7 @@ def _check(plan: Plan) -> Callable[..., list[Any] | None]:
     count = 1 + scheme.request.models
     for r, (_, forms) in enumerate(plan.layout.readings):
         y, *predictions = inputs.held[r * count : (r + 1) * count]
-        doubts += [doubts_about_labels(y, p)[0][0] for p in predictions if forms[0] == Form("code")]
+        doubts += [~is_code(x) for x in (y, *predictions) if forms[0] == Form("code")]
     sizes = [row_sum(abs(x)) if x.width else abs(x) for x in sums]
 
     def passes(totals: list[Node], _: Node) -> list[Node]:

@@ -45,29 +45,27 @@ class Shortcut:
     ) -> float | None:
         if type(y) is not np.ndarray or type(p) is not np.ndarray:
             return None
-        arrays = [y, p]
+        arrays: tuple[Any, ...] = y, p
         if columns:
             if len(columns) != len(self._columns):
                 return None
-            arrays += map(columns.get, self._columns)  # type: ignore[arg-type]
-        if w is not None:
-            arrays.append(w)
-        key = y.shape[1:], p.shape[1:], y.dtype, p.dtype, w is not None
+            arrays += tuple(map(columns.get, self._columns))
+        arrays += out if w is None else (w, *out)
+        shapes = ((), ()) if y.ndim == p.ndim == 1 else (y.shape[1:], p.shape[1:])
+        key = shapes, y.dtype, p.dtype, w is not None
         kernels = self._kernels.get(key)
         if kernels is None:
             kernels = self._make(key)
         if len(kernels) > 1 and y.size > _FEW * _FEW:
-            kernels = [
-                x for x in kernels if (found := x(*_first([*arrays, *out]))) and _holds(found)
-            ]
+            kernels = _suited(kernels, _first(arrays))
         for kernel in kernels:
-            found = kernel(*arrays, *out)
+            found = kernel(*arrays)
             if found and found[0] == found[0]:
                 return found[0]
         return None
 
     def _make(self, key: tuple[Any, ...]) -> list[Kernel]:
-        *shapes, y_type, p_type, weighted = key
+        shapes, y_type, p_type, weighted = key
         reader, kernels = self._reader, []
         is_table = all(len(shape) < 2 and min(shape, default=2) > 1 for shape in shapes)
         is_by_cell = shapes[0] and self._request.metrics[0].option("multioutput") == "cells"
@@ -100,19 +98,21 @@ def _to_score(plan: Plan) -> Kernel:
         return lambda *_: None
     arrays = [source(name) for name in plan.inputs.names[:2]]
     are_labels = plan.layout.readings[0][1][0] == Form("code")
-    others, settled = doubts_about_labels(*arrays) if are_labels else ([], lambda: [])
+    others: list[Node] = []
+    extremes, settled = doubts_about_labels(*arrays) if are_labels else ([], lambda: [])
     if of_counts:
-        others, settled = _four_counts(plan)
+        extremes, (others, settled) = [], _four_counts(plan)
 
     def finish(found: Results) -> list[Node]:
-        totals = [*found.moments, *found.sums, *found.maxima]
+        own = len(scheme.maxima)
+        totals = [*found.moments, *found.sums, *found.maxima[:own]]
         known = dict(zip(map(parameter, scheme.total_names), totals, strict=True))
         if of_counts:
             known |= zip(COUNTS, found.others, strict=False)
         score, *guards = substitute([of_counts] if of_counts else scheme.finished, known)
         weight = found.moments[1]
         holds = [weight > LIGHTEST, weight < HEAVIEST, abs(score) < math.inf]
-        holds += [*(~guard for guard in guards), *settled(*found.others)]
+        holds += [*(~guard for guard in guards), *settled(*found.others, *found.maxima[own:])]
         means = []
         for v, centre in enumerate(moments.centres):
             offset, variance = moments.offset_and_variance(v, found.moments.__getitem__)
@@ -120,7 +120,8 @@ def _to_score(plan: Plan) -> Kernel:
             means.append(centre + offset)
         return [_only_if(found, holds, score), *means]
 
-    kernel = _bind(plan, wanted._replace(others=others), (), finish)
+    wanted = wanted._replace(others=others, maxima=[*wanted.maxima, *extremes])
+    kernel = _bind(plan, wanted, (), finish)
     return partial(_centred, kernel, [0.0] * len(moments.centres)) if moments.centres else kernel
 
 
@@ -166,6 +167,10 @@ def _centred(kernel: Kernel, zeros: list[float], *arrays: Array) -> list[float] 
         if not found or _holds(found):
             break
     return found
+
+
+def _suited(kernels: list[Kernel], arrays: list[Any]) -> list[Kernel]:
+    return [kernel for kernel in kernels if (found := kernel(*arrays)) and _holds(found)]
 
 
 def _first(arrays: Sequence[Any]) -> list[Any]:

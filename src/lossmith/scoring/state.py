@@ -158,9 +158,9 @@ class State:
         scores = []
         for position, target in enumerate(scheme.targets):
             outcome = next((outcomes[j] for j in scheme.outcomes[position]), None)
-            undefined = [x for x in outcome.undefined if x[0].any()] if outcome else []
+            undefined = [x for x in outcome.undefined if np.count_nonzero(x[0])] if outcome else []
             for guard, slot in scheme.guards[position]:
-                if results[slot].any():
+                if np.count_nonzero(results[slot]):
                     if guard.op == "refuse_if":
                         raise InputError(f"{target.metric} cannot be computed: {guard.value}.")
                     undefined.append((np.atleast_2d(results[slot]).any(axis=0), guard.value))

@@ -22,11 +22,11 @@ class Totals(NamedTuple):
     @property
     def counted(self) -> Array:
         """The rows that count: those not omitted, and of some weight."""
-        return np.atleast_1d(self.moments[0])
+        return np.array(self.moments[0], copy=None, ndmin=1)
 
     @property
     def weight(self) -> Array:
-        return np.atleast_1d(self.moments[1])
+        return np.array(self.moments[1], copy=None, ndmin=1)
 
     def take(self, cells: Any) -> Totals:
         return Totals(*([np.atleast_1d(x)[..., cells] for x in items] for items in self))

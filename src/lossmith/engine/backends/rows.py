@@ -28,7 +28,7 @@ WORK = f"work_{UNIQUE}"  # work(frame, scratch, threads)
 _BLOCK_CELLS = 1 << 14
 _ROWS_A_WIDE_TOTAL = 256  # in a block, so that its totals are small beside its rows
 _MOST_INLINED = 12  # elementary functions
-_MOST_DOUBLED, _MOST_QUADRUPLED = 200, 8  # nodes
+_MOST_DOUBLED, _MOST_QUADRUPLED = 200, 20  # nodes
 _NARROWEST_ALONG = 16  # columns
 _NUMBERS = Layout(np.dtype(float), 0, 1)
 
@@ -37,11 +37,8 @@ def _parts(job: Job, elementary: int, registers: int) -> int:
     """The registers in a vector. More of them hide the wait for a long chain, until they spill."""
     if len(job.nodes) > _MOST_DOUBLED or 3 * len(job.totals) > registers:
         return 1
-    return (
-        4
-        if elementary and registers > 16 and len(job.nodes) <= _MOST_QUADRUPLED and job.width == 1
-        else 2
-    )
+    is_short = len(job.nodes) <= _MOST_QUADRUPLED and len(job.totals) <= 2 and job.width == 1
+    return 4 if elementary and registers > 16 and is_short else 2
 
 
 class RowLoop:

@@ -95,7 +95,9 @@ def _linked_tweedie(y: Node, p: Node, power: Node) -> Node:
 
 def _quick_tweedie(y: Node, p: Node, power: Node) -> Node:
     if power.value == 1.5:  # the usual power needs no logarithm
-        return 2 * ((y - p) / (sqrt(y) + sqrt(p))) ** 2 / sqrt(p)
+        scale = where(p > 1, 0.25, 2.0**100)  # which keeps the one divisor in range
+        gap = (y - p) / ((sqrt(y) + sqrt(p)) * (scale * sqrt(p))) * scale  # √(y / p) - 1
+        return 2 * (gap * (gap * sqrt(p)))
     return relative_entropy(p, y) / p if power.value == 2 else _linked_tweedie(y, p, power)
 
 
