@@ -75,15 +75,26 @@ class Scorer(_Scorer):  # type: ignore[misc]
         count = None if classes is None else 0
         if classes is not None and not np.ndim(classes[0]) and np.squeeze(y_true).ndim < 2:
             count = len(classes)
-        method = response_method(metric, estimator, count)
+        has_tags = count == 0 and metric.reader.multilabel  # each of which has two classes
+        method = response_method(metric, estimator, 2 if has_tags else count)
         if classes is None or method == "predict":
             values = getattr(estimator, method)(X, **options)
+        elif has_tags:
+            values = _tag_scores(getattr(estimator, method)(X, **options), classes)
         else:
             labels = np.array(classes).tolist()
             _check_seen(y_true, labels)
             scores = class_scores(estimator, method, X, **options)
             metric, y_true, values = read_response(metric, method, y_true, scores, labels)
         return float(self._sign * _unsigned(metric, y_true, values, **metadata))
+
+
+def _tag_scores(response: Any, classes: Any) -> Any:
+    """A column for each tag. Some models give a table for each, with the classes that it had."""
+    if not isinstance(response, list):
+        return response
+    pairs = zip(response, classes, strict=True)
+    return np.column_stack([table[:, own == 1].sum(axis=1) for table, own in pairs])
 
 
 def _have_defaults(metric: Metric) -> bool:
