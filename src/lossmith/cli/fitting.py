@@ -98,7 +98,7 @@ def validate(
         warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("ignore", LeakWarning)  # the report has them
         warnings.showwarning = note  # type: ignore[assignment]
-        report = cross_validate(
+        report: Validation = cross_validate(
             model,
             data.X,
             data[data.uses.target],

@@ -67,7 +67,8 @@ def compare_reports(saved: Any, report: Report, *, baseline: str | None = None) 
     )
     chances = [
         blow_ups.of_reported(
-            *(Reported(*(x[:, t] for x in each)) for each in (new, old)),
+            Reported(*(x[:, t] for x in new)),
+            Reported(*(x[:, t] for x in old)),
             report.directions[metric],
             report.bounds[metric],
         )
@@ -82,6 +83,8 @@ def compare_reports(saved: Any, report: Report, *, baseline: str | None = None) 
         level,
         chances=np.transpose(chances).ravel().tolist(),
         is_paired=False,
+        segments=report.segments,
+        gaps=report.gaps,
     )
 
 
@@ -116,7 +119,7 @@ def _with_saved(report: Report, old: Reported, names: list[str], notes: list[str
         numbers={name: x[:, once] for name, x in old._asdict().items()},
     )
     both = Records.beside([records, saved], np.arange(len(targets) + len(once)))
-    return replace(report, records=both, notes=notes, details=None)
+    return replace(report, records=both, notes=notes, details=None, segments=None, gaps=None)
 
 
 def _notes(report: Report, saved: Saved, old: Reported, groups: list[Any]) -> Iterator[str]:

@@ -56,7 +56,7 @@ class Tables:
     def comparison(self, level: float) -> Comparison:
         """Each model against the first."""
         scores = self.report(level)
-        notes, numbers = list(scores.notes), []
+        notes, numbers = list(scores.notes), list[dict[str, Array]]()
         for estimates, segments in self.levels:
             found = Differences(estimates, level)
             adjusted = found.adjusted()

@@ -107,7 +107,7 @@ def sentences(failures: dict[str, list[str]]) -> list[str]:
     ]
 
 
-def reported_as(name: str, rows: Sequence[Row]) -> str:
+def reported_as(name: str, rows: Sequence[Row | Difference]) -> str:
     known = list(dict.fromkeys(row.metric for row in rows))
     if name not in known:
         with suppress(InputError):  # a user's own metric is not in the catalogue

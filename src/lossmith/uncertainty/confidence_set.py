@@ -125,7 +125,7 @@ class ConfidenceSet:
         sizes = np.hstack([error.size for error in errors])
         a, b, mine, theirs = values[first], values[second], sizes[first], sizes[second]
         together = np.sqrt(np.maximum(2 * (mine**2 + theirs**2) - apart**2, 0))
-        if estimates.scheme.smooth[self._targets[0]].single_mean is None:  # type: ignore[union-attr]
+        if estimates.scheme.smooth[self._targets[0]].single_mean is None:
             together = mine + theirs  # since `apart` is only a bound
         weaker = np.fmax(apart / np.abs(a - b), together / np.abs(a + b))
         return np.asarray((np.abs(a) - np.abs(b)) * weaker)

@@ -46,7 +46,7 @@ def steps_of(estimates: Estimates, means: tuple[Node, ...]) -> Steps:
 
 def covariance_from(squares: Array) -> Array:
     """Of each model less the first, from the variances of all the differences."""
-    return np.asarray(squares[:, :1] + squares[:1] - squares) / 2
+    return np.asarray((squares[:, :1] + squares[:1] - squares) / 2)
 
 
 def between_gaps(estimates: Estimates) -> Array:
@@ -66,7 +66,7 @@ def between_gaps(estimates: Estimates) -> Array:
     each = (covariance_from(steps_of(estimates, means).squares[0])[1:, 1:] for means in crossed)
     paths = np.einsum("amn,nab->ambn", within, list(map(correlation_of, each)))
     paths = paths.reshape(len(within) * len(crossed), -1)
-    return np.asarray(paths + paths.T) / 2
+    return np.asarray((paths + paths.T) / 2)
 
 
 def most_error(estimates: Estimates, targets: Sequence[int]) -> Array:

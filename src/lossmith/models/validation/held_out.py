@@ -174,7 +174,7 @@ def cross_validate(
         f"{name}: {note}" for name, x in zip(names, trials, strict=True) for note in x.notes()
     ]
     own = {x.name: getattr(comparison, x.name) for x in fields(comparison)}
-    return Validations(**own | {"notes": leaks + comparison.notes + unseen}, models=found)
+    return replace(Validations(**own, models=found), notes=leaks + comparison.notes + unseen)
 
 
 def _among(progress: Progress, model: int, models: int, done: int, total: int) -> None:
