@@ -135,6 +135,17 @@ class TestLongTables:
         with pytest.raises(ls.InputError, match="item 7 of model 'b', on row 127 and row 240"):
             of_long(pd.concat([LONG, LONG[127:128]]))
 
+    def test_a_missing_score_is_named_by_model_and_item(self):
+        with pytest.raises(ls.InputError, match=r"of model 'b' has 1 row.*item 7"):
+            of_long(LONG.assign(mark=LONG.mark.where(LONG.index != 127)))
+
+    def test_columns_side_by_side(self):
+        options = {"by": ["topic", "half"], "side_by_side": True}
+        found = of_long(LONG.assign(half=LONG.item // 60), **options)
+        wide = WIDE.assign(half=WIDE.item // 60)
+        assert_same(found, ls.compare(None, NAMES, ["mean_score"], data=wide, **options))
+        found.require("not worse")
+
     def test_an_item_needs_a_label(self):
         with pytest.raises(ls.InputError, match="'item' has no label on row 0"):
             of_long(LONG.assign(item=LONG.item.where(LONG.item > 0)))

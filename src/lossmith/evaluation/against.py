@@ -50,7 +50,9 @@ def compare_reports(saved: Any, report: Report, *, baseline: str | None = None) 
     new = Reported(**records.numbers)
     old = _aligned(then, groups, rivals, metrics).at_level(then.level or _USUAL_LEVEL, level)
     if not old.n[0].any():
-        own = listed(dict.fromkeys(row.metric for row in then.rows))
+        own = listed(
+            dict.fromkeys(x.metric for x in then.rows if x.group is None and x.model in rivals)
+        )
         raise InputError(f"The saved report has none of these metrics. It has {own}.")
 
     change, low, high, p = unpaired.difference(new, old, level)

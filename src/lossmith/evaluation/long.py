@@ -80,10 +80,16 @@ class LongInput(Input):
                 index.check_agree(column, rows)
             return _taken(column, rows[0])
 
-        each = [_taken(long.predictions[0], own) for own in rows]
+        shared = long.predictions[0]
+        each = [
+            replace(_taken(shared, own), name=f"{shared.name} of model {model!r}")
+            for model, own in zip(index.models, rows, strict=True)
+        ]
         if running.paired:
             running.baseline = index.models[0]
         given = replace(long.map(of_items), predictions=each)
+        if is_ready_made:
+            given.truth = each[0]
         for name in features:
             index.check_agree(as_labels(chunk.columns[name], f"Column {name!r}"), rows)
         columns = {name: _at(chunk.columns[name], rows[0]) for name in features}

@@ -1,6 +1,5 @@
 """Lay a state's estimates out as the rows and notes of a report."""
 
-from collections import UserList
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
@@ -156,18 +155,24 @@ class Tables:
                     yield owner + str(infinite_loss(name, self.state.infinite[t]))
 
 
-class _Later(UserList[float]):
+class _Later(Sequence[float]):
     """Numbers that are worked out when they are first read, or pickled."""
 
     def __init__(self, work: Callable[[], list[float]]) -> None:
         self._work = work
 
     @cached_property
-    def data(self) -> list[float]:  # type: ignore[override]
+    def _numbers(self) -> list[float]:
         return self._work()
 
+    def __getitem__(self, at: Any) -> Any:
+        return self._numbers[at]
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return list, (self.data,)
+        return list, (self._numbers,)
 
 
 class _Segments:
