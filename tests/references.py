@@ -631,15 +631,17 @@ def inverse_link(link, raw):
 
 def derivatives(loss, y, raw, digits=50):
     """The gradient and the Hessian's diagonal of `loss(y, raw)` in each row, found numerically."""
+    step = mpf(2) ** -100  # Dividing by its square costs 61 digits.
 
     def two(function, x):
-        return [float(mp.diff(function, x, order)) for order in (1, 2)]
+        before, at, after = (function(x + k * step) for k in (-1, 0, 1))
+        return [float((after - before) / (2 * step)), float((after - 2 * at + before) / step**2)]
 
     def of_row(a, z):
         if not isinstance(z, list):
             return two(lambda x: loss(a, x), z)
         return [two(lambda x, k=k: loss(a, [*z[:k], x, *z[k + 1 :]]), z[k]) for k in range(len(z))]
 
-    with mp.workdps(digits):
+    with mp.workdps(digits + 61):
         found = np.array([of_row(a, z) for a, z in zip(exact(y), exact(raw), strict=True)])
     return found[..., 0], found[..., 1]

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 
@@ -74,7 +75,7 @@ class Subject:
     def __str__(self):
         return "-".join([self.name, *(f"{key}={value}" for key, value in self.params.items())])
 
-    @property
+    @cached_property
     def metric(self):
         return ls.get(self.name).with_params(**self.params)
 
@@ -108,10 +109,10 @@ class Subject:
     def loss_of_raw(self):
         """One row's loss in 50 digits, from its truth and its raw score."""
         name = references.TRAINS_AS.get(self.name, self.name)
+        link, task = self.metric.link, self.metric.task.name
 
         def loss(y, z):
             columns = {k: mpf(x[0]) for k, x in self.columns([y]).items()}
-            link, task = self.metric.link, self.metric.task.name
             y = references.inverse_link(link, y) if task == "distribution" else y
             if task == "masks":
                 p = [references.inverse_link(link, cell) for cell in z]

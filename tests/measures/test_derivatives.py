@@ -27,8 +27,14 @@ def takes_a_plain_truth(metric):
     return is_objective(metric) and not takes_whole_rows(metric)
 
 
+_worked_out = {}  # once for both back ends
+
+
 def reference(subject, y, raw, digits=50):
-    return references.derivatives(subject.loss_of_raw(), y, raw, digits)
+    key = str(subject), y.tobytes(), raw.tobytes(), digits
+    if key not in _worked_out:
+        _worked_out[key] = references.derivatives(subject.loss_of_raw(), y, raw, digits)
+    return _worked_out[key]
 
 
 def skip_two_class_parameters(subject):
