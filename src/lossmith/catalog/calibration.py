@@ -68,7 +68,7 @@ def _discrimination(rows: Paired, loss: Objective) -> Outcome:
     advice="To see how much of a loss is due to predictions that are too high or too low, with no "
     "bins. ls.decompose gives all the parts, and the reliability curve.",
     range=_GAIN,
-    train_with="use its loss",
+    train_with="use its loss, such as {loss}",
 )
 def miscalibration(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:
     """The part of a loss that a rising function of the predictions would remove.
@@ -86,7 +86,7 @@ def miscalibration(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:
     equation="the best constant's cost - the cost after isotonic recalibration",
     advice="To compare what models could give if each were calibrated, in the units of a loss.",
     best="higher",
-    train_with="use its loss",
+    train_with="use its loss, such as {loss}",
 )
 def discrimination(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:
     """How far recalibrated predictions beat the best constant. Only their order matters.
@@ -108,7 +108,7 @@ def _baseline(rows: Paired, loss: Objective) -> Outcome:
     advice="To see how hard the rows are, as in each group. It is the same for every model.",
     aliases=("uncertainty",),
     range=lambda loss: get_objective(loss).range,
-    train_with="use its loss",
+    train_with="use its loss, such as {loss}",
 )
 def baseline_loss(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:
     """The cost of the best constant prediction, for any objective: a score's uncertainty.

@@ -51,6 +51,10 @@ class OfLoss(Metric):
         )
         vars(self).update(loss=loss, reader=loss.reader)
 
+    @property
+    def train_with(self) -> str:
+        return self.definition.train_with.format(loss=self.loss)
+
     def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
         """The loss comes first, since it says which of the keywords are columns."""
         metric = self.with_params(loss=keywords.pop("loss")) if "loss" in keywords else self

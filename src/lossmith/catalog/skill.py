@@ -74,7 +74,7 @@ class _Skill(OfLoss):
     advice="To say how much of any loss the model removes, free of units. For mse it is r2.",
     best="higher",
     range=lambda loss: AT_MOST_ONE if get_objective(loss).range.low >= 0 else REAL,
-    train_with="use its loss, whose minimum is the maximum of d2",
+    train_with="use its loss, such as {loss}, whose minimum is the maximum of d2",
 )
 def d2(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:
     """D²: the share of a loss that is removed, against the best constant prediction.
