@@ -76,10 +76,10 @@ class Table(Generic[R]):
 
     def to_csv(self) -> str:
         """The rows, with every digit. Text that a spreadsheet would run gets a leading "'"."""
-        text, listings = exports.as_csv(self.records), self._listings.values()
-        names = [name for x in listings for name in ("finding", *x.fields)]
-        rows = (row for x in listings for row in x._as_groups())
-        return exports.rows_as_csv(names, rows, text) if names else text
+        text = exports.as_csv(self.records)
+        for listing in self._listings.values():
+            text = exports.rows_as_csv(["finding", *listing.fields], listing._as_groups(), text)
+        return text
 
     def to_markdown(self) -> str:
         return as_markdown(self._all_blocks())

@@ -208,3 +208,17 @@ def test_ready_made_scores_in_a_long_table():
     result = ls.compare(None, "mark", "mean_score", by="region", side_by_side=True, **options)
     assert [(x.conditions, x.baseline) for x in result.segments.rows] == [(IN_EAST[0][0], "old")]
     assert result.gaps.rows[1].lowest == "east"
+
+
+def test_times_with_a_zone_are_shown_in_utc():
+    times = FRAME.day.dt.tz_localize("UTC").dt.tz_convert("America/Lima")
+    is_early = FRAME.day < "2024-03-05"
+    expected = [("t < 2024-03-05", is_early.sum())]
+    for column in (times, pl.from_pandas(times), pa.array(times)):
+        assert found(Y, off(is_early, 9), "mae", features={"t": column}) == expected
+
+
+def test_numbers_stay_numbers_beside_an_infinite_one():
+    ratio = np.where(EAST, np.inf, FRAME.age)
+    assert found(Y, off(ratio > 27, 9), "mae", features={"x": ratio})[0][0] == "x >= 28"
+    assert found(Y, off(EAST), "mae", features={"x": ratio})[0][0] == "x is inf"

@@ -33,6 +33,9 @@ class HeldOut(NamedTuple):
         own = self._tested(among, mine)
         return own._replace(p_value=max(own.p_value, contrast.p_value))
 
+    def mean(self, values: Array, rows: Array) -> float:
+        return float((values * self.weights).sum(where=rows) / self.weights.sum(where=rows))
+
     def _side(self, rows: Array) -> "_Side":
         shares = self.weights * rows
         shares /= shares.sum()
@@ -49,7 +52,9 @@ class HeldOut(NamedTuple):
         squares = parts * parts
         error = Error.of(squares.sum(), (squares * parts).sum(), min(x.effective for x in sides))
         # A few rows may lack the rare losses of the rest, so they are given at least that spread.
-        usual = np.sqrt(self.losses.var(where=among) * sum(x.squares for x in sides))
+        gaps = self.weights * (self.losses - self.mean(self.losses, among))
+        spread = (gaps**2).sum(where=among) / (self.weights**2).sum(where=among)
+        usual = np.sqrt(spread * sum(x.squares for x in sides))
         low, high, p = paired(size, error._replace(size=np.maximum(error.size, usual)), self.level)
         return Excess(size, float(low), float(high), float(p) if size > 0 and p <= 1 else 1.0)
 

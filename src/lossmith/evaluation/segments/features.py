@@ -14,7 +14,7 @@ import numpy as np
 
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError
-from lossmith.inputs.columns import Array, Column, as_labels
+from lossmith.inputs.columns import Array, Column, as_column, as_labels
 from lossmith.inputs.periods import instant
 
 # Of a range, its first bin and the one after its last. Of categories, their bins.
@@ -33,11 +33,14 @@ def read_feature(data: Any, name: str) -> tuple[Column, bool]:
     """Its numbers or labels, and whether the numbers are times, in microseconds."""
     dtype = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
     if dtype.startswith(("date", "timestamp")):
-        stamps = np.asarray(getattr(data, "values", data))
-        if stamps.dtype.kind == "M":
+        with suppress(TypeError, ValueError):  # the labels below take longer, and any kind of time
+            stamps = np.asarray(data, "datetime64[us]")
             times = (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "us")
             return Column(name, times, index=data.index if hasattr(data, "iloc") else None), True
-    column = as_labels(data, name)
+    try:
+        column = as_column(data, name)
+    except InputError:  # such as durations
+        column = as_labels(data, name)
     labels = column.labels or ()
     if labels and all(isinstance(x, date) or _ISO_DATE.match(str(x)) for x in labels):
         with suppress(InputError):
@@ -103,7 +106,7 @@ class Ranges:
     def __init__(self, name: str, values: Array, searched: Array, is_time: bool) -> None:
         self.name, self.values, self.is_time = name, values, is_time
         own = values[searched].astype(float)
-        self.cuts = _cuts(np.sort(own[np.isfinite(own)]), is_time)
+        self.cuts = _cuts(np.sort(own[~np.isnan(own)]), is_time)
         self.size = len(self.cuts) + 2
         self.bins = np.append(self.cuts, np.nan).searchsorted(own, "right").astype(np.int16)
 
@@ -125,8 +128,8 @@ class Ranges:
     def mask(self, choice: Choice) -> Array:
         (low, high), x = self._ends(choice), self.values
         if choice[1] == self.size:
-            return np.isnan(x)  # type: ignore[no-any-return]
-        return (x >= (-np.inf if low is None else low)) & (high is None or x < high)  # type: ignore[no-any-return]
+            return np.isnan(x)
+        return (x >= (-np.inf if low is None else low)) & (high is None or x < high)
 
     def text(self, choice: Choice) -> str:
         low, high = self._ends(choice)
@@ -161,7 +164,7 @@ def _ranges(size: int) -> tuple[Array, Array, Array]:
 
 def _cuts(ordered: Array, is_time: bool) -> Array:
     """The roundest number between each two quantiles. A frequent value gets a bin of its own."""
-    edges = ordered[np.diff(ordered, prepend=-np.inf) > 0]
+    edges = np.unique(ordered)
     if len(edges) > _FEW_VALUES:
         marks = ordered[(_SHARES * (len(ordered) - 1)).astype(int)]
         frequent = edges.searchsorted(marks[1:][marks[1:] == marks[:-1]])
@@ -172,6 +175,8 @@ def _cuts(ordered: Array, is_time: bool) -> Array:
 
 def _roundest(low: float, high: float, is_time: bool) -> float:
     """Above `low`, and at most `high`."""
+    if math.isinf(low - high):
+        return high
     if is_time:
         found = (high // step * step for step in _TIME_STEPS)
     else:

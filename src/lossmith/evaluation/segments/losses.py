@@ -60,7 +60,7 @@ def _losses(state: State, driver: Driver, at: int) -> Losses:
     for mean, out in zip(means, arrays, strict=True):
         _storing(inputs.concrete(mean.args[0]))(driver.values, driver.rows, [out])
         out[~counts] = 0
-        if infinite := np.count_nonzero(~np.isfinite(out)):
+        if infinite := int(np.count_nonzero(~np.isfinite(out))):
             raise InputError(
                 f"it is infinite in {count_of(infinite)}, and so in any segment of them"
             )

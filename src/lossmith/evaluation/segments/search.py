@@ -49,7 +49,7 @@ def _clipped(losses: Array, left: Array) -> Array:
     middle = np.median(losses[left])
     sizes = np.abs(losses[left] - middle)
     reach = np.quantile(sizes[sizes > 0], _CLIPPED)
-    return losses.clip(middle - reach, middle + reach)  # type: ignore[no-any-return]
+    return losses.clip(middle - reach, middle + reach)
 
 
 class _Search:

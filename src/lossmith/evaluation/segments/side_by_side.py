@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from lossmith.report.records import R, Records, groups_of
 from lossmith.scoring.state import State
 from lossmith.uncertainty.families import holm
 from lossmith.uncertainty.gaps import largest_gap
+
+Result = TypeVar("Result", Report, Comparison)
 
 
 class SideBySide(Accumulator):
@@ -77,21 +79,19 @@ class _Columns:
         scores = self._joined([part.scores for part in parts])
         return replace(found, scores=scores, chances=chances, gaps=self._gaps(level))
 
-    def _joined(self, parts: Sequence[Any]) -> Any:
-        first, notes = parts[0], {}
+    def _joined(self, parts: Sequence[Result]) -> Result:
+        notes: dict[str, None] = {}
         shared = set.intersection(*(set(part.notes) for part in parts))
         for name, part in zip(self.names, parts, strict=True):
             notes |= {x if x in shared else f"By {name}: {x}": None for x in part.notes}
         records = self._stacked([part.records for part in parts])
-        return replace(first, records=records, notes=list(notes))
+        return replace(parts[0], records=records, notes=list(notes))
 
     def _stacked(self, parts: Sequence[Records[R]]) -> Records[R]:
         labels = [part.keys.columns[0].astype(object) for part in parts]
         names = as_array(self.names).repeat(list(map(len, labels)))
-        numbers = {
-            field: np.vstack([x, *(part.numbers[field][1:] for part in parts[1:])])
-            for field, x in parts[0].numbers.items()
-        }
+        first, *others = (part.numbers for part in parts)
+        numbers = {k: np.vstack([first[k], *(x[k][1:] for x in others)]) for k in first}
         return replace(parts[0], keys=Keys((names, np.concatenate(labels))), numbers=numbers)
 
     def _gaps(self, level: float) -> Gaps:

@@ -95,8 +95,7 @@ class _Finder:
         """The fields of each proposal, unless it lies mostly within stronger ones."""
         own, first = self.losses.of_models[model], self.losses.of_models[0]
         values = own - first if is_paired else own
-        scale = np.abs(values).max() or 1.0  # so that no cube leaves float64
-        values = values / scale
+        values = values / (np.abs(values).max() or 1)  # so that no cube leaves float64
         test = HeldOut(*self._part(values, self.held), is_paired, self.level)
         taken, found = np.zeros(len(self.held), bool), []
         least = 0 if is_paired else -np.inf
@@ -110,12 +109,11 @@ class _Finder:
                 p_value = max(p_value, test.excess(inside, ~taken).p_value)
             if p_value < 1 - self.level:
                 taken |= inside
-            mean = (own[self.held] * test.weights).sum(where=inside) / test.weights.sum(
-                where=inside
+            other = (first, inside) if is_paired else (own, ~inside)
+            value, reference = (
+                self.losses.score(test.mean(x[self.held], rows))
+                for x, rows in ((own, inside), other)
             )
-            other = (first[self.held], inside) if is_paired else (own[self.held], ~inside)
-            usual = (other[0] * test.weights).sum(where=other[1]) / test.weights.sum(where=other[1])
-            value, reference = self.losses.score(mean), self.losses.score(usual)
             low, high = sorted(float(np.float64(x) / size * (value - reference)) for x in ends)
             found.append(
                 {
