@@ -26,7 +26,12 @@ _FEW_VALUES = 128  # of which each has a bin to itself
 _MOST_LISTED = 4  # categories in one condition
 _COST_OF_AN_END = 1.5
 _TIME_STEPS = 86_400e6, 3600e6, 60e6, 1e6, 1e3, 1  # in microseconds
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-|$)")
+# ISO text is read. Other dates are refused, since as labels they would hide every range.
+_YEAR, _MONTH = r"(19|20)\d\d", r"(0?[1-9]|1[0-2])"
+_DATE = re.compile(
+    rf"{_YEAR}-(0[1-9]|1[0-2])$|{_YEAR}[-/.]{_MONTH}[-/.]\d\d?(T|\b)"
+    rf"|(\d\d?[-/. ](\d\d?|[A-Za-z]+)|[A-Za-z]+ \d\d?,)[-/. ]{_YEAR}\b"
+)
 
 
 def read_feature(data: Any, name: str) -> tuple[Column, bool]:
@@ -42,9 +47,8 @@ def read_feature(data: Any, name: str) -> tuple[Column, bool]:
     except InputError:  # such as durations
         column = as_labels(data, name)
     labels = column.labels or ()
-    if labels and all(isinstance(x, date) or _ISO_DATE.match(str(x)) for x in labels):
-        with suppress(InputError):
-            return column.recoded([instant(x, name) for x in labels]), True
+    if labels and all(isinstance(x, date) or _DATE.match(str(x)) for x in labels):
+        return column.recoded([instant(x, name) for x in labels]), True
     return column.categorised() if column.is_categorical else column, False
 
 
