@@ -12,6 +12,7 @@ nav:
       - decisions.md
       - shapes.md
       - intervals.md
+      - segments.md
       - comparing.md
       - choosing.md
       - distributions.md
