@@ -37,7 +37,13 @@ def test_compare_gives_a_paired_test_and_says_what_it_means(run, path, frame):
     expected = [*test.confidence_interval(0.9), test.pvalue]
     assert [row["low"], row["high"], row["p_value"]] == pytest.approx(expected, rel=1e-9, abs=0)
     assert found["conclusions"] == ["mae: new is better than old (p < 0.0001)."]
-    assert found["conclusions"][0] in run("compare", path, *MODELS).out
+    assert run("compare", path, *MODELS).out.startswith(found["answer"][0])
+
+
+def test_a_page_takes_a_title(run, path, tmp_path):
+    assert run("score", path, *MODELS, "--html", tmp_path / "a.html", "--title=Q3 <b>").status == 0
+    assert "<h1>Q3 &lt;b&gt;</h1>" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "Give --html too" in run("score", path, *MODELS, "--title=Q3").err
 
 
 @pytest.mark.parametrize(

@@ -23,10 +23,17 @@ FLAGS = (
 PROBE = """<script>onload = () => {
   document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
     const page = frame.contentDocument, all = query => [...page.querySelectorAll(query)];
+    all("details").forEach(part => part.open = true);
     return {
       text: page.body.textContent,
       foreign: all("script, img, link, [src], [href]").length,
       overflow: page.documentElement.scrollWidth - frame.clientWidth,
+      cut: all(".scroll").filter(box => box.scrollWidth > box.clientWidth + 1).length,
+      broken: all("td").flatMap(td => [...td.childNodes]).filter(node => {
+        const range = page.createRange();
+        range.selectNode(node);
+        return /^[a-z_]+$/.test(node.data ?? "") && range.getClientRects().length > 1;
+      }).map(node => node.data),
       plots: all("figure svg").map(svg => svg.getBoundingClientRect().width),
     };
   }));
@@ -40,9 +47,11 @@ def titles(page):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_in_a_browser_names_stay_text_and_the_page_fits(tmp_path):
     rng = np.random.default_rng(0)
-    models = {name: rng.dirichlet(np.ones(6), 120) for name in NAMES[:2]}
+    names = [*NAMES[:2], "gradient_boosted_frequency_of_claims"]
+    models = {name: rng.dirichlet(np.ones(6), 120) for name in names}
     y, by = rng.choice(NAMES, (2, 120))
-    page = html.escape(ls.compare(y, models, ["log_loss"], labels=NAMES, by=by).to_html())
+    options = {"labels": NAMES, "by": by, "sample_weight": 1e6 * rng.random(120)}
+    page = html.escape(ls.compare(y, models, ["log_loss"], **options).to_html(title=NAMES[0]))
     frames = "".join(f'<iframe width={width} srcdoc="{page}"></iframe>' for width in (360, 1200))
     probe = tmp_path / "probe.html"
     probe.write_text(f"<meta charset=utf-8>{frames}{PROBE}", encoding="utf-8")
@@ -50,16 +59,22 @@ def test_in_a_browser_names_stay_text_and_the_page_fits(tmp_path):
     command = ["chromium", *FLAGS.split(), *as_root, f"--user-data-dir={tmp_path / 'profile'}"]
     shown = subprocess.check_output([*command, probe.as_uri()], encoding="utf-8", timeout=120)
     phone, desktop = json.loads(html.unescape(re.search("<body>(.*)</body>", shown)[1]))
+    assert desktop["cut"] == 0
     for seen in (phone, desktop):
         assert seen["foreign"] == 0
         assert seen["overflow"] <= 0
-        assert len(seen["plots"]) == 4
+        assert len(seen["plots"]) == 6
+        assert seen["broken"] == []
         assert all(280 < width < 560 for width in seen["plots"])
         assert all(name.replace("\x1b", r"\x1b") in seen["text"] for name in NAMES)
 
 
 NUMBERS = ["Predicted against actual", "Residuals", "Worst rows"]
-SCORES = ["Calibration", "ROC curve", "Confusion matrix", "Worst rows"]
+SCORES = ["Reliability curve", "ROC curve", "Decomposition of the Brier score"]
+SCORES += ["Confusion matrix", "Worst rows"]
+AMOUNTS = ["Actual against expected", "Lorenz curve", "Worst rows"]
+COVERAGE = ["Coverage", "Worst rows"]
+TAGS = [[1, 0, 1], [0, 1, 0]]
 
 
 @pytest.mark.parametrize(
@@ -72,10 +87,28 @@ SCORES = ["Calibration", "ROC curve", "Confusion matrix", "Worst rows"]
         ([1e200, 0], [1, 2], "mae", NUMBERS),
         ([[1, 2], [3, 4]], [[1, 5], [2, 4]], "mae", NUMBERS),
         ([1, 1], [0.0, 0.5], "log_loss", SCORES),
-        ([0.3, 1], [0.2, 1.0], "log_loss", SCORES),
-        ([-1, 1], [-3.5, 0.2], "hinge", SCORES[1:]),
-        ([0, 1], [-3.5, 7.2], "roc_auc", ["ROC curve", "Worst rows"]),
-        (list("abcdefghijkl"), list("abcdefghijka"), "accuracy", SCORES[2:]),
+        ([0.3, 1], [0.2, 1.0], "log_loss", SCORES[::2]),
+        ([0, 1], [[0.6, 0.4], [0.1, 0.9]], "log_loss", SCORES),
+        ([-1, 1], [-3.5, 0.2], "hinge", ["ROC curve", *SCORES[3:]]),
+        ([0, 1], [-3.5, 7.2], "roc_auc", ["ROC curve"]),
+        ([0, 1], [0.3, 0.4], "roc_auc", ["ROC curve"]),
+        (list("abcdefghijkl"), list("abcdefghijka"), "accuracy", SCORES[3:]),
+        ([0, 7], np.eye(2, 500), "log_loss(raw=True)", [SCORES[0], "Worst rows"]),
+        (TAGS, [[0.9, 0.2, 0.4]] * 2, "brier(multilabel=True)", [*SCORES[:2], "Worst rows"]),
+        (TAGS, [[1, 1, 0]] * 2, "f1(multilabel=True)", ["Worst rows"]),
+        ([0, 2], [0.5, 1], "poisson_deviance", AMOUNTS),
+        ([0, 0], [0.5, 1], "poisson_deviance", AMOUNTS[::2]),
+        ([0, 0, 0, 900] * 20, np.arange(-5, 75), "mae", AMOUNTS),
+        (np.arange(80), np.arange(-5, 75), "mae", NUMBERS),
+        ([0, 2], [-50, 70], "gini", ["Lorenz curve"]),
+        ([-1, 2], [-50, 70], "pearson", []),
+        ([1, 2], [3, 4], "pinball(alpha=0.9)", COVERAGE),
+        ([1, 2], [[0, 3], [3, 4]], "interval_score(level=0.9)", COVERAGE),
+        ([1, 2], [[0, np.inf], [3, 4]], "coverage", ["Worst rows"]),
+        ([0, 2], [[1, 3], [3, 4]], "negative_binomial_nll", COVERAGE),
+        (TAGS, [[0.9, 0.2, 0.4]] * 2, "ndcg", []),
+        ([[[1, 0], [0, 1]]], [[[0.9, 0], [0.2, 1]]], "dice", []),
+        (None, [0.2, 0.9], "mean_score", []),
         ([[0.5, 0.5]], [[0.4, 0.6]], "kl_divergence", []),
     ],
 )
@@ -85,13 +118,39 @@ def test_each_kind_of_input_gets_its_plots(y, p, metric, expected):
     assert not re.search(r'="[^"]*\b(nan|inf)', page)
 
 
+@pytest.mark.parametrize(
+    ("p", "metric", "options", "expected"),
+    [
+        ([9, 5, 1], "concordance(risk=True)", {"columns": {"censored": [0, 1, 0]}}, []),
+        ([[2, 1]] * 3, "weibull_nll", {"columns": {"censored": [0, 1, 0]}}, ["Worst rows"]),
+        ([9, 5, 1], "mae", {"per": [0, 0, 1]}, []),
+    ],
+)
+def test_no_plot_pools_units_or_takes_a_censored_time_as_the_truth(p, metric, options, expected):
+    assert titles(ls.evaluate([1, 2, 3], p, [metric], **options).to_html()) == expected
+
+
+def test_the_page_opens_with_the_answer_then_the_ranking_and_the_weak_segments():
+    rng = np.random.default_rng(0)
+    shop = rng.choice(NAMES[:3], 3000)
+    y, a, b = rng.normal(size=(3, 3000))
+    models = {"old": y + a, "new": y + b * np.where(shop == NAMES[0], 1.5, 0.2)}
+    comparison = ls.compare(y, models, ["mae"], search={"<b>": shop})
+    page = comparison.to_html(title="</title><b>Q3")
+    assert not re.search("<(script|b)>", page)
+    text = html.unescape(re.sub("<.*?>", "", page.partition("</style>")[2]))
+    parts = ["</title><b>Q3", *comparison.answer, "Ranking by mae", "Weak segments", "Residuals"]
+    assert sorted(parts, key=text.index) == parts
+    assert text.count(comparison.segments.rows[0].conditions) == 2
+
+
 def test_many_rows_and_segments_make_a_small_page():
     y, a, b = np.random.default_rng(0).normal(size=(3, 300_000))
     by = np.arange(len(y)) % 1000
     b[by == 777] += 9
     page = ls.compare(y, {"a": a, "b": b}, ["mae"], by=by).to_html()
     assert len(page.encode()) < 300_000
-    assert "40 of 1,000 segments" in page
+    assert "40 of 1,000 groups" in page
     assert ">777</th>" in page
 
 
@@ -107,7 +166,7 @@ def test_a_page_never_overwrites_a_file_that_was_scored(tmp_path, monkeypatch, c
     data = ls.Files("parts", predictions="p.csv", on="id")
     result = call("y", {"a": "a", "b": "b"}, "mae", data=data, details=details)
     result.to_html("page.html")
-    assert titles((tmp_path / "page.html").read_text(encoding="utf-8")) == NUMBERS * 2
+    assert set(titles((tmp_path / "page.html").read_text("utf-8"))) == set(NUMBERS)
     monkeypatch.chdir("parts")
     for copy in (result, pickle.loads(pickle.dumps(result))):
         for name in ("y.csv", "../p.csv", "../link.html"):

@@ -34,7 +34,7 @@ def test_the_ranking_leads_and_is_exported():
     order = sorted(models, key=lambda name: np.abs(y - models[name]).mean())
     assert [x.model for x in found.ranking("mae")] == order
     assert found.best("mae") == found.best() == found.best(ls.mae) == order[:3]
-    assert str(found).split()[:3] == ["rank", "model", "mae"]
+    assert str(found).split("\n\n")[1].split()[:3] == ["rank", "model", "mae"]
     saved = json.loads(found.to_json())["ranking"]
     assert [(x["rank"], x["is_best"]) for x in saved] == [(j + 1, j < 3) for j in range(5)]
     assert pickle.loads(pickle.dumps(found)).best("mae") == order[:3]
@@ -114,7 +114,7 @@ def test_without_a_test_no_model_is_out():
     y, models = field(4)
     found = ls.compare(y, models, ["mae", "max_error"])
     assert len(found.best("mae")) == len(found.best("max_error")) == 5
-    assert "there is no valid test" in str(found).split("\n\n")[1]
+    assert "there is no valid test" in found.answer[0]
 
 
 def test_a_metric_with_no_direction_is_refused():
@@ -136,7 +136,7 @@ def test_two_models_follow_the_verdict_and_say_what_would_settle_it():
     needed = TTestPower().solve_power(abs(steps.mean()) / steps.std(ddof=1), alpha=0.05, power=0.8)
     assert len(found.best()) == 2
     assert found.ranking()[1].needed == pytest.approx(needed, rel=0.06)
-    assert f"about {found.ranking()[1].needed:,} rows" in str(found)
+    assert f"about {found.ranking()[1].needed:,} rows" in str(found).lower()
     assert ls.compare(*field(spreads=(2, 1)), ["mae", "r2"]).best("r2") == ["m1"]
 
 

@@ -156,6 +156,9 @@ class Score:
     html: Annotated[
         Path | None, Option(metavar="OUT", readable=False, help="Also write a page with plots.")
     ] = None
+    title: Annotated[
+        str | None, Option(metavar="TEXT", help="The heading of the page that --html writes.")
+    ] = None
     format: Annotated[Format, Option(help="JSON and CSV have every digit.")] = Format.table
 
     def run(self) -> int:
@@ -169,6 +172,8 @@ class Score:
         data = files_of(self.files, self.separator, self.decimal, self.encoding, self.sheet)
         models, predictions = models_and_files(self.pred, self.pred_file or [])
         data = replace(data, predictions=predictions, on=self.on)
+        if self.title is not None and not self.html:
+            raise InputError("--title is the heading of a page. Give --html too.")
         if self.html:
             check_destination(self.html, data, texts)
             destination(self.html, [self.against] if self.against else [])
@@ -176,7 +181,7 @@ class Score:
             metrics, rules = self._with_required(named[: len(asked)], named[len(asked) :], rules)
             result = self._result(models, metrics, replace(data, progress=advance))
         if self.html:
-            result.to_html(self.html)
+            result.to_html(self.html, title=self.title)
         found = result._findings() if rules else None
         outcomes = {rule.text: rule.failures(found) for rule in rules if found}
         self._show(result, outcomes)

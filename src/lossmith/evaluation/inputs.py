@@ -14,7 +14,7 @@ from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator, Locate
 from lossmith.evaluation.models import models_in
 from lossmith.formula.arranging import columns_taken
-from lossmith.inputs.columns import Column
+from lossmith.inputs.columns import Array, Column
 from lossmith.inputs.roles import Argument, Roles, arguments, read
 from lossmith.report import Report
 from lossmith.report.details import Details
@@ -126,8 +126,7 @@ class _Replay:
             again = running.values()
         except InputError as error:
             raise InputError(f"The input cannot be read again. {error} {_ADVICE}") from error
-        then, now = ([(row.value, row.n) for row in each.rows] for each in (report, again))
-        if len(then) != len(now) or not np.allclose(then, now, rtol=1e-12, atol=0, equal_nan=True):
+        if not _are_alike(report.records.numbers, again.records.numbers):
             raise InputError(
                 "The input has changed since it was scored, so its plots would not match the "
                 f"scores. {_ADVICE}"
@@ -138,3 +137,12 @@ class _Replay:
     def __reduce__(self) -> tuple[Any, ...]:
         """As None: a pickled report must not carry the rows along."""
         return type(None), ()
+
+
+@np.errstate(invalid="ignore")
+def _are_alike(then: Mapping[str, Array], now: Mapping[str, Array]) -> bool:
+    """But for rounding, which is all there is to a score that cancels to 0, as a bias may."""
+    noise = 1e-10 * np.nan_to_num(then["high"] - then["low"], posinf=0)
+    return np.array_equal(then["n"], now["n"]) and np.allclose(
+        then["value"], now["value"], rtol=1e-12, atol=noise, equal_nan=True
+    )

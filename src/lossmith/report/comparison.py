@@ -3,15 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any, Literal
 
+import numpy as np
+
 from lossmith.errors import InputError, no_direction
 from lossmith.formula.definition import shortfall
+from lossmith.inputs.columns import Array
 from lossmith.report import grids, leaderboard
+from lossmith.report.answer import answer
 from lossmith.report.details import Details
 from lossmith.report.findings import Findings
 from lossmith.report.leaderboard import Evidence, Standing
@@ -106,6 +110,11 @@ class Comparison(Table[Difference]):
         return {ahead.model: Evidence(1 + 0 * p, 0), behind.model: Evidence(p, strength)}
 
     @property
+    def answer(self) -> list[str]:
+        """Which model to choose and what to worry about, in two or three sentences."""
+        return answer(self._excerpt())
+
+    @property
     def conclusions(self) -> list[str]:
         """A sentence for each overall row, and one for the segments in which it got worse."""
         doubted = self.records.numbers["p_adjusted"][1:] < 1 - self.level
@@ -122,6 +131,7 @@ class Comparison(Table[Difference]):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
             "rows": [{**row, "verdict": self.verdict(row)} for row in self.rows],
+            "answer": self.answer,
             "conclusions": self.conclusions,
             "ranking": [dict(x) for ranking in self.rankings.values() for x in ranking],
             "scores": list(map(dict, self.scores.rows)),
@@ -130,25 +140,62 @@ class Comparison(Table[Difference]):
         }
 
     def _blocks(self) -> list[Block]:
-        rankings, noun = list(self.rankings.values()), self.scores.counts
-        needs = [line for x in rankings[:1] for line in leaderboard.shortage(x, noun)]
-        lead: list[Block] = []
-        if self.evidence:
-            winners = list(map(leaderboard.winners, rankings))
-            lead, needs = [leaderboard.grid(rankings[0], self.level), winners + needs], []
-        return [
-            *lead,
-            grids.scores(self.scores.rows, self.level),
-            grids.differences(self.rows, list(map(self.verdict, self.rows)), self.level),
-            self.conclusions + needs,
-            grids.footer(self.scores._size(), self.notes),
-        ]
+        found, scores = self._excerpt(), self.scores.rows
+        lead: list[Block] = [answer(found)]
+        weak = self._weak_spots()
+        if len(found.ranking) > 2:
+            lead += [leaderboard.grid(found.ranking, self.level), *weak]
+            scores = [x for x in scores if x.group is not None or x.metric != found.metric]
+            lead += [grids.scores(scores, self.level)] if scores else []
+        elif found.groups:  # whose lines may be many
+            lead += [*weak, grids.scores(scores, self.level)]
+        else:  # the scores of two models are their ranking
+            lead += [grids.scores(scores, self.level), *weak]
+        differences = grids.differences(self.rows, list(map(self.verdict, self.rows)), self.level)
+        return [*lead, differences, self._footer(found)]
 
-    def _findings(self) -> Findings:
-        own = self.scores.rows, self.level, self.notes, self.scores.omitted, self.scores._size()
-        verdicts = list(map(self.verdict, self.rows))
-        judged = verdicts, self.conclusions, self.directions, self.chances, self.rankings
-        return Findings(*own, self.rows, *judged)
+    @cached_property
+    def _lead(self) -> tuple[str, str]:
+        """What the answer is about: the best of many models, or else one that is in doubt."""
+        rows, metric = self.records.overall, self.scores._lead[1]
+        if len(ranking := self.rankings.get(metric, [])) > 2:
+            return ranking[0].model, metric
+        return next((x for x in rows if self.verdict(x) == "worse"), rows[0]).model, metric
+
+    @cached_property
+    def _worse(self) -> dict[str, Array]:
+        """For each model, its least p-value for being worse in each group, or else infinity."""
+        found: dict[str, Array] = {}
+        each = zip(self.records.overall, self.records.numbers["p_adjusted"].T, strict=True)
+        for row, p in each:
+            new, old = (self.scores._costs(x, row.metric) for x in (row.model, row.baseline))
+            own = np.where((p < 1 - self.level) & (new > old), p, np.inf)[1:]
+            found[row.model] = np.minimum(own, found.get(row.model, np.inf))
+        return found
+
+    def _priorities(self, room: int) -> list[Array]:
+        own = self._worse.get(self._lead[0])
+        anywhere = np.min(list(self._worse.values()), axis=0)
+        return [anywhere, ~self.scores._weakest(*self._lead, 1) if own is None else own]
+
+    def _findings(self, groups: Array | None = None) -> Findings:
+        some = self
+        if groups is not None:
+            scores = replace(self.scores, records=self.scores.records.take(groups))
+            some = replace(self, records=self.records.take(groups), scores=scores)
+        return self.scores._findings(groups)._replace(
+            level=self.level,
+            notes=self._short_notes(self.scores.records.names["model"]),
+            best=self.directions,
+            model=self._lead[0],
+            segments=self.segments,
+            gaps=self.gaps,
+            differences=some.rows,
+            verdicts=list(map(some.verdict, some.rows)),
+            chances=self.chances if groups is None else (),
+            rankings=self.rankings,
+            worse={model: int(np.isfinite(p).sum()) for model, p in self._worse.items()},
+        )
 
     def _details(self, *, read_again: bool) -> Details | None:
         return self.scores._details(read_again=read_again)

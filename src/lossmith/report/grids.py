@@ -1,30 +1,36 @@
 """How scores and differences are laid out for reading."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from lossmith.report.rows import Difference, Record, Row
-from lossmith.report.text import Grid, group_name, interval_heading, number
+from lossmith.report.text import Grid, abridged, group_name, interval_heading, number
+
+_MOST_ABREAST = 4  # models
 
 
 def scores(rows: Sequence[Row], level: float | None) -> Grid:
-    """A line for each group and metric, and a column or two for each model."""
+    """A line for each group and metric. Each model has its columns or, among many, its lines."""
     has_intervals = level is not None and any(row.low is not None for row in rows)
     has_groups = any(row.group is not None for row in rows)
-    lines: dict[tuple[Any, str], list[str]] = {}
+    models = list(dict.fromkeys(row.model for row in rows))
+    is_long = len(models) > _MOST_ABREAST
+    lines: dict[tuple[Any, ...], list[str]] = {}
     for row in rows:
-        start = [group_name(row.group), row.metric, f"{row.n:,}"] if has_groups else [row.metric]
-        line = lines.setdefault((row.group, row.metric), start)
+        names = [abridged(row.metric), *[row.model] * is_long]
+        start = [group_name(row.group), *names, f"{row.n:,}"] if has_groups else names
+        line = lines.setdefault((row.group, row.metric, *names), start)
         line += [number(row.value), interval_cell(row)] if has_intervals else [number(row.value)]
-    headers = ["group", "metric", "rows"] if has_groups else ["metric"]
-    for model in dict.fromkeys(row.model for row in rows):
+    headers = ["metric", "model"] if is_long else ["metric"]
+    headers = ["group", *headers, "rows"] if has_groups else headers
+    for model in ["value"] if is_long else models:
         headers += [model, interval_heading(level)] if level and has_intervals else [model]
-    return Grid(headers, list(lines.values()), 1 + has_groups)
+    return Grid(headers, list(lines.values()), 1 + has_groups + is_long)
 
 
 def differences(rows: Sequence[Difference], verdicts: Sequence[str], level: float) -> Grid:
     baseline = rows[0].baseline if len({row.baseline for row in rows}) == 1 else "baseline"
-    names = {"model": [row.model for row in rows], "metric": [row.metric for row in rows]}
+    names = {"model": [row.model for row in rows], "metric": [abridged(x.metric) for x in rows]}
     numbers = {
         f"difference from {baseline}": [number(row.difference) for row in rows],
         interval_heading(level): list(map(interval_cell, rows)),
@@ -39,13 +45,9 @@ def differences(rows: Sequence[Difference], verdicts: Sequence[str], level: floa
     return Grid(list(columns), list(zip(*columns.values(), strict=True)), len(names))
 
 
-def footer(size: str, notes: Sequence[str]) -> list[str]:
-    return [size, *(f"Note: {note}" for note in notes)]
-
-
-def interval_cell(row: Record) -> str:
+def interval_cell(row: Record, show: Callable[[float], str] = number) -> str:
     low, high = row["low"], row["high"]
-    return "" if low is None or high is None else f"{number(low)} to {number(high)}"
+    return "" if low is None or high is None else f"{show(low)} to {show(high)}"
 
 
 def p_cell(value: float | None) -> str:

@@ -1,20 +1,18 @@
 """The models in order of merit, with those that the data cannot separate from the best."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
 
-from lossmith.errors import count_of
 from lossmith.formula.definition import shortfall
 from lossmith.report.grids import interval_cell, p_cell
 from lossmith.report.rows import Record, Row
-from lossmith.report.text import Grid, interval_heading, number
+from lossmith.report.text import Grid, abridged, interval_heading, number
 
 _POWER = 0.8  # the chance that the rows said to be needed do settle it
 _MOST_NEEDED = 1e12
-_MOST_NAMED = 10
 
 
 class Evidence(NamedTuple):
@@ -77,7 +75,8 @@ def _rounded(count: float) -> int | None:
 
 
 def grid(ranking: Sequence[Standing], level: float) -> Grid:
-    headers = ["rank", "model", ranking[0].metric, interval_heading(level), "p", "may be best"]
+    metric = abridged(ranking[0].metric)
+    headers = ["rank", "model", metric, interval_heading(level), "p", "may be best"]
     lines = [
         [
             *(str(x.rank), x.model, number(x.value), interval_cell(x)),
@@ -86,24 +85,3 @@ def grid(ranking: Sequence[Standing], level: float) -> Grid:
         for x in ranking
     ]
     return Grid(headers, lines, 2)
-
-
-def winners(ranking: Sequence[Standing]) -> str:
-    first, *others = (x for x in ranking if x.is_best)
-    if not others:
-        return f"{first.metric}: {first.model} is the best."
-    if all(x.p_value is None for x in others):
-        return f"{first.metric}: {first.model} comes first, but there is no valid test."
-    more = f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
-    names = ", ".join(x.model for x in others[:_MOST_NAMED])
-    return f"{first.metric}: the data cannot separate {first.model} from {names}{more}."
-
-
-def shortage(ranking: Sequence[Standing], noun: str) -> Iterator[str]:
-    """How much data would separate the first two, if this cannot."""
-    first, second = ranking[:2]
-    if second.needed:
-        yield (
-            f"{first.metric}: about {count_of(second.needed, noun)} like these would settle "
-            f"the difference seen between {first.model} and {second.model}."
-        )

@@ -1,6 +1,6 @@
 """Short tables that stand beside the scores: weak segments, and gaps between groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -98,7 +98,7 @@ class Listing(Generic[T]):
     def _blocks(self) -> list[Block]:
         return [*self._tables(), [f"Note: {note}" for note in self.notes]]
 
-    def _tables(self) -> Iterator[Block]:
+    def _tables(self, show: Callable[[float], str] = number) -> Iterator[Block]:
         raise NotImplementedError
 
     def _as_groups(self) -> Sequence[dict[str, Any]]:
@@ -115,7 +115,7 @@ class Segments(Listing[Segment]):
 
     kind = Segment
 
-    def _tables(self) -> Iterator[Block]:
+    def _tables(self, show: Callable[[float], str] = number) -> Iterator[Block]:
         against = self.baseline or "the other rows"
         if not self.rows:
             worse = f"worse than {self.baseline}, and than" if self.baseline else "worse than"
@@ -127,8 +127,8 @@ class Segments(Listing[Segment]):
                 [
                     row.conditions,
                     f"{row.n:,}",
-                    *map(number, (row.value, row.reference, row.difference)),
-                    interval_cell(row),
+                    *map(show, (row.value, row.reference, row.difference)),
+                    interval_cell(row, show),
                     p_cell(row.p_value),
                 ]
                 for row in self.rows
@@ -146,12 +146,12 @@ class Gaps(Listing[Gap]):
 
     kind = Gap
 
-    def _tables(self) -> Iterator[Block]:
+    def _tables(self, show: Callable[[float], str] = number) -> Iterator[Block]:
         headers = ["column", "model", "metric", "highest", "lowest", "groups", "largest gap"]
         lines = [
             [
                 *(row.column, row.model, row.metric, *map(group_name, (row.highest, row.lowest))),
-                *(f"{row.groups:,}", number(row.difference), interval_cell(row)),
+                *(f"{row.groups:,}", show(row.difference), interval_cell(row, show)),
                 *map(p_cell, (row.p_value, row.p_adjusted)),
             ]
             for row in self.rows

@@ -1,22 +1,31 @@
 """`Report`: a tidy table of scores, with notes on anything that needs saying."""
 
+import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic
 
+import numpy as np
+
 from lossmith.errors import count_of, did_you_mean
+from lossmith.formula.definition import shortfall
+from lossmith.inputs.columns import Array
 from lossmith.report import exports, grids
+from lossmith.report.answer import answer
 from lossmith.report.details import Details
 from lossmith.report.findings import Findings
 from lossmith.report.listings import Gaps, Listing, Segments
+from lossmith.report.notes import condensed
 from lossmith.report.output import draft_of
 from lossmith.report.records import R, Records
 from lossmith.report.rows import Row
 from lossmith.report.text import Block, as_markdown, as_text
 
 _MOST_LINES = 60
+_MOST_GROUPS, _MOST_ON_A_PAGE = 40, 800  # the second counts rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,9 +91,11 @@ class Table(Generic[R]):
         return text
 
     def to_markdown(self) -> str:
-        return as_markdown(self._all_blocks())
+        return as_markdown(self._blocks())
 
-    def to_html(self: Any, path: str | os.PathLike[str] | None = None) -> str | None:
+    def to_html(
+        self: Any, path: str | os.PathLike[str] | None = None, *, title: str | None = None
+    ) -> str | None:
         """Write one page that works offline or, without a path, return its text.
 
         Unless it was scored with ``details=True``, the input is read again for the plots. A file
@@ -93,15 +104,15 @@ class Table(Generic[R]):
         from lossmith.report.html.page import page
 
         if path is None:
-            return page(self._findings(), self._details(read_again=True))
+            return page(self._excerpt(), self._details(read_again=True), title)
         with draft_of(path, self.files) as draft:
-            draft.write_text(self.to_html(), encoding="utf-8", newline="")
+            draft.write_text(self.to_html(title=title), encoding="utf-8", newline="")
         return None
 
     def _repr_html_(self: Any) -> str:
         from lossmith.report.html.page import fragment
 
-        return fragment(self._findings(), self._details(read_again=False))
+        return fragment(self._excerpt(), self._details(read_again=False))
 
     def to_pandas(self) -> Any:
         return exports.as_pandas(self.records)
@@ -110,7 +121,7 @@ class Table(Generic[R]):
         return exports.as_polars(self.records)
 
     def __str__(self) -> str:
-        return as_text(self._all_blocks())
+        return as_text(self._blocks())
 
     def __repr__(self) -> str:
         lines = str(self).split("\n")
@@ -124,13 +135,30 @@ class Table(Generic[R]):
         found = {"segments": self.segments, "gaps": self.gaps}
         return {name: x for name, x in found.items() if x}
 
-    def _all_blocks(self) -> list[Block]:
-        return [*self._blocks(), *(b for x in self._listings.values() for b in x._blocks())]
+    def _weak_spots(self) -> list[Block]:
+        return [block for x in self._listings.values() if x.rows for block in x._tables()]
+
+    def _footer(self, found: Findings) -> list[str]:
+        return [found.size, *(f"Note: {note}" for note in found.notes)]
+
+    def _short_notes(self, models: Sequence[str]) -> list[str]:
+        others = (note for x in self._listings.values() for note in x.notes)
+        return condensed([*self.notes, *others], list(dict.fromkeys(models)))
+
+    def _excerpt(self) -> Findings:
+        """With only as many groups as can be read, the most telling ones."""
+        room: int = max(1, min(_MOST_GROUPS, _MOST_ON_A_PAGE // self.records.shape[1]))
+        sizes = self.records.numbers["n"][1:].max(axis=1)
+        return self._findings(np.sort(np.lexsort([-sizes, *self._priorities(room)])[:room]))
+
+    def _priorities(self, room: int) -> list[Array]:
+        """Keys that sort the groups that must be seen first. The last counts most."""
+        raise NotImplementedError
 
     def _blocks(self) -> list[Block]:
         raise NotImplementedError
 
-    def _findings(self) -> Findings:
+    def _findings(self, groups: Array | None = None) -> Findings:
         raise NotImplementedError
 
 
@@ -159,13 +187,53 @@ class Report(Table[Row]):
         return {"level": self.level, "counts": self.counts, "omitted": self.omitted}
 
     def _blocks(self) -> list[Block]:
-        return [grids.scores(self.rows, self.level), grids.footer(self._size(), self.notes)]
+        """A table of scores is its own answer, unless weak spots were looked for."""
+        found = self._excerpt()
+        lead = [answer(found), *self._weak_spots()] if self._listings else []
+        return [*lead, grids.scores(self.rows, self.level), self._footer(found)]
 
     def _size(self) -> str:
         return count_of(max(row.n for row in self.records.overall), self.counts)
 
-    def _findings(self) -> Findings:
-        return Findings(self.rows, self.level, self.notes, self.omitted, self._size())
+    @cached_property
+    def _lead(self) -> tuple[str, str]:
+        """The first metric that has a direction, and before it the model that is best by that."""
+        rows = self.records.overall
+        ranked = [row for row in rows if self.directions.get(row.metric, "nominal") != "nominal"]
+        own = [x for x in ranked if x.metric == ranked[0].metric and not math.isnan(x.value)]
+        first = min(own, key=lambda x: shortfall(x.value, self.directions[x.metric]), default=None)
+        first = first or (ranked or rows)[0]
+        return first.model, first.metric
+
+    def _costs(self, model: str, metric: str) -> Array:
+        """Overall and in each group. Less is better, and NaN says that neither is."""
+        names, best = self.records.names, self.directions.get(metric, "nominal")
+        at = list(zip(names["model"], names["metric"], strict=True)).index((model, metric))
+        values = self.records.numbers["value"][:, at]
+        return np.full(len(values), np.nan) if best == "nominal" else shortfall(values, best)
+
+    def _weakest(self, model: str, metric: str, count: int) -> Array:
+        costs = self._costs(model, metric)[1:]
+        return np.isin(np.arange(len(costs)), np.argsort(-costs)[:count]) & ~np.isnan(costs)
+
+    def _priorities(self, room: int) -> list[Array]:
+        return [~self._weakest(*self._lead, room // 4 + 1)]
+
+    def _findings(self, groups: Array | None = None) -> Findings:
+        return Findings(
+            self.rows if groups is None else self.records.take(groups).rows,
+            self.level,
+            self._short_notes(self.records.names["model"]),
+            self.omitted,
+            self._size(),
+            self.counts,
+            self.records.shape[0] - 1,
+            self.directions,
+            self.bounds,
+            *self._lead,
+            segments=self.segments,
+            gaps=self.gaps,
+        )
 
     def _details(self, *, read_again: bool) -> Details | None:
         if callable(self.details):

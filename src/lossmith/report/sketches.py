@@ -13,6 +13,7 @@ from lossmith.inputs.columns import Array
 MOST_CELLS = 3000
 MOST_WORST = 10
 _FINEST, _COARSEST, _LARGEST = -500, 500, 1e150  # so that no cell's number overflows
+_LEAST_POWER = -1075  # of 2, below every positive number
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,13 @@ class Histogram:
         return 2.0**self.exponent
 
     @property
+    def is_exact(self) -> bool:
+        return self.exponent == _FINEST
+
+    @property
     def centres(self) -> Array:
         half = 0.5 + 0.5j if self.cells.dtype == complex else 0.5
-        return (self.cells + half * (self.exponent > _FINEST)) * self.width
+        return (self.cells + half * (not self.is_exact)) * self.width
 
 
 def _floored(points: Array, exponent: int) -> Array:
@@ -85,33 +90,96 @@ def _exponent_for(cells: Array, exponent: int) -> int:
     return exponent + bisect_left(range(_COARSEST - exponent), True, key=fits)
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """For each tenth of the probabilities: its weight, and its weighted forecasts and outcomes."""
+class Sums(NamedTuple):
+    """For each step of the predictions, from the lowest up. All but `rows` are weighted."""
 
-    sums: Array
+    rows: Array
+    weight: Array
+    truth: Array
+    prediction: Array
+    squared_truth: Array
+    squared_error: Array
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """The rows in the order of their predictions. Only those that are nearly equal are pooled."""
+
+    cells: Histogram
 
     @classmethod
-    def of(cls, outcomes: Array, probabilities: Array, weights: Array) -> Calibration:
-        tenths = np.minimum(probabilities * 10, 9).astype(int)
-        parts = weights, weights * probabilities, weights * outcomes
-        return cls(np.array([np.bincount(tenths, part, 10) for part in parts]))
+    def of(cls, y: Array, p: Array, w: Array, order: Array | None = None) -> Ordered:
+        """By default, the steps are even on a log scale, so that small amounts stay apart."""
+        if order is None:
+            order = np.where(p == 0, 0, np.sign(p) * (np.log2(abs(p)) - _LEAST_POWER))
+        sums = Sums(np.ones(len(w)), w, w * y, w * p, w * y * y, w * (y - p) ** 2)
+        return cls(Histogram.of(np.ascontiguousarray(order), *sums))
 
-    def merge(self, other: Calibration) -> Calibration:
-        return Calibration(self.sums + other.sums)
+    def merge(self, other: Ordered) -> Ordered:
+        return Ordered(self.cells.merge(other.cells))
+
+    @property
+    def sums(self) -> Sums:
+        return Sums(*self.cells.weights)
+
+    def running(self) -> Sums:
+        """The totals below each step, and then those of all the rows."""
+        return Sums(*np.pad(self.cells.weights.cumsum(axis=1), [(0, 0), (1, 0)]))
+
+    def deciles(self) -> tuple[Array, Array]:
+        """The mean truth and prediction in each tenth of the weight. Tied rows are shared out."""
+        totals = self.running()
+        edges = np.linspace(0, totals.weight[-1], 11)
+        truth, prediction = (
+            np.diff(np.interp(edges, totals.weight, x)) / edges[1]
+            for x in (totals.truth, totals.prediction)
+        )
+        return truth, prediction
+
+    def recalibrated(self) -> Array:
+        """The best rising function of the predictions, at each step."""
+        from scipy.optimize import isotonic_regression
+
+        sums = self.sums
+        fitted: Array = isotonic_regression(sums.truth / sums.weight, weights=sums.weight).x
+        return fitted
+
+    def decomposition(self) -> tuple[float, float, float, float]:
+        """The mean squared error, and its miscalibration, discrimination and uncertainty."""
+        sums = self.sums
+        whole = Sums(*self.cells.weights.sum(axis=1) / sums.weight.sum())
+        fitted = whole.squared_truth - np.average(self.recalibrated() ** 2, weights=sums.weight)
+        own, constant = whole.squared_error, whole.squared_truth - whole.truth**2
+        a, b, c, d = np.maximum([own, own - fitted, constant - fitted, constant], 0).tolist()
+        return a, b, c, d
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """For each nominal level, the weight of the rows that it covers: without ties, and with."""
+
+    levels: Array
+    covered: Array
+    weight: float
+
+    def merge(self, other: Coverage) -> Coverage:
+        return Coverage(self.levels, self.covered + other.covered, self.weight + other.weight)
 
 
 class Miss(NamedTuple):
-    badness: float
+    cost: float  # its loss, times its weight
     place: str
     cells: dict[str, Any]  # by the heading to show each under
 
 
 @dataclass(frozen=True)
 class Worst:
-    """The rows that were predicted worst. Of equally bad ones, the earlier stay."""
+    """The rows that add most to a weighted loss. Of equally bad ones, the earlier stay."""
 
     rows: list[Miss]
+    loss: str
+    total: float  # over all the rows, or NaN if some are below 0, so that there are no shares
 
     def merge(self, other: Worst) -> Worst:
-        return Worst(sorted(self.rows + other.rows, key=lambda row: -row.badness)[:MOST_WORST])
+        rows = sorted(self.rows + other.rows, key=lambda row: -row.cost)[:MOST_WORST]
+        return Worst(rows, self.loss, self.total + other.total)

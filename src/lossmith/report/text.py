@@ -1,5 +1,6 @@
 """Results as plain text and Markdown. Users' text stays text, and no number is cut short."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +13,7 @@ OVERALL = "(all)"
 _DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 # Markup, mathematics, and the starts of links and emoji. Within a word, "_" is none of these.
 _MARKUP = re.compile(r"[\\`*\[\]|$~#@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
+_MANY_LEVELS = re.compile(r"\(levels=(?:\([\d.e-]+(?:, [\d.e-]+){5,}\))(?:\)|, (?=\w+=))")
 
 
 class Grid(NamedTuple):
@@ -75,9 +77,24 @@ def _steers(char: str) -> bool:
     )
 
 
+def abridged(text: str) -> str:
+    """A metric's name is shown without a long list of levels."""
+    return _MANY_LEVELS.sub(lambda found: "" if found[0].endswith(")") else "(", text)
+
+
 def number(value: float) -> str:
     """Six significant digits, or more where that keeps a large number whole."""
     return f"{value:.0f}" if 99_999.5 <= abs(value) < 1e15 else f"{value:#.6g}"
+
+
+def rounded(x: float, digits: int = 4, sign: str = "") -> str:
+    """For a sentence or a page: fewer digits, with commas."""
+    if not math.isfinite(x):
+        return "undefined" if math.isnan(x) else "infinite" if x > 0 else "minus infinity"
+    if abs(x) < 1e10 and (x % 1 == 0 or abs(x) >= 999.95):
+        places = max(0, digits - len(str(round(abs(x))))) if x % 1 else 0
+        return f"{x + 0.0:{sign},.{places}f}"
+    return f"{x:{sign}#.{digits}g}"
 
 
 def p_phrase(p_value: float) -> str:

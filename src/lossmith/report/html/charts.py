@@ -1,77 +1,30 @@
-"""Plots of sketches, as inline SVG."""
+"""Plots of sketches."""
 
 import math
-import re
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
-from pathlib import PurePath
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from lossmith.inputs.columns import Array
-from lossmith.report.html.markup import COLOURS, Child, label, number, table, tag
-from lossmith.report.sketches import Calibration, Histogram, Worst
-from lossmith.summaries.confusion import Confusion
+from lossmith.report.html.axes import WIDTH, Axis, Plot
+from lossmith.report.html.markup import label, percent, tag
+from lossmith.report.sketches import Coverage, Histogram, Ordered
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 342, 10, 290
-_BARS, _SHADES, _MOST_CLASSES = 60, 12, 10
-_PATH = re.compile(r"( of (?:sheet .*? of )?)(.+?)(?= \(joined to |$)", re.S)
+_BARS, _SHADES = 60, 12
 
 
-class Axis(NamedTuple):
-    title: str
-    low: float = 0.0
-    high: float = 1.0
+class Series(NamedTuple):
+    """One of several models or classes that share a plot."""
 
-    def share(self, x: Array | float) -> Array:
-        return np.asarray((x - self.low) / (self.high - self.low))
-
-    def ticks(self) -> list[tuple[float, str]]:
-        power = 10.0 ** math.floor(math.log10((self.high - self.low) / 5))
-        step = next(k * power for k in (1, 2, 5, 10, 20) if (self.high - self.low) / k / power < 6)
-        size = max(abs(self.low), abs(self.high))
-        units = (1e9, "B"), (1e6, "M"), (1e3, "k")
-        unit, suffix = next((u for u in units if 10 * u[0] <= size < 1e13), (1, ""))
-        steps = range(math.ceil(self.low / step), math.floor(self.high / step + 1e-9) + 1)
-        texts = {k * step: f"{k * step / unit:.10g}{suffix * bool(k)}" for k in steps}
-        return [(value, text.replace("-", "−")) for value, text in texts.items()]
+    name: str
+    colour: str
+    sketch: Any
 
 
-class Plot:
-    def __init__(self, x: Axis, y: Axis) -> None:
-        self.x, self.y = x, y
-
-    def at(self, x: Array | float, y: Array | float) -> list[tuple[float, float]]:
-        across = np.ravel(_LEFT + self.x.share(x) * (_RIGHT - _LEFT)).round(1)
-        down = np.ravel(_BOTTOM - self.y.share(y) * (_BOTTOM - _TOP)).round(1)
-        return list(zip(across.tolist(), down.tolist(), strict=True))
-
-    def line(self, kind: str, x: Array, y: Array) -> Element:
-        points = dict.fromkeys(self.at(x, y))
-        return tag(f"polyline.{kind}", points=" ".join(f"{a:g},{b:g}" for a, b in points))
-
-    def diagonal(self) -> Element:
-        return self.line("guide", *[np.array(self.x[1:])] * 2)
-
-    def figure(self, title: str, caption: str, *marks: Element, key: Child = None) -> Element:
-        frame = [tag("rect.frame", x=_LEFT, y=_TOP, width=_RIGHT - _LEFT, height=_BOTTOM - _TOP)]
-        for value, text in self.x.ticks():
-            ((x, _),) = self.at(value, self.y.low)
-            frame += [tag("path.grid", d=f"M{x} {_TOP}V{_BOTTOM}"), tag("text", text, x=x, y=306)]
-        for value, text in self.y.ticks():
-            ((_, y),) = self.at(self.x.low, value)
-            frame.append(tag("path.grid", d=f"M{_LEFT} {y}H{_RIGHT}"))
-            frame.append(tag("text.end", text, x=_LEFT - 6, y=y + 4))
-        frame.append(tag("text", self.x.title, x=(_LEFT + _RIGHT) / 2, y=326))
-        frame.append(tag("text", self.y.title, transform="translate(12 150) rotate(-90)"))
-        drawing = tag("svg", *frame, *marks, viewBox="0 0 360 334", role="img", aria_label=title)
-        return _figure(title, caption, drawing, key)
-
-
-def _figure(title: str, caption: str, *content: Child) -> Element:
-    return tag("figure", tag("h4", title), *content, tag("figcaption", caption))
+def _key(*entries: tuple[str, str]) -> Element:
+    return tag("p.key", *(tag("span", tag(f"i.{colour}"), text) for colour, text in entries))
 
 
 def _span(values: Array, weights: Array) -> tuple[float, float]:
@@ -94,7 +47,7 @@ def scatter(cells: Histogram, colour: str) -> Element:
     low, high = _span(np.hstack([points.real, points.imag]), np.tile(weights, 2))
     plot = Plot(Axis("Actual", low, high), Axis("Predicted", low, high))
     inside = (points.view(float).clip(low, high) == points.view(float)).reshape(-1, 2).all(axis=1)
-    size = min(cells.width / (high - low), 0.1) * (_RIGHT - _LEFT)
+    size = min(cells.width / (high - low), 0.1) * WIDTH
     shades = np.ceil(np.cbrt(weights / weights.max()) * _SHADES)
     is_grid = size > 1.5
     marks = []
@@ -115,107 +68,123 @@ def scatter(cells: Histogram, colour: str) -> Element:
     return plot.figure("Predicted against actual", caption, *marks, plot.diagonal())
 
 
-def residuals(cells: Histogram, colour: str) -> Element:
-    values, (weights,) = cells.centres, cells.weights
+def residuals(models: Sequence[Series]) -> Element:
+    values = np.hstack([x.sketch.centres for x in models])
+    weights = np.hstack([x.sketch.weights[0] for x in models])
     low, high = _span(values, weights)
     # Bars of whole cells, or some would hold one cell more than their neighbours.
-    bars = min(_BARS, 8 + math.sqrt(len(values)) / 2)
-    width = max(2.0 ** round(math.log2((high - low) / bars)), cells.width)
+    bars = min(_BARS, 8 + math.sqrt(len(values) / len(models)) / 2)
+    width = max(2.0 ** round(math.log2((high - low) / bars)), *(x.sketch.width for x in models))
     edges = np.arange(math.floor(low / width), math.floor(high / width) + 2) * width
-    shares = 100 * np.histogram(values, edges, weights=weights / weights.sum())[0]
-    x = Axis("Actual − predicted", edges[0], edges[-1])
-    plot = Plot(x, Axis("Share of the data (%)", 0, 1.08 * shares.max()))
-    outline = np.hstack([0, np.repeat(shares, 2), 0])
-    marks = [plot.line(f"area.{colour}", np.repeat(edges, 2), outline)]
-    if x.low < 0 < x.high:
-        marks.append(plot.line("guide", np.zeros(2), np.array(plot.y[1:])))
-    outside = _outside(weights, (values >= x.low) & (values <= x.high))
-    return plot.figure("Residuals", "Right of 0, the model predicts too little." + outside, *marks)
-
-
-def calibration(tenths: Calibration, colour: str, *, of_top: bool) -> Element:
-    weights, forecasts, outcomes = tenths.sums[:, tenths.sums[0] > 0]
-    x, y = forecasts / weights, outcomes / weights
-    of = "Probability of the top class" if of_top else "Predicted probability"
-    plot = Plot(Axis(of), Axis("Observed frequency"))
-    radii = (2 + 5 * np.sqrt(weights / weights.max())).round(1)
-    dots = [
-        tag(f"circle.{colour}", cx=a, cy=b, r=radius)
-        for (a, b), radius in zip(plot.at(x, y), radii, strict=True)
+    shares = [
+        np.histogram(cells.centres, edges, weights=cells.weights[0] / cells.weights.sum())[0]
+        for _, _, cells in models
     ]
-    caption = "Honest probabilities lie on the dashed line. Larger dots hold more data."
-    curve = plot.line(f"curve.{colour}", x, y)
-    return plot.figure("Calibration", caption, plot.diagonal(), curve, *dots)
+    x = Axis("Actual − predicted", edges[0], edges[-1])
+    plot = Plot(x, Axis("Share of the data", 0, 1.08 * np.max(shares), is_share=True))
+    marks = [
+        plot.line(f"area.{model.colour}", np.repeat(edges, 2), np.r_[0, np.repeat(own, 2), 0])
+        for model, own in zip(models, shares, strict=True)
+    ][::-1]
+    if x.low < 0 < x.high:
+        marks.append(plot.line("guide", np.zeros(2), np.array(plot.y[1:3])))
+    caption = "Right of 0, the model predicts too little."
+    caption += _outside(weights, (values >= x.low) & (values <= x.high))
+    key = _key(*((x.colour, label(x.name)) for x in models)) if models[1:] else None
+    return plot.figure("Residuals", caption, *marks, key=key)
 
 
-def roc(classes: Mapping[str, Histogram], colour: str) -> Element:
-    plot = Plot(Axis("False positive rate"), Axis("True positive rate"))
-    curves, names = [], []
-    for k, (name, cells) in enumerate(classes.items()):
-        counts = np.pad(cells.weights[:, ::-1].cumsum(axis=1), [(0, 0), (1, 0)])
+def deciles(rows: Ordered, colour: str) -> Element:
+    actual, expected = rows.deciles()
+    low, high = min(0, expected.min()), max(actual.max(), expected.max())
+    x = Axis("Tenths of the data, from the lowest predictions", 0.5, 10.5)
+    plot, at = Plot(x, Axis("Mean", 1.05 * low, 1.05 * high or 1)), np.arange(1, 11)
+    caption = "A good model's line is steep, and passes through the dots."
+    if expected.sum() > 0:
+        caption += f" In all, actual is {actual.sum() / expected.sum():.1%} of expected."
+    marks = plot.line(f"curve.{colour}", at, expected), *plot.dots("ink", at, actual)
+    key = _key(("ink", "Actual"), (f"dash.{colour}", "Expected"))
+    return plot.figure("Actual against expected", caption, *marks, key=key)
+
+
+def lorenz(models: Sequence[Series]) -> Element:
+    x = Axis("Share of the data, from the lowest predictions", is_share=True)
+    plot, curves = Plot(x, Axis("Share of the actual total", is_share=True)), []
+    for model in reversed(models):  # the first is on top
+        totals = model.sketch.running()
+        shares = (x / x[-1] for x in (totals.weight, totals.truth))
+        curves.append(plot.line(f"curve.{model.colour}", *shares))
+    caption = "The further a curve sags below the dashed line, the better it tells high from low."
+    key = _key(*((x.colour, label(x.name)) for x in models))
+    return plot.figure("Lorenz curve", caption, plot.diagonal(), *curves, key=key)
+
+
+def reliability(rows: Ordered, colour: str, of: str) -> Element:
+    """The axes end where the probabilities do, so that those of a rare event fill the plot."""
+    sums, fitted = rows.sums, rows.recalibrated()
+    p = sums.prediction / sums.weight
+    reach = np.quantile(np.maximum(p, fitted), 0.995, weights=sums.weight, method="inverted_cdf")
+    high = 1.2 * float(reach) if 1e-9 < reach < 0.4 else 1.0
+    plot = Plot(Axis(of, 0, high, True), Axis("How often it happened", 0, high, True))
+    inside = np.maximum(p, fitted) <= high + 1e-9
+    bins = np.minimum(p[inside] / high * 20, 19).astype(int)
+    heights = np.bincount(bins, sums.weight[inside], 20)
+    outline = np.hstack([0, np.repeat(heights / heights.max() * high / 6, 2), 0])
+    marks = [
+        plot.line("area.faint", np.repeat(np.linspace(0, high, 21), 2), outline),
+        plot.diagonal(),
+        plot.line(f"curve.{colour}", p[inside], fitted[inside]),
+        *(plot.dots(colour, p[inside], fitted[inside]) if len(p) <= 25 else ()),
+    ]
+    caption = (
+        "Honest probabilities lie on the dashed line. The bars show where the predictions are."
+    )
+    return plot.figure("Reliability curve", caption + _outside(sums.weight, inside), *marks)
+
+
+def roc(series: Sequence[Series], caption: str) -> Element:
+    x, y = (Axis(f"{kind} positive rate", is_share=True) for kind in ("False", "True"))
+    plot, curves, names = Plot(x, y), [], []
+    for name, colour, rows in series:
+        sums = rows.sums
+        counts = np.array([sums.weight - sums.truth, sums.truth])[:, ::-1].cumsum(axis=1)
         if counts[:, -1].all():
-            own = colour if len(classes) == 1 else f"c{k % COLOURS}"
-            curves.append(plot.line(f"curve.{own}", *(counts / counts[:, -1:])))
-            names.append(tag("span", tag(f"i.{own}"), label(name)))
-    caption = "The class shown against the rest. Guessing gives the dashed line."
+            rates = np.pad(counts / counts[:, -1:], [(0, 0), (1, 0)])
+            curves.append(plot.line(f"curve.{colour}", *rates))
+            names.append((colour, label(name)))
+    caption += " Nearer the top left is better, and guessing gives the dashed line."
     caption = caption if curves else "There is no curve: the rows are all of one class."
-    return plot.figure("ROC curve", caption, plot.diagonal(), *curves, key=tag("p.key", *names))
+    return plot.figure("ROC curve", caption, plot.diagonal(), *curves[::-1], key=_key(*names))
 
 
-def confusion(counted: Confusion, named: Callable[[Hashable], str], weighted: bool) -> Element:
-    pairs = counted.pairs()
-    sizes: dict[str, float] = {}
-    for (true, picked), weight in pairs.items():
-        sizes[named(true)] = sizes.get(named(true), 0) + weight
-        sizes.setdefault(named(picked), 0)
-    kept = sorted(sizes, key=lambda name: -sizes[name])[:_MOST_CLASSES]
-    kept.sort(key=lambda name: (len(name) * name.isdigit(), name))
-    places = {name: k for k, name in enumerate(kept)}
-    names = kept + ["(others)"] * (len(sizes) > len(kept))
-    matrix = np.zeros((len(names), len(names)))
-    for pair, weight in pairs.items():
-        matrix[tuple(places.get(named(x), -1) for x in pair)] += weight
-    rows = []
-    for name, row in zip(names, matrix, strict=True):
-        shades = (f"background:rgba(59,130,246,{0.6 * x:.2f})" for x in row / (row.sum() or 1))
-        texts = (number(x) if weighted else f"{x:,.0f}" for x in row)
-        cells = (tag("td", text, style=shade) for text, shade in zip(texts, shades, strict=True))
-        rows.append(tag("tr", tag("th", name, scope="row"), *cells))
-    caption = f"{'Weight' if weighted else 'Number'} of rows, shaded by share of the actual class."
-    grid = table("matrix", ["Actual ↓ Predicted →", *names], rows)
-    figure = _figure("Confusion matrix", caption, grid)
-    figure.set("class", "wide" * (len(names) > 4))
-    return figure
+def coverage(models: Sequence[Series], *, of_intervals: bool) -> Element:
+    """Where the truth can equal a quantile, as a count can, any share in a range is right."""
+    what = "inside the interval" if of_intervals else "below the quantile"
+    plot = Plot(Axis("Nominal level", is_share=True), Axis(f"Share {what}", is_share=True))
+    marks, names, has_ties = [], [], False
+    for name, colour, found in reversed(models):
+        least, most = found.covered / found.weight
+        levels, shares = found.levels, found.levels.clip(least, most)
+        marks += [plot.line(f"curve.{colour}", levels, shares), *plot.dots(colour, levels, shares)]
+        for k in np.flatnonzero(most - least > 0.02):
+            marks.append(plot.line(f"ties.{colour}", levels[[k, k]], np.r_[least[k], most[k]]))
+            has_ties = True
+        names.append((colour, f"{label(name)}: {_held(found, of_intervals)}"))
+    caption = "Honest forecasts lie on the dashed line."
+    if of_intervals:
+        caption += " Below it, the intervals are too narrow."
+    elif len(levels) > 1:
+        caption += " A flatter curve is too sure of itself, and a steeper one too cautious."
+    caption += " A bar spans the rows that equal the quantile." * has_ties
+    return plot.figure("Coverage", caption, plot.diagonal(), *marks, key=_key(*names[::-1]))
 
 
-def _without_folders(places: list[str]) -> list[str]:
-    """A page gets sent on, so a file keeps only the folders that tell it from a namesake."""
-    paths = {PurePath(found[2]).parts for place in places for found in _PATH.finditer(place)}
-
-    def shortened(found: re.Match[str]) -> str:
-        parts, kept = PurePath(found[2]).parts, 1
-        while any(other[-kept:] == parts[-kept:] for other in paths - {parts}):
-            kept += 1
-        return found[1] + "/".join(parts[-kept:])
-
-    return [_PATH.sub(shortened, place) for place in places]
-
-
-def worst(found: Worst, named: Callable[[Hashable], str]) -> Element:
-    if not found.rows:
-        return _figure("Worst rows", "No row is wrong.")
-    headings = Counter(heading for row in found.rows for heading in row.cells)
-    # "line 7 of test.csv": a file that all the rows share is named once, in the caption.
-    places = _without_folders([row.place for row in found.rows])
-    source = places[0].partition(" of ")[2]
-    is_shared = source and all(place.endswith(f" of {source}") for place in places)
-    suffix = f" of {source}" if is_shared else ""
-    rows = []
-    for row, place in zip(found.rows, (x.removesuffix(suffix) for x in places), strict=True):
-        cells = (row.cells.get(heading, "") for heading in headings)
-        texts = (number(x, 5) if isinstance(x, float) else named(x) for x in cells)
-        rows.append(tag("tr", tag("th", place, scope="row"), *(tag("td", x) for x in texts)))
-    listing = table("worst", ["Where", *map(label, headings)], rows)
-    figure = _figure("Worst rows", f"The rows{suffix} furthest from the truth.", listing)
-    figure.set("class", "rows")
-    return figure
+def _held(found: Coverage, of_intervals: bool) -> str:
+    """By the interval that is nearest to the central 90%."""
+    levels, (below, within) = found.levels, found.covered / found.weight
+    low, high = (abs(levels - x).argmin() for x in (0.05, 0.95))
+    if low == high and not of_intervals:
+        return f"{percent(within[0])} at or below its {100 * levels[0]:.3g}% quantile"
+    level, held = levels[high] - levels[low], within[high] - below[low]
+    level, held = (levels[0], within[0]) if of_intervals else (level, held)
+    return f"its {100 * level:.3g}% interval holds {percent(held)}"

@@ -1,118 +1,129 @@
 """Scores and differences as tables, with each interval drawn beside its numbers."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from xml.etree.ElementTree import Element
 
 from lossmith.report.findings import Findings
 from lossmith.report.html.markup import COLOURS, label, number, table, tag
+from lossmith.report.leaderboard import Standing
 from lossmith.report.rows import Difference, Row
 from lossmith.report.text import group_name, interval_heading, p_phrase
 
-_MOST_GROUPS, _MOST_LINES = 40, 1000
 _VERDICTS = {"better": "better", "worse": "worse", "unclear": "cannot tell"}
 
-Line = Row | Difference
+Line = Row | Difference | Standing
+
+
+def colours(found: Findings) -> dict[str, str]:
+    """For each model, best first."""
+    models = [x.model for x in found.ranking] or [found.model, *found.models]
+    return {model: f"c{k % COLOURS}" for k, model in enumerate(dict.fromkeys(models))}
 
 
 class Intervals:
-    """The scores or, with their verdicts, the differences."""
+    """Tables of a report's scores, differences or standings."""
 
-    def __init__(self, found: Findings, rows: Sequence[Line], verdicts: Sequence[str] = ()) -> None:
-        self.rows, self.comparison = rows, bool(verdicts)
-        self.verdicts = dict(zip(map(id, rows), verdicts, strict=False))
-        models = dict.fromkeys(row.model for row in found.scores)
-        self.colours = {model: f"c{k % COLOURS}" for k, model in enumerate(models)}
+    def __init__(self, found: Findings) -> None:
+        self.found, self.colours = found, colours(found)
+        self.verdicts = dict(zip(map(id, found.differences), found.verdicts, strict=True))
         self.level = interval_heading(found.level) if found.level else ""
 
-    def overall(self) -> Element:
-        lines = [
-            line
-            for rows in _by_metric([row for row in self.rows if row.group is None]).values()
-            for line in self._lines(rows, lambda row: row.metric)
-        ]
-        return self._table("Metric", lines)
+    def ranking(self) -> Element:
+        rows = self.found.ranking
+        headings = ["Rank", "Model", label(self.found.metric), self.level, "", "Verdict"]
+        return table("intervals.ranks", headings, self._lines(rows, lambda row: str(row["rank"])))
 
-    def segments(self) -> Iterator[Element]:
-        """A table for each metric. Of too many segments, those that got worse, then the largest."""
-        overall = sum(row.group is None for row in self.rows)
-        room = max(1, min(_MOST_GROUPS, _MOST_LINES // overall))
-        for k, (metric, rows) in enumerate(_by_metric(self.rows).items()):
-            inner = [row for row in rows if row.group is not None]
-            inner.sort(key=lambda row: (self._verdict(row) != "worse", -row.n))
-            groups = list(dict.fromkeys(row.group for row in inner))
-            if not groups:
-                return
-            kept = {None, *groups[:room]}
-            lines = self._lines([row for row in rows if row.group in kept], _segment)
-            which = "those that got worse, then the largest" if self.comparison else "the largest"
-            cut = f"{room:,} of {len(groups):,} segments are shown: {which}."
-            worse = len({row.group for row in inner if self._verdict(row) == "worse"})
-            flag = tag("span.verdict.worse", f"worse in {worse:,}") if worse else None
+    def by_metric(self, rows: Sequence[Line]) -> Element:
+        """Overall rows."""
+        each = (self._lines(x, lambda row: row.metric) for x in self._split(rows).values())
+        return self._table("Metric", rows, chain.from_iterable(each))
+
+    def setbacks(self) -> Element:
+        rows = self.found.setbacks
+        each = (self._lines(x, _segment, "metric") for x in self._split(rows).values())
+        return self._table("Group", rows, chain.from_iterable(each), "Metric")
+
+    def by_group(self, rows: Sequence[Line], *, opens: bool) -> Iterator[Element]:
+        """A table for each metric, which unfolds."""
+        for k, (metric, own) in enumerate(self._split(rows).items()):
             yield tag(
                 "details",
-                tag("summary", label(metric), " ", flag),
-                self._table("Segment", list(lines)),
-                tag("p.aside", cut) if len(groups) > room else None,
-                **({"open": ""} if worse or not k else {}),
+                tag("summary", label(metric)),
+                self._table("Group", own, self._lines(own, _segment)),
+                **({"open": ""} if opens and not k else {}),
             )
 
-    def _verdict(self, row: Line) -> str:
-        return self.verdicts.get(id(row), "")
+    def _split(self, rows: Sequence[Line]) -> dict[str, list[Line]]:
+        """By metric. In each group, the models are in the order of the ranking."""
+        groups = {x: k for k, x in enumerate(dict.fromkeys(row["group"] for row in rows))}
+        models = {x: k for k, x in enumerate(self.colours)}
+        found: dict[str, list[Line]] = {row.metric: [] for row in rows}
+        for row in sorted(rows, key=lambda row: (groups[row["group"]], models[row.model])):
+            found[row.metric].append(row)
+        return found
 
-    def _table(self, first: str, lines: list[Element]) -> Element:
-        value, last = ("Difference", "Verdict") if self.comparison else ("Value", "Rows")
-        return table("intervals", [first, "Model", value, self.level, "", last], lines)
+    def _table(
+        self, first: str, rows: Sequence[Line], lines: Iterable[Element], second: str = "Model"
+    ) -> Element:
+        are_scores = isinstance(rows[0], Row)
+        counted = f"{self.found.counts.capitalize()}s"
+        value, last = ("Value", counted) if are_scores else ("Difference", "Verdict")
+        return table("intervals", [first, second, value, self.level, "", last], lines)
 
-    def _lines(self, rows: Sequence[Line], name: Callable[[Line], str]) -> Iterator[Element]:
+    def _lines(
+        self, rows: Sequence[Line], name: Callable[[Line], str], second: str = "model"
+    ) -> Iterator[Element]:
         """Rows of one metric, on one scale."""
+        are_differences = isinstance(rows[0], Difference)
         ends = [x for row in rows for x in (row.value, row.low, row.high) if x is not None]
-        ends = [x for x in ends if math.isfinite(x)] + [0.0] * self.comparison
+        ends = [x for x in ends if math.isfinite(x)] + [0.0] * are_differences
         low, high = min(ends, default=0), max(ends, default=0)
 
         def at(x: float) -> str:
             share = (x / 2 - low / 2) / (high / 2 - low / 2) if high > low else 0.5
             return f"{4 + 92 * min(max(share, 0), 1):.1f}%"
 
-        sign = "+" * self.comparison
+        sign = "+" * are_differences
         for k, row in enumerate(rows):
-            starts = not k or (row.group, row.metric) != (rows[k - 1].group, rows[k - 1].metric)
-            verdict = self._verdict(row)
+            starts = not k or name(row) != name(rows[k - 1])
+            verdict = self.verdicts.get(id(row), "")
             colour = verdict or self.colours[row.model]
             marks, bounds = [], ""
-            if self.comparison:
+            if are_differences:
                 marks.append(tag("line.guide", x1=at(0), x2=at(0), y1=0, y2="100%"))
             if row.low is not None and row.high is not None:
                 marks.append(tag("line.bar", x1=at(row.low), x2=at(row.high), y1="50%", y2="50%"))
                 bounds = f"{number(row.low, sign=sign)} to {number(row.high, sign=sign)}"
             if math.isfinite(row.value):
                 marks.append(tag("circle", cx=at(row.value), cy="50%", r=4))
-            is_drawn = self.comparison or len(rows) > 1  # a lone interval has no scale
+            is_drawn = are_differences or len(rows) > 1  # a lone interval has no scale
             drawing = tag(f"svg.{colour}", *marks, aria_hidden="true") if is_drawn else None
             yield tag(
                 "tr" + ".first" * starts,
                 tag("th", label(name(row)) if starts else None, scope="row"),
-                tag("td", tag(f"i.{self.colours[row.model]}"), label(row.model)),
+                tag("td", tag(f"i.{self.colours[row.model]}"), label(row[second])),
                 tag("td", number(row.value, sign=sign)),
                 tag("td", bounds or "none" * bool(self.level)),
                 tag("td", drawing),
-                _test(row, verdict) if isinstance(row, Difference) else tag("td", f"{row.n:,}"),
+                self._last(row, verdict),
             )
 
-
-def _test(row: Difference, verdict: str) -> Element:
-    if row.p_adjusted is None:
-        return tag("td", "no valid test")
-    p = p_phrase(row.p_adjusted)
-    return tag("td", tag(f"span.verdict.{verdict}", _VERDICTS[verdict]), " ", tag("small", p))
+    def _last(self, row: Line, verdict: str) -> Element:
+        if isinstance(row, Row):
+            return tag("td", f"{row.n:,}")
+        p = row.p_adjusted if isinstance(row, Difference) else row.p_value
+        if p is None:
+            return tag("td", tag("span.verdict.unclear", "no valid test"))
+        word = _VERDICTS.get(verdict)
+        if isinstance(row, Standing):
+            is_alone = sum(x.is_best for x in self.found.ranking) == 1
+            word = "behind" if not row.is_best else "best" if is_alone else "may be best"
+            verdict, p = "better" if row.is_best else "unclear", None if row.rank == 1 else p
+        test = None if p is None else tag("small", p_phrase(p))
+        return tag("td", tag(f"span.verdict.{verdict}", word), " ", test)
 
 
 def _segment(row: Line) -> str:
-    return "All rows" if row.group is None else group_name(row.group)
-
-
-def _by_metric(rows: Sequence[Line]) -> dict[str, list[Line]]:
-    found: dict[str, list[Line]] = {}
-    for row in rows:
-        found.setdefault(row.metric, []).append(row)
-    return found
+    return "All rows" if row["group"] is None else group_name(row["group"])
