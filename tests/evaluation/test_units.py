@@ -68,6 +68,14 @@ def test_undefined_units_are_left_out_of_their_own_metric_and_counted():
     assert "Left out 7 units where roc_auc is undefined" in found.notes[0]
 
 
+def test_a_model_cannot_pass_a_gate_by_having_no_value_in_many_units():
+    silent = np.where(USER < 20, 0.1, OLD)  # which predicts no positive, and so has no precision
+    found = ls.compare(Y, {"old": OLD, "new": silent}, "precision", per=USER)
+    with refuses("undefined in 20 units", error=ls.RequirementError):
+        found.require("not worse")
+    ls.compare(Y, {"old": silent, "new": OLD}, "precision", per=USER).require("not worse")
+
+
 def test_no_unit_is_defined():
     report = ls.evaluate([0, 0, 1], [0.1, 0.2, 0.3], ["roc_auc", "mae"], per=[1, 1, 2])
     assert (report["roc_auc"], report["mae"]) == close((np.nan, 0.425))

@@ -101,7 +101,17 @@ class UnitTables:
 
     def comparison(self, level: float) -> Comparison:
         found = joined_comparisons([x.comparison(level) for x in self.tables], self.names)
-        return replace(found, notes=self._notes(found), scores=self._of_units(found.scores))
+        scores = replace(self._of_units(found.scores), gives_up=dict(self._gives_up(level)))
+        return replace(found, notes=self._notes(found), scores=scores)
+
+    def _gives_up(self, level: float) -> Iterator[tuple[tuple[str, str], int]]:
+        """Models that have no value in more units than the baseline, by a sign test."""
+        from scipy.special import bdtr
+
+        lacks = np.isnan(self.levels[0].values) & self.levels[0].undefined
+        mine, theirs = (lacks & ~lacks[0]).sum(axis=2), (lacks[0] & ~lacks).sum(axis=2)
+        for m, j in np.argwhere(bdtr(theirs, mine + theirs, 0.5) < (1 - level) / 4):
+            yield (self.models[m], self.names[j]), int(mine[m, j])
 
     def _of_units(self, found: Report) -> Report:
         return replace(found, notes=self._notes(found), omitted=self.state.omitted, counts="unit")

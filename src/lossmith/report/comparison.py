@@ -193,6 +193,7 @@ class Comparison(Table[Difference]):
             differences=some.rows,
             verdicts=list(map(some.verdict, some.rows)),
             chances=self.chances if groups is None else (),
+            gives_up=self.scores.gives_up,
             rankings=self.rankings,
             worse={model: int(np.isfinite(p).sum()) for model, p in self._worse.items()},
         )

@@ -27,6 +27,7 @@ class Findings(NamedTuple):
     differences: Sequence[Difference] = ()
     verdicts: Sequence[str] = ()  # one for each difference
     chances: Sequence[float] = ()
+    gives_up: Mapping[tuple[str, str], int] = MappingProxyType({})
     rankings: Mapping[str, Sequence[Standing]] = MappingProxyType({})  # by metric
     worse: Mapping[str, int] = MappingProxyType({})  # in how many groups, for each tested model
 

@@ -168,6 +168,10 @@ class Report(Table[Row]):
 
     level: float | None = field(default=None, kw_only=True)  # of the intervals
     omitted: int = field(default=0, kw_only=True, compare=False)  # rows with a missing value
+    # With per=, how many units were left out for one model's sake, where that is not luck.
+    gives_up: Mapping[tuple[str, str], int] = field(
+        default_factory=dict, kw_only=True, compare=False
+    )
     counts: str = field(default="row", kw_only=True, compare=False)  # what a row's n is of
     # What the page plots of single rows, or a way to gather it.
     details: "Details | Callable[[Report], Details] | None" = field(

@@ -150,6 +150,8 @@ class _NotWorse:
         loss = shortfall(new.value, best) - shortfall(old.value, best)
         margin = (self.rule.limit or 0) * (abs(old.value) / 100 if self.rule.is_percent else 1)
         than = f"than {row.baseline}'s"
+        if is_overall and (units := self.found.gives_up.get((row.model, row.metric))):
+            return f"is undefined in {count_of(units, 'unit')} where {row.baseline}'s is not"
         if loss == -math.inf:
             return ""
         if is_overall and math.isnan(loss):
