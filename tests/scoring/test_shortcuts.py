@@ -62,3 +62,24 @@ def test_many_batches_with_new_groups():
     found = {(row.group, row.metric): row.value for row in running.result().rows}
     assert found[None, "r2"] == close(sk.r2_score(y, p))
     assert found[3, "median_absolute_error"] == close(np.median(abs(y - p)[150:200]))
+
+
+@pytest.mark.parametrize("rows, width", [(1, 16), (37, 21), (700, 100)])
+def test_many_outputs_get_their_own_totals_and_slopes(rows, width):
+    y, p = RNG.normal(3, 1, (2, rows + 1, width))
+    each = {"multioutput": "raw_values"}
+    assert ls.r2(y, p, **each) == close(sk.r2_score(y, p, **each))
+    assert ls.max_error(y, p, **each) == close(abs(y - p).max(axis=0))
+    assert ls.msle(abs(y), abs(p), **each) == close(
+        sk.mean_squared_log_error(abs(y), abs(p), **each)
+    )
+    gradient, hessian = ls.mse.gradient_hessian(y, p)
+    assert gradient == close(2 * (p - y))
+    assert hessian == close(np.full(y.shape, 2))
+
+
+@pytest.mark.parametrize("label", [-1, 10**7])
+def test_whole_numbers_that_are_no_codes_give_way(label):
+    y = np.arange(50) % 5
+    p = np.r_[y[:-1], label]
+    assert ls.accuracy(y, p) == ls.accuracy(p, y) == close(0.98)

@@ -73,6 +73,8 @@ class Program:
         if self._is_compiled:
             arguments = self._arguments(values)
             totals = self._storing(arguments, out) if out else self._kernel(*arguments)
+            if totals is not None and bytearray not in map(type, totals):
+                return [*np.array(totals).flat]
             if totals is not None:
                 return [np.float64(x) if type(x) is float else _column(x) for x in totals]
         return self._combined(self._arrays(values, rows, out), rows)

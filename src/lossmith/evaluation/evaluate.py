@@ -95,4 +95,5 @@ def evaluate(
     source = if_long(source, model, item)
     running = SideBySide(running, by, data) if side_by_side else running
     segments = fed(source, running, search)
-    return replace(source.attached_to(running.result(), running), segments=segments)
+    report = source.attached_to(running.result(), running)
+    return report if segments is None else replace(report, segments=segments)

@@ -34,12 +34,14 @@ class Tables:
         notes, numbers = list(self._notes()), []
         for estimates, segments in self.levels:
             values = np.array(estimates.values)
-            low = high = np.full(values.shape, np.nan)
-            if level:
+            if not level:
+                low = high = np.full(values.shape, np.nan)
+            else:
                 ends = [estimates.interval(t, level) for t in range(len(values))]
                 low, high = np.array(ends).swapaxes(0, 1)
-                missing = dict(enumerate(np.isnan(low) & np.isfinite(values)))
-                notes += self._withheld("No interval for", missing, estimates, segments)
+                if np.count_nonzero(lacking := np.isnan(low) & np.isfinite(values)):
+                    missing = dict(enumerate(lacking))
+                    notes += self._withheld("No interval for", missing, estimates, segments)
             numbers.append(segments.lines(value=values, low=low, high=high))
         records = self._records(Row, numbers, range(len(self.targets)))
         metrics = dict(zip(self.names, self.state.scheme.request.metrics, strict=False))

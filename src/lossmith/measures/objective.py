@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.engine.algebra import simplify
 from lossmith.engine.graph import Node, apply, equal, per_column, row_sum, times, where
 from lossmith.engine.tracing import Tracer, number
 from lossmith.errors import InputError
@@ -245,4 +246,5 @@ def _check_buffers(out: Sequence[Array], shape: tuple[int, ...]) -> None:
 
 def _as_wide_as(x: Node, other: Node) -> Node:
     """`x`, with the columns of `other` even if it is the same in all of them."""
-    return x + apply("times", 0, other)
+    is_narrow = other.width and not simplify([x])[0].width
+    return x + per_column([0] * other.width) if is_narrow else x

@@ -61,10 +61,8 @@ class Records(Generic[R]):
             return list(self.names[field]) * self.shape[0]
         if field == "group":
             return [group for group in self.groups for _ in range(self.shape[1])]
-        numbers: Any = self.numbers[field].ravel()
-        if field in OPTIONAL:
-            numbers = np.where(np.isnan(numbers), None, numbers)
-        return list(numbers.tolist())
+        numbers: list[Any] = self.numbers[field].ravel().tolist()
+        return [x if x == x else None for x in numbers] if field in OPTIONAL else numbers
 
     @staticmethod
     def beside(parts: Sequence[Records[R]], order: Array) -> Records[R]:

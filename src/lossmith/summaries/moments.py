@@ -4,6 +4,7 @@ The centre need not be the mean, only near it. That lets one pass take all the s
 guessed from a sample, and the exact mean is then ``centre + first sum / weight``.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, reduce
 from operator import mul, or_
@@ -74,7 +75,10 @@ class Moments:
         means = [
             c + self.offset_and_variance(v, sums.__getitem__)[0] for v, c in enumerate(centres)
         ]
-        return [np.where(np.isfinite(m), m, c)[()] for m, c in zip(means, centres, strict=True)]
+        return [
+            m if not m.ndim and math.isfinite(m) else np.where(np.isfinite(m), m, c)[()]
+            for m, c in zip(means, centres, strict=True)
+        ]
 
     def are_far(self, sums: Sequence[Any], deviations: float) -> Any:
         """For each cell, whether some centre was that far from its mean, which costs digits."""

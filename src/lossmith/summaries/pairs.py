@@ -80,18 +80,22 @@ def _weight_below(
     Each round moves the rows with a 0 in one bit of their rank to the front, in order, and each
     range follows those that share that bit with its limit. This is a wavelet matrix.
     """
+    sums, lows = np.zeros(len(ranks) + 1), np.zeros(len(ranks) + 1, np.intp)
 
     def between(x: Array) -> Array:
-        sums = np.r_[0, np.cumsum(x)]
-        return sums[stops] - sums[starts]  # type: ignore[no-any-return]
+        np.cumsum(x, out=sums[1:])
+        return sums.take(stops) - sums.take(starts)
 
     whole, below = between(weights), np.zeros(len(limits))
     for bit in reversed(range(int(ranks.max(initial=0)).bit_length())):
         is_low, is_past = ranks & (1 << bit) == 0, limits >> bit & 1
         below += is_past * between(weights * is_low)
-        lows = np.r_[0, np.cumsum(is_low)]
-        moved = np.r_[lows, lows[-1] + np.arange(len(lows)) - lows]
-        starts, stops = (moved[x + is_past * len(lows)] for x in (starts, stops))
-        order = np.r_[np.flatnonzero(is_low), np.flatnonzero(~is_low)]
-        ranks, weights = ranks[order], weights[order]
+        np.cumsum(is_low.astype(np.intp), out=lows[1:])
+        before = lows.take(starts), lows.take(stops)
+        starts, stops = (
+            n + is_past * (lows[-1] + x - 2 * n)
+            for x, n in zip((starts, stops), before, strict=True)
+        )
+        order = (~is_low).argsort(kind="stable")
+        ranks, weights = ranks.take(order), weights.take(order)
     return below + between(weights) / 2, whole

@@ -173,7 +173,8 @@ class Rows:
         return np.square(self.weights if norms is None else self._scaled(norms))
 
     def _scaled(self, x: Array) -> Array:
-        return np.ldexp(x, self.each(-np.frexp(self.sum(self.whole.all_weights()))[1]))
+        exponents = np.frexp(self.sum(self.whole.all_weights()))[1]
+        return x * self.each(np.ldexp(1.0, -np.maximum(exponents, -1023)))  # type: ignore[no-any-return]
 
     def effective(self, chosen: Any = True) -> Array:
         """Kish's number of rows in each cell, of those that a mask chooses."""

@@ -43,6 +43,7 @@ class IntervalKernel:
         traced, self._models = _Traced(one), scheme.request.models
         ends = (traced.of_smooth(t, level) for t, smooth in enumerate(one.smooth) if smooth)
         self._program = Program(stores=[end.node for pair in ends for end in pair])
+        self._kernel = self._program.bind(traced.inputs)
         self._names = [x.value for x in traced.inputs]
         self._places = np.transpose([_places(scheme, one, m) for m in range(self._models)])
         targets = np.arange(len(scheme.targets)).reshape(self._models, -1).T
@@ -53,9 +54,9 @@ class IntervalKernel:
         segments = values.shape[1]
         known = [np.array([*totals, critical]).reshape(-1, segments), values]
         inputs = np.concatenate(known)[self._places].reshape(len(self._names), -1)
-        ends = np.empty((len(self._targets) // self._models, 2, inputs.shape[1]))
-        values_ = dict(zip(self._names, inputs, strict=True))
-        self._program(values_, inputs.shape[1], list(ends.reshape(-1, inputs.shape[1])))
+        ends = np.empty((2 * len(self._targets) // self._models, inputs.shape[1]))
+        if self._kernel(*inputs, *ends) is None:
+            self._program(dict(zip(self._names, inputs, strict=True)), inputs.shape[1], list(ends))
         each = ends.reshape(-1, 2, self._models, segments).swapaxes(1, 2).reshape(-1, 2, segments)
         return dict(zip(self._targets, each, strict=True))
 

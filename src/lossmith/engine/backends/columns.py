@@ -1,7 +1,8 @@
 """Write the loops over the columns of one vector of rows.
 
 A sum or a maximum across a row ends one loop, and what depends on it waits for the next. With few
-columns, a vector holds one column of several rows. With many, it lies along one row.
+columns, a vector holds one column of several rows. With many, it lies along one row, and each
+column's totals get a loop of their own that runs down the rows.
 """
 
 import math
@@ -102,7 +103,10 @@ class ColumnLoops:
         reals = [job.real] * len(roots)
         exact = self._exact_in_float32(strip)
         reals[: len(folds)] = ["float" if node in exact else job.real for node in folds]
-        turns = [(job.level[x], width, real) for (x, width), real in zip(roots, reals, strict=True)]
+        downward = {len(folds) + j for j, width in self.wide.items() if width in self.along}
+        turns = [
+            (job.level[x], width, reals[at], at in downward) for at, (x, width) in enumerate(roots)
+        ]
         for turn in sorted({turn for turn in turns if turn[1]}):
             is_due = iter([each == turn for each in turns])
             due = (
@@ -185,7 +189,8 @@ class ColumnLoops:
         lanes = self.shape.lanes * BITS[real] // BITS[each.real]
         registers = each.width // lanes
         is_roomy = len(each.needed) <= _SHORT_BODY and registers >= _LONG_ROW
-        parts = 4 if is_roomy else min(registers, len(self.shape.parts))
+        goes_down = bool(each.totals) and not self.job.is_grouped
+        parts = 4 if is_roomy and not goes_down else min(registers, len(self.shape.parts))
         shape = Value(code, each.real, lanes, [""] * parts).like(0)
         places = {node: self.scratch.take(length) for node in known if node.op != "const"}
         for node, place in places.items():
@@ -193,15 +198,23 @@ class ColumnLoops:
         results = [self.scratch.take(length) for _ in each.folds]
         for place in results:
             place.store(self.shape)
-        with code.loop(0, strip.tables.rows) as rows:
-            row, own = rows.index, {}
+
+        def of_row(row: Value) -> dict[Node, Value]:
+            own = {}
             for node in known:
                 if node in places:
                     x = (places[node] + row * self.size).load(real).to_real(each.real).spread(shape)
                     own[node] = x.differs(0) if known[node].element == "i1" else x
                 else:
                     own[node] = strip.read(node, shape)
-            folded = self._one_row(each, strip, own, row, shape)
+            return own
+
+        if goes_down:
+            self._down(each, strip, of_row, shape)
+            return []
+        with code.loop(0, strip.tables.rows) as rows:
+            row = rows.index
+            folded = self._one_row(each, strip, of_row(row), row, shape)
             for place, x in zip(results, folded, strict=True):
                 (place + row * self.size).store(x.to_real(real))
         return [place.load(real, self.shape) for place in results]
@@ -213,16 +226,6 @@ class ColumnLoops:
         code, job, width = self.code, self.job, each.width
         whole, lanes = width - width % shape.size, shape.listing(range(shape.size))
 
-        def kept(node: Node) -> Value:
-            return self.kept[node] + (row * width + k) * self.size
-
-        def read(node: Node) -> Value:
-            if node in self.kept and node not in each.keeps:
-                return kept(node).load(job.real, shape)
-            if node in job.counters:
-                return k.cast("sitofp", each.real).spread(shape) + lanes
-            return strip.view_of(node).moved(row, k).transposed().read(shape)
-
         totals = strip.tables.of(row)
         with code.loop(0, width, whole, _empty(each.folds, shape)) as spans:
             first = spans.index.at_most(width - shape.size)
@@ -230,18 +233,61 @@ class ColumnLoops:
             stop = spans.index.equals(0).select(whole, first + 1)
             with code.loop(first, stop, shape.size, spans.carried) as columns:
                 k = columns.index
-                scope = self._scope(each, strip, known, read)
+                scope = self._at(each, strip, known, row, k, shape)
                 columns.carried = _folded(each.folds, columns.carried, scope)
                 for j in each.totals:
-                    place, x = self._total(totals, j, k), scope(job.totals[j]).to_real("double")
-                    held = place.load("double", shape)
-                    place.store(live.select(held + x if j < job.sums else held.at_least(x), held))
+                    self._add(totals, j, k, scope(job.totals[j]), live)
                 for j in each.stores:
                     strip.outputs[j].moved(row, k).transposed().write(scope(job.stores[j]))
-                for node in each.keeps:
-                    kept(node).store(scope(node))
             spans.carried = list(map(live.select, columns.carried, spans.carried))
         return _finished(each.folds, spans.carried, Value.sum, Value.largest)
+
+    def _down(
+        self, each: _Pass, strip: Strip, of_row: Callable[[Value], dict[Node, Value]], shape: Value
+    ) -> None:
+        """The totals of some columns stay in registers until the strip's last row."""
+        code, job, lanes = self.code, self.job, shape.listing(range(shape.size))
+        empty = [shape.like(0.0 if j < job.sums else -math.inf) for j in each.totals]
+        with code.loop(0, each.width, shape.size) as columns:
+            k = columns.index.at_most(each.width - shape.size)
+            live = ~(lanes < (columns.index - k).cast("sitofp", each.real).spread(shape))
+            with code.loop(0, strip.tables.rows, carried=empty) as rows:
+                scope = self._at(each, strip, of_row(rows.index), rows.index, k, shape)
+                pairs = zip(rows.carried, each.totals, strict=True)
+                rows.carried = [scope.fold(x, job.totals[j], j < job.sums) for x, j in pairs]
+            for j, x in zip(each.totals, rows.carried, strict=True):
+                self._add(strip.tables.of(k.like(0)), j, k, x, live)
+
+    def _at(
+        self,
+        each: _Pass,
+        strip: Strip,
+        known: dict[Node, Value],
+        row: Value,
+        k: Value,
+        shape: Value,
+    ) -> Scope:
+        """For one vector along a row. It stores what later loops need."""
+
+        def kept(node: Node) -> Value:
+            return self.kept[node] + (row * each.width + k) * self.size
+
+        def read(node: Node) -> Value:
+            if node in self.kept and node not in each.keeps:
+                return kept(node).load(self.job.real, shape)
+            if node in self.job.counters:
+                return k.cast("sitofp", each.real).spread(shape) + shape.listing(range(shape.size))
+            return strip.view_of(node).moved(row, k).transposed().read(shape)
+
+        scope = self._scope(each, strip, known, read)
+        for node in each.keeps:
+            kept(node).store(scope(node))
+        return scope
+
+    def _add(self, totals: Value, j: int, column: Value, x: Value, live: Value) -> None:
+        place, x = self._total(totals, j, column), x.to_real("double")
+        held = place.load("double", x)
+        place.store(live.select(held + x if j < self.job.sums else held.at_least(x), held))
 
     def _scope(
         self, each: _Pass, strip: Strip, known: dict[Node, Value], read: Callable[[Node], Value]
