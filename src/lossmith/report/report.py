@@ -86,6 +86,7 @@ class Table(Generic[R]):
     def to_csv(self) -> str:
         """The rows, with every digit. Text that a spreadsheet would run gets a leading "'"."""
         text = exports.as_csv(self.records)
+        listing: Listing[Any]
         for listing in self._listings.values():
             text = exports.rows_as_csv(["finding", *listing.fields], listing._as_groups(), text)
         return text
@@ -142,7 +143,7 @@ class Table(Generic[R]):
         return [found.size, *(f"Note: {note}" for note in found.notes)]
 
     def _short_notes(self, models: Sequence[str]) -> list[str]:
-        others = (note for x in self._listings.values() for note in x.notes)
+        others: list[str] = [note for x in self._listings.values() for note in x.notes]
         return condensed([*self.notes, *others], list(dict.fromkeys(models)))
 
     def _excerpt(self) -> Findings:

@@ -18,7 +18,7 @@ from lossmith.inputs.keys import Keys, as_array
 from lossmith.inputs.roles import Roles
 from lossmith.report import Comparison, Report
 from lossmith.report.listings import Gap, Gaps
-from lossmith.report.records import R, Records, groups_of
+from lossmith.report.records import Records, groups_of
 from lossmith.scoring.state import State
 from lossmith.uncertainty.families import holm
 from lossmith.uncertainty.gaps import largest_gap
@@ -87,7 +87,7 @@ class _Columns:
         records = self._stacked([part.records for part in parts])
         return replace(parts[0], records=records, notes=list(notes))
 
-    def _stacked(self, parts: Sequence[Records[R]]) -> Records[R]:
+    def _stacked(self, parts: Sequence[Records[Any]]) -> Records[Any]:
         labels = [part.keys.columns[0].astype(object) for part in parts]
         names = as_array(self.names).repeat(list(map(len, labels)))
         first, *others = (part.numbers for part in parts)
