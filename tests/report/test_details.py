@@ -112,6 +112,11 @@ def test_the_worst_rows_go_by_their_share_of_the_weighted_loss():
     assert shares == pytest.approx(costs[[1, 2, 0]] / costs.sum())
 
 
+def test_the_worst_rows_of_a_root_go_by_the_squares_under_it():
+    worst = sketches([3, 2], [0, 0], ["rmse"], sample_weight=[1, 2])["worst"]
+    assert ([row.cost for row in worst.rows], worst.total) == ([9, 8], 17)
+
+
 def test_the_worst_rows_of_a_scaled_error_allow_for_the_scale():
     found = sketches([100, 1], [90, 2], ["mase"], columns={"scale": [50, 1]})
     assert [(row.place, row.cost) for row in found["worst"].rows] == [("row 1", 1), ("row 0", 0.2)]

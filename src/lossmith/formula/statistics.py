@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from lossmith.engine.graph import Node, apply, per_column
+from lossmith.engine.graph import Node, apply, per_column, transform
 from lossmith.engine.tracing import Tracer, mask, number, special
 from lossmith.summaries.outcomes import Outcome, Recipe
 from lossmith.summaries.rows import Rows
@@ -48,6 +48,11 @@ def covariance(a: Value, b: Value) -> Value:
 
 def mean_square(x: Value) -> Value:
     return squarable(x, mean(x**2))
+
+
+def unguarded(score: Node) -> Node:
+    """Its value where it is defined and allowed."""
+    return transform([score], lambda node: node.args[1] if node.op in GUARDS else None)[0]
 
 
 def squarable(x: Value, result: Value) -> Value:

@@ -40,6 +40,11 @@ class Table(Generic[R]):
         """The overall rows, then those of each segment. They are made when first asked for."""
         return self.records.rows
 
+    @property
+    def _listings(self) -> dict[str, Listing[Any]]:
+        found = {"segments": self.segments, "gaps": self.gaps}
+        return {name: x for name, x in found.items() if x}
+
     def __getitem__(self, key: Any) -> float:
         model, metric = key if isinstance(key, tuple) else (None, key)
         overall = [r for r in self.records.overall if model in (None, r.model)]
@@ -130,11 +135,6 @@ class Table(Generic[R]):
             gap = f"... print() shows all {len(lines):,} lines ..."
             lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = [gap]
         return "\n".join(lines)
-
-    @property
-    def _listings(self) -> dict[str, Listing[Any]]:
-        found = {"segments": self.segments, "gaps": self.gaps}
-        return {name: x for name, x in found.items() if x}
 
     def _weak_spots(self) -> list[Block]:
         return [block for x in self._listings.values() if x.rows for block in x._tables()]

@@ -15,9 +15,9 @@ from typing import Any
 from lossmith.engine.algebra import simplify
 from lossmith.engine.backends.arrays import compile_graph
 from lossmith.engine.derivatives import gradient_and_hessian
-from lossmith.engine.graph import Node, parameter, substitute, transform, walk
+from lossmith.engine.graph import Node, parameter, substitute, walk
 from lossmith.engine.tracing import Tracer
-from lossmith.formula.statistics import GUARDS, STATISTICS
+from lossmith.formula.statistics import STATISTICS, unguarded
 from lossmith.summaries.moments import Term
 
 Powers = tuple[tuple[int, int], ...]
@@ -37,7 +37,7 @@ class Smooth:
     @classmethod
     def of(cls, graph: Node) -> Smooth | None:
         """None if the score rests on anything else, such as a maximum or ranks."""
-        (bare,) = transform([graph], lambda node: node.args[1] if node.op in GUARDS else None)
+        bare = unguarded(graph)
         statistics = [node for node in walk([bare]) if node.op in STATISTICS]
         is_smooth = all(node.op in ("mean", "variance", "count") for node in statistics)
         return cls(bare, statistics) if is_smooth else None

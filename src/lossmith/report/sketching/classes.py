@@ -47,7 +47,7 @@ def _of_labels(classes: Sequence[Hashable], rows: Slice) -> Sketches:
     true, picked = rows.y.astype(int), rows.p.astype(int)
     return _confusion(rows, true, picked, classes) | rows.worst(
         lambda k: {"Actual": classes[true[k]], "Predicted": classes[picked[k]]},
-        ("mistakes", true != picked),
+        ("count of mistakes", true != picked),
     )
 
 
@@ -126,7 +126,7 @@ class _Scores:
         if self.threshold is None:  # these scores have no scale, so no row is far off
             return rows.worst(cells, None)
         errors = abs(y - (p if self.is_probability else p > self.threshold))
-        name = "absolute error" if self.is_probability else "mistakes"
+        name = "absolute error" if self.is_probability else "count of mistakes"
         return rows.worst(cells, (name, errors.reshape(len(y), -1).sum(axis=1)))
 
     def _of_columns(self, rows: Slice) -> Sketches:
@@ -146,7 +146,7 @@ class _Scores:
             return named | {"Prediction for the actual class": p[k, true[k]]}
 
         errors = ("absolute error", 1 - p[each, true]) if self.is_probability else None
-        found = rows.worst(cells, errors or ("mistakes", true != picked))
+        found = rows.worst(cells, errors or ("count of mistakes", true != picked))
         if is_hard:
             found |= _confusion(rows, true, picked, classes)
         if is_hard and self.is_ranked and len(classes) <= MOST_CURVES:

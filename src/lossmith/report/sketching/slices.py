@@ -14,7 +14,7 @@ from lossmith.engine.graph import Node, row_sum, source, substitute, walk
 from lossmith.engine.program import Program, to_host
 from lossmith.formula.definition import column_input
 from lossmith.formula.readers import Reader, Reading
-from lossmith.formula.statistics import STATISTICS
+from lossmith.formula.statistics import STATISTICS, unguarded
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column
 from lossmith.measures.metric import Metric
@@ -95,7 +95,7 @@ def _row_loss(metric: Metric, reading: Reading) -> Node | None:
     """A graph over the arrays, if the score depends on the predictions through one mean alone."""
     shape = reading.shape
     y, p = source("y", shape.width), source("p", shape.outputs or shape.width)
-    score = metric.trace_score(y, p, shape.classes)
+    score = unguarded(metric.trace_score(y, p, shape.classes))
     own = [x for x in walk([score]) if x.op in STATISTICS and p in walk([x])]
     if len(own) != 1 or own[0].op != "mean" or any(x.op in STATISTICS for x in walk(own[0].args)):
         return None
