@@ -6,34 +6,25 @@ from typing import Any
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.formula import tasks
 from lossmith.formula.definition import BUILT_IN
-from lossmith.formula.masks import MASKS
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import check_pos_label, find, find_each, listed
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
 
-_NEEDS = {
-    tasks.CLASSIFICATION: "probabilities",
-    tasks.REGRESSION: "probabilities",
-    tasks.MARGIN: "margins",
-    tasks.RANKING: "scores",
-    tasks.DECISION: "labels",
-}
 # Where wrappers keep the model that answers for them.
 _INNER = ("best_estimator_", "final_estimator_", "_final_estimator", "estimator_")
 
 
 def need_of(metric: Metric, classes: int) -> str:
     """What a metric takes from a classifier: labels, probabilities, scores or margins."""
-    if metric.task == tasks.REGRESSION and classes != 2:
+    if metric.task.is_numeric and classes != 2:
         raise InputError(
             f"{metric} scores numbers, and a classifier has one a row only for two classes. To "
             f"score its labels as numbers, use ls.metric(lambda y, p: ls.{metric.name}(y, p), "
             'needs="labels").'
         )
-    need = metric.definition.needs or _NEEDS.get(metric.task)
+    need = metric.definition.needs or metric.task.needs
     if need is None:
         raise InputError(
             f"Say what {metric} takes from a classifier, as in "
@@ -45,7 +36,7 @@ def need_of(metric: Metric, classes: int) -> str:
 
 def is_of_ranks(metric: Metric) -> bool:
     """Whether it compares one row's score with another's, so that one model must give them all."""
-    return (metric.definition.needs or _NEEDS.get(metric.task)) == "scores"
+    return (metric.definition.needs or metric.task.needs) == "scores"
 
 
 def check_outputs(metric: Metric, objective: Metric) -> None:
@@ -57,7 +48,7 @@ def check_outputs(metric: Metric, objective: Metric) -> None:
     are_bounds = "levels" in objective.params and taken == ("lower", "upper")
     is_other = len(given) != len(taken) or set(given) == set(taken)
     is_other |= are_built_in and not are_bounds
-    if metric.task == tasks.REGRESSION or (taken and taken != given and is_other):
+    if metric.task.is_numeric or (taken and taken != given and is_other):
         raise InputError(
             f"A model of {objective} predicts {listed(given)}, but {metric} scores "
             f"{listed(taken) if taken else 'one number a row'}."
@@ -149,15 +140,13 @@ def _scores_pairs(model: Any) -> bool:
 
 
 def check_scores_models(metric: Metric) -> None:
-    if metric.task == tasks.DISTRIBUTION:
-        raise InputError(f"{metric} compares distributions. For a classifier, use log_loss.")
-    if metric.task == MASKS:
-        raise InputError(f"{metric} compares whole images. For a classifier, use log_loss or f1.")
+    if metric.task.not_for_models:
+        raise InputError(f"{metric} {metric.task.not_for_models}")
 
 
 def _has_own_threshold(metric: Metric) -> bool:
     default = metric.definition.defaults.get("threshold")
-    return metric.task == tasks.DECISION and metric.option("threshold") != default
+    return metric.task.is_decision and metric.option("threshold") != default
 
 
 def own_pos_label(metric: Metric) -> Any:
@@ -201,11 +190,11 @@ def read_response(
     metric = metric.with_params(labels=tuple(classes))
     # Which class is called positive is all that these are about, so it is not assumed.
     is_about_positives = "precision" in metric.name or (
-        metric.task == tasks.DECISION and "average" in metric.params
+        metric.task.is_decision and "average" in metric.params
     )
     if len(classes) == 2 and positive is None and not is_about_positives:
         metric = metric.with_params(pos_label=classes[1])
-    if metric.task == tasks.DECISION and method == "predict_proba":
+    if metric.task.is_decision and method == "predict_proba":
         # As labels, since a tree's probabilities of 0 and 1 would be mistaken for them.
         values = np.where((values > metric.option("threshold")) == is_first, *classes)
         metric = metric.with_params(threshold=metric.definition.defaults["threshold"])

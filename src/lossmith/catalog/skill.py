@@ -13,7 +13,6 @@ from lossmith.catalog.regression import mse
 from lossmith.catalog.regression_scores import AT_MOST_ONE, bias, r2
 from lossmith.formula.estimand import Estimand, estimand_of
 from lossmith.formula.statistics import Value, covariance, summary, undefined_if, variance
-from lossmith.formula.tasks import REGRESSION
 from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import NON_NEGATIVE, REAL, Domain, Interval
 from lossmith.measures.costs import Cost, cost_of_best_constant
@@ -53,7 +52,7 @@ class _Skill(OfLoss):
         if self.loss == mse:
             return r2._shortcut
         is_of_mean = estimand_of(self.loss) == Estimand(Functional())
-        is_plain = self.loss.task == REGRESSION and not self.reading_options
+        is_plain = self.loss.task.is_numeric and not self.reading_options
         return self._from_mean if is_of_mean and is_plain else lambda *_: None
 
     def _from_mean(self, y: Any, p: Any, w: Any, columns: Any) -> float | None:

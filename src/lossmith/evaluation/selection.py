@@ -8,7 +8,6 @@ from typing import Any, TypedDict
 from lossmith.catalog import get
 from lossmith.engine.backends.memory import widened
 from lossmith.errors import InputError, did_you_mean
-from lossmith.formula import tasks
 from lossmith.formula.bound import BoundFormula
 from lossmith.inputs.columns import Array, Column
 from lossmith.inputs.labels import SAMPLE, spelt
@@ -75,14 +74,14 @@ def select(
 
 def _check_one_meaning(metrics: Sequence[Metric], options: Mapping[str, Any]) -> None:
     """The predictions cannot be raw scores, or of another class, for only some of the metrics."""
-    for numeric in (metric for metric in metrics if metric.task == tasks.REGRESSION):
+    for numeric in (metric for metric in metrics if metric.task.is_numeric):
         if options.get("pos_label") not in (None, 1, "1") or options.get("labels") is not None:
             raise InputError(
                 f"{numeric} takes the truth as numbers, and cannot follow pos_label= or labels=. "
                 "For the squared error of probabilities, use brier."
             )
         for other in metrics:
-            if options.get("raw") and other.task != tasks.ANY and other.link != numeric.link:
+            if options.get("raw") and not other.task.is_opaque and other.link != numeric.link:
                 raise InputError(
                     f"With raw=True, {numeric} and {other} would read the scores differently, as "
                     f"their links are {numeric.link} and {other.link}. Give predictions instead."

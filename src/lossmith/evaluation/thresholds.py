@@ -14,7 +14,6 @@ from lossmith.engine.program import Program
 from lossmith.errors import InputError, UndefinedMetricWarning, count_of
 from lossmith.evaluation.gathering import Gathered
 from lossmith.evaluation.selection import ReadingOptions, names_of
-from lossmith.formula import tasks
 from lossmith.formula.counted import COUNTS, NAMES, THRESHOLD, of_two_classes
 from lossmith.formula.links import LOGIT
 from lossmith.inputs.columns import Array
@@ -224,7 +223,7 @@ class _Sweep:
 def _graph(metric: Metric) -> Node:
     """Over the counts. It is NaN at a threshold that the metric would refuse."""
     y, p, graph = source("y"), source("p"), None
-    if metric.task == tasks.DECISION and not metric.reader.multilabel:
+    if metric.task.is_decision and not metric.reader.multilabel:
         graph = of_two_classes(metric.trace_score(y, p, None), y, p)
     if graph is None:
         raise InputError(

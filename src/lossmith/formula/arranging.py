@@ -40,7 +40,7 @@ def batch_for(formulas: Sequence[BoundFormula], given: Roles[Column]) -> Batch:
 def _readable(formulas: Sequence[BoundFormula], batch: Batch) -> Batch:
     """Rows of logits are large, and go to kernels as they are. Other bfloat16 becomes float32."""
     are_logits = all(formula.option("raw") for formula in formulas)
-    roles = ["prediction"] + ["truth"] * all(f.task.links_truth for f in formulas)
+    roles = ["prediction"] + ["truth"] * all(f.task.has_outcomes for f in formulas)
 
     def readable(role: Role, column: Column) -> Column:
         stays = are_logits and column.width and role in roles

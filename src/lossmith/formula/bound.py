@@ -15,7 +15,7 @@ from lossmith.errors import FormulaError, InputError, count_of, no_direction
 from lossmith.formula.definition import REQUIRED, Definition, column_input
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.readers import Reader
-from lossmith.formula.tasks import ANY, Declared, Task
+from lossmith.formula.tasks import Declared, Task
 from lossmith.inputs.decisions import OneClass, OnScale
 from lossmith.inputs.domains import Domain, Interval
 from lossmith.inputs.labels import Labels
@@ -131,7 +131,7 @@ class BoundFormula:
         """Whether it means the same, or is asked, to take each cell of a table as a row."""
         if self.task.has_classes:
             return self.reader.multilabel and self.option("average") == "micro"
-        return self.option("multioutput") in ("cells", "worst") or self.task == ANY
+        return self.option("multioutput") in ("cells", "worst") or self.task.is_opaque
 
     # Its graphs
 

@@ -12,9 +12,9 @@ from typing import Any, Literal
 import numpy as np
 
 from lossmith.errors import InputError, did_you_mean
-from lossmith.formula.links import IDENTITY, Link, OutputLinks
+from lossmith.formula.links import IDENTITY, Link
 from lossmith.formula.statistics import Value
-from lossmith.formula.tasks import DISTRIBUTION, REGRESSION, ClassColumns, Parametric, Task
+from lossmith.formula.tasks import REGRESSION, ClassColumns, Task
 from lossmith.inputs.columns import is_number
 from lossmith.inputs.decisions import OneClass, OnScale
 from lossmith.inputs.domains import NON_NEGATIVE, Domain, Interval
@@ -92,9 +92,7 @@ class Definition:
         """How many arguments are the truth and the prediction: 1 if one is all it reads."""
         arguments = inspect.signature(self.formula).parameters.values()
         positional = sum(x.kind not in (x.KEYWORD_ONLY, x.VAR_KEYWORD) for x in arguments)
-        if isinstance(self.task, Parametric) and isinstance(self.link, OutputLinks):
-            return 1 + len(self.link.each)
-        return positional if self.task == DISTRIBUTION or not self.task.has_truth else 2
+        return self.task.arity(positional, self.link)
 
     @cached_property
     def options(self) -> dict[str, Any]:

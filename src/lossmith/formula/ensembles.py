@@ -12,7 +12,7 @@ from lossmith.engine.threads import run_all
 from lossmith.formula.links import columns_in
 from lossmith.formula.readers import Form, Guess, Outputs, Shape
 from lossmith.formula.tasks import Declared, Task
-from lossmith.inputs.columns import Column
+from lossmith.inputs.columns import Array, Column
 
 _MOST_IN_A_KERNEL = 64  # members. More would take too long to compile, so NumPy sorts those.
 _BLOCK = 1 << 16  # values that stay in the cache from their copy to their sort
@@ -51,6 +51,11 @@ class Ensemble(Task):
             a, b = members[i], members[j]
             members[i], members[j] = where(leads(b, a), a, b), where(leads(a, b), a, b)
         return unroll(formula.call(y, ordered), {ordered: members})
+
+    def quantiles_in(self, p: Array, params: Mapping[str, Any], most: int) -> tuple[Array, Array]:
+        """The truth is as likely to fall in one gap between members as in another."""
+        ranks = np.unique(np.linspace(0, p.shape[1] - 1, most).round().astype(int))
+        return (ranks + 1) / (p.shape[1] + 1), np.sort(p)[:, ranks]
 
 
 def _exchanges(n: int) -> Iterator[tuple[int, int]]:

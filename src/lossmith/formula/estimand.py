@@ -14,7 +14,6 @@ import numpy as np
 from lossmith.engine.backends.arrays import compile_graph
 from lossmith.engine.derivatives import gradient_and_hessian
 from lossmith.engine.graph import Node, source, walk
-from lossmith.formula import tasks
 from lossmith.formula.bound import BoundFormula
 from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import Interval
@@ -34,7 +33,7 @@ class Estimand(NamedTuple):
 @np.errstate(all="ignore")
 def estimand_of(loss: BoundFormula) -> Estimand | None:
     """None unless it is one mean, quantile or expectile of a truth that is one number a row."""
-    if loss.task not in (tasks.REGRESSION, tasks.CLASSIFICATION) or loss.definition.columns:
+    if not loss.task.is_point or loss.definition.columns:
         return None
     graph = loss.with_params(raw=False).trace_formula(_Y, _P)
     grid = _grid(graph)

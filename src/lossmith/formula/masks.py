@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from lossmith.engine.graph import Node, apply
 from lossmith.errors import InputError
 from lossmith.formula.readers import Distributions, Form
-from lossmith.formula.tasks import Declared, Task
+from lossmith.formula.tasks import IF_LOGITS, Declared, Task
 from lossmith.inputs import rules
 from lossmith.inputs.batch import check_paired
 from lossmith.inputs.columns import Column
@@ -45,7 +45,8 @@ class Images(Distributions):
 class Masks(Task):
     """Each cell is its own yes or no, so a raw score goes through the sigmoid."""
 
-    name, reader = "masks", Images
+    name, reader, has_images = "masks", Images, True
+    not_for_models = "compares whole images. For a classifier, use log_loss or f1."
     options: ClassVar[Mapping[str, Any]] = {"raw": False}
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
@@ -60,7 +61,7 @@ class Masks(Task):
     def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[rules.Check]:
         if formula.raw:
             return super().prediction_rules(formula, p, form)
-        return [rules.within(p, UNIT, formula.name, "If they are logits, say so with raw=True.")]
+        return [rules.within(p, UNIT, formula.name, IF_LOGITS)]
 
 
 MASKS = Masks()

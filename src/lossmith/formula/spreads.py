@@ -123,6 +123,9 @@ class Quantiles(Task):
         crossed = "The quantiles cross in {}. They were scored as given, and not sorted."
         return {crossed: reduce(or_, steps)} if steps and not formula.raw else {}
 
+    def quantiles_in(self, p: Array, params: Mapping[str, Any], most: int) -> tuple[Array, Array]:
+        return np.array(params["levels"]), p
+
 
 def _picked(numbers: Sequence[float], index: Node) -> Node:
     picked: Any = numbers[0]
@@ -132,7 +135,7 @@ def _picked(numbers: Sequence[float], index: Node) -> Node:
 
 
 class Bounds(Parametric):
-    name = "bounds"
+    name, is_interval = "bounds", True
     options: ClassVar[Mapping[str, Any]] = {"ignore_index": None}
 
     def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:

@@ -11,12 +11,16 @@ from lossmith.formula import readers
 from lossmith.formula.links import LOGIT, Link, OutputLinks, columns_in, logits_of
 from lossmith.formula.readers import Form, Reader
 from lossmith.inputs import rules
+from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import REAL, UNIT, Domain
 from lossmith.inputs.rules import Check
 
 # Whether a formula takes a column for each class. One that always does gets a single prediction
 # as the two columns (1 - p, p), or (0, score) for a margin.
 ClassColumns = Literal["never", "always", "as given"]
+Response = Literal["labels", "probabilities", "scores", "margins"]
+
+IF_LOGITS = "If they are logits, say so with raw=True."
 
 
 class Declared(NamedTuple):
@@ -35,16 +39,33 @@ class Declared(NamedTuple):
 
 
 class Task:
-    """A function of the user's own, which takes its input as it is. Other kinds add to this."""
+    """Callers ask a task about its traits, and never which task it is."""
 
-    name: ClassVar[str] = "any"
-    reader: ClassVar[type[Reader]] = readers.AsGiven
+    name: ClassVar[str]
+    reader: ClassVar[type[Reader]]
     # Options that say how the input is read. They bind as parameters do, but no formula sees them.
     options: ClassVar[Mapping[str, Any]] = {"ignore_index": None, "class_axis": None}
     arguments: ClassVar[tuple[str, str]] = "y_true", "y_pred"  # as messages call them
-    has_classes: ClassVar[bool] = False
-    links_truth: ClassVar[bool] = False  # with raw=True, the truth is raw scores too
+    needs: ClassVar[Response | None] = None  # from a classifier
+    not_for_models: ClassVar[str] = ""  # why no estimator can be scored by it, if so
+
+    # What the truth is
     has_truth: ClassVar[bool] = True
+    has_classes: ClassVar[bool] = False
+    has_outcomes: ClassVar[bool] = False  # a distribution, in the form of the prediction
+    has_images: ClassVar[bool] = False  # each of which is one row
+
+    # What a prediction is
+    is_opaque: ClassVar[bool] = False  # only a function of the user's knows
+    is_point: ClassVar[bool] = False  # an estimate on the truth's scale: a number or a probability
+    is_margin: ClassVar[bool] = False
+    is_decision: ClassVar[bool] = False
+    is_interval: ClassVar[bool] = False
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it takes the truth as numbers, and a prediction for each."""
+        return self.is_point and not self.has_classes
 
     def __repr__(self) -> str:
         return self.name
@@ -54,6 +75,10 @@ class Task:
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    def arity(self, positional: int, link: object) -> int:
+        """How many of a formula's arguments are the truth and the prediction."""
+        return 2
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
         return formula.call(y, formula.natural(p))
@@ -70,9 +95,24 @@ class Task:
         """Masks of rows that can be scored but are suspect, by what to say of their count."""
         return {}
 
+    def quantiles_in(
+        self, p: Array, params: Mapping[str, Any], most: int
+    ) -> tuple[Array, Array] | None:
+        """The levels that predictions hold as they stand, and a column for each.
+
+        Where there is a choice of levels, it takes `most`.
+        """
+        return None
+
+
+class Opaque(Task):
+    """A function of the user's own, which takes its input as it is."""
+
+    name, reader, is_opaque = "any", readers.AsGiven, True
+
 
 class Regression(Task):
-    name, reader = "regression", readers.Numbers
+    name, reader, needs, is_point = "regression", readers.Numbers, "probabilities", True
     options: ClassVar[Mapping[str, Any]] = {
         "raw": False,
         "multioutput": "uniform_average",
@@ -90,6 +130,9 @@ class ReadyMade(Task):
     options: ClassVar[Mapping[str, Any]] = {}
     arguments = "The scores", "The scores"
 
+    def arity(self, positional: int, link: object) -> int:
+        return positional
+
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
         return formula.call(p)
 
@@ -99,6 +142,9 @@ class Parametric(Task):
 
     name, reader = "parametric", readers.Outputs
     options: ClassVar[Mapping[str, Any]] = {"raw": False, "ignore_index": None}
+
+    def arity(self, positional: int, link: object) -> int:
+        return 1 + len(link.each) if isinstance(link, OutputLinks) else 2
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
         outputs = columns_in(p)
@@ -126,8 +172,11 @@ def _said(check: Check) -> str:
 
 class Distribution(Task):
     name, reader, arguments = "distribution", readers.Distributions, ("p", "q")
-    links_truth = True
+    has_outcomes, not_for_models = True, "compares distributions. For a classifier, use log_loss."
     options: ClassVar[Mapping[str, Any]] = {"raw": False, **Task.options}
+
+    def arity(self, positional: int, link: object) -> int:
+        return positional
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
         if not y.width:
@@ -137,8 +186,8 @@ class Distribution(Task):
     def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
         if formula.raw:
             return super().prediction_rules(formula, y, form)
-        fix = "If they are logits, say so with raw=True."
-        return [rules.within(y, UNIT, formula.name, fix), rules.sums_to_one(y, has_classes=False)]
+        within = rules.within(y, UNIT, formula.name, IF_LOGITS)
+        return [within, rules.sums_to_one(y, has_classes=False)]
 
     def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
         return self.truth_rules(formula, p, form)
@@ -161,10 +210,10 @@ def _logits_of(x: Node) -> Node | None:
     return logits_of(x.args[0]) if x.op == "exp" else None
 
 
-class Classification(Task):
-    """The truth is 0 or 1 for each class, or a soft label between them."""
+class OfClasses(Task):
+    """The truth is 0 or 1 for each class."""
 
-    name, reader, has_classes = "classification", readers.ClassScores, True
+    reader, has_classes = readers.ClassScores, True
     options: ClassVar[Mapping[str, Any]] = {
         "raw": False,
         "pos_label": None,
@@ -172,7 +221,7 @@ class Classification(Task):
         "multilabel": False,
         **Task.options,
     }
-    takes_soft_labels: ClassVar[bool] = True
+    takes_soft_labels: ClassVar[bool] = False
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
         if formula.reader.multilabel and y.width:
@@ -209,17 +258,22 @@ class Classification(Task):
     def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
         if formula.raw or formula.link != "logit" or formula.domain.prediction != UNIT:
             return super().prediction_rules(formula, p, form)
-        fix = "If they are logits, say so with raw=True."
-        within = rules.within(p, UNIT, formula.name, fix)
+        within = rules.within(p, UNIT, formula.name, IF_LOGITS)
         return (
-            [within, rules.sums_to_one(p, fix)]
+            [within, rules.sums_to_one(p, IF_LOGITS)]
             if p.width and not formula.reader.multilabel
             else [within]
         )
 
 
-class Margin(Classification):
-    name, takes_soft_labels = "margin", False
+class Classification(OfClasses):
+    """The truth may also be a soft label, between 0 and 1."""
+
+    name, needs, is_point, takes_soft_labels = "classification", "probabilities", True, True
+
+
+class Margin(OfClasses):
+    name, needs, is_margin = "margin", "margins", True
 
     def binary_truth(self, y: Node) -> Node:
         return 2 * y - 1
@@ -228,8 +282,8 @@ class Margin(Classification):
         return ZERO
 
 
-class Ranking(Classification):
-    name, takes_soft_labels = "ranking", False
+class Ranking(OfClasses):
+    name, needs = "ranking", "scores"
 
     def truth_rules(self, formula: Declared, y: Node, form: Form) -> list[Check]:
         """Each column is ranked alone, so classes and tags differ only in what raw scores mean."""
@@ -238,12 +292,12 @@ class Ranking(Classification):
         return super().truth_rules(formula, y, form)
 
 
-class Shortlist(Classification):
+class Shortlist(OfClasses):
     """The classes are ranked within each row, so their columns may be on any scale."""
 
-    name, takes_soft_labels = "ranking", False
+    name = "ranking"
     options: ClassVar[Mapping[str, Any]] = {
-        name: x for name, x in Classification.options.items() if name != "multilabel"
+        name: x for name, x in OfClasses.options.items() if name != "multilabel"
     }
 
     def prediction_rules(self, formula: Declared, p: Node, form: Form) -> list[Check]:
@@ -256,8 +310,8 @@ def unsquashed(score: Tracer) -> Tracer:
     return Tracer(score.node.args[0]) if score.node.op in ("expit", "exp") else score
 
 
-class Decision(Classification):
-    name, reader, takes_soft_labels = "decision", readers.Decisions, False
+class Decision(OfClasses):
+    name, reader, needs, is_decision = "decision", readers.Decisions, "labels", True
 
     def trace(self, formula: Declared, y: Node, p: Node) -> Node:
         return formula.call(y, p)  # its reader has seen to raw scores
@@ -285,6 +339,6 @@ def _by_cell(trace: Callable[[Node, Node], Node], y: Node, p: Node) -> Node:
     return substitute([trace(*cell)], cell)[0]
 
 
-ANY, REGRESSION, PARAMETRIC, DISTRIBUTION = Task(), Regression(), Parametric(), Distribution()
+ANY, REGRESSION, PARAMETRIC, DISTRIBUTION = Opaque(), Regression(), Parametric(), Distribution()
 CLASSIFICATION, MARGIN, RANKING, DECISION = Classification(), Margin(), Ranking(), Decision()
 SHORTLIST, READY_MADE = Shortlist(), ReadyMade()

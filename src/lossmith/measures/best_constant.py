@@ -13,7 +13,6 @@ from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError
 from lossmith.formula.definition import column_input
 from lossmith.formula.links import Link, OutputLinks
-from lossmith.formula.masks import MASKS
 from lossmith.formula.raw import RawLoss
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.labels import in_order
@@ -47,14 +46,14 @@ def best_raw_constant(
 
 
 def check_has_best_constant(objective: Metric) -> None:
-    if objective.task == MASKS:
+    if objective.task.has_images:
         raise InputError(f"{objective} scores whole images, so no constant is best for all cells.")
 
 
 def best_for_rows(objective: Metric, y: Array, w: Array, columns: dict[str, Array]) -> Any:
     """The same, for rows that have been read and checked."""
     rows = _Rows(y, w, columns)
-    if objective.task.links_truth:
+    if objective.task.has_outcomes:
         typical = np.average(objective.link.inverse(rows.y), axis=0, weights=rows.w)
         return _descended(_cost(objective, rows), typical)
     if isinstance(objective.link, OutputLinks):

@@ -51,7 +51,7 @@ class Cost:
         """A fit may reach the edge of the domain, as 0 for counts that are all 0. There the loss is
         its limit, whether or not the formula knows that.
         """
-        if loss.task.links_truth and loss.option("raw"):
+        if loss.task.has_outcomes and loss.option("raw"):
             return cls(loss, rows, np.broadcast_to(loss.link(fitted), rows.whole.arrays[0].shape))
         loss, allowed = loss.with_params(raw=False), loss.domain.prediction
 
@@ -120,7 +120,7 @@ def _searched(loss: Metric, rows: Rows) -> Array:
     if p.ndim == 1 and rows.size > 1 and not rows.is_empty:
         return lowest_in_cells(loss, rows, columns)
     found, raw = np.zeros((rows.size, *p.shape[1:])), loss.with_params(raw=True)
-    y = loss.link(y) if loss.task.links_truth and not loss.option("raw") else y
+    y = loss.link(y) if loss.task.has_outcomes and not loss.option("raw") else y
     for cell, at in enumerate(rows_by_cell(rows)):
         if len(at):
             own = {name: x[at] for name, x in columns.items()}

@@ -9,7 +9,7 @@ import numpy as np
 from lossmith.adapters.matching import check_outputs, check_scores_models, need_of
 from lossmith.engine.graph import ZERO, source
 from lossmith.errors import FormulaError, InputError
-from lossmith.formula import sigmoids, tasks
+from lossmith.formula import sigmoids
 from lossmith.formula.definition import column_input
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
@@ -36,11 +36,11 @@ def trainable(objective: Objective, labels: Sequence[Any], family: str) -> Objec
 
 
 def _check_suits_classes(objective: Objective, labels: Sequence[Any], family: str) -> None:
-    if objective.task in (tasks.REGRESSION, tasks.CLASSIFICATION) and objective.link == "identity":
+    if objective.task.is_point and objective.link == "identity":
         y, p = source("y"), source("p")
         if sigmoids.applies_sigmoid(objective.trace_formula(y, p), y, p):
             raise FormulaError(f"{objective} applies its own sigmoid to p. {sigmoids.RIGHT_FORM}")
-    if objective.task not in (tasks.CLASSIFICATION, tasks.MARGIN):
+    if not objective.task.has_classes:
         raise InputError(
             f"{objective} is not for classes. Use {family}Regressor, or declare a loss of your "
             'own with link="logit" or task="margin".'

@@ -6,9 +6,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from lossmith.errors import InputError, count_of
-from lossmith.formula import tasks
 from lossmith.formula.bound import BoundFormula
-from lossmith.formula.masks import MASKS
 from lossmith.inputs.axes import Axes, Sizes, compact, leading
 from lossmith.inputs.columns import Column
 
@@ -43,7 +41,7 @@ class Arrangement(NamedTuple):
 def arrange(objective: BoundFormula, shapes: Mapping[str, Sizes]) -> Arrangement:
     truth, scores = shapes[TRUTH], shapes[SCORES]
     across, rows, width = _class_axis(objective, truth, scores), truth, 0
-    if objective.task == MASKS:  # an image is a row, and a flat array is one image
+    if objective.task.has_images:  # an image is a row, and a flat array is one image
         across, is_truth_wide, rows = 0, True, scores[: len(scores) > 1]
         width = int(math.prod(scores[len(rows) :]))
         fits = width > 0 and compact(truth) == compact(scores)
@@ -54,7 +52,7 @@ def arrange(objective: BoundFormula, shapes: Mapping[str, Sizes]) -> Arrangement
         others, width = Axes.along(_column(SCORES, scores), across).rows, int(scores[across])
         is_truth_wide = truth == scores and not objective.outputs
         rows = others if is_truth_wide else truth
-        takes_labels = objective.task != tasks.DISTRIBUTION
+        takes_labels = not objective.task.has_outcomes
         fits = width > 0 and (is_truth_wide or (takes_labels and _are_alike(rows, others)))
     if objective.width and not (fits and width == objective.width):
         raise InputError(
@@ -82,7 +80,7 @@ def _class_axis(objective: BoundFormula, truth: Sizes, scores: Sizes) -> int | N
     task, reader = objective.task, objective.reader
     takes_classes = objective.definition.class_columns != "never" and not reader.multilabel
     if not scores or not (
-        objective.width or task == tasks.DISTRIBUTION or (task.has_classes and takes_classes)
+        objective.width or task.has_outcomes or (task.has_classes and takes_classes)
     ):
         return None
     if task.has_classes and _are_alike(truth, scores) and (truth != scores or len(truth) == 1):

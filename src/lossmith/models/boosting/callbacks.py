@@ -9,7 +9,6 @@ import numpy as np
 
 from lossmith.catalog import get, get_objective
 from lossmith.errors import InputError
-from lossmith.formula import tasks
 from lossmith.formula.definition import REQUIRED, column_input
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
@@ -181,6 +180,6 @@ def first_score(objective: Objective, rows: Samples) -> Any:
     start = np.nan_to_num(
         rows.best_constant(objective), posinf=_FARTHEST_START, neginf=-_FARTHEST_START
     )
-    if objective.task == tasks.MARGIN:  # whose best constant leaves the larger class no slope
+    if objective.task.is_margin:  # whose best constant leaves the larger class no slope
         start = np.zeros_like(start)
     return start if np.ndim(start) else float(start)

@@ -23,7 +23,6 @@ from lossmith.engine.graph import (
 )
 from lossmith.engine.program import Program
 from lossmith.errors import InputError
-from lossmith.formula import tasks
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
@@ -82,7 +81,7 @@ class Curvature:
             curvature = self._h
         elif self.is_regression:
             curvature = self._secant()
-        elif objective.task == tasks.MARGIN:
+        elif objective.task.is_margin:
             curvature = _larger(self._h, self._parabola() + _RESTING / self.unit)
         else:
             curvature = _larger(self._h, abs(self._g) / _LONGEST_STEP)
@@ -135,11 +134,7 @@ class Curvature:
             self._true(rows, np.zeros((size, count) if self.classes else size))[0]
         ).mean()
         usual = 2 * (count - 1) / count**2  # log loss's, and half that of the binary hinge
-        return (
-            is_true,
-            False,
-            _ratio(usual * (2 if self.objective.task == tasks.MARGIN else 1), slope),
-        )
+        return is_true, False, _ratio(usual * (2 if self.objective.task.is_margin else 1), slope)
 
     def _true(self, rows: Rows, z: Array) -> list[Array]:
         return evaluated((self._g, self._h), _cycled(rows, len(z)) | {"z": z})

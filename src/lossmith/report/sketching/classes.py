@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.formula import tasks
 from lossmith.formula.links import LOGIT
 from lossmith.formula.readers import ClassScores, Decisions, Reading
 from lossmith.inputs.batch import Batch
@@ -56,17 +55,16 @@ class _Scores:
 
     def __init__(self, metrics: Sequence[Metric], first: Metric, reading: Reading) -> None:
         deciders = [x.reader for x in metrics if isinstance(x.reader, Decisions)]
-        is_margin = any(x.task == tasks.MARGIN for x in metrics)
+        is_margin = any(x.task.is_margin for x in metrics)
         self.reading, self.has_tags = reading, first.reader.multilabel
         self.is_logit = bool(first.option("raw")) and not is_margin
         self.is_probability = not is_margin and (
-            self.is_logit
-            or any(x.task == tasks.CLASSIFICATION and x.link == LOGIT for x in metrics)
+            self.is_logit or any(x.task.is_point and x.link == LOGIT for x in metrics)
         )
         # A threshold of a probability says as much, unless it was only the highest that counted.
         if deciders and not is_margin and (self.has_tags or not reading.shape.width):
             self.is_probability |= not deciders[0].on_scale and 0 <= deciders[0].threshold <= 1
-        self.is_ranked = self.is_probability or any(x.task == tasks.RANKING for x in metrics)
+        self.is_ranked = self.is_probability or any(x.task.needs == "scores" for x in metrics)
         self.threshold = 0 if is_margin else 0.5 if self.is_probability else None
         if deciders and not is_margin:
             self.threshold = deciders[0].threshold

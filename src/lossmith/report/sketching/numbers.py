@@ -7,13 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.formula import tasks
 from lossmith.formula.definition import BUILT_IN
-from lossmith.formula.ensembles import ENSEMBLE
 from lossmith.formula.estimand import estimand_of
 from lossmith.formula.links import LOG
 from lossmith.formula.readers import Numbers, Outputs
-from lossmith.formula.spreads import BOUNDS, QUANTILES
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
@@ -27,9 +24,9 @@ _MOST_MEMBERS = 19
 
 
 def of_numbers(batch: Batch, metrics: Sequence[Metric]) -> Sketcher | None:
-    own = [metric for metric in metrics if metric.task == tasks.REGRESSION]
+    own = [metric for metric in metrics if metric.task.is_numeric]
     if not own and all(c.labels is None and not c.width for c in (batch.truth, *batch.predictions)):
-        own = [x for x in metrics if x.task == tasks.ANY and x.definition.needs is None]
+        own = [x for x in metrics if x.task.is_opaque and x.definition.needs is None]
     if not own:
         return None
     return Sketcher(Numbers(), Numbers().read(batch), _Points(own).sketch)
@@ -101,7 +98,7 @@ def of_spreads(batch: Batch, metrics: Sequence[Metric]) -> Sketcher | None:
     if not own:
         return None
     metric, sketch = own[0], partial(_of_quantiles, own[0])
-    if metric.task == BOUNDS:
+    if metric.task.is_interval:
         levels = {x.params.get("level") for x in own} - {None}
         sketch = partial(_of_bounds, levels.pop() if len(levels) == 1 else None)
     return Sketcher(metric.reader, metric.reader.read(batch), sketch)
@@ -122,11 +119,8 @@ def _of_bounds(level: float | None, rows: Slice) -> Sketches:
 def _of_quantiles(metric: Metric, rows: Slice) -> Sketches:
     p = metric.link.inverse(rows.p) if metric.option("raw") else rows.p
     p = p.reshape(len(p), -1)
-    if metric.task == QUANTILES:
-        levels, quantiles = np.array(metric.params["levels"]), p
-    elif metric.task == ENSEMBLE:  # the truth is as likely to fall in one gap as in another
-        ranks = np.unique(np.linspace(0, p.shape[1] - 1, _MOST_MEMBERS).round().astype(int))
-        levels, quantiles = (ranks + 1) / (p.shape[1] + 1), np.sort(p)[:, ranks]
+    if held := metric.task.quantiles_in(p, metric.params, _MOST_MEMBERS):
+        levels, quantiles = held
     elif metric.definition.quantile and not metric.definition.columns:  # such as censored
         given: Any = metric.definition.quantile(_LEVELS, *p.T[..., None], **metric.params)
         levels, quantiles = _LEVELS, given
