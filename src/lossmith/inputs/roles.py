@@ -70,7 +70,7 @@ def arguments(
     """The roles of a call's arguments."""
     if cluster is not None and time is not None:
         raise InputError("Give cluster= or time=, not both.")
-    if not isinstance(columns, Mapping | None):
+    if columns is not None and not isinstance(columns, Mapping):
         raise InputError('columns= must be a dict by name, as in {"price": prices}.')
 
     def optional(name: str, data: Any) -> Argument | None:
@@ -109,6 +109,8 @@ def _is_by_cell(by: Any, truth: Argument, predictions: Sequence[Argument]) -> bo
 
 def several(by: Any) -> Sequence[Any]:
     """One column, or several as a list, a dict, a frame or a 2-D array."""
+    if by is None:
+        return []
     if isinstance(by, Mapping):
         return list(by.values())
     if hasattr(by, "columns"):
@@ -118,4 +120,4 @@ def several(by: Any) -> Sequence[Any]:
     first = by[0] if isinstance(by, list | tuple) and by else ""
     if hasattr(first, "__len__") and not isinstance(first, str | tuple):
         return by  # type: ignore[no-any-return]
-    return [] if by is None else [by]
+    return [by]

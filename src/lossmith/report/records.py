@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -34,7 +34,7 @@ class Records(Generic[R]):
 
     @property
     def fields(self) -> list[str]:
-        return [field.name for field in fields(self.kind)]
+        return list(self.kind.__match_args__)
 
     @property
     def groups(self) -> list[Any]:

@@ -38,7 +38,7 @@ class _Part(NamedTuple):
 class Pass:
     def __init__(self, wanted: Results, stores: Sequence[Node] = ()) -> None:
         nodes = list(chain(*wanted))
-        self._count, summed = len(nodes), len(nodes) - len(wanted.maxima)
+        summed = len(nodes) - len(wanted.maxima)
         # The first two models share a loop, which spares a comparison a second read of the rows.
         places: dict[int, tuple[list[int], list[int]]] = {}
         for side, graphs in enumerate((nodes, stores)):
@@ -56,6 +56,8 @@ class Pass:
             )
             for own, stored in places.values()
         ]
+        as_found = [at for part in self._parts for at in part.places]
+        self._order = sorted(range(len(nodes)), key=as_found.__getitem__)
         ends = list(accumulate(map(len, wanted)))
         self._slices = list(map(slice, [0, *ends], ends))
 
@@ -66,11 +68,11 @@ class Pass:
         return self._run(values, lambda program, own, _: program.by_group(own, groups, size))
 
     def _run(self, values: Mapping[str, Any], run: Callable[..., list[Any]]) -> Results:
-        found = [None] * self._count
-        for program, names, places, stores in self._parts:
-            totals = run(program, {own: values[name] for own, name in names}, stores)
-            for at, total in zip(places, totals, strict=True):
-                found[at] = total
+        found: list[Any] = []
+        for program, names, _, stores in self._parts:
+            found += run(program, {own: values[name] for own, name in names}, stores)
+        if len(self._parts) > 1:
+            found = [found[at] for at in self._order]
         return Results(*map(found.__getitem__, self._slices))
 
 
