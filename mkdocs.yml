@@ -6,34 +6,32 @@ theme:
   highlightjs: false
 
 nav:
-  - Start: index.md
-  - Guides:
+  - Begin:
+      - Start: index.md
+      - choosing.md
+      - scikit-learn.md
+  - Score:
       - scoring.md
       - decisions.md
-      - shapes.md
-      - intervals.md
-      - segments.md
-      - comparing.md
-      - choosing.md
-      - distributions.md
       - calibration.md
+      - distributions.md
       - ranking.md
+      - files.md
+  - Compare:
+      - comparing.md
+      - validation.md
+      - reports.md
+  - Train:
       - writing-a-loss.md
       - training.md
       - boosters.md
       - frameworks.md
-      - validation.md
       - saving.md
-      - jobs.md
-      - reports.md
-      - streaming.md
-      - clusters.md
-      - scikit-learn.md
-  - Reference:
+  - Look up:
       - catalogue.md
       - command-line.md
-      - files.md
       - api.md
+      - methods.md
       - limits.md
       - performance.md
       - architecture.md
