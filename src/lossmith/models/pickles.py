@@ -7,7 +7,7 @@ attributes, and any that came later have a default on the class.
 import io
 import os
 import pickle
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -112,7 +112,10 @@ def _needing(given: Any, needs: Any) -> Any:
 
 def _finish(item: Any) -> None:
     if isinstance(item, Validation):
-        vars(item)["records"] = records_of(vars(item).pop("rows"))
+        old = vars(item)
+        later = (x for x in fields(item) if x.name not in old)  # most have a default on the class
+        old |= {x.name: x.default_factory() for x in later if callable(x.default_factory)}
+        old["records"] = records_of(old.pop("rows"))
         return
     if isinstance(item, Scorer):
         if isinstance(item._score_func, SimpleNamespace):
