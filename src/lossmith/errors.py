@@ -49,6 +49,10 @@ def is_panic(error: BaseException) -> bool:
     return type(error).__name__ == "PanicException"
 
 
+def no_rows() -> InputError:
+    return InputError("The input is empty: there are no rows to score.")
+
+
 def no_direction(metric: str) -> InputError:
     return InputError(
         f"{metric} is best at its nominal level, so neither more nor less of it is better. Use "

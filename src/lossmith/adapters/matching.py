@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.formula.definition import BUILT_IN
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import check_pos_label, find, find_each, listed
+from lossmith.inputs.roles import headers_of
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
 
@@ -44,7 +44,7 @@ def check_outputs(metric: Metric, objective: Metric) -> None:
     given, taken = objective.outputs, metric.outputs
     if not objective.width:
         return
-    are_built_in = {metric.definition.token, objective.definition.token} <= BUILT_IN.keys()
+    are_built_in = metric.definition.is_built_in and objective.definition.is_built_in
     are_bounds = "levels" in objective.params and taken == ("lower", "upper")
     is_other = len(given) != len(taken) or set(given) == set(taken)
     is_other |= are_built_in and not are_bounds
@@ -74,7 +74,7 @@ def offset_for(model: Any, offset: Any) -> dict[str, Any]:
 def named_columns(given: Any, taken: Sequence[str]) -> dict[str, Any]:
     """`columns=` as a dict. A frame, which scikit-learn can split by rows, may hold others too."""
     if hasattr(given, "columns"):
-        present = getattr(given, "column_names", given.columns)
+        present = headers_of(given)
         return {name: given[name] for name in taken if name in present}
     if not isinstance(given, Mapping | None):
         raise InputError('columns= must be a frame, or a dict by name, as in {"price": prices}.')

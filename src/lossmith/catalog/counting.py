@@ -84,10 +84,9 @@ class OverClasses:
             return _mean_of_rows(formula, y, p, stand_in)
         if kind is Tags and average == "binary":
             raise InputError('Several tags need an average other than "binary", such as "macro".')
-        positive = 1 if _reader.pos_label is None else _reader.pos_label
         if kind is Confusion and _reader.multilabel:  # one tag, which is its own average
-            one = OneClass(positive, "")
-            average, labels = (one, None) if average else (None, (positive,))
+            one = OneClass(_reader.positive, "")
+            average, labels = (one, None) if average else (None, (one.label,))
         how = Averaging(
             formula, average, _reader.pos_label, labels, self.lack, stand_in, self.bounds
         )

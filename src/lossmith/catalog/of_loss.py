@@ -78,12 +78,12 @@ def of_rows(finish: Finish, y: Value, p: Value, loss: Objective) -> Value:
     columns = [Tracer(source(column_input(name))) for name in loss.definition.columns]
     if loss.option("multioutput"):
         loss = loss.with_params(multioutput=loss.definition.options["multioutput"])
-        return summary(Paired, _by_output, (y, p, *columns), finish, loss)
+        return summary(Paired, by_output, (y, p, *columns), finish, loss)
     return summary(Paired, _as_one, (y, p, *columns), finish, loss)
 
 
-def _by_output(rows: Paired, finish: Finish, loss: Objective) -> Outcome:
-    return stacked(rows, [finish(output, loss) for output in rows.outputs])
+def by_output(rows: Paired, finish: Callable[..., Outcome], *options: Any) -> Outcome:
+    return stacked(rows, [finish(output, *options) for output in rows.outputs])
 
 
 def _as_one(rows: Paired, finish: Finish, loss: Objective) -> Outcome:

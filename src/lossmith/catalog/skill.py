@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.catalog.of_loss import DEFAULT_LOSS, OfLoss, of_rows, with_its_cost
+from lossmith.catalog.of_loss import DEFAULT_LOSS, OfLoss, by_output, of_rows, with_its_cost
 from lossmith.catalog.registry import alias, get_objective, register
 from lossmith.catalog.regression import mse
 from lossmith.catalog.regression_scores import AT_MOST_ONE, bias, r2
@@ -19,7 +19,7 @@ from lossmith.measures.costs import Cost, cost_of_best_constant
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
 from lossmith.summaries.isotonic import Functional
-from lossmith.summaries.linear import Linear, mean_of, stacked
+from lossmith.summaries.linear import Linear, mean_of
 from lossmith.summaries.ordered import Order, Paired
 from lossmith.summaries.outcomes import Outcome
 from lossmith.summaries.tally import Tally
@@ -100,10 +100,6 @@ for _name, _loss in {
     alias(f"d2_{_name}_score", d2.with_params(loss=_loss))
 
 
-def _each_output(rows: Paired, finish: Callable[..., Outcome], *options: Any) -> Outcome:
-    return stacked(rows, [finish(output, *options) for output in rows.outputs])
-
-
 class _Concord:
     """The covariance of a number for each row with the rows' ranks in an order."""
 
@@ -174,7 +170,7 @@ def gini(y: Value, p: Value, *, normalize: bool = True) -> Value:
     >>> ls.gini([0, 0, 1, 3], [1, 3, 2, 4]), ls.gini([0, 0, 1, 3], [1, 3, 2, 4], normalize=False)
     (0.8, 0.5)
     """
-    return summary(Paired, _each_output, (y, p), _gini, normalize)
+    return summary(Paired, by_output, (y, p), _gini, normalize)
 
 
 @register(
@@ -232,4 +228,4 @@ def spearman(y: Value, p: Value) -> Value:
     >>> round(ls.spearman([1, 2, 3], [10, 3000, 20]), 9)
     0.5
     """
-    return summary(Paired, _each_output, (y, p), _spearman)
+    return summary(Paired, by_output, (y, p), _spearman)

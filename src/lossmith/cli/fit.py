@@ -18,7 +18,7 @@ from lossmith.cli.options import (
     check_destination,
     files_of,
     named_columns,
-    split,
+    split_each,
 )
 from lossmith.cli.terminal import reading_bar
 from lossmith.errors import InputError
@@ -116,8 +116,8 @@ def fit(
         check_destination(path, data, texts)
     if len(set(map(destination, written))) < len(written):
         raise InputError("--save and --predictions name the same file.")
-    names = [name for value in features or () for name in split(value, "--features")]
-    marked = [name for value in categorical or () for name in split(value, "--categorical")]
+    names = split_each(features, "--features")
+    marked = split_each(categorical, "--categorical")
     with loaded(texts) as named:
         columns = fitting.file_columns(named, named_columns(column or ()))
         uses = Uses(target, group, weight, offset, exposure, *columns)

@@ -72,6 +72,11 @@ def split(value: str, flag: str) -> list[str]:
     return [name.strip() for name in names]
 
 
+def split_each(values: Iterable[str] | None, flag: str) -> list[str]:
+    """The names in all the uses of an option that may be repeated."""
+    return [name for value in values or () for name in split(value, flag)]
+
+
 def check_destination(path: Path, data: Files, metrics: Iterable[str]) -> None:
     """Refuse before the work is done. The Python files that metrics come from are inputs too."""
     destination(path, [*files_in(data), *filter(None, map(file_of, metrics))])

@@ -15,7 +15,7 @@ from lossmith.cli.options import (
     Separator,
     Sheet,
     files_of,
-    split,
+    split_each,
 )
 from lossmith.cli.output import write_notes
 from lossmith.cli.terminal import reading_bar
@@ -90,8 +90,8 @@ def predict(
         raise InputError(str(error)) from None
     predictor = Predictor(
         fitted,
-        features=[name for value in features or () for name in split(value, "--features")],
-        kept=[name for value in keep or () for name in split(value, "--keep")],
+        features=split_each(features, "--features"),
+        kept=split_each(keep, "--keep"),
         offset=offset or uses.get("offset"),
         exposure=exposure or uses.get("exposure"),
         levels=_parse_levels(quantiles) if quantiles else [],

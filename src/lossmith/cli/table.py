@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.arrow import as_codes, as_numpy
+from lossmith.inputs.batch import Locate
+from lossmith.measures.metric import omitted_note
 from lossmith.measures.objective import Objective
 from lossmith.models.outputs import each_output
 from lossmith.sources import Chunk, Files, Role
 from lossmith.sources.arrow import index_names
 from lossmith.sources.cells import holds_text
-from lossmith.sources.chunk import Locate
 from lossmith.sources.files import copy_pipes, described, gathered, read_files, read_names
 from lossmith.sources.names import find_columns, fold, is_id_name, quote
 from lossmith.sources.paths import expand
@@ -51,7 +52,7 @@ class Table:
     others: Mapping[str, Values]  # the columns in `uses`
     positions: Values  # of the rows kept, among the file's, counted from 1
     notes: list[str]
-    locate: Callable[[int], str]
+    locate: Locate
 
     def __getitem__(self, name: str | None) -> Any:
         return None if name is None else self.others[name]
@@ -136,7 +137,7 @@ def read_table(
         raise InputError(f"Every row of {path} has a missing value.")
     notes = []
     if len(kept) < len(rows):
-        notes.append(f"Omitted {count_of(len(rows) - len(kept))} with a missing value.")
+        notes.append(omitted_note(len(rows) - len(kept)))
         cells = {name: values.take(kept) for name, values in cells.items()}
     if not features and "" in "\n".join(header).rstrip("\n").split("\n"):
         notes.append("A column without a name is left out.")
@@ -207,7 +208,7 @@ def complete_rows(rows: Chunk, omit: bool) -> Values:
     return complete
 
 
-def _check_levels(name: str, cells: pa.Array, locate: Callable[[int], str]) -> None:
+def _check_levels(name: str, cells: pa.Array, locate: Locate) -> None:
     """Refuse spellings that would quietly make two categories of one."""
     codes, levels = as_codes(cells)
     spellings: dict[str, str] = {}

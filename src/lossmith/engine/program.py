@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -175,6 +175,12 @@ class Program:
         from lossmith.engine.backends.tensors import TensorBackEnd
 
         return TensorBackEnd(self.sums, self.maxima, self.stores)
+
+
+@lru_cache(maxsize=1024)
+def storing(*nodes: Node, compiled: bool = True) -> Program:
+    """The program that writes each graph's value in each row. It is made only once."""
+    return Program(stores=nodes, compiled=compiled)
 
 
 def _column(data: bytearray) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
@@ -22,7 +22,7 @@ from lossmith.evaluation.tabulate import Tables
 from lossmith.evaluation.units import UnitTables
 from lossmith.formula.arranging import batch_for
 from lossmith.formula.readers import Reader
-from lossmith.inputs.batch import Batch
+from lossmith.inputs.batch import Batch, Locate
 from lossmith.inputs.columns import Column
 from lossmith.inputs.roles import Argument, Roles, arguments, read
 from lossmith.measures.metric import NanPolicy
@@ -32,8 +32,6 @@ from lossmith.scoring.backlog import Backlog
 from lossmith.scoring.driver import omits
 from lossmith.scoring.scheme import Request
 from lossmith.scoring.state import State
-
-Locate = Callable[[int], str]
 
 _MOST_BASELINES = 4  # Each costs a pass, so with more models only the first is one.
 

@@ -33,7 +33,7 @@ def _classes(state: State, at: int) -> list[OneClass]:
     target = state.scheme.targets[at]
     metric, reader = target.metric, state.scheme.request.readers.index(target.metric.reader)
     labels = state.scheme.shapes[reader].classes or state.summary_for(target.graph).labels
-    positive = 1 if metric.reader.pos_label is None else metric.reader.pos_label
+    positive = metric.reader.positive
     if not labels or (Rest.NEGATIVE in labels and metric.reader.multilabel):
         labels = (positive,)
     elif Rest.NEGATIVE in labels:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,9 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.evaluation.accumulator import Accumulator, Locate
+from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.models import models_in
 from lossmith.formula.arranging import columns_taken
+from lossmith.inputs.batch import Locate
 from lossmith.inputs.columns import Array, Column
 from lossmith.inputs.roles import Argument, Roles, arguments, read
 from lossmith.report import Report
@@ -96,13 +96,10 @@ def files_in(data: Any) -> tuple[Path, ...]:
     if data is None:
         return ()
 
-    from lossmith.sources import Files
+    from lossmith.sources.options import as_files
     from lossmith.sources.paths import STANDARD_INPUT, expand
 
-    names = data if isinstance(data, list | tuple) else [data]
-    if all(isinstance(name, str | os.PathLike) for name in names):
-        data = Files(names)
-    if not isinstance(data, Files):
+    if (data := as_files(data)) is None:
         return ()
     own = (Path("/dev/stdin") if p == STANDARD_INPUT else p.absolute() for p in expand(data.paths))
     others = (

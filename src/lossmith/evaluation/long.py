@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.errors import InputError, count_of
+from lossmith.errors import InputError, count_of, no_rows
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input, Whole
 from lossmith.evaluation.models import led_by
@@ -132,7 +132,7 @@ class _Index:
     def _labels(self, chunk: Chunk, name: str) -> Column:
         column = as_labels(chunk.columns[name], f"Column {name!r}").categorised()
         if not len(chunk):
-            raise InputError("The input is empty: there are no rows to score.")
+            raise no_rows()
         if (absent := column.values < 0).any():
             raise InputError(f"{column.name} has no label on {self._locate(int(absent.argmax()))}.")
         return column

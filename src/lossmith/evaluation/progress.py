@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from lossmith.engine.graph import substitute
-from lossmith.errors import InputError
+from lossmith.errors import InputError, no_rows
 from lossmith.evaluation.models import with_first
 from lossmith.inputs.batch import Batch
 from lossmith.measures.metric import Metric
@@ -84,7 +84,7 @@ class Progress(NamedTuple):
     @property
     def best(self) -> Kept:
         if not self.kept:
-            raise InputError("The input is empty: there are no rows to score.")
+            raise no_rows()
         best = next(iter(self.kept.values()))
         if isinstance(best, InputError):
             raise InputError(

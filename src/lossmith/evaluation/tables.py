@@ -5,16 +5,11 @@ from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
-from lossmith.errors import InputError
+from lossmith.errors import InputError, no_rows
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.formula.readers import (
-    AsGiven,
     Decisions,
-    Distributions,
-    Numbers,
-    Outputs,
     Reader,
-    ReadyScores,
 )
 from lossmith.inputs.columns import Column, Stack, is_number
 from lossmith.inputs.labels import is_text
@@ -40,7 +35,7 @@ class Selection:
     def __init__(self, given: Roles[Argument], models: Sequence[str], running: Accumulator):
         readers, open_role = running.readers, _open_role(running)
         self.models, self.has_labels = tuple(models), any(reader.labels for reader in readers)
-        self.has_truth = not isinstance(readers[0], ReadyScores)
+        self.has_truth = all(metric.task.has_truth for metric in running.metrics)
         self.constants = {name: x for name, x in given.columns.items() if is_number(x.data)}
         given = replace(
             given,
@@ -58,7 +53,7 @@ class Selection:
         self.roles |= dict.fromkeys(names.weight or (), "number")
         # Joined files may give the truth and a prediction the same name, so each has its own roles.
         self.given = self.roles.copy()
-        may_be_labels = all(isinstance(reader, Decisions | AsGiven) for reader in readers)
+        may_be_labels = all(reader.takes_predicted_labels for reader in readers)
         for each in names.predictions:
             is_label = may_be_labels and len(each) == 1 and each != names.weight
             role: Role = "number" if self.has_truth else "either"  # a pass may be true or false
@@ -88,7 +83,7 @@ class Selection:
         for roles in (self.roles, self.given):
             roles |= {name: role for name, role in further.items() if name not in roles}
         if not (each := list(zip(*self.chunks(data), strict=True))):
-            raise InputError("The input is empty: there are no rows to score.")
+            raise no_rows()
         return [_gathered(each[0])] * 2 if each[0][0] is each[1][0] else list(map(_gathered, each))
 
     def feed(self, running: Accumulator, chunk: Chunk, *predicted: Chunk) -> None:
@@ -111,7 +106,7 @@ class Selection:
             # Every label is missing here, but the classes must be those of the other batches.
             given.truth = replace(given.truth, labels=classes)
         for reader in running.readers if len(given.truth.shape) == 1 else ():
-            if isinstance(reader, Distributions):
+            if reader.in_a_table:
                 raise InputError(f"With data=, {reader.in_a_table}")
         return given
 
@@ -132,7 +127,7 @@ def _truth_role(
     """A class that is named by text, such as "4+" or "007", makes the truth a column of labels."""
     if len(truths) > 1:
         return "number"
-    if any(isinstance(reader, Numbers | Outputs) for reader in readers):
+    if any(reader.has_numeric_truth for reader in readers):
         return "either"  # true and false are numbers too
     named = [label for reader in readers for label in (reader.pos_label, *(reader.labels or ()))]
     if any(map(is_text, named)):

@@ -10,7 +10,7 @@ import numpy as np
 
 from lossmith.catalog import get, roc_auc
 from lossmith.engine.graph import Node, source, walk, where
-from lossmith.engine.program import Program
+from lossmith.engine.program import storing
 from lossmith.errors import InputError, UndefinedMetricWarning, count_of
 from lossmith.evaluation.gathering import Gathered
 from lossmith.evaluation.selection import ReadingOptions, names_of
@@ -177,7 +177,7 @@ class _Sweep:
     def _values(self, cuts: Cuts, thresholds: Array) -> Cuts:
         known = dict(zip(NAMES, cuts.columns, strict=True), threshold=thresholds)
         values = [np.empty(len(thresholds)) for _ in self.graphs]
-        _program(*self.graphs)(known, len(thresholds), values)
+        storing(*self.graphs)(known, len(thresholds), values)
         ranks, cells = self.kept.summary, self.kept.state.cells
         if ranks.whole.weights is not None and set(self.graphs) & set(COUNTS):
             unit = cuts.spans.each(ranks.sum(ranks.whole.weights) / ranks.sum(ranks.weights))
@@ -233,8 +233,3 @@ def _graph(metric: Metric) -> Node:
     allowed = metric.definition.allowed["threshold"]
     assert isinstance(allowed, Interval)
     return graph if allowed == REAL else where(allowed.holds(THRESHOLD), graph, math.nan)
-
-
-@lru_cache(maxsize=256)
-def _program(*graphs: Node) -> Program:
-    return Program(stores=graphs)

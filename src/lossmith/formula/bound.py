@@ -112,6 +112,11 @@ class BoundFormula:
         return self._settled(self.definition.link)  # type: ignore[no-any-return]
 
     @cached_property
+    def known_constant(self) -> Any:
+        """What the best constant is declared to be: "mean", the levels of quantiles, or None."""
+        return self._settled(self.definition.best_constant)
+
+    @cached_property
     def outputs(self) -> tuple[str, ...]:
         """The names of the numbers that make up one prediction, if it has any."""
         return tuple(self.link.each) if isinstance(self.link, OutputLinks) else ()

@@ -70,6 +70,10 @@ class Definition:
         declared = {item.name: getattr(self, item.name) for item in fields(self)}
         return _unpacked, (cloudpickle.dumps(declared),)
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.token in BUILT_IN
+
     @cached_property
     def defaults(self) -> dict[str, Any]:
         """The formula's own parameters."""

@@ -63,6 +63,14 @@ class Reader:
 
     to_pool_cells: ClassVar[str] = 'To score all the cells as one column, say multioutput="cells".'
     has_fixed_width: ClassVar[bool] = True  # in all the batches of one score
+    has_numeric_truth: ClassVar[bool] = False
+    takes_predicted_labels: ClassVar[bool] = False
+    in_a_table: ClassVar[str] = ""  # why one column of a table will not do for the truth, if so
+
+    @property
+    def positive(self) -> Hashable:
+        """The class that one score a row is for."""
+        return 1 if self.pos_label is None else self.pos_label
 
     def shaped(self, given: Roles[Column]) -> Roles[Column]:
         """The arguments, with any axis that they leave unsaid."""
@@ -95,6 +103,8 @@ class Reader:
 
 class Numbers(Reader):
     """The truth and the predictions have one shape."""
+
+    has_numeric_truth = True
 
     def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
         return [(Shape(truth), (Form("plain", truth),) * 2)] if truth == prediction else []
@@ -147,6 +157,8 @@ class Outputs(Reader):
 
     outputs: tuple[str, ...] = ()
 
+    has_numeric_truth = True
+
     def axes(self, truth: Column, prediction: Column) -> Axes:
         return Axes(truth.shape)
 
@@ -180,6 +192,8 @@ class Outputs(Reader):
 
 class AsGiven(Reader):
     """Numbers or labels, in any number of columns."""
+
+    takes_predicted_labels = True
 
     def axes(self, truth: Column, prediction: Column) -> Axes:
         if math.prod(prediction.shape) > math.prod(truth.shape):
@@ -267,6 +281,8 @@ class Decisions(ClassScores):
     on_scale: bool = False  # whether the threshold is known to be on the scale of the scores
     picks_classes: bool = False  # see `Definition`
 
+    takes_predicted_labels = True
+
     def likely(self, truth: int, prediction: int, are_whole: bool) -> list[Guess]:
         guesses, is_default = super().likely(truth, prediction, are_whole), self == Decisions()
         if truth or (prediction and self.threshold != Decisions.threshold):
@@ -292,11 +308,10 @@ class Decisions(ClassScores):
         if width and has_threshold:
             raise InputError("threshold= is for one score a row. Give the positive class's column.")
         pick = Form("top", width) if width else Form("above")
-        positive = 1 if self.pos_label is None else self.pos_label
         return scores._replace(
             shape=Shape(),
             forms=(pick if truth.width else truth, *[pick] * (count - 1)),
-            labels=[scores.shape.classes or (Rest.NEGATIVE, positive)] * count,
+            labels=[scores.shape.classes or (Rest.NEGATIVE, self.positive)] * count,
         )
 
     def decode(self, x: Node, form: Form, shape: Shape) -> Node:

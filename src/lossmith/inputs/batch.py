@@ -12,12 +12,14 @@ from lossmith.errors import InputError, count_of
 from lossmith.inputs.columns import Array, Column, is_number
 from lossmith.inputs.roles import Roles
 
+Locate = Callable[[int], str]  # from a row's position to the words for it
+
 
 @dataclass
 class Batch(Roles[Column]):
     """Each role's column, for the same rows."""
 
-    locate: Callable[[int], str] = "row {}".format
+    locate: Locate = "row {}".format
     shape: tuple[int, ...] = ()  # in which the rows were given, if they were laid out anew
     across: int = -1  # and the axis that their columns then stood on
     ignored: Column | None = None  # marks rows that are neither scored nor checked

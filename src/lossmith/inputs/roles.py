@@ -107,6 +107,12 @@ def _is_by_cell(by: Any, truth: Argument, predictions: Sequence[Argument]) -> bo
     return by.shape == shapes[0][:2] and max(map(len, shapes)) > 2
 
 
+def headers_of(frame: Any) -> list[Any]:
+    """The names in a frame or a mapping. The type is asked, as pandas makes columns attributes."""
+    is_arrow = hasattr(type(frame), "column_names")
+    return list(frame.column_names if is_arrow else getattr(frame, "columns", frame))
+
+
 def several(by: Any) -> Sequence[Any]:
     """One column, or several as a list, a dict, a frame or a 2-D array."""
     if by is None:
@@ -114,7 +120,7 @@ def several(by: Any) -> Sequence[Any]:
     if isinstance(by, Mapping):
         return list(by.values())
     if hasattr(by, "columns"):
-        return [by[name] for name in getattr(by, "column_names", by.columns)]
+        return [by[name] for name in headers_of(by)]
     if isinstance(by, np.ndarray) and by.ndim == 2:
         return list(by.T)
     first = by[0] if isinstance(by, list | tuple) and by else ""

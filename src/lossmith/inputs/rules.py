@@ -6,7 +6,7 @@ fails is there a second look, to find out where.
 
 import math
 from collections.abc import Iterable, Mapping
-from functools import lru_cache, reduce
+from functools import reduce
 from operator import add, and_
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from lossmith.engine.algebra import spoilers
 from lossmith.engine.graph import FALSE, TRUE, Node, equal, is_column, row_sum, source, walk, where
-from lossmith.engine.program import Program, to_host
+from lossmith.engine.program import storing, to_host
 from lossmith.errors import InputError
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column
@@ -134,10 +134,5 @@ def raise_first_failure(
 
 def rows_where(mask: Node, values: Mapping[str, Any], rows: int) -> Array:
     found = np.empty((rows, mask.width) if mask.width else rows, bool)
-    _storing(mask)(values, rows, [found])
+    storing(mask, compiled=False)(values, rows, [found])
     return found
-
-
-@lru_cache(maxsize=256)
-def _storing(mask: Node) -> Program:
-    return Program(stores=[mask], compiled=False)

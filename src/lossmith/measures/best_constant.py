@@ -99,8 +99,8 @@ def _truth(target: Target) -> Sequence[Node]:
 
 
 def _for_column(objective: Metric, rows: _Rows) -> float:
-    best, (y, w, columns) = objective.definition.best_constant, rows
-    level = None if "offset" in columns else best(**objective.params) if callable(best) else best
+    y, w, columns = rows
+    level = None if "offset" in columns else objective.known_constant
     if level == "mean":
         return float(objective.link(np.average(y, weights=w)))
     if level is not None:

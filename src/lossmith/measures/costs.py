@@ -130,8 +130,7 @@ def _searched(loss: Metric, rows: Rows) -> Array:
 
 def _functional(loss: Metric, y: Array) -> Functional | None:
     """The summary that the best constant is, if one is known that all cells can take at once."""
-    declared = loss.definition.best_constant
-    if (declared(**loss.params) if callable(declared) else declared) == "mean":
+    if loss.known_constant == "mean":
         return Functional()
     estimand = estimand_of(loss) if y.ndim == 1 else None
     return estimand.functional if estimand and not estimand.needs_hard_labels else None

@@ -13,7 +13,6 @@ from lossmith.engine.algebra import simplify
 from lossmith.engine.graph import Node, apply, equal, per_column, row_sum, times, where
 from lossmith.engine.tracing import Tracer, number
 from lossmith.errors import InputError
-from lossmith.formula.definition import BUILT_IN
 from lossmith.formula.raw import RawLoss
 from lossmith.formula.spreads import quantiles_of
 from lossmith.formula.statistics import mean
@@ -217,7 +216,7 @@ def _row_losses(target: Target) -> Sequence[Node]:
 def _derivatives(target: Target) -> Sequence[Node]:
     raw = RawLoss.of(target.metric, target.truth, target.prediction)
     loss, (gradient, hessian) = raw.graph, raw.derivatives
-    if target.metric.definition.token not in BUILT_IN:
+    if not target.metric.definition.is_built_in:
         # Its domain may let in rows where it is NaN, and log(x) has a slope even for x < 0.
         gradient = where(equal(loss, loss), gradient, loss)
     return [_as_wide_as(slope, target.prediction) for slope in (gradient, hessian)]

@@ -56,7 +56,7 @@ def declared_levels(X: Any, names: Sequence[str]) -> Categories:
 
 
 def _types(X: Any) -> list[str]:
-    dtypes = list(X.schema.types if hasattr(X, "column_names") else X.dtypes)
+    dtypes = list(X.schema.types if hasattr(type(X), "column_names") else X.dtypes)
     kinds = {dtype: str(dtype).lower() for dtype in set(dtypes)}
     return [kinds[dtype] for dtype in dtypes]
 

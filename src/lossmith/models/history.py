@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.evaluation.selection import names_of
+from lossmith.formula.definition import shortfall
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
@@ -42,7 +43,7 @@ class History:
     def add(self, record: dict[str, float]) -> float:
         """Gives the iteration's cost, for which lower is better."""
         value = record.get(self._monitored, math.nan)
-        cost = {"lower": value, "higher": -value, "zero": abs(value)}[self.monitor.definition.best]
+        cost: float = shortfall(value, self.monitor.definition.best)
         cost = cost if cost == cost else math.inf
         if cost < self._least - self._min_delta or self._least == math.inf:
             self.best, self._least = len(self.records), cost

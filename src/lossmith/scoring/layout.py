@@ -105,10 +105,6 @@ class Inputs:
         screens = (checks.screen(rules, simplify(own)) for rules, own in by_model.values())
         return [~(screen | self.skipped) for screen in screens]
 
-    @property
-    def valid(self) -> Node:
-        return checks.all_hold(rule.holds for rule in self._rules)
-
     def columns(self, batch: Batch, readings: Sequence[Reading]) -> dict[str, Column]:
         columns = [column for reading in readings for column in reading.columns]
         columns += filter(None, (*batch.columns.values(), batch.weight, batch.ignored))

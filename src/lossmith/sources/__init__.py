@@ -1,11 +1,10 @@
 """Named columns from files and data frames, a chunk at a time."""
 
-import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lossmith.sources.chunk import Chunk, Role
-from lossmith.sources.options import Files
+from lossmith.sources.options import Files, as_files
 
 __all__ = ["Chunk", "Files", "Role", "read_chunks"]
 
@@ -15,13 +14,10 @@ def read_chunks(data: Any, columns: Mapping[str, Role]) -> Iterator[Chunk]:
 
     Files come in batches of bounded size. What is already in memory comes as one chunk, uncopied.
     """
-    paths = data if isinstance(data, list | tuple) else [data]
-    if all(isinstance(path, str | os.PathLike) for path in paths):
-        data = Files(paths)
-    if isinstance(data, Files):
+    if files := as_files(data):
         from lossmith.sources.files import read_files
 
-        return read_files(data, columns)
+        return read_files(files, columns)
 
     from lossmith.sources.frames import read_frame
 

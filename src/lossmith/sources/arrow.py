@@ -30,7 +30,7 @@ def arrow_names(file: Opened, wanted: Collection[str]) -> list[str]:
 def index_names(path: Path) -> list[str]:
     """The columns of a file that pandas wrote from a frame's index."""
     with opened(path) as file:
-        if file.format in ("csv", "jsonl", "xlsx"):
+        if not file.has_types:
             return []
         with _batches(file, [""]) as (schema, _), suppress(ValueError, KeyError, TypeError):
             return [

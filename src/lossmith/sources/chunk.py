@@ -1,10 +1,12 @@
 """What every source yields."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from numpy.typing import NDArray
+
+from lossmith.inputs.batch import Locate
 
 Role = Literal["number", "label", "either", "class", "any", "feature"]
 """How text in a column is read: as numbers, as written, or as whichever the column holds.
@@ -13,7 +15,6 @@ Role = Literal["number", "label", "either", "class", "any", "feature"]
 takes only the codes. "feature" is "either", with labels that are not those of other columns.
 """
 
-Locate = Callable[[int], str]
 
 BATCH_CELLS = 1 << 21
 

@@ -41,7 +41,7 @@ def read_files(
     for path, size in zip(paths, sizes, strict=True):
         with opened((copies or {}).get(path, path), name_of(path)) as file:
             for chunk in _read_file(file, kinds, files):
-                kinds.learn(chunk, from_text=file.format in ("csv", "jsonl", "xlsx"))
+                kinds.learn(chunk, from_text=not file.has_types)
                 # A column with only missing values so far has no kind yet, so its batches wait.
                 waiting.append(chunk)
                 if kinds.settled:

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from lossmith.errors import InputError, is_panic
+from lossmith.inputs.roles import headers_of
 from lossmith.sources.chunk import Chunk, Role, batch_rows, rows_from
 from lossmith.sources.names import find_columns
 
@@ -20,8 +21,7 @@ def read_frame(data: Any, columns: Mapping[str, Role]) -> Iterator[Chunk]:
             "data= takes a path, a list of paths, a pandas, Polars or Arrow frame, or a mapping "
             f"of names to arrays, not {type(data).__name__}."
         )
-    is_arrow = hasattr(type(data), "column_names")
-    keys = list(data.column_names if is_arrow else getattr(data, "columns", data))
+    keys = headers_of(data)
     positions = find_columns(columns, [str(key) for key in keys], "the data")
     return iter([Chunk({name: data[keys[at]] for name, at in positions.items()}, rows_from(0))])
 

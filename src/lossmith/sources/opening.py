@@ -51,6 +51,11 @@ class Opened:
     share: float = 1.0
     """How much has been read, in a format that is not read from end to end."""
 
+    @property
+    def has_types(self) -> bool:
+        """Whether its columns say what they hold, where the others are read from text."""
+        return self.format not in ("csv", "jsonl", "xlsx")
+
     def bytes_read(self, size: int) -> float:
         is_text = self.format in ("csv", "jsonl") and not self.raw.closed
         return min(int(self.raw.tell()), size) if is_text else size * self.share

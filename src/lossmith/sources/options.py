@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 from lossmith.errors import InputError
 
@@ -53,3 +54,11 @@ class Files:
             raise InputError(
                 "To join two files, give both predictions= and on= with the id column."
             )
+
+
+def as_files(data: Any) -> Files | None:
+    """What ``data=`` names, if that is files."""
+    paths = data if isinstance(data, list | tuple) else [data]
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        return Files(paths)
+    return data if isinstance(data, Files) else None

@@ -100,7 +100,7 @@ def _elsewhere(whole: Estimates, parts: Estimates, statistic: Node) -> Any:
 
 def _losses(estimates: Estimates, statistic: Node) -> _Losses:
     moments, cells = estimates.scheme.moments, estimates.state.cells
-    places, sums = cells.segment, estimates._sums
+    places, sums = cells.segment, estimates.central_sums
     weight = estimates.segments.totals.weight
     base = influence.polynomial({statistic: 1.0}, moments.variables, estimates.statistics)
     base = {powers: (c / weight)[..., places] for powers, c in base.items()}
@@ -129,7 +129,7 @@ def _units(estimates: Estimates) -> Any:
     if state.cells.cluster is not None:
         squares = state.totals.weight**2
     elif Term(2) in slots:
-        squares = np.atleast_1d(estimates._sums[slots[Term(2)]])
+        squares = np.atleast_1d(estimates.central_sums[slots[Term(2)]])
     else:
         return estimates.counts
     weight = estimates.segments.totals.weight

@@ -9,6 +9,7 @@ import numpy as np
 from lossmith.inputs.columns import Array
 from lossmith.summaries.rows import effective_rows
 from lossmith.uncertainty import intervals
+from lossmith.uncertainty.series import freedom_in
 
 _ROUNDS, _FEWEST_ROUNDS = 499, 39
 _ROWS_A_ROUND, _UNITS_A_ROUND = 10_000, 30  # a round draws enough for both, if there are so many
@@ -129,7 +130,7 @@ def _units(
         return order, np.arange(len(order))
     starts = np.unique(clusters[order], return_index=True)[1]
     if time_ordered:
-        count = int(0.4 * len(starts) ** (2 / 3)) + 1  # the freedom that `Error.of_series` has
+        count = int(freedom_in(len(starts))) + 1
         starts = starts[np.arange(count) * len(starts) // count]
     return order, starts
 

@@ -17,6 +17,7 @@ from lossmith.scoring import contrasts
 from lossmith.uncertainty import families, intervals, pairwise
 from lossmith.uncertainty.differences import Differences
 from lossmith.uncertainty.intervals import Error
+from lossmith.uncertainty.series import freedom_in
 
 _DRAWS = 8192  # which give a p-value of 0.05 to within 0.005
 _FEWEST_DRAWS = 20  # beyond a statistic; further out, the pairs are counted as separate tests
@@ -155,7 +156,7 @@ class ConfidenceSet:
     def _freedom(self) -> Any:
         weights = self.estimates.state.totals.weight
         if self.estimates.time_ordered:
-            return 0.4 * np.count_nonzero(weights) ** (2 / 3)
+            return freedom_in(int(np.count_nonzero(weights)))
         if self.estimates.is_clustered:
             return weights.sum() ** 2 / np.sum(weights**2)
         return self.estimates.freedom if self._by_moments else self.estimates.counts

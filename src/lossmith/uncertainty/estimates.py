@@ -14,7 +14,7 @@ from lossmith.uncertainty.compiled import interval_kernel
 from lossmith.uncertainty.intervals import FEWEST, Error
 from lossmith.uncertainty.linearised import summarised
 from lossmith.uncertainty.means import MeanEstimates
-from lossmith.uncertainty.series import FEWEST_PERIODS, unstacked
+from lossmith.uncertainty.series import FEWEST_PERIODS
 from lossmith.uncertainty.summarised import Summarised
 
 
@@ -121,7 +121,7 @@ class Estimates(MeanEstimates):
         return np.atleast_1d(x)[..., self.state.cells.segment]
 
     @cached_property
-    def _sums(self) -> list[Any]:
+    def central_sums(self) -> list[Any]:
         cells, centres = self.state.totals, self.segments.totals.centres
         own = [c - self._in_cells(x) for c, x in zip(cells.centres, centres, strict=True)]
         return self.scheme.moments.moved(
@@ -142,6 +142,4 @@ class Estimates(MeanEstimates):
         places, weight, size = self.state.cells.segment, self.state.totals.weight, len(self.keys)
         if not self.time_ordered:
             return Error.of_clusters(parts, weight, places, size)
-        each = np.split(parts[weight > 0], places[weight > 0].searchsorted(np.arange(1, size)))
-        errors = [Error.of_series(unstacked(x) if self.may_be_stacked else x) for x in each]
-        return Error(*np.array(errors, float).T)
+        return Error.of_series(parts[weight > 0], places[weight > 0], size, self.may_be_stacked)

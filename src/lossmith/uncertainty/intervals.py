@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lossmith.inputs.columns import Array
-from lossmith.uncertainty.series import slow_waves
+from lossmith.uncertainty.series import slow_waves, unstacked
 
 FEWEST = 5  # effective rows or clusters; with fewer, no method keeps its coverage
 _FEWEST_LARGE = 2.5  # effective clusters, where there are enough small ones beside them
@@ -55,10 +55,16 @@ class Error(NamedTuple):
         return cls(np.sqrt(squares), freedom, np.where(np.isfinite(skew), skew, 0))
 
     @classmethod
-    def of_series(cls, parts: Array) -> "Error":
-        """From contributions in time order, which may be correlated with their neighbours."""
-        waves = slow_waves(parts)
-        return cls(np.sqrt(np.mean(waves**2)), len(waves)) if len(waves) else cls(np.nan, np.nan)
+    def of_series(
+        cls, parts: Array, segment: Array, size: int, may_be_stacked: bool = False
+    ) -> "Error":
+        """For each segment, from what its periods add in turn. Neighbours may be correlated."""
+        each = np.split(parts, segment.searchsorted(np.arange(1, size)))
+        waves = (slow_waves(unstacked(x) if may_be_stacked else x) for x in each)
+        found = [
+            cls(np.sqrt(np.mean(x**2)), len(x)) if len(x) else cls(np.nan, np.nan) for x in waves
+        ]
+        return cls(*np.array(found, float).T)
 
     @property
     def unit_skew(self) -> Any:

@@ -168,7 +168,7 @@ class MeanEstimates:
         base = influence.polynomial(slopes, moments.variables, self.statistics)
         base = {key: self._in_cells(c / self.moments[1]) for key, c in base.items()}
         terms = influence.raised(base, power).items()
-        return sum(c * self._sums[moments.slots[Term(power, powers)]] for powers, c in terms)
+        return sum(c * self.central_sums[moments.slots[Term(power, powers)]] for powers, c in terms)
 
     def product(self, *means: Node) -> Any:
         """The sum over each cell's rows of their squared share of the weight, times the product of
@@ -177,7 +177,7 @@ class MeanEstimates:
         moments, term = self.scheme.moments, Term(2)
         for at in (moments.variables.index(mean.args[0]) for mean in means):
             term = term.with_power(at, term.power_of(at) + 1)
-        return self._sums[moments.slots[term]] / self.moments[1] ** 2
+        return self.central_sums[moments.slots[term]] / self.moments[1] ** 2
 
     def _in_cells(self, x: Any) -> Any:
         """For each cell, its segment's number."""
@@ -191,6 +191,6 @@ class MeanEstimates:
         return [moments.offset_and_variance(v, at)[0] for v in range(len(moments.variables))]
 
     @cached_property
-    def _sums(self) -> list[Any]:
+    def central_sums(self) -> list[Any]:
         """Each cell's moments about the means of its segment."""
         return self.scheme.moments.moved(self.moments, [0] * len(self._offsets), self._offsets)

@@ -72,7 +72,7 @@ def widened(
     extra = np.array([_in_squares(terms, x * (rows < _SCARCE), len(value)) for x in more])
     down, up = np.where(extra > 0, np.sqrt(half**2 + extra), 0)
     # The classes' errors cancel in a mean, but not their biases.
-    bias = _bias(terms, len(value))
+    bias = bias_of(terms, len(value))
     return (
         np.minimum(ends[0], value - down) - np.maximum(bias, 0),
         np.maximum(ends[1], value + up) - np.minimum(bias, 0),
@@ -134,7 +134,7 @@ def around(
         variance += _in_squares(terms, short, len(p))
     half = intervals.critical(level, error.freedom) * np.sqrt(variance)
     if models:
-        half += np.abs(_bias(models[0], len(p)) - _bias(models[1], len(p)))
+        half += np.abs(bias_of(models[0], len(p)) - bias_of(models[1], len(p)))
     size, by_test = np.abs(change), ndtri((1 - level) / 2) / ndtri(p / 2)
     inner = np.where(half < size, half, size * by_test)
     inner = np.where(p <= 1 - level, inner, np.maximum(half, size))
@@ -146,7 +146,7 @@ def _fading(count: Array, enough: int) -> Any:
     return np.maximum(1 - count / enough, 0)
 
 
-def _bias(terms: Terms, size: int) -> Array:
+def bias_of(terms: Terms, size: int) -> Array:
     return np.bincount(terms.cells, terms.shares * terms.biases, size)
 
 

@@ -7,6 +7,11 @@ from lossmith.inputs.columns import Array
 FEWEST_PERIODS = 20
 
 
+def freedom_in(periods: int) -> float:
+    """The most independent components that so many periods are trusted to have."""
+    return float(0.4 * periods ** (2 / 3))
+
+
 def slow_waves(parts: Array) -> Array:
     """The series' slowest cosine components, each of which varies as its sum does.
 
@@ -18,7 +23,7 @@ def slow_waves(parts: Array) -> Array:
     if len(parts) < FEWEST_PERIODS:
         return parts[:0]
     waves: Array = dct(parts, norm="ortho")[1:] * np.sqrt(len(parts))
-    kept, doubt = int(0.4 * len(parts) ** (2 / 3)), 3.0
+    kept, doubt = int(freedom_in(len(parts))), 3.0
     while kept >= 8:
         power = waves[: 2 * kept] ** 2
         tilt = np.sum(power * np.cos(np.linspace(0, np.pi, len(power)))) / power.sum()

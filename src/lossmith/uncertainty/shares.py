@@ -9,6 +9,7 @@ from lossmith.summaries.counts import Counted, slopes_of, traced
 from lossmith.summaries.outcomes import Basis, Terms
 from lossmith.summaries.rows import kish
 from lossmith.uncertainty import intervals
+from lossmith.uncertainty.scarcity import bias_of
 
 _EDGE, _ROUNDING, _FEW = 1e-11, 1e-24, 3.5
 # Which of tp, fp, fn and tn are in each share's part (1), and in the rest of its whole (-1).
@@ -63,7 +64,7 @@ def of_any_formula(
         return value - down, value + up
     more = np.maximum(arms - z2[terms.cells] * terms.variances, 0) * terms.shares**2
     down, up = (np.sqrt(z2 * variance + np.bincount(terms.cells, x, size)) for x in more)
-    bias = np.bincount(terms.cells, terms.shares * terms.biases, size)
+    bias = bias_of(terms, size)
     return value - down - np.maximum(bias, 0), value + up - np.minimum(bias, 0)
 
 

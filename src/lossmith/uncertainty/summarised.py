@@ -105,8 +105,7 @@ class Summarised:
             np.bincount(self.units, x, len(segment)) for x in (parts, stakes, None)
         )
         if self.time_ordered:
-            series = np.split(parts[counts > 0], segment[counts > 0].searchsorted(range(1, size)))
-            error = Error(*np.array([Error.of_series(x) for x in series], float).T)
+            error = Error.of_series(parts[counts > 0], segment[counts > 0], size)
         else:
             squares, *spread = (
                 np.bincount(segment, x, size) for x in (parts**2, stakes, stakes**2)

@@ -7,7 +7,7 @@ from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.inputs import Input, Whole
 from lossmith.evaluation.segments.weak import weak_segments
-from lossmith.inputs.roles import Argument, read, several
+from lossmith.inputs.roles import Argument, headers_of, read, several
 from lossmith.report.listings import Segments
 
 
@@ -42,7 +42,7 @@ def named(columns: Any, option: str) -> dict[str, Any]:
     """The columns of a frame, a dict or an array, by name."""
     parts = several(columns)
     if isinstance(columns, Mapping) or hasattr(columns, "columns"):
-        names = list(getattr(columns, "column_names", getattr(columns, "columns", columns)))
+        names = headers_of(columns)
     else:
         names = [getattr(x, "name", None) or f"x{k}" for k, x in enumerate(parts)]
     found = dict(zip(map(str, names), parts, strict=True))

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from lossmith.engine.graph import Node, walk
-from lossmith.engine.program import Program, to_host
+from lossmith.engine.graph import walk
+from lossmith.engine.program import storing, to_host
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
@@ -58,7 +57,7 @@ def _losses(state: State, driver: Driver, at: int) -> Losses:
     counts = driver.where(inputs.counts)
     arrays = [np.empty(driver.rows) for _ in means]
     for mean, out in zip(means, arrays, strict=True):
-        _storing(inputs.concrete(mean.args[0]))(driver.values, driver.rows, [out])
+        storing(inputs.concrete(mean.args[0]))(driver.values, driver.rows, [out])
         out[~counts] = 0
         if infinite := int(np.count_nonzero(~np.isfinite(out))):
             raise InputError(
@@ -82,8 +81,3 @@ def _losses(state: State, driver: Driver, at: int) -> Losses:
         lambda mean: score(sign * mean),
         len(smooths[0].varying) > 1,
     )
-
-
-@lru_cache(maxsize=256)
-def _storing(loss: Node) -> Program:
-    return Program(stores=[loss])

@@ -8,11 +8,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from lossmith.errors import InputError, count_of
-from lossmith.evaluation.accumulator import Accumulator, Locate
+from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.segments.feeding import named
 from lossmith.evaluation.tabulate import Tables
 from lossmith.evaluation.units import UnitTables
-from lossmith.inputs.batch import Batch
+from lossmith.inputs.batch import Batch, Locate
 from lossmith.inputs.columns import Array, Column
 from lossmith.inputs.keys import Keys, as_array
 from lossmith.inputs.roles import Roles

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.engine.graph import Node
-from lossmith.engine.program import Program
+from lossmith.engine.program import storing
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
@@ -50,13 +50,8 @@ def examples_of(rows: Rows) -> Rows:
 def evaluated(nodes: tuple[Node, ...], values: Rows, shape: Any = None) -> list[Array]:
     """Each graph's value in each row, with no kernel: for a few rows, or a few times."""
     out = [np.empty(shape or values["z"].shape) for _ in nodes]
-    _program(nodes)(values, len(out[0]), out)
+    storing(*nodes, compiled=False)(values, len(out[0]), out)
     return out
-
-
-@lru_cache(maxsize=512)
-def _program(nodes: tuple[Node, ...]) -> Program:
-    return Program(stores=nodes, compiled=False)
 
 
 class Anchors:

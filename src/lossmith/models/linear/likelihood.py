@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import optimize, special
 
-from lossmith.formula.definition import BUILT_IN
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
 from lossmith.models.linear.problem import Problem
@@ -26,7 +25,9 @@ def family(objective: Objective) -> str | None:
         return _TWEEDIE.get(params["power"])
     if token == "log_loss" and not any(params.values()):
         return "categorical"
-    return "declared" if token in BUILT_IN and token.endswith("_nll") else _FAMILIES.get(token)
+    if objective.definition.is_built_in and token.endswith("_nll"):
+        return "declared"
+    return _FAMILIES.get(token)
 
 
 @np.errstate(all="ignore")

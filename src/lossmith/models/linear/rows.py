@@ -22,7 +22,7 @@ from lossmith.engine.graph import (
     times,
     walk,
 )
-from lossmith.engine.program import Program
+from lossmith.engine.program import Program, storing
 from lossmith.formula.raw import RawLoss, training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
@@ -36,7 +36,6 @@ class RowLoss(RawLoss):
     def __init__(self, graph: Node, classes: int) -> None:
         super().__init__(graph, source("z", classes))
         self.classes = classes  # or outputs
-        self._programs: dict[tuple[Node, ...], Program] = {}
         self._total = Program([times(W, self.graph)])
 
     @property
@@ -58,11 +57,9 @@ class RowLoss(RawLoss):
 
     def rows(self, nodes: Sequence[Node], values: dict[str, Any]) -> list[Array]:
         """Each graph's value in each row, as an array with a column for each raw score."""
-        key, count = tuple(nodes), len(values["y"])
-        if key not in self._programs:
-            self._programs[key] = Program(stores=nodes)
+        count = len(values["y"])
         out = [np.empty((count, self.classes or 1)) for _ in nodes]
-        self._programs[key](values, count, out if self.classes else [x[:, 0] for x in out])
+        storing(*nodes)(values, count, out if self.classes else [x[:, 0] for x in out])
         return out
 
     def slopes(self, values: dict[str, Any]) -> list[Array]:

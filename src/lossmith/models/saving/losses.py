@@ -40,7 +40,7 @@ def loss_to_json(metric: Metric, classes: int) -> Record:
     """A formula with a column for each class is traced for this many."""
     definition, given = metric.definition, _storable(metric.params)
     given = {k: x for k, x in given.items() if metric.params[k] is not None or _is_set(metric, k)}
-    if definition.token in BUILT_IN:
+    if definition.is_built_in:
         record: Record = {"built_in": definition.token}
     elif isinstance(definition.formula, Sum):
         record = {"sum": [[k, loss_to_json(x, classes)] for k, x in definition.formula.terms]}

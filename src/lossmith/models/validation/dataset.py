@@ -12,6 +12,7 @@ from scipy import sparse
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array, Column, as_labels
 from lossmith.inputs.labels import in_order
+from lossmith.inputs.roles import headers_of
 from lossmith.inputs.rules import checked_weights
 from lossmith.measures.metric import Metric
 from lossmith.models.categories import categories_in, encoded, terms
@@ -53,7 +54,7 @@ class Dataset:
 
     def encode(self) -> None:
         """Encode categories once, so that a fold's model has a column for those that it lacks."""
-        names = list(map(str, getattr(self.X, "column_names", self.X.columns)))
+        names = list(map(str, headers_of(self.X)))
         if categories := categories_in(self.X, names):
             import pyarrow as pa
 

@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array, as_column
+from lossmith.inputs.roles import headers_of
 
 Rows = Array | slice
 
@@ -25,7 +26,7 @@ class Features:
             X = np.asarray(X, object if isinstance(X, list | tuple) else None)
             X = X.reshape(len(X), -1)
         self.X = X
-        self._names = list(getattr(X, "column_names", X.columns)) if self._is_frame else None
+        self._names = headers_of(X) if self._is_frame else None
         self._coded: dict[int, Array] = {}
         self.text: set[int] = set()  # of the columns read so far
         self.columns: list[int] = list(range(X.shape[1]))

@@ -43,6 +43,11 @@ class Folds:
         return np.repeat(np.arange(len(self)), sizes)
 
     @cached_property
+    def by_row(self) -> Array:
+        """What puts `tested` in the order of the data."""
+        return np.argsort(self.tested, kind="stable")
+
+    @cached_property
     def of_row(self) -> Array:
         """The fold that tests each row, if there are no `trains`."""
         folds = np.empty(self.rows, np.intp)

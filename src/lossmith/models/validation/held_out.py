@@ -187,7 +187,7 @@ def _validated(
     data, folds = trial.data, trial.folds
     held_out = trial.out_of_fold(dict.fromkeys(["predict", *methods.values()]))
     table = _Table(name, data, methods, together.pos_label)
-    order = np.argsort(folds.tested, kind="stable")
+    order = folds.by_row
     pooled = {method: values[order] for method, values in held_out.items()}
     table.add(None, pooled, folds.tested[order])
     table.add("training", {m: trial.whole.respond(m) for m in set(methods.values())}, None)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.adapters.matching import is_of_ranks, read_response
+from lossmith.adapters.matching import is_of_ranks
 from lossmith.errors import InputError, count_of
 from lossmith.evaluation import compare, evaluate
 from lossmith.evaluation.joining import joined_comparisons, joined_reports
@@ -17,6 +17,7 @@ from lossmith.inputs.roles import Argument, arguments, read
 from lossmith.measures.metric import Metric
 from lossmith.models.validation.dataset import Dataset
 from lossmith.models.validation.folds import Folds
+from lossmith.models.validation.responses import as_scored
 from lossmith.report import Comparison, Row
 
 # The method that each metric scores, and each method's results in the order of the rows.
@@ -27,9 +28,8 @@ class Pooled:
     """The tested rows of all the folds, in the order of the data."""
 
     def __init__(self, data: Dataset, folds: Folds, by: Any, pos_label: Hashable) -> None:
-        order = np.argsort(folds.tested, kind="stable")
         self.data, self.pos_label = data, pos_label
-        self._rows, self._folds = folds.tested[order], folds.of_tested[order]
+        self._rows, self._folds = folds.tested[folds.by_row], folds.of_tested[folds.by_row]
         self._by = [self._taken(x) for x in arguments(Argument("y", None), [], by=by).by] or None
 
     def _taken(self, labels: Argument) -> Any:
@@ -66,7 +66,10 @@ class Pooled:
         """A result for each set of metrics that read the same arrays."""
         data, rows, alike = self.data, self._rows, list[tuple[bool, list[Any], list[Metric]]]()
         for metric in next(iter(models.values()))[0]:
-            each = [self._read(metric, methods[metric], own) for methods, own in models.values()]
+            each = [
+                as_scored(metric, how[metric], own[how[metric]], data, rows, self.pos_label)
+                for how, own in models.values()
+            ]
             if len({x[0] for x in each}) > 1:
                 raise InputError(f"These models answer {metric} in different ways. Leave it out.")
             # Each fold's model has a scale of its own, so ranks mean nothing across folds.
@@ -90,11 +93,3 @@ class Pooled:
             )
             for by_fold, (y, *predictions), metrics in alike
         ]
-
-    def _read(
-        self, metric: Metric, method: str, responses: Mapping[str, Array]
-    ) -> tuple[Metric, Any, Array]:
-        y, values, classes = self.data.y[self._rows], responses[method], self.data.classes
-        if classes is None:
-            return metric, y, values
-        return read_response(metric, method, y, values, classes.tolist(), self.pos_label)

@@ -147,6 +147,21 @@ def method_for(metric: Metric, model: Any, data: Dataset) -> str:
     return response_method(metric, model, count if is_classifier(model) else None)
 
 
+def as_scored(
+    metric: Metric,
+    method: str,
+    values: Array,
+    data: Dataset,
+    rows: Array | None,
+    pos_label: Hashable,
+) -> tuple[Metric, Any, Array]:
+    """The metric, the truth and the predictions to call it with, for a response in some rows."""
+    y = data.y if rows is None else data.y[rows]
+    if data.classes is None:
+        return metric, y, values
+    return read_response(metric, method, y, values, data.classes.tolist(), pos_label)
+
+
 def score(
     metric: Metric,
     method: str,
@@ -156,10 +171,7 @@ def score(
     pos_label: Hashable = None,
 ) -> tuple[float, Warning | None]:
     """The metric for a response in some rows, and anything that there is to say about it."""
-    y = data.y if rows is None else data.y[rows]
-    if data.classes is not None:
-        classes = data.classes.tolist()
-        metric, y, values = read_response(metric, method, y, values, classes, pos_label)
+    metric, y, values = as_scored(metric, method, values, data, rows, pos_label)
     columns = data.columns_of(metric.definition.columns, rows)
     batch = metric.batch(y, values, data.weights_of(rows), columns=columns)
     value, _, warnings = metric._score(batch, "raise", "mean")

@@ -68,7 +68,7 @@ class _Scores:
         self.threshold = 0 if is_margin else 0.5 if self.is_probability else None
         if deciders and not is_margin:
             self.threshold = deciders[0].threshold
-        self.positive = 1 if first.reader.pos_label is None else first.reader.pos_label
+        self.positive = first.reader.positive
 
     def sketch(self, rows: Slice) -> Sketches:
         if rows.p.ndim == 2 and not self.has_tags:

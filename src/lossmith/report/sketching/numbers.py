@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.formula.definition import BUILT_IN
 from lossmith.formula.estimand import estimand_of
 from lossmith.formula.links import LOG
 from lossmith.formula.readers import Numbers, Outputs
@@ -35,11 +34,7 @@ def of_numbers(batch: Batch, metrics: Sequence[Metric]) -> Sketcher | None:
 def _ignores_scale(metric: Metric) -> bool:
     """As a correlation does. A score of skill, such as r2, has no floor."""
     has_floor = metric.greater_is_better and metric.range.low > -math.inf
-    return metric.definition.needs == "scores" or (has_floor and _is_built_in(metric))
-
-
-def _is_built_in(metric: Metric) -> bool:
-    return metric.definition.token in BUILT_IN
+    return metric.definition.needs == "scores" or (has_floor and metric.definition.is_built_in)
 
 
 def _aim(metric: Metric) -> Functional:
@@ -54,7 +49,7 @@ class _Points:
     def __init__(self, metrics: Sequence[Metric]) -> None:
         self.link = metrics[0].link if metrics[0].option("raw") else None
         # A column of the user's own, such as an exposure, may put the two on different scales.
-        known = [x for x in metrics if _is_built_in(x) or not x.definition.columns]
+        known = [x for x in metrics if x.definition.is_built_in or not x.definition.columns]
         on_scale = [x for x in known if not _ignores_scale(x)]
         aims = list(map(_aim, on_scale))
         self.is_on_scale = bool(on_scale)

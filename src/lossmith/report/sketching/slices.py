@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lossmith.catalog.of_loss import OfLoss
 from lossmith.engine.graph import Node, row_sum, source, substitute, walk
-from lossmith.engine.program import Program, to_host
+from lossmith.engine.program import Program, storing, to_host
 from lossmith.formula.definition import column_input
 from lossmith.formula.readers import Reader, Reading
 from lossmith.formula.statistics import STATISTICS, unguarded
@@ -80,7 +79,7 @@ class RowLoss(NamedTuple):
             if graph := _row_loss(metric, reading):
                 name = f"loss behind {metric}" if metric.definition.of_mean else str(metric)
                 named = {column_input(x): batch.columns[x] for x in metric.definition.columns}
-                return cls(name, _program(graph), reading.columns, named)
+                return cls(name, storing(graph), reading.columns, named)
         return None
 
     def __call__(self, model: int, rows: slice) -> Array:
@@ -105,8 +104,3 @@ def _row_loss(metric: Metric, reading: Reading) -> Node | None:
     }
     (losses,) = substitute(own[0].args, decoded)
     return row_sum(losses) if losses.width else losses
-
-
-@lru_cache(maxsize=256)
-def _program(losses: Node) -> Program:
-    return Program(stores=[losses])
