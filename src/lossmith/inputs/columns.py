@@ -227,7 +227,7 @@ def _from_pandas(data: Any, name: str) -> Column:
         dtypes = set(data.dtypes.tolist())
         if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
             values = data.to_numpy(np.result_type(bool, *dtypes))
-            is_named = not _is(data.columns, "pandas", "RangeIndex") or data.columns[:1].any()
+            is_named = not _is(data.columns, "pandas", "RangeIndex") or data.columns.start
             return Column(
                 name, values, headers=tuple(data.columns) if is_named else None, index=index
             )
@@ -262,6 +262,9 @@ def _order(data: Any) -> tuple[Hashable, ...]:
 
 def _from_arrow(data: Any, name: str) -> Column:
     if _is(data, "polars", "DataFrame"):
+        first, *others = data.dtypes or [None]
+        if others and others.count(first) == len(others) and first.is_float():
+            return Column(name, data.to_numpy(), headers=tuple(data.columns))
         return _stack(Stack(data.get_columns(), data.columns), name)
     if _is(data, "polars", "Series") and data.dtype.is_numeric():
         is_wide = data.dtype.is_decimal() or "128" in str(data.dtype)
