@@ -150,6 +150,12 @@ class TestBoosters:
         with refuses("no quantiles"):
             model.predict_quantiles(X, LEVELS)
 
+    @pytest.mark.parametrize("stops", [True, None])
+    def test_a_validation_set_places_the_quantiles(self, stops):
+        model = ls.BoostedRegressor(regressor(LIGHTGBM, 80), QUANTILES, early_stopping=stops)
+        model.fit(X[:3000], Y[:3000], X_val=X[3000:4000], y_val=Y[3000:4000])
+        assert 0.87 < covered(model.predict(X[HELD])) < 0.93
+
     @each_library
     def test_every_row_and_round_is_used_on_request(self, name):
         model = ls.BoostedRegressor(

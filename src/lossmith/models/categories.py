@@ -5,6 +5,7 @@ So to encode all the rows is the same as to encode within each fold.
 """
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -12,7 +13,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from lossmith.errors import InputError
+from lossmith.adapters import require
+from lossmith.errors import InputError, SuspectRowsWarning
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column, as_column, is_number
 from lossmith.inputs.labels import find_each, spelt
@@ -21,22 +23,18 @@ from lossmith.sources.names import fold, quote
 Categories = Mapping[str, Sequence[Hashable]]  # each column's levels, with the baseline first
 
 _MOST_LEVELS = 1000
+_MISSING, _UNSEEN = -1, -2
 _DECLARED = "categor|dictionary|enum"  # in the names of types in pandas, Polars and Arrow
+_TEXT = "object|(large_)?str"
 
 
 def categories_in(X: Any, names: Sequence[str]) -> Categories:
     """Text that spells numbers is numbers, unless its type says that it is categorical."""
     found = {}
     for j, (name, kind) in enumerate(zip(names, _types(X), strict=True)):
-        if re.match(f"{_DECLARED}|object|(large_)?str", kind):
+        if re.match(f"{_DECLARED}|{_TEXT}", kind):
             column = _column(X, j, name).categorised()
-            are_numbers = [is_number(spelt(label)) for label in column.labels or ()]
-            is_declared = re.match(_DECLARED, kind)
-            if not is_declared and len(are_numbers) / 2 < sum(are_numbers) < len(are_numbers):
-                fix = "Correct it or, if these are categories, give the column that type."
-                is_text = [not x for x in are_numbers]
-                raise Batch(column, ()).label_error(column, is_text, "of text among numbers", fix)
-            if is_declared or not all(are_numbers):
+            if re.match(_DECLARED, kind) or _is_text(column):
                 found[name] = _levels(column)
     for name, count in Counter(terms(names, found) if found else ()).items():
         if count > 1:
@@ -44,15 +42,53 @@ def categories_in(X: Any, names: Sequence[str]) -> Categories:
     return found
 
 
-def declared_levels(X: Any, names: Sequence[str]) -> Categories:
-    """Of the columns of a categorical type, in its order, by which a booster numbers them."""
+def _is_text(column: Column) -> bool:
+    are_numbers = [is_number(spelt(label)) for label in column.labels or ()]
+    if len(are_numbers) / 2 < sum(are_numbers) < len(are_numbers):
+        fix = "Correct it or, if these are categories, give the column that type."
+        is_text = [not x for x in are_numbers]
+        raise Batch(column, ()).label_error(column, is_text, "of text among numbers", fix)
+    return not all(are_numbers)
+
+
+def booster_levels(X: Any, names: Sequence[str], with_text: bool) -> Categories:
+    """In the order by which a booster numbers them: that of a categorical type, or else sorted."""
     found = {}
     for j, (name, kind) in enumerate(zip(names, _types(X) if len(names) else (), strict=True)):
         if hasattr(X, "iloc") and kind == "category":
             found[name] = X.iloc[:, j].cat.categories.tolist()
         elif re.match(_DECLARED, kind):
             found[name] = list(_column(X, j, name).categorised().labels or ())
+        elif with_text and re.match(_TEXT, kind):
+            column = _column(X, j, name).categorised()
+            if _is_text(column):
+                found[name] = sorted(column.labels or (), key=_place)
     return found
+
+
+def as_categorical(X: Any, names: Sequence[str], categories: Categories, only_ascii: bool) -> Any:
+    """A pandas frame whose categorical columns have just these levels. Any other is missing.
+
+    With `only_ascii`, the levels of a column that has other text are called by their positions.
+    """
+    pandas, is_pandas = require("pandas", "test"), hasattr(X, "iloc")
+    columns = {}
+    for j, name in enumerate(names):
+        cells = _safe_indexing(X, j, axis=1)
+        if name not in categories:
+            columns[name] = cells.array if is_pandas else np.asarray(cells)
+            continue
+        column, levels = as_column(cells, name).categorised(), list(categories[name])
+        codes = _positions(column, levels)
+        if (codes == _UNSEEN).any():
+            problem = "with a category that the model has not seen, which counts as missing"
+            said = Batch(column, ()).error(column, codes == _UNSEEN, problem)
+            warnings.warn(str(said), SuspectRowsWarning, stacklevel=2)
+        if only_ascii and not all(str(level).isascii() for level in levels):
+            levels = list(range(len(levels)))
+        is_ordered = is_pandas and getattr(cells.dtype, "ordered", False)
+        columns[name] = pandas.Categorical.from_codes(codes.clip(-1), levels, ordered=is_ordered)
+    return pandas.DataFrame(columns, copy=False)
 
 
 def _types(X: Any) -> list[str]:
@@ -99,14 +135,18 @@ def encoded(X: Any, names: Sequence[str], categories: Categories) -> Array:
             parts.append(rows.numbers(column).values[None])
             continue
         column = column.categorised()
-        places = find_each(column.labels or (), list(categories[name]))
-        codes = np.array([*(-1 if at is None else at for at in places), -2])[column.values]
-        if (codes == -2).any():
-            raise rows.error(column, codes == -2, "with a missing value")
-        if (codes == -1).any():
-            raise rows.error(column, codes == -1, "with a category that the model has not seen")
+        codes = _positions(column, list(categories[name]))
+        if (is_missing := codes == _MISSING).any():
+            raise rows.error(column, is_missing, "with a missing value")
+        if (is_unseen := codes == _UNSEEN).any():
+            raise rows.error(column, is_unseen, "with a category that the model has not seen")
         parts.append(codes == np.arange(1, len(categories[name]))[:, None])
     return np.concatenate(parts, dtype=float).T
+
+
+def _positions(column: Column, levels: list[Hashable]) -> Array:
+    places = find_each(column.labels or (), levels)
+    return np.array([*(_UNSEEN if at is None else at for at in places), _MISSING])[column.values]
 
 
 def _column(X: Any, j: int, name: str) -> Column:

@@ -1,9 +1,11 @@
 """The wrappers and the native callbacks, against the real boosters' own objectives."""
 
+import itertools
 import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.special import expit
 from sklearn.base import clone
@@ -269,3 +271,28 @@ def test_native_xgboost_stops_on_a_tiny_loss():
 def test_bad_input_is_refused(model, y, message):
     with pytest.raises(ls.InputError, match=message):
         model.fit(X, y)
+
+
+@pytest.mark.parametrize("name", [LIGHTGBM, XGBOOST])
+@pytest.mark.parametrize("towns", [["ñ", "é", "è", "Łódź"], ["Ely", "bath", "York", "Hull"]])
+def test_text_and_categories_of_any_frame_are_matched_by_name(name, towns, tmp_path):
+    at = np.arange(200) % 4
+    words, y = np.array(towns)[at].tolist(), np.array([5.0, 0, 9, 2])[at]
+    frames = [
+        pd.DataFrame({"town": words, "x": 0.0}),
+        pd.DataFrame({"town": pd.Categorical(words, towns), "x": 0.0}),
+        pd.DataFrame({"town": pd.Categorical(words, towns[::-1]), "x": 0.0}),
+        pl.DataFrame({"town": pl.Series(words, dtype=pl.Enum(towns)), "x": 0.0}),
+        pl.DataFrame({"town": words, "x": 0.0}).to_arrow(),
+    ]
+    for frame in frames[::3]:
+        model = ls.BoostedRegressor(regressor(name, 12, learning_rate=0.7)).fit(frame, y)
+        model.save(tmp_path / "model")
+        for each, other in itertools.product([model, ls.load(tmp_path / "model")], frames):
+            np.testing.assert_allclose(each.predict(other), y, atol=0.2)
+    with pytest.warns(ls.SuspectRowsWarning, match="town has 1 row with a category.*Rome"):
+        unseen, missing = model.predict(pd.DataFrame({"town": ["Rome", None], "x": 0.0}))
+    assert unseen == missing
+    earlier = {"init_model" if name == LIGHTGBM else "xgb_model": model}
+    with pytest.raises(ls.InputError, match="other categories"):
+        ls.BoostedRegressor(regressor(name)).fit(frames[2], y, **earlier)

@@ -12,11 +12,11 @@ from lossmith.evaluation.selection import Metrics
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.base import Classifier, Model, Regressor
-from lossmith.models.boosting.export import exported, fold_start
+from lossmith.models.boosting.export import exported, fold_start, library_of
 from lossmith.models.boosting.job import Job, Validation
 from lossmith.models.boosting.progress import check_progress
 from lossmith.models.boosting.settings import Settings, adapter_of, unfitted, weighted
-from lossmith.models.categories import Categories, declared_levels
+from lossmith.models.categories import Categories, as_categorical, booster_levels
 from lossmith.models.history import History
 from lossmith.models.objectives import scorer
 from lossmith.models.samples import Samples
@@ -45,9 +45,12 @@ class BoostedModel(Model):
         metrics, monitor = self._watched()
         if metrics and not held_out:
             raise InputError("A validation set, which metrics need, is X_val= and y_val=.")
-        may_hold_back = self.early_stopping is None and not held_out and settings.can_go_back
-        if parts := may_hold_back and self.objective_.width and _held_back(training):
-            (training, held_out), keeps_best = parts, True
+        # Trees learn their own rows by heart, so only other rows show how wide a spread must be.
+        is_guarded = self.early_stopping is None and self.objective_.width and settings.can_go_back
+        if parts := is_guarded and not held_out and _held_back(training):
+            training, held_out = parts
+        if is_guarded and held_out and keeps_best is None:
+            keeps_best = True
         if metrics and not self.early_stopping:  # the booster's own setting may still stop it
             monitor = metrics[0]
         history = self._history(metrics, None if monitor == self.objective_ else monitor, **rule)
@@ -71,12 +74,17 @@ class BoostedModel(Model):
         self.best_iteration_, pace = settings.adapter.fit(estimator, job)
         self.estimator_ = estimator
         check_progress(job, self._scores, pace)
-        if parts:  # on these rows, a spread is not shrunk by what the trees have learned by heart
-            scores = parts[1].with_offset(self._scores(parts[1].X))
-            shift = parts[1]._replace(offset=scores).best_constant(self.objective_)
+        # The best round leaves a likelihood's spread about right, but outer quantiles too close.
+        if held_out and (parts or (keeps_best and self._has_quantiles_for(held_out))):
+            scores = held_out.with_offset(self._scores(held_out.X))
+            shift = held_out._replace(offset=scores).best_constant(self.objective_)
             self.start_ = self.start_ + np.where(np.isfinite(shift), shift, 0)
         self._fold_start()
         return history
+
+    def _has_quantiles_for(self, rows: Samples) -> bool:
+        """Whether it predicts quantiles, and the rows are enough to place them."""
+        return "levels" in self.objective_.params and len(rows.y) >= _LEAST_TO_HOLD_BACK
 
     def export(self) -> Any:
         """The library's own booster, which predicts what this model does without lossmith.
@@ -110,6 +118,11 @@ class BoostedModel(Model):
                     f"The model in {settings.adapter.PARAMETERS.earlier}= must have this one's "
                     "library, link and classes."
                 )
+            if model._levels not in ({}, self._levels):
+                raise InputError(
+                    f"The model in {settings.adapter.PARAMETERS.earlier}= has other categories. "
+                    "Give these rows' columns a categorical type with its levels, in its order."
+                )
             model = model.estimator_
         booster, start = settings.adapter.resume(model)
         start = np.resize(np.asarray(start, float), np.shape(self.start_))
@@ -117,9 +130,14 @@ class BoostedModel(Model):
 
     def _features(self, X: Any, name: str, reset: bool) -> Any:
         X = validate_data(self, X, reset=reset, skip_check_array=True)
+        adapter_of(estimator := getattr(self, "estimator_", self.estimator), self._kind)
+        library, names = library_of(estimator), getattr(self, "feature_names_in_", ())
         if reset:
-            self._levels = declared_levels(X, getattr(self, "feature_names_in_", ()))
-        return X
+            self._levels = booster_levels(X, names, with_text=library != "catboost")
+        if library == "catboost" or not (self._levels and hasattr(X, "columns")):
+            return X
+        # LightGBM ends the process on Arrow's categories, and XGBoost garbles names beyond ASCII.
+        return as_categorical(X, names, self._levels, only_ascii=library == "xgboost")
 
     def _scores(self, X: Any) -> Array:
         raw = adapter_of(self.estimator_, self._kind).raw_scores(self.estimator_, X, self._rounds)
@@ -149,8 +167,8 @@ class BoostedRegressor(Regressor, BoostedModel):
         objective: A regression objective, or its name.
         metrics: What to record in `history_` beside the objective, on the validation set.
         early_stopping: A metric to follow on the validation set, or True for the objective.
-            By default, a fit with outputs and no validation set holds back some of its rows, to
-            choose the last round and to calibrate. False never does.
+            By default, a fit with outputs uses the validation set, or else holds back some of its
+            rows, to choose the last round and to calibrate. False never does.
         patience: How many rounds to wait for it to improve.
     """
 

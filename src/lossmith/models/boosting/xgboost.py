@@ -186,6 +186,8 @@ def fit(estimator: Any, job: Job) -> Outcome:
             estimator.set_params(callbacks=[*(own or ()), _stopper(validation)])
         options["eval_set"] = [(validation.rows.X, validation.rows.y)]
     X, y, weights, *_ = job.training
+    if hasattr(X, "iloc") and "category" in map(str, X.dtypes):
+        estimator.set_params(enable_categorical=True)
     callbacks.follow(job.training)
     if weights is not None and job.positive_weight != 1:
         # Row weights move XGBoost's bins, and its own scale_pos_weight does not.
