@@ -118,8 +118,7 @@ TUNED_ON = [
     Setting((0.8, 0.2), 100, OF_TWO, skill=2.8),
     Setting((0.6, 0.4), 400, OF_TWO, skill=1.2, is_ordinary=True),
     Setting((0.8, 0.15, 0.05), 100, OF_CLASSES),
-    # With 0.15 misses expected, top_k_accuracy would meet the dip of Wilson's interval, to 0.86.
-    Setting((0.4, 0.35, 0.25), 60, [x for x in OF_CLASSES if x != "top_k_accuracy"], skill=3),
+    Setting((0.4, 0.35, 0.25), 60, OF_CLASSES, skill=3),
     Setting((0.3, 0.1, 0.04), 150, OF_TAGS, are_tags=True),
 ]
 # These played no part in that.

@@ -79,6 +79,15 @@ def test_proportions_have_wilsons_interval():
     assert_same(interval(y, p, "f1"), 2 * jaccard / (1 + jaccard))
 
 
+@pytest.mark.parametrize("metric", ["accuracy", "recall"])
+@pytest.mark.parametrize("n", [10, 50, 60, 2000])
+def test_a_proportion_is_covered_however_rare_its_misses(metric, n):
+    misses, rates = np.arange(min(n, 20) + 1), np.geomspace(0.01, 5, 500)[:, None] / n
+    low, high = np.transpose([interval(np.ones(n), np.arange(n) >= k, metric) for k in misses])
+    is_inside = (low <= 1 - rates) & (1 - rates <= high)
+    assert (stats.binom.pmf(misses, n, rates) * is_inside).sum(axis=1).min() > 0.91
+
+
 @pytest.mark.parametrize("metric", SHARES)
 def test_a_perfect_score_is_still_uncertain(metric):
     y = np.repeat([0, 1], [30, 10])

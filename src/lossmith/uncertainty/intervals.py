@@ -128,11 +128,20 @@ def arms(error: Error, level: float, t: Any, tails: Any, one_sided: bool) -> lis
 
 
 def wilson(share: Any, effective: Any, level: float, freedom: Any = np.inf) -> tuple[Any, Any]:
-    """The score interval for a proportion of so many independent rows."""
+    """The score interval for a proportion of so many independent rows.
+
+    Where one outcome has only a few rows, it reaches Poisson's bound for them, or it would cover as
+    little as 0.84 (Brown, Cai and DasGupta, 2001). The bound is in Wilson and Hilferty's form.
+    """
     pull = critical(level, freedom) ** 2 / effective
     middle = (share + pull / 2) / (1 + pull)
     half = np.sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull)
-    return middle - half, middle + half
+    z, floors = NormalDist().inv_cdf(level), []
+    for few in (share * effective, (1 - share) * effective):
+        root = np.maximum(1 - 1 / (9 * few) - z / (3 * np.sqrt(few)), 0)
+        is_few = (few > 0) & (few < np.where(effective > 50, 3.5, 2.5))
+        floors.append(np.where(is_few, few * root * root * root / effective, 1))
+    return np.minimum(middle - half, floors[0]), np.maximum(middle + half, 1 - floors[1])
 
 
 def paired(difference: Any, error: Error, level: float) -> tuple[Any, Any, Any]:

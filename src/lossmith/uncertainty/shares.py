@@ -11,7 +11,7 @@ from lossmith.summaries.rows import kish
 from lossmith.uncertainty import intervals
 from lossmith.uncertainty.scarcity import bias_of
 
-_EDGE, _ROUNDING, _FEW = 1e-11, 1e-24, 3.5
+_EDGE, _ROUNDING = 1e-11, 1e-24
 # Which of tp, fp, fn and tn are in each share's part (1), and in the rest of its whole (-1).
 _SIDES = np.array([[1, -1, 1, -1], [1, 0, -1, 0], [0, 1, 0, -1]])
 
@@ -55,7 +55,7 @@ def of_any_formula(
     plain = np.nansum([(slopes * d).sum(axis=0) ** 2 * x * (1 - x) / n for d, x, n in splits], 0)
     inflation, arms = np.fmax(terms.variances / np.where(plain > 0, plain, np.nan), 1), 0
     for path, share, rows in splits:
-        ends = _modified_wilson(share, rows / inflation, level, own_freedom)
+        ends = intervals.wilson(share, rows / inflation, level, own_freedom)
         moves = [formula(*np.maximum(table + path * (x - share), 0)) - terms.values for x in ends]
         arms = arms + np.fmax([-np.fmin(*moves), np.fmax(*moves)], 0) ** 2
     z2 = intervals.critical(level, freedom) ** 2 + np.zeros(size)
@@ -66,17 +66,6 @@ def of_any_formula(
     down, up = (np.sqrt(z2 * variance + np.bincount(terms.cells, x, size)) for x in more)
     bias = bias_of(terms, size)
     return value - down - np.maximum(bias, 0), value + up - np.minimum(bias, 0)
-
-
-def _modified_wilson(share: Array, rows: Array, level: float, freedom: Any) -> tuple[Array, Array]:
-    """With Poisson's bound where a side has only a few rows (Brown, Cai and DasGupta, 2001)."""
-    from scipy.special import gammaincinv
-
-    low, high = intervals.wilson(share, rows, level, freedom)
-    few, least = np.array([share, 1 - share]) * rows, np.array([low, 1 - high])
-    at = (few > 0) & (few < _FEW)
-    least[at] = np.minimum(least[at], gammaincinv(few[at], 1 - level) / np.array([rows, rows])[at])
-    return least[0], 1 - least[1]
 
 
 def _wilson(share: Array, variance: Array, rows: Array, level: float, freedom: Any) -> Any:
