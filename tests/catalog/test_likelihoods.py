@@ -183,3 +183,10 @@ class TestEnsembles:
     def test_models_must_have_as_many_members(self):
         with refuses("same number of columns"):
             ls.evaluate([0], {"a": [[1, 2]], "b": [[1, 2, 3]]}, ["ensemble_crps"])
+
+
+@pytest.mark.parametrize("value", [1.0, 3.0, 7.5, 1e-5])
+def test_a_gamma_with_no_spread_fits_a_constant_target(value):
+    mean, shape = ls.gamma_nll.best_constant([value] * 3)
+    assert mean == close(value, 1e-9)
+    assert shape > 1e15  # any spread is that of rounding

@@ -84,7 +84,12 @@ def test_close_logits_do_not_cancel():
 def test_the_best_constant_student():
     teacher = np.random.default_rng(0).normal(0, 2, (9, 3))
     mean = special.softmax(teacher, axis=1).mean(axis=0)
-    assert ls.kl_divergence.best_constant(teacher) == close(mean, 1e-7)
+    assert ls.kl_divergence.with_params(raw=True).best_constant(teacher) == close(mean, 1e-7)
+    assert ls.kl_divergence.best_constant(special.softmax(teacher, axis=1)) == close(mean, 1e-7)
+    certain = ls.cross_entropy.best_constant([[1, 0, 0], [0, 0.5, 0.5]], sample_weight=[3, 1])
+    assert certain == close([0.75, 0.125, 0.125], 1e-7)
+    with refuses("raw=True"):
+        ls.kl_divergence.best_constant(teacher)
     loss = ls.js_divergence.with_params(raw=True, temperature=2)
     best = optimize.minimize(lambda z: loss(teacher, np.tile(z, (9, 1))), np.zeros(3), tol=1e-9)
     assert loss.best_constant(teacher) == close(special.softmax(best.x), 1e-4)

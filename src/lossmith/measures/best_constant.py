@@ -40,7 +40,10 @@ class _Rows(NamedTuple):
 def best_raw_constant(
     objective: Metric, y_true: Any, sample_weight: Any, columns: Any, offset: Array | None = None
 ) -> Any:
-    """`objective` must take raw scores. Each row's `offset` is added to the constant."""
+    """`objective` takes raw scores, unless the truth is a distribution that is not in logits.
+
+    Each row's `offset` is added to the constant.
+    """
     check_has_best_constant(objective)
     return best_for_rows(objective, *_read(objective, y_true, sample_weight, columns, offset))
 
@@ -54,6 +57,8 @@ def best_for_rows(objective: Metric, y: Array, w: Array, columns: dict[str, Arra
     """The same, for rows that have been read and checked."""
     rows = _Rows(y, w, columns)
     if objective.task.has_outcomes:
+        if not objective.option("raw"):
+            objective, rows = objective.with_params(raw=True), rows._replace(y=objective.link(y))
         typical = np.average(objective.link.inverse(rows.y), axis=0, weights=rows.w)
         return _descended(_cost(objective, rows), typical)
     if isinstance(objective.link, OutputLinks):
@@ -81,7 +86,8 @@ def _read(objective: Metric, y_true: Any, sample_weight: Any, columns: Any, offs
             shape += (len(seen),)
     scale = objective.domain.prediction if objective.link == "identity" else None
     inside = 0.0 if scale is None or 0 in scale else float(np.nextafter(scale.low, scale.high))
-    batch = objective.batch(truth, np.broadcast_to(inside, shape), sample_weight, columns=columns)
+    guess = y_true if objective.task.has_outcomes else np.broadcast_to(inside, shape)
+    batch = objective.batch(truth, guess, sample_weight, columns=columns)
     request = Request((objective,))
     (w,) = map_rows(request, _one, batch).arrays
     (y,) = map_rows(request, _truth, replace(batch, weight=None)).arrays
@@ -185,6 +191,8 @@ def _lowest(objective: Metric, cost: Cost, link: Link, typical: Array, exact: bo
     if not finite and link == "identity":
         raise InputError(f"{objective} has no best constant: it keeps falling, or never changes.")
     found = float(np.mean(finite)) if finite else np.sign(low) * np.inf
+    if link != "identity" and not np.isfinite(link.inverse(found)):  # it fell until it overflowed
+        return float(np.sign(found) * np.inf)
     at_start = cost(start)[0]
     return found if cost(found)[0] <= at_start + 1e-12 * abs(at_start) or not finite else start
 

@@ -119,8 +119,8 @@ def _searched(loss: Metric, rows: Rows) -> Array:
     columns = dict(zip(map(column_input, loss.definition.columns), others, strict=True))
     if p.ndim == 1 and rows.size > 1 and not rows.is_empty:
         return lowest_in_cells(loss, rows, columns)
-    found, raw = np.zeros((rows.size, *p.shape[1:])), loss.with_params(raw=True)
-    y = loss.link(y) if loss.task.has_outcomes and not loss.option("raw") else y
+    found = np.zeros((rows.size, *p.shape[1:]))
+    raw = loss if loss.task.has_outcomes else loss.with_params(raw=True)
     for cell, at in enumerate(rows_by_cell(rows)):
         if len(at):
             own = {name: x[at] for name, x in columns.items()}
