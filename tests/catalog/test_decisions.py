@@ -217,3 +217,38 @@ class TestOwnFormula:
             ls.confusion_metric(lambda tp, fp, fn, tn: fp + 5 * fn)
         with refuses("in that order", error=ls.FormulaError):
             ls.confusion_metric(lambda tn, fp, fn, tp: tp / (tp + fn))
+
+
+class TestCostMatrix:
+    COSTS = np.array([[0, 1, 2, 7], [3, 0, 1, 1], [9, 4, 0.5, 2], [20, 5, 1, 0]])
+
+    def test_each_pair_of_classes_has_its_price(self):
+        metric, each = ls.expected_cost.with_params(costs=self.COSTS), self.COSTS[Y, GUESS]
+        assert metric(Y, P, sample_weight=W) == close(np.average(each, weights=W))
+        assert metric(NAMES[Y], NAMES[GUESS], labels=NAMES) == close(each.mean())
+        assert metric([3], [1], labels=range(4)) == 5
+        overall, *groups = ls.evaluate(Y, GUESS, [metric], by=GROUP).rows
+        assert [x.value for x in groups] == close([each[k == GROUP].mean() for k in range(3)])
+        ends = stats.t.interval(0.95, 299, each.mean(), stats.sem(each))
+        assert (overall.low, overall.high) == close(ends, rel=0.1)
+
+    def test_two_classes_have_thresholds_whatever_their_names(self):
+        costs, words = np.array([[0, 2], [7, 1]]), np.array(["well", "ill"])
+        expected = close(costs[YES, (TIED > 0.35).astype(int)].mean())
+        named = {"pos_label": "ill", "costs": costs}
+        turned = {"pos_label": "ill", "costs": costs[::-1, ::-1], "labels": ["ill", "well"]}
+        for y, options in (YES, {"costs": costs}), (words[YES], named), (words[YES], turned):
+            metric = ls.expected_cost.with_params(**options)
+            assert metric(y, TIED, threshold=0.35) == expected
+            assert ls.curve(y, TIED, [metric], thresholds=[0.35])[str(metric)][0] == expected
+        assert ls.expected_cost(words[YES], words[1 * (TIED > 0.35)], **named) == expected
+
+    def test_a_matrix_that_does_not_fit_is_refused(self):
+        with refuses("costs has 4 classes", "labels="):
+            ls.expected_cost([1, 2], [2, 1], costs=self.COSTS)
+        with refuses("costs has 2 classes"):
+            ls.expected_cost(Y, GUESS, costs=np.eye(2))
+        with refuses("a row for each true class"):
+            ls.expected_cost(Y, GUESS, costs=self.COSTS[:2])
+        with refuses("no fp_cost"):
+            ls.expected_cost(Y, GUESS, costs=self.COSTS, fn_cost=2)

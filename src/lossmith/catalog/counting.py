@@ -105,11 +105,13 @@ def _mean_of_rows(formula: CountFormula, y: Value, p: Value, stand_in: float | N
     return value / mean(~lacking) if math.isnan(stand_in) else value
 
 
-def of_counts(lack: str, average: str = "auto", **declared: Any) -> Callable[[Formula], Metric]:
+def of_counts(
+    lack: str, average: str = "auto", over: type[OverClasses] = OverClasses, **declared: Any
+) -> Callable[[Formula], Metric]:
     """Register a formula of the counts. `lack` says why a class would have no value."""
     declared = decisions(picks_classes=True, **declared)
     add = register(Metric, **declared)
-    return lambda function: add(OverClasses(function, lack, declared["range"], average))
+    return lambda function: add(over(function, lack, declared["range"], average))
 
 
 @overload

@@ -2,6 +2,7 @@
 
 import math
 
+from lossmith.catalog.cost_matrix import OrCostMatrix, check_costs
 from lossmith.catalog.counting import of_counts
 from lossmith.catalog.registry import alias
 from lossmith.formula.statistics import Value
@@ -206,19 +207,33 @@ def lift(tp: Value, fp: Value, fn: Value, tn: Value) -> Value:
 @of_counts(
     "has no rows",
     "binary",
+    OrCostMatrix,
     equation="(fp_cost · false positives + fn_cost · false negatives) / rows",
     advice="Each kind of mistake has a known price.",
     range=NON_NEGATIVE,
     best="lower",
-    allowed=dict.fromkeys(("fp_cost", "fn_cost"), NON_NEGATIVE),
+    allowed={"fp_cost": NON_NEGATIVE, "fn_cost": NON_NEGATIVE, "costs": check_costs},
 )
 def expected_cost(
-    tp: Value, fp: Value, fn: Value, tn: Value, *, fp_cost: float = 1.0, fn_cost: float = 1.0
+    tp: Value,
+    fp: Value,
+    fn: Value,
+    tn: Value,
+    *,
+    fp_cost: float = 1.0,
+    fn_cost: float = 1.0,
+    costs: Value = None,
 ) -> Value:
     """The mean cost of a row, given the cost of a false alarm and of a missed case.
 
+    For any number of classes, ``costs`` has a row for each true class and a column for each
+    predicted one. They are in the order of ``labels=``, or of the columns, or else sorted, with a
+    ``pos_label`` last.
+
     >>> ls.expected_cost([1, 1, 0, 0], [1, 0, 1, 0], fn_cost=5)
     1.5
+    >>> ls.expected_cost([0, 1, 2, 2], [0, 2, 0, 2], costs=[[0, 1, 2], [1, 0, 3], [9, 4, 0]])
+    3.0
     """
     return (fp_cost * fp + fn_cost * fn) / (tp + fp + fn + tn)
 
