@@ -66,6 +66,18 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     return "" if nearest is None else f" Did you mean {nearest!r}?"
 
 
+def where_it_works(option: str) -> str:
+    """A sentence, led by a space, for a keyword that belongs to another call. Otherwise nothing."""
+    if option in ("weight", "class_weight", "pos_weight"):
+        return (
+            " To score or to fit, give each row its weight, as sample_weight=. For a network, "
+            "ls.to_torch and ls.to_jax take class_weight= and pos_weight=."
+        )
+    if option in ("data", "by", "cluster", "time", "ci"):
+        return " It is an option of ls.evaluate and ls.compare."
+    return ""
+
+
 def nearest_to(name: str, known: Iterable[str]) -> str | None:
     """One that is a slip of the keys away, or else the only one that the name is a word of."""
     from difflib import get_close_matches

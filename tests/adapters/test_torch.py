@@ -244,3 +244,20 @@ def test_large_logits_in_half_precision_are_scored_where_they_lie(dtype):
     z[1, 2, 3] = np.nan
     with refuses("missing", "at .1, 2.", "nan"):
         ls.log_loss(y, z, raw=True)
+
+
+def test_the_habits_of_torchs_own_losses_are_pointed_the_right_way():
+    logits, labels = torch.tensor([[2.0, 0, 1], [0, 3, 1]]), torch.tensor([0, -100])
+    with refuses("use log_loss"):
+        ls.to_torch("cross_entropy")(logits, labels)
+    with pytest.warns(ls.SuspectRowsWarning, match="look like probabilities"):
+        ls.to_torch("kl_divergence")(logits, logits.softmax(1))
+    assert ls.to_torch("kl_divergence")(logits, logits.softmax(1).log()) == close(0, abs=1e-6)
+    with refuses("class_weight="):
+        ls.to_torch("log_loss", weight=[1, 2, 3])
+    with refuses("third argument"):
+        ls.to_torch("log_loss")(logits, labels, sample_weight=[1, 2])
+    with refuses("ls.to_torch", "sample_weight="):
+        ls.log_loss([0, 1], [0.2, 0.7], pos_weight=2)
+    with refuses("ignore_index="):
+        ls.perplexity(labels, logits, raw=True)

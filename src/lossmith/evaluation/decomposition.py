@@ -7,6 +7,7 @@ import numpy as np
 
 from lossmith.catalog.calibration import miscalibration
 from lossmith.catalog.of_loss import DEFAULT_LOSS
+from lossmith.errors import InputError
 from lossmith.evaluation.kept import kept_rows
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric, NanPolicy
@@ -65,6 +66,11 @@ def decompose(
     >>> parts.curve.prediction, parts.curve.recalibrated
     (array([0.25, 0.5 , 0.75]), array([0. , 0.5, 1. ]))
     """
+    if others := params.keys() & {"data", "by", "cluster", "time", "ci"}:
+        raise InputError(
+            f"decompose takes arrays, and no {min(others)}=. Give that to ls.evaluate, with the "
+            f"parts as metrics, such as 'miscalibration(loss={loss})'."
+        )
     metric, columns = miscalibration._with({"loss": loss, **params})
     checked_estimand(metric.loss)
     batch = metric.batch(y_true, y_pred, sample_weight, per=per, columns=columns)

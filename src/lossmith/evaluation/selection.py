@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from lossmith.catalog import get
 from lossmith.engine.backends.memory import widened
-from lossmith.errors import InputError, did_you_mean
+from lossmith.errors import InputError, did_you_mean, where_it_works
 from lossmith.formula.bound import BoundFormula
 from lossmith.inputs.columns import Array, Column
 from lossmith.inputs.labels import SAMPLE, spelt
@@ -39,6 +39,7 @@ class ReadingOptions(TypedDict, total=False):
 def check_options(options: Mapping[str, Any]) -> None:
     if unknown := [name for name in options if name not in ReadingOptions.__annotations__]:
         hint = did_you_mean(unknown[0], [*ReadingOptions.__annotations__, "sample_weight"])
+        hint = where_it_works(unknown[0]) if unknown[0].endswith("weight") else hint
         raise TypeError(f"There is no option {unknown[0]!r}.{hint}")
 
 

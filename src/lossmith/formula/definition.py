@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lossmith.errors import InputError, did_you_mean
+from lossmith.errors import InputError, did_you_mean, where_it_works
 from lossmith.formula.links import IDENTITY, Link
 from lossmith.formula.statistics import Value
 from lossmith.formula.tasks import REGRESSION, ClassColumns, Task
@@ -114,7 +114,8 @@ class Definition:
             if name not in self.options:
                 known = ", ".join(self.options) or "none"
                 hint = (
-                    did_you_mean(
+                    where_it_works(name)
+                    or did_you_mean(
                         name, [*self.options, *self.columns, "sample_weight", "nan_policy"]
                     )
                     or f" It has: {known}."

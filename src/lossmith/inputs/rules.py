@@ -76,7 +76,7 @@ def not_multilabel(p: Node) -> Check:
 def class_index(y: Node, width: int) -> Check:
     holds = equal(row_sum(where(is_column(y, width), 1, 0)), 1)
     problem = f"with a label other than 0 to {width - 1}"
-    return Check(y, holds, problem, NAME_THE_CLASSES)
+    return Check(y, holds, problem, f"{NAME_THE_CLASSES} If it is padding, say ignore_index=.")
 
 
 def checked_weights(batch: Batch) -> Array | None:

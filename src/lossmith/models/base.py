@@ -69,6 +69,8 @@ class Model(BaseEstimator):  # type: ignore[misc]
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # a fit that fails must not leave half of the last one
         columns = self._columns(columns, options)
+        if "exposure" in options:
+            raise InputError("Give an exposure as offset=np.log(exposure), under a log link.")
         training = self._read(X, y, sample_weight, columns, offset, reset=True)
         self.has_offset_, validation = offset is not None, None
         if X_val is not None:

@@ -59,6 +59,11 @@ def arrange(objective: BoundFormula, shapes: Mapping[str, Sizes]) -> Arrangement
             f"The scores must have the target's shape, {truth}, and a last axis for the outputs "
             f"of {objective.name}: {', '.join(objective.outputs)}. They have shape {scores}."
         )
+    if not fits and objective.task.has_outcomes and len(truth) < len(scores):
+        raise InputError(
+            f"{objective.name} takes logits as its target, in the shape of the scores, {scores}. "
+            "For class labels or probabilities, as in torch's cross_entropy, use log_loss."
+        )
     if not fits:
         raise InputError(
             f"The target has shape {truth}, which that of the scores, {scores}, does not fit. "

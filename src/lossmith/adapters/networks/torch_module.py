@@ -1,7 +1,9 @@
 """The module that `to_torch` gives. Plain tensors on the CPU take our kernels."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
@@ -18,7 +20,9 @@ from lossmith.adapters.networks.torch_operations import lowered, working_type
 from lossmith.adapters.networks.training import Training, training_for
 from lossmith.engine.backends.memory import BFLOAT16
 from lossmith.engine.backends.openmp import Team, borrowed
+from lossmith.errors import SuspectRowsWarning
 from lossmith.inputs.columns import Array, viewed
+from lossmith.measures.objective import Objective
 
 TEAM = Team(Path(torch.__file__).parent / "lib" / "libtorch_cpu.so", torch.get_num_threads)
 _SHAPE, _NEEDS_GRADIENT = attrgetter("shape"), attrgetter("requires_grad")
@@ -33,6 +37,7 @@ class Loss(torch.nn.Module):
     def __init__(self, training: Training, held: Mapping[str, Any]) -> None:
         super().__init__()
         self.objective = training.objective
+        self._doubts_target = self.objective.task.has_outcomes  # until it has seen one
         self.numbers, self.registered = {}, {}
         for name, x in held.items():
             if isinstance(x, Tensor):
@@ -76,6 +81,9 @@ class Loss(torch.nn.Module):
             tensors |= {name: x for name, x in held.items() if name not in tensors}
         if torch.compiler.is_compiling():
             return _compiled(self.key, tuple(tensors), *tensors.values())
+        if self._doubts_target:
+            self._doubts_target = False
+            _warn_of_probabilities(self.objective, target)
         is_plain = input.is_cpu and type(input) in _PLAIN
         if self.fused and is_plain and not torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
             try:
@@ -84,6 +92,20 @@ class Loss(torch.nn.Module):
                 # Under vmap and the like, a tensor has no memory of its own, and torch says so.
                 pass
         return lowered(self.setup, tensors)
+
+
+def _warn_of_probabilities(objective: Objective, target: Tensor) -> None:
+    """torch's own losses take them, and as logits they would pass for a teacher with no opinion."""
+    axis = objective.reader.class_axis
+    with suppress(RuntimeError, IndexError):  # under vmap, or in a shape that will be refused
+        sums = target.detach().sum(-1 if axis is None else axis, dtype=torch.float32)
+        if target.min() >= 0 and (sums - 1).abs().max() < 0.01:
+            warnings.warn(
+                f"{objective.name} reads its target as logits, but these look like probabilities. "
+                "Give their logarithm, or use log_loss.",
+                SuspectRowsWarning,
+                stacklevel=5,
+            )
 
 
 def _as_tensor(x: Any) -> Tensor:

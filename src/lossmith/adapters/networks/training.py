@@ -89,6 +89,7 @@ class Training:
         for key in given:
             if key not in self._keywords:
                 hint = did_you_mean(key, self._keywords)
+                hint = " Weights are the third argument." if key.endswith("weight") else hint
                 raise InputError(f"{name} takes no column or parameter {key!r}.{hint}")
         found = {**self.defaults, **given}
         for key, x in found.items():
