@@ -12,19 +12,19 @@ from lossmith.catalog.registry import register
 from lossmith.engine.graph import per_column
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
-from lossmith.formula import tasks
+from lossmith.formula import class_tasks
 from lossmith.formula.links import LOGIT
 from lossmith.formula.statistics import Value, xlogy
 from lossmith.inputs.domains import NON_NEGATIVE, REAL, UNIT, Domain, Interval
 from lossmith.measures.objective import Objective, RowMean
 
 PROBABILITIES: dict[str, Any] = {
-    "task": tasks.CLASSIFICATION,
+    "task": class_tasks.CLASSIFICATION,
     "class_columns": "always",
     "link": LOGIT,
     "domain": Domain(UNIT, UNIT),
 }
-MARGINS = {"task": tasks.MARGIN, "class_columns": "always", "domain": Domain(UNIT, REAL)}
+MARGINS = {"task": class_tasks.MARGIN, "class_columns": "always", "domain": Domain(UNIT, REAL)}
 
 
 @register(

@@ -14,7 +14,7 @@ from lossmith.catalog.registry import register
 from lossmith.engine.graph import constant, substitute
 from lossmith.engine.tracing import Tracer, number
 from lossmith.errors import FormulaError, InputError
-from lossmith.formula import tasks
+from lossmith.formula import class_tasks
 from lossmith.formula.counted import NAMES, THRESHOLD, CountFormula
 from lossmith.formula.definition import REQUIRED, Definition, Formula
 from lossmith.formula.freezing import frozen
@@ -34,7 +34,7 @@ def decisions(**declared: Any) -> dict[str, Any]:
     """What a metric of decisions declares, unless it says otherwise."""
     allowed = {"threshold": REAL, "average": AVERAGES, "zero_division": stand_in_for}
     return {
-        "task": tasks.DECISION,
+        "task": class_tasks.DECISION,
         "job": "decisions",
         "class_columns": "as given",
         "link": LOGIT,
@@ -151,7 +151,7 @@ def confusion_metric(  # type: ignore[misc]
     if found[:4] != list(NAMES):
         raise FormulaError("Expected a function of (tp, fp, fn, tn), in that order.")
     name = name or function.__name__.strip("<>")
-    if taken := {*tasks.DECISION.options, *RESERVED, "average", "zero_division"} & set(found):
+    if taken := {*class_tasks.DECISION.options, *RESERVED, "average", "zero_division"} & set(found):
         raise FormulaError(f"{name} cannot have a parameter {min(taken)}: lossmith handles that.")
     values, best = interval_of(range), "higher" if greater_is_better else "lower"
     formula = OverClasses(frozen(function), "gives its formula no value", values, "auto")

@@ -5,7 +5,7 @@ import numpy as np
 from lossmith.catalog.counting import decisions
 from lossmith.catalog.registry import register
 from lossmith.errors import InputError
-from lossmith.formula import tasks
+from lossmith.formula import class_tasks
 from lossmith.formula.statistics import Value, by_column
 from lossmith.measures.objective import RowMean
 
@@ -73,7 +73,7 @@ def _check_k(k: object) -> None:
     advice="There are many classes, and a short list of them is of use.",
     aliases=("top_k_accuracy_score", "top_k_categorical_accuracy"),
     **decisions(
-        task=tasks.SHORTLIST,
+        task=class_tasks.SHORTLIST,
         needs="probabilities",
         allowed={"k": _check_k},
         train_with="use log_loss",
@@ -89,7 +89,7 @@ def top_k_accuracy(y: Value, score: Value, *, k: int = 2) -> Value:
     """
     if score.ndim == 1:
         return (y == np.where(score > 0.5, 1, 0)) | (k > 1)
-    score, place = tasks.unsquashed(score), by_column(range(score.shape[-1]))
+    score, place = class_tasks.unsquashed(score), by_column(range(score.shape[-1]))
     own, own_place = (
         np.sum(np.where(y == 1, x, 0), axis=-1, keepdims=True) for x in (score, place)
     )

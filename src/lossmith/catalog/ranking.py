@@ -6,7 +6,7 @@ from typing import Any
 from lossmith.catalog.rank_averages import one_against_one, over_columns
 from lossmith.catalog.registry import alias, register
 from lossmith.errors import InputError
-from lossmith.formula import tasks
+from lossmith.formula import class_tasks
 from lossmith.formula.links import LOGIT
 from lossmith.formula.statistics import Value, summary
 from lossmith.inputs.domains import REAL, UNIT, Domain, Interval
@@ -15,7 +15,7 @@ from lossmith.summaries import orderings
 from lossmith.summaries.ranks import Ranks
 
 RANKING: dict[str, Any] = {
-    "task": tasks.RANKING,
+    "task": class_tasks.RANKING,
     "class_columns": "as given",
     "link": LOGIT,
     "domain": Domain(UNIT, REAL),
@@ -66,7 +66,7 @@ def roc_auc(
             'multi_class="ovo" takes one class a row, the average "macro" or "weighted", and no '
             "max_fpr."
         )
-    return summary(Ranks, one_against_one, (y, tasks.unsquashed(score)), average, _classes)
+    return summary(Ranks, one_against_one, (y, class_tasks.unsquashed(score)), average, _classes)
 
 
 @register(
@@ -129,5 +129,5 @@ alias("roc_auc_ovo_weighted", roc_auc.with_params(multi_class="ovo", average="we
 def _ranked(
     y: Value, score: Value, average: Any, classes: Any, find: Callable[..., Any], *params: Any
 ) -> Value:
-    arrays = y, tasks.unsquashed(score)
+    arrays = y, class_tasks.unsquashed(score)
     return summary(Ranks, over_columns, arrays, average, classes, find, *params)

@@ -15,7 +15,7 @@ import numpy as np
 from lossmith.catalog import get
 from lossmith.cli.options import Format
 from lossmith.cli.output import write, write_notes
-from lossmith.cli.table import Table, Values, check_takes_exposure
+from lossmith.cli.table import TrainingFile, Values, check_takes_exposure
 from lossmith.cli.terminal import progress_bar
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError, LeakWarning, count_of
@@ -48,7 +48,7 @@ def file_columns(
     return needed, [name for name in columns_taken(formulas) if name not in needed]
 
 
-def model_for(data: Table, named: str | Metric | None, l1: float, l2: float) -> Any:
+def model_for(data: TrainingFile, named: str | Metric | None, l1: float, l2: float) -> Any:
     target, name = data[data.uses.target], data.uses.target
     distinct, example = set(target.tolist()), target[:1].tolist()[0]
     has_classes = target.dtype.kind not in "fiu" or distinct == {0, 1}
@@ -74,7 +74,7 @@ def model_for(data: Table, named: str | Metric | None, l1: float, l2: float) -> 
 
 
 def validate(
-    model: Any, data: Table, metrics: Sequence[str | Metric], cv: Any, pos_label: str | None
+    model: Any, data: TrainingFile, metrics: Sequence[str | Metric], cv: Any, pos_label: str | None
 ) -> Validation:
     """The report, with each warning as a note."""
     if not metrics:
@@ -120,7 +120,7 @@ def validate(
 
 
 @contextmanager
-def _in_terms_of(data: Table) -> Iterator[None]:
+def _in_terms_of(data: TrainingFile) -> Iterator[None]:
     """Errors name the file's columns and lines, where the library's name y and its rows."""
     try:
         yield
@@ -149,7 +149,7 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
         yield advance
 
 
-def prediction_columns(report: Validation, data: Table) -> list[tuple[str, Values]]:
+def prediction_columns(report: Validation, data: TrainingFile) -> list[tuple[str, Values]]:
     """The truth, its predictions, and what is needed to join them to the input again."""
     columns = [(name, values[report.indices]) for name, values in data.others.items()]
     outputs = report.model.objective_.outputs or ["prediction"]
@@ -170,7 +170,7 @@ def _coefficients(report: Validation) -> tuple[list[Any], list[list[float]]]:
     return labels, sets.tolist()
 
 
-def show(report: Validation, data: Table, output: Format) -> None:
+def show(report: Validation, data: TrainingFile, output: Format) -> None:
     if output is Format.json:
         write(as_json(report.to_dict() | {"coefficients": _records(report)}) + "\n")
     elif output is Format.csv:
@@ -190,7 +190,7 @@ def _records(report: Validation) -> list[dict[str, Any]]:
     ]
 
 
-def _blocks(report: Validation, data: Table) -> list[Block]:
+def _blocks(report: Validation, data: TrainingFile) -> list[Block]:
     labels, sets = _coefficients(report)
     headers = ["coefficient" if label is None else f"for {label}" for label in labels]
     terms = zip(["(intercept)", *feature_names(report.model)], *sets, strict=True)

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from lossmith.cli.loading import file_of
 from lossmith.errors import InputError
-from lossmith.evaluation.inputs import files_in
+from lossmith.evaluation.scored_input import files_in
 from lossmith.report.output import destination
 from lossmith.sources import Files
 

@@ -20,7 +20,7 @@ from lossmith.cli.options import (
 from lossmith.cli.output import write_notes
 from lossmith.cli.terminal import reading_bar
 from lossmith.errors import InputError
-from lossmith.evaluation.inputs import files_in
+from lossmith.evaluation.scored_input import files_in
 from lossmith.report.output import destination
 
 _SUFFIXES = {".json": Format.json, ".md": Format.markdown}

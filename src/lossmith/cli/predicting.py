@@ -17,7 +17,7 @@ from lossmith.inputs.arrow import as_codes, as_numpy
 from lossmith.inputs.labels import find_each, listed
 from lossmith.models.samples import feature_names
 from lossmith.models.saving.state import levels_of
-from lossmith.sources import Chunk, Files, Role, read_chunks
+from lossmith.sources import Chunk, Files, ReadAs, read_chunks
 from lossmith.sources.cells import holds_text, refuse_cell
 from lossmith.sources.chunk import batch_rows
 from lossmith.sources.names import quote
@@ -65,7 +65,7 @@ class Predictor:
         return [f"Note: No prediction for {rows} with a missing value."] * bool(self.omitted)
 
     def batches(self, files: Files) -> Iterator[Columns]:
-        roles: dict[str, Role] = dict.fromkeys(self.kept, "label")
+        roles: dict[str, ReadAs] = dict.fromkeys(self.kept, "label")
         for j, name in enumerate(self.features):
             are_numbers = all(isinstance(x, int | float) for x in self.categories.get(j, ()))
             roles[name] = "feature" if are_numbers and j not in self.texts else "label"

@@ -19,7 +19,7 @@ from lossmith.inputs.batch import Locate
 from lossmith.measures.metric import omitted_note
 from lossmith.measures.objective import Objective
 from lossmith.models.outputs import each_output
-from lossmith.sources import Chunk, Files, Role
+from lossmith.sources import Chunk, Files, ReadAs
 from lossmith.sources.arrow import index_names
 from lossmith.sources.cells import holds_text
 from lossmith.sources.files import copy_pipes, described, gathered, read_files, read_names
@@ -46,7 +46,7 @@ class Uses(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class TrainingFile:
     X: pa.Table
     uses: Uses  # as the file spells them
     others: Mapping[str, Values]  # the columns in `uses`
@@ -88,7 +88,7 @@ def check_takes_exposure(objective: Objective) -> None:
 
 def read_table(
     files: Files, uses: Uses, features: list[str], categorical: list[str], *, omit: bool
-) -> Table:
+) -> TrainingFile:
     """With no `features` named, they are all the columns that have no other use."""
     special = [name for name in (*uses[:5], *uses.columns.values()) if name is not None]
     target, asked = uses.target, [*special, *features, *categorical]
@@ -119,7 +119,7 @@ def read_table(
         indexes = [n for n in names if not features and (n in stored or re.fullmatch(_INDEX, n))]
         names = [name for name in names if name not in indexes]
 
-        roles: dict[str, Role] = {uses.group: "label"} if uses.group else {}
+        roles: dict[str, ReadAs] = {uses.group: "label"} if uses.group else {}
         roles |= dict.fromkeys(columns.values(), "either")  # such as a flag
         roles |= dict.fromkeys([uses.target, *names], "feature")
         roles |= dict.fromkeys(filter(None, [uses.weight, uses.offset, uses.exposure]), "number")
@@ -157,7 +157,9 @@ def read_table(
     )
     if not X.num_columns:
         raise InputError(f"{path} has no column to use as a feature. {' '.join(notes)}".strip())
-    return Table(X, uses, {name: _values(cells[name]) for name in used}, kept + 1, notes, locate)
+    return TrainingFile(
+        X, uses, {name: _values(cells[name]) for name in used}, kept + 1, notes, locate
+    )
 
 
 def _values(cells: pa.Array) -> Values:

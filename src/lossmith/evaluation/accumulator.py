@@ -15,7 +15,7 @@ import numpy as np
 from lossmith.errors import InputError
 from lossmith.evaluation.checkpoints import Synced, from_checkpoint, to_checkpoint
 from lossmith.evaluation.classes import by_class
-from lossmith.evaluation.models import check_can_compare, led_by, models_in
+from lossmith.evaluation.model_names import check_can_compare, led_by, models_in
 from lossmith.evaluation.progress import Chosen, Kept, Progress
 from lossmith.evaluation.selection import Metrics, ReadingOptions, presets_for, select
 from lossmith.evaluation.tabulate import Tables

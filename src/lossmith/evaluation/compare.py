@@ -6,9 +6,9 @@ from typing import Any, Unpack
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.long import if_long
-from lossmith.evaluation.models import check_can_compare, led_by, models_in
+from lossmith.evaluation.model_names import check_can_compare, led_by, models_in
+from lossmith.evaluation.scored_input import Input
 from lossmith.evaluation.segments.feeding import fed
 from lossmith.evaluation.segments.side_by_side import SideBySide
 from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options

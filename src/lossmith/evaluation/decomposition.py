@@ -8,7 +8,7 @@ import numpy as np
 from lossmith.catalog.calibration import miscalibration
 from lossmith.catalog.of_loss import DEFAULT_LOSS
 from lossmith.errors import InputError
-from lossmith.evaluation.kept import kept_rows
+from lossmith.evaluation.gathering import kept_rows
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric, NanPolicy
 from lossmith.measures.recalibration import Recalibration, checked_estimand

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.inputs import Input
 from lossmith.evaluation.long import if_long
+from lossmith.evaluation.scored_input import Input
 from lossmith.evaluation.segments.feeding import fed
 from lossmith.evaluation.segments.side_by_side import SideBySide
 from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options

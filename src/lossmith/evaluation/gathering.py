@@ -1,4 +1,4 @@
-"""Gather one summary of the rows, for a result that is a table and not a score."""
+"""Gather one summary of the rows, for a result that is more than a score."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 
 from lossmith.errors import InputError, OmittedRowsWarning
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.inputs import Input
+from lossmith.evaluation.scored_input import Input
 from lossmith.formula.bound import BoundFormula
+from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric, omitted_note
 from lossmith.report.records import groups_of
-from lossmith.scoring.state import State
+from lossmith.scoring.folding import fold
+from lossmith.scoring.scheme import Request
+from lossmith.scoring.state import State, infinite_loss
+from lossmith.summaries.ordered import Paired
 
 _ROLES = "sample_weight", "per"
 
@@ -62,3 +66,18 @@ class Gathered(NamedTuple):
             return values[0]
         order = keys.order(self.state.orders)
         return dict(zip(groups_of(keys.take(order)), map(values.__getitem__, order), strict=True))
+
+
+def kept_rows(metrics: Sequence[Metric], batch: Batch, nan_policy: str) -> tuple[State, Paired]:
+    """One call's rows, checked as for any score. The caller silences NumPy."""
+    state = fold(Request(tuple(metrics)), batch, nan_policy)
+    state.check_has_rows()
+    (rows,) = state.summaries
+    assert isinstance(rows, Paired)
+    if len(rows.outputs) > 1:
+        raise InputError(f"{batch.truth.name} must have one value a row. Take each output alone.")
+    if state.omitted:
+        warnings.warn(omitted_note(state.omitted), OmittedRowsWarning, stacklevel=4)
+    if state.infinite:
+        warnings.warn(infinite_loss(str(metrics[0]), state.infinite[0]), stacklevel=4)
+    return state, rows.outputs[0]

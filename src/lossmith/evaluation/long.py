@@ -10,8 +10,8 @@ import numpy as np
 
 from lossmith.errors import InputError, count_of, no_rows
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.inputs import Input, Whole
-from lossmith.evaluation.models import led_by
+from lossmith.evaluation.model_names import led_by
+from lossmith.evaluation.scored_input import AllRows, Input
 from lossmith.inputs.columns import Array, Column, as_labels
 from lossmith.inputs.factorising import paired
 from lossmith.inputs.roles import Argument, Role
@@ -42,9 +42,9 @@ class LongInput(Input):
     def feed(self, running: Accumulator) -> None:
         running.add(*self.whole(running, ())[:3])
 
-    def whole(self, running: Accumulator, features: Sequence[str]) -> Whole:
+    def whole(self, running: Accumulator, features: Sequence[str]) -> AllRows:
         from lossmith.evaluation.distributed import engine_for
-        from lossmith.evaluation.tables import column_names
+        from lossmith.evaluation.named_columns import column_names
 
         if engine_for(self.data):
             raise InputError(
@@ -93,7 +93,7 @@ class LongInput(Input):
         for name in features:
             index.check_agree(as_labels(chunk.columns[name], f"Column {name!r}"), rows)
         columns = {name: _at(chunk.columns[name], rows[0]) for name in features}
-        return Whole(given, index.models, lambda row: index.describe(rows[0, row]), columns)
+        return AllRows(given, index.models, lambda row: index.describe(rows[0, row]), columns)
 
     def attached_to(self, report: Report, running: Accumulator) -> Report:
         report = super().attached_to(report, running)

@@ -6,7 +6,7 @@ import numpy as np
 
 from lossmith.catalog.skill import gini
 from lossmith.errors import InputError
-from lossmith.evaluation.kept import kept_rows
+from lossmith.evaluation.gathering import kept_rows
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import NanPolicy
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lossmith.engine.graph import substitute
 from lossmith.errors import InputError, no_rows
-from lossmith.evaluation.models import with_first
+from lossmith.evaluation.model_names import with_first
 from lossmith.inputs.batch import Batch
 from lossmith.measures.metric import Metric
 from lossmith.report.details import Details

@@ -9,7 +9,7 @@ from lossmith.inputs.axes import Axes
 from lossmith.inputs.columns import Column
 
 
-class Items(Numbers):
+class QueryItems(Numbers):
     """A flat array has a row for each item. Otherwise, a query's items lie along the last axis."""
 
     to_pool_cells = "Give one value for each query, or a row for each item and the queries as per=."
@@ -19,7 +19,7 @@ class Items(Numbers):
 
 
 class Retrieval(Task):
-    name, reader = "retrieval", Items
+    name, reader = "retrieval", QueryItems
     options: ClassVar[Mapping[str, Any]] = {"ignore_index": None}
 
 

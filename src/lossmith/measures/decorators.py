@@ -14,10 +14,11 @@ import numpy as np
 from lossmith.engine.graph import source
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import FormulaError, InputError
+from lossmith.formula.class_tasks import CLASSIFICATION, MARGIN
 from lossmith.formula.definition import REQUIRED, Definition, Formula, Needs
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.statistics import Value, summary
-from lossmith.formula.tasks import ANY, CLASSIFICATION, MARGIN, PARAMETRIC, REGRESSION
+from lossmith.formula.tasks import ANY, PARAMETRIC, REGRESSION
 from lossmith.formula.written import Written
 from lossmith.inputs.domains import REAL, UNIT, Domain, Interval
 from lossmith.inputs.labels import listed

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lossmith.sources.chunk import Chunk, Role
+from lossmith.sources.chunk import Chunk, ReadAs
 from lossmith.sources.options import Files, as_files
 
-__all__ = ["Chunk", "Files", "Role", "read_chunks"]
+__all__ = ["Chunk", "Files", "ReadAs", "read_chunks"]
 
 
-def read_chunks(data: Any, columns: Mapping[str, Role]) -> Iterator[Chunk]:
+def read_chunks(data: Any, columns: Mapping[str, ReadAs]) -> Iterator[Chunk]:
     """Read ``columns`` of paths, `Files`, a data frame or a mapping of arrays.
 
     Files come in batches of bounded size. What is already in memory comes as one chunk, uncopied.

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from lossmith.errors import InputError
 from lossmith.inputs.arrow import is_list, is_string
 from lossmith.sources.cells import relabelled
-from lossmith.sources.chunk import Chunk, Role, batch_rows, rows_from
+from lossmith.sources.chunk import Chunk, ReadAs, batch_rows, rows_from
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.names import find_columns, fold
 from lossmith.sources.numbers import NumberReader
@@ -108,7 +108,7 @@ def _partitions(path: Path, held: list[str], wanted: Collection[str]) -> dict[st
     return {n: None if text == _NULL_PARTITION else text for n, text in pairs if fold(n) in lacking}
 
 
-def _plain(values: pa.Array, name: str, role: Role, file: Opened) -> pa.Array:
+def _plain(values: pa.Array, name: str, role: ReadAs, file: Opened) -> pa.Array:
     values.validate(full=True)
     kind, types = values.type, pa.types
     if types.is_dictionary(kind):

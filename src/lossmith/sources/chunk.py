@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lossmith.inputs.batch import Locate
 
-Role = Literal["number", "label", "either", "class", "any", "feature"]
+ReadAs = Literal["number", "label", "either", "class", "any", "feature"]
 """How text in a column is read: as numbers, as written, or as whichever the column holds.
 
 "either" refuses amounts such as $5. "class" takes them for text, and codes such as 007 too. "any"

@@ -17,8 +17,8 @@ from lossmith.sources.kinds import Kinds
 from lossmith.sources.numbers import NumberReader
 from lossmith.sources.opening import Text
 from lossmith.sources.options import Files
-from lossmith.sources.text import Layout, is_blank, read_header, records
-from lossmith.sources.totals import Totals, refuse_second_header
+from lossmith.sources.text import CsvLayout, is_blank, read_header, records
+from lossmith.sources.totals import TotalsWatcher, refuse_second_header
 
 _CATEGORIES = pa.dictionary(pa.int32(), pa.string())
 
@@ -28,7 +28,7 @@ def read_csv(text: Text, kinds: Kinds, files: Files) -> Iterator[Chunk]:
     layout, body, line = read_header(text, kinds.roles, files.separator)
     numbers = NumberReader(layout.separator)
     numbers.assume(files.decimal, kinds.roles)
-    totals = Totals()
+    totals = TotalsWatcher()
 
     def parser() -> Callable[[bytes], Grid | None]:
         """Asked some blocks early, which is safe: a column never changes its kind or its mark."""
@@ -53,7 +53,7 @@ def read_csv(text: Text, kinds: Kinds, files: Files) -> Iterator[Chunk]:
     totals.check()
 
 
-def _split_rows(block: bytes, rest: Iterable[bytes], layout: Layout, first: int) -> Grid:
+def _split_rows(block: bytes, rest: Iterable[bytes], layout: CsvLayout, first: int) -> Grid:
     """The block's rows as text. An open quote draws more lines from ``rest``."""
     taken, end = 0, block.count(b"\n")
     edge = re.escape(layout.separator.encode())

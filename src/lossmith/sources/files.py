@@ -12,7 +12,7 @@ import pyarrow as pa
 from lossmith.errors import InputError
 from lossmith.sources.arrow import arrow_names, read_arrow
 from lossmith.sources.cells import holds_text
-from lossmith.sources.chunk import Chunk, Role
+from lossmith.sources.chunk import Chunk, ReadAs
 from lossmith.sources.delimited import read_csv
 from lossmith.sources.jsonl import json_names, read_json
 from lossmith.sources.kinds import Kinds
@@ -26,7 +26,7 @@ _NAMES_SHOWN = 3
 
 
 def read_files(
-    files: Files, columns: Mapping[str, Role], copies: Mapping[Path, Path] | None = None
+    files: Files, columns: Mapping[str, ReadAs], copies: Mapping[Path, Path] | None = None
 ) -> Iterator[Chunk]:
     """The batches of each file in turn, with each column of one kind throughout.
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from lossmith.errors import InputError, is_panic
 from lossmith.inputs.roles import headers_of
-from lossmith.sources.chunk import Chunk, Role, batch_rows, rows_from
+from lossmith.sources.chunk import Chunk, ReadAs, batch_rows, rows_from
 from lossmith.sources.names import find_columns
 
 
-def read_frame(data: Any, columns: Mapping[str, Role]) -> Iterator[Chunk]:
+def read_frame(data: Any, columns: Mapping[str, ReadAs]) -> Iterator[Chunk]:
     """The frame's own series, as they are: their types already say what they hold."""
     if (polars := sys.modules.get("polars")) and isinstance(data, polars.LazyFrame):
         return _read_query(polars, data, columns)
@@ -26,7 +26,7 @@ def read_frame(data: Any, columns: Mapping[str, Role]) -> Iterator[Chunk]:
     return iter([Chunk({name: data[keys[at]] for name, at in positions.items()}, rows_from(0))])
 
 
-def _read_query(polars: Any, query: Any, columns: Mapping[str, Role]) -> Iterator[Chunk]:
+def _read_query(polars: Any, query: Any, columns: Mapping[str, ReadAs]) -> Iterator[Chunk]:
     """By way of a file, since Polars has no stable way to hand over a query's batches."""
     positions = find_columns(columns, query.collect_schema().names(), "the data")
     with TemporaryDirectory(prefix="lossmith-", ignore_cleanup_errors=True) as folder:

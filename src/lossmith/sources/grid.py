@@ -12,7 +12,7 @@ from pyarrow import csv
 
 from lossmith.inputs.arrow import as_numpy, whole
 from lossmith.sources.cells import matches
-from lossmith.sources.text import Layout
+from lossmith.sources.text import CsvLayout
 
 Grid = tuple[dict[str, pa.Array], range | NDArray[np.intp]]
 """The columns, and how many lines come before each row and then in all."""
@@ -20,7 +20,7 @@ Grid = tuple[dict[str, pa.Array], range | NDArray[np.intp]]
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
 
 
-def parse_grid(layout: Layout, types: Mapping[str, Any], mark: str, data: bytes) -> Grid | None:
+def parse_grid(layout: CsvLayout, types: Mapping[str, Any], mark: str, data: bytes) -> Grid | None:
     """With the given types or, failing that, as text. None if the rows need a closer look."""
     starts = _row_starts(data, layout.separator) if _QUOTE in data else range(0)
     if starts is None or (b"\r" in data and _has_lone_return(data)):
@@ -38,7 +38,9 @@ def parse_grid(layout: Layout, types: Mapping[str, Any], mark: str, data: bytes)
     return None
 
 
-def _read(data: bytes, layout: Layout, types: Mapping[str, Any], mark: str) -> dict[str, pa.Array]:
+def _read(
+    data: bytes, layout: CsvLayout, types: Mapping[str, Any], mark: str
+) -> dict[str, pa.Array]:
     # One column may be wanted under two spellings, and is typed only if they agree.
     typed: dict[str, Any] = {}
     for name, at in layout.positions.items():
@@ -77,7 +79,7 @@ def row_texts(data: bytes, starts: range | NDArray[np.intp]) -> pa.Array:
 
 
 def _without_blank_rows(
-    columns: dict[str, pa.Array], starts: range | NDArray[np.intp], data: bytes, layout: Layout
+    columns: dict[str, pa.Array], starts: range | NDArray[np.intp], data: bytes, layout: CsvLayout
 ) -> Grid:
     """Only the other cells of a row can tell a blank row from missing values."""
     if not _has_empty_row(list(columns.values())):

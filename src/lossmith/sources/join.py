@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.arrow import as_numpy
-from lossmith.sources.chunk import Chunk, Role
+from lossmith.sources.chunk import Chunk, ReadAs
 from lossmith.sources.files import described, gathered, read_files
 from lossmith.sources.names import quote
 from lossmith.sources.options import Files
@@ -22,7 +22,7 @@ from lossmith.sources.paths import expand
 
 
 def read_joined(
-    files: Files, columns: Mapping[str, Role], others: Sequence[tuple[Any, Mapping[str, Role]]]
+    files: Files, columns: Mapping[str, ReadAs], others: Sequence[tuple[Any, Mapping[str, ReadAs]]]
 ) -> Iterator[tuple[Chunk, ...]]:
     """Each batch of ``columns``, and then those of the same ids from each of the other files."""
     on = files.on
@@ -46,7 +46,7 @@ def read_joined(
 class _Held:
     """Some files' predictions, and what has been asked of them."""
 
-    def __init__(self, files: Files, columns: Mapping[str, Role], on: str) -> None:
+    def __init__(self, files: Files, columns: Mapping[str, ReadAs], on: str) -> None:
         self.files, self.chunk = files, gathered(read_files(files, {**columns, on: "label"}))
         self.ids = _ids(self.chunk, on)
         self.uses, self.unmatched = np.zeros(len(self.ids), np.int64), list[pa.Array]()

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.arrow import as_numpy, is_list
 from lossmith.sources.cells import holds_text, matches, refuse_cell, relabelled, without
-from lossmith.sources.chunk import Chunk, Role
+from lossmith.sources.chunk import Chunk, ReadAs
 from lossmith.sources.labels import Spellings, refuse_amounts
 from lossmith.sources.names import UNREADABLE
-from lossmith.sources.numbers import NumberReader, is_number, plain_numbers, present
+from lossmith.sources.numbers import NumberReader, are_numbers, plain_numbers, present
 
 Kind = Literal["numbers", "booleans", "text"]
 
@@ -29,7 +29,7 @@ _PADDING = "\0" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 class Kinds:
     """The kind of each column. The first batch with a value in the column decides it."""
 
-    def __init__(self, roles: Mapping[str, Role]) -> None:
+    def __init__(self, roles: Mapping[str, ReadAs]) -> None:
         self.roles = roles
         self.known: dict[str, Kind] = {
             name: "numbers" for name, role in roles.items() if role == "number"
@@ -130,7 +130,7 @@ def _kind_of_type(values: pa.Array) -> Kind:
     return "text" if holds_text(values) else "booleans" if values.type == pa.bool_() else "numbers"
 
 
-def _kind_of_text(cells: pa.Array, role: Role) -> Kind | None:
+def _kind_of_text(cells: pa.Array, role: ReadAs) -> Kind | None:
     if role in ("class", "any") and matches(cells, _CODE).any():
         return "text"
     if (numbers := plain_numbers(cells)) is not None and not np.isnan(as_numpy(numbers)).all():
@@ -138,7 +138,7 @@ def _kind_of_text(cells: pa.Array, role: Role) -> Kind | None:
     if not len(cells := present(cells).drop_null()):
         return None
     # Half is enough: a stray word must be reported, not turn each number into a class.
-    if 2 * is_number(cells).sum() >= len(cells):
+    if 2 * are_numbers(cells).sum() >= len(cells):
         return "numbers"
     return "booleans" if matches(cells, _BOOLEAN).all() else "text"
 

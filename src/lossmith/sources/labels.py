@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from lossmith.errors import InputError
 from lossmith.sources.cells import matches, refuse_cell
-from lossmith.sources.chunk import Chunk, Role
+from lossmith.sources.chunk import Chunk, ReadAs
 from lossmith.sources.names import quote
 
 _DIGITS = r"\d(?:[\d.,'\pZ]*\d)?"
@@ -44,10 +44,10 @@ class Spellings:
     """Among labels, 1 and 1.0 could be one class or two. So could true and TRUE."""
 
     def __init__(self) -> None:
-        self.first: dict[tuple[str, Decimal | str], tuple[str, str, Role]] = {}
+        self.first: dict[tuple[str, Decimal | str], tuple[str, str, ReadAs]] = {}
         self.versions: set[Decimal | str] = set()
 
-    def check(self, chunk: Chunk, name: str, role: Role) -> None:
+    def check(self, chunk: Chunk, name: str, role: ReadAs) -> None:
         cells = chunk.columns[name]
         if len(cells.dictionary) > _MOST_SPELLINGS:
             return

@@ -45,7 +45,7 @@ def plain_numbers(cells: pa.Array) -> pa.Array | None:
         return None
 
 
-def is_number(cells: pa.Array) -> NDArray[Any]:
+def are_numbers(cells: pa.Array) -> NDArray[Any]:
     """Which cells are numbers under either decimal mark."""
     return matches(cells, f"{_pattern('.')}|{_pattern(',')}")
 

@@ -20,7 +20,7 @@ Record = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     """Where the wanted columns are in the rows of a file."""
 
     path: Path
@@ -82,7 +82,7 @@ def is_blank(cells: list[str]) -> bool:
 
 def read_header(
     text: Text, wanted: Collection[str], separator: str | None = None
-) -> tuple[Layout, bytes, int]:
+) -> tuple[CsvLayout, bytes, int]:
     """The layout, the text read past the header, and the line on which that text starts."""
     path, taken = text.name, list(islice(text, HEADER_RECORDS))
     if not any(line.strip() for line in taken):
@@ -117,7 +117,7 @@ def read_header(
     )
     named = max(named, max(positions.values()) + 1)
     widths = frozenset({named, len(header), max(named, len(first_row))})
-    return Layout(path, separator, header, positions, widths, quotes_text), body, line
+    return CsvLayout(path, separator, header, positions, widths, quotes_text), body, line
 
 
 def _quotes_text(header: bytes, body: bytes) -> bool:

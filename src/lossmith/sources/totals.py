@@ -63,7 +63,7 @@ class _Row:
     before: NDArray[Any]
 
 
-class Totals:
+class TotalsWatcher:
     """Watches a file go by. A caption alone proves nothing, so the row must also add up."""
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ from lossmith.sources.chunk import Chunk
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.names import find_columns, fold, quote
 from lossmith.sources.text import HEADER_RECORDS, find_header
-from lossmith.sources.totals import Totals, refuse_second_header
+from lossmith.sources.totals import TotalsWatcher, refuse_second_header
 
 LARGEST_UNPACKED = 1 << 29
 MOST_CELLS = 1 << 25
@@ -104,7 +104,7 @@ def read_sheet(sheet: Sheet, path: Path, kinds: Kinds) -> Iterator[Chunk]:
     chunk = Chunk(columns, lambda row: f"row {rows[int(row)] + 1} of {source}")
     refuse_second_header(chunk, sheet.header, positions)
     chunk = kinds.parse_typed(chunk)
-    totals = Totals()
+    totals = TotalsWatcher()
     totals.see(chunk, lambda: lines.take(rows))
     totals.check()
     yield chunk

@@ -13,7 +13,7 @@ from lossmith.uncertainty.estimates import Estimates
 from lossmith.uncertainty.families import correlation_of
 
 
-class Steps(NamedTuple):
+class PairSums(NamedTuple):
     """One model's mean less another's. The axes are the mean's columns, and the two models."""
 
     sizes: Array
@@ -22,7 +22,7 @@ class Steps(NamedTuple):
     cubes: Array
 
 
-def steps_of(estimates: Estimates, means: tuple[Node, ...]) -> Steps:
+def steps_of(estimates: Estimates, means: tuple[Node, ...]) -> PairSums:
     """Of a mean that the scheme contrasts, given as a node for each model."""
     scheme, moments = estimates.scheme, estimates.scheme.moments
     assert estimates.state.contrasts is not None
@@ -41,7 +41,7 @@ def steps_of(estimates: Estimates, means: tuple[Node, ...]) -> Steps:
     squares = np.where(squares < 1e-12 * raw, 0, squares)  # the rows all differ alike
     # This centring is exact for equal weights, and close wherever the difference is in doubt.
     cubes = cubes - sizes * third / weight * (3 * squares / second + sizes**2 / weight**2)
-    return Steps(sizes, raw, squares, cubes)
+    return PairSums(sizes, raw, squares, cubes)
 
 
 def covariance_from(squares: Array) -> Array:

@@ -18,7 +18,7 @@ _FEW = 10  # and from so many clusters, or rows that differ
 _EDGE = 1e-11
 
 
-class Differences(NamedTuple):
+class UnitSums(NamedTuple):
     """Sums over each segment's independent units, of what each adds to a difference."""
 
     total: Array
@@ -88,7 +88,7 @@ def between_classes(mine: Terms, theirs: Terms, size: int) -> Array:
     return _in_squares(mine, gaps * (mine.shares < 1), size)
 
 
-def swap_test(found: Differences) -> Array:
+def swap_test(found: UnitSums) -> Array:
     """The p-value of the total, if each unit's sign is random.
 
     It is exact for units of one size, as in McNemar's test, and errs upwards for others.
@@ -96,7 +96,7 @@ def swap_test(found: Differences) -> Array:
     return _sign_test(found.total / np.sqrt(found.squares), kish(found.sizes, found.squares))
 
 
-def few_units_test(change: Array, found: Differences) -> Array:
+def few_units_test(change: Array, found: UnitSums) -> Array:
     """The same, where a few units make up a difference's variance, and elsewhere 0."""
     units = np.where(found.carrying < _FEW, found.carrying, 0)
     return _sign_test(change / np.sqrt(found.squares), units)
@@ -113,7 +113,7 @@ def around(
     change: Array,
     error: intervals.Error,
     p: Array,
-    found: Differences,
+    found: UnitSums,
     models: Sequence[Terms],
     level: float,
 ) -> tuple[Array, Array]:

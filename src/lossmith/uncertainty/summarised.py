@@ -193,14 +193,14 @@ class Summarised:
         mine, theirs = (2 * slopes * pooled.weights).reshape(2, -1)
         return np.asarray(mine - theirs)
 
-    def _differences(self, parts: Array) -> scarcity.Differences:
+    def _differences(self, parts: Array) -> scarcity.UnitSums:
         cells, size = self.summary.whole.cells, self.summary.size
         if self.cells.cluster is not None:
             cells = self.cells.segment
             parts = np.bincount(self.units, parts, len(cells))
         if cells is None:
-            return scarcity.Differences(*np.reshape(_POWERS({"x": parts}, len(parts)), (4, 1)))
-        return scarcity.Differences(*_POWERS.by_group({"x": parts}, cells, size))
+            return scarcity.UnitSums(*np.reshape(_POWERS({"x": parts}, len(parts)), (4, 1)))
+        return scarcity.UnitSums(*_POWERS.by_group({"x": parts}, cells, size))
 
     def _of_median(self, summary: Tally, level: float) -> tuple[Any, Any]:
         """Order statistics, as many ranks from the middle as a sign test allows (Woodruff, 1952).

@@ -178,11 +178,11 @@ def test_the_preset_is_that_of_the_whole_column(client):
 
 def test_a_task_keeps_to_one_thread(rows):
     dask, dd = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
-    from lossmith.evaluation.distributed.job import Job
+    from lossmith.evaluation.distributed.job import PartitionJob
 
-    seen, before, fold = set(), thread_count(), Job._fold
+    seen, before, fold = set(), thread_count(), PartitionJob._fold
     with pytest.MonkeyPatch.context() as patch, dask.config.set(scheduler="threads"):
-        patch.setattr(Job, "_fold", lambda *args: seen.add(thread_count()) or fold(*args))
+        patch.setattr(PartitionJob, "_fold", lambda *args: seen.add(thread_count()) or fold(*args))
         ls.evaluate("y", "old", data=dd.from_pandas(rows, npartitions=4))
     assert (seen, thread_count()) == ({1}, before)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.distributed.job import Job, Part
-from lossmith.evaluation.tables import Selection
+from lossmith.evaluation.distributed.job import Part, PartitionJob
+from lossmith.evaluation.named_columns import NamedColumns
 
-Engine = Callable[[Any, Job], Part]
+Engine = Callable[[Any, PartitionJob], Part]
 
 _ENGINES = {"dask.dataframe": "dask", "pyspark.sql": "spark"}
 
@@ -24,14 +24,14 @@ def engine_for(data: Any) -> Engine | None:
     return None
 
 
-def feed_partitions(running: Accumulator, selection: Selection, data: Any, run: Engine) -> None:
+def feed_partitions(running: Accumulator, selection: NamedColumns, data: Any, run: Engine) -> None:
     """Add all the rows of a distributed frame."""
     if running.time_ordered:
         raise InputError(
             "time_ordered=True needs every row's loss, in order, in one place, so it cannot take a "
             "Dask or Spark frame. Give time= the column of dates or periods."
         )
-    whole = run(data, Job(running, selection))
+    whole = run(data, PartitionJob(running, selection))
     if whole.error:
         raise whole.error
     if whole.running:

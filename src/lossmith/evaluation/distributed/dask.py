@@ -5,10 +5,10 @@ from typing import Any
 
 from dask import delayed
 
-from lossmith.evaluation.distributed.job import FAN_IN, Job, Part, merge
+from lossmith.evaluation.distributed.job import FAN_IN, Part, PartitionJob, merge
 
 
-def run(frame: Any, job: Job) -> Part:
+def run(frame: Any, job: PartitionJob) -> Part:
     keys = [frame.columns[at] for at in job.positions(frame.columns)]
     partitions = frame[list(dict.fromkeys(keys))].to_delayed()
     fold = delayed(partial(_fold, job, keys), name="lossmith-fold")
@@ -19,6 +19,6 @@ def run(frame: Any, job: Job) -> Part:
     return whole
 
 
-def _fold(job: Job, keys: list[Any], number: int, partition: Any) -> Part:
+def _fold(job: PartitionJob, keys: list[Any], number: int, partition: Any) -> Part:
     """On one thread, since Dask already runs a task for each core."""
     return job.fold(number, [[partition[key] for key in keys]], threads=1)

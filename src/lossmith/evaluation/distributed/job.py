@@ -1,4 +1,4 @@
-"""The work of a cluster, whatever its engine: fold each partition, and merge the results."""
+"""The work for Dask or Spark: fold each partition, and merge the results."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -8,7 +8,7 @@ from typing import Any
 from lossmith.engine.threads import at_most
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.tables import Selection
+from lossmith.evaluation.named_columns import NamedColumns
 from lossmith.sources.chunk import Chunk, rows_from
 from lossmith.sources.names import find_columns
 
@@ -27,10 +27,10 @@ class Part:
     error: InputError | None = None
 
 
-class Job:
+class PartitionJob:
     """All that a worker needs to be sent."""
 
-    def __init__(self, running: Accumulator, selection: Selection) -> None:
+    def __init__(self, running: Accumulator, selection: NamedColumns) -> None:
         self.blank = running.emptied(details=running.has_details)
         self.selection, self.names = selection, list(selection.roles)
 

@@ -11,14 +11,14 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import functions as sql
 
-from lossmith.evaluation.distributed.job import FAN_IN, Job, Part, merge
+from lossmith.evaluation.distributed.job import FAN_IN, Part, PartitionJob, merge
 
 _PARTS = "first long, part binary"  # each with the number of its first partition
 _LEVELS = 2  # fixed, since to ask a frame how many partitions it has can run its query
 _CELLS = 1 << 20  # to fold at once: Spark's batches of 10,000 rows are too small for a kernel
 
 
-def run(frame: Any, job: Job) -> Part:
+def run(frame: Any, job: PartitionJob) -> Part:
     parts = _select(frame, job).mapInArrow(partial(_fold, job), _PARTS)
     for level in range(1, _LEVELS + 1):
         neighbours = sql.floor(sql.col("first") / FAN_IN**level).alias("neighbours")
@@ -26,7 +26,7 @@ def run(frame: Any, job: Job) -> Part:
     return _merged(parts.collect())
 
 
-def _select(frame: Any, job: Job) -> Any:
+def _select(frame: Any, job: PartitionJob) -> Any:
     """The job's columns, named by number: Spark takes a dot in a name for a path."""
     fields = frame.schema.fields
     numbered = frame.toDF(*(f"c{at}" for at in range(len(fields))))
@@ -39,7 +39,7 @@ def _select(frame: Any, job: Job) -> Any:
     return numbered.select(*(column.alias(f"x{at}") for at, column in enumerate(columns)))
 
 
-def _fold(job: Job, batches: Iterable[Any]) -> Iterator[Any]:
+def _fold(job: PartitionJob, batches: Iterable[Any]) -> Iterator[Any]:
     task = TaskContext.get()
     assert task
     part = job.fold(task.partitionId(), _pieces(batches), threads=task.cpus())

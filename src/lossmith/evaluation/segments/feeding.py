@@ -5,7 +5,7 @@ from typing import Any
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.inputs import Input, Whole
+from lossmith.evaluation.scored_input import AllRows, Input
 from lossmith.evaluation.segments.weak import weak_segments
 from lossmith.inputs.roles import Argument, headers_of, read, several
 from lossmith.report.listings import Segments
@@ -24,11 +24,11 @@ def searched(source: Input, running: Accumulator, features: Any, seed: int = 0) 
     if source.data is None:
         if isinstance(features, list | tuple | str) and all(isinstance(x, str) for x in features):
             raise InputError("Give the features as a frame or a dict. Column names need data=.")
-        rows = Whole(source.roles(running).map(read), source.models, None, {})
+        rows = AllRows(source.roles(running).map(read), source.models, None, {})
         columns = named(features, "features")
     else:
         from lossmith.evaluation.distributed import engine_for
-        from lossmith.evaluation.tables import column_names
+        from lossmith.evaluation.named_columns import column_names
 
         if engine_for(source.data):
             raise InputError("A search needs its rows in memory. Collect them, or a sample, first.")

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.inputs import Input
+from lossmith.evaluation.scored_input import Input
 from lossmith.evaluation.segments.feeding import searched
 from lossmith.evaluation.selection import ReadingOptions
 from lossmith.measures.metric import Metric, NanPolicy

@@ -13,7 +13,7 @@ from lossmith.engine.algebra import simplify
 from lossmith.engine.graph import Node, constant, source, substitute
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
-from lossmith.formula import tasks
+from lossmith.formula import class_tasks, tasks
 from lossmith.formula.definition import BUILT_IN, REQUIRED, Definition, column_input
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.inputs.domains import REAL, Domain, Interval, Whole
@@ -30,8 +30,8 @@ Record = dict[str, Any]
 _MOST_TERMS, _MOST_OUTPUTS = 1000, 1000
 _TASKS = {
     "regression": tasks.REGRESSION,
-    "classification": tasks.CLASSIFICATION,
-    "margin": tasks.MARGIN,
+    "classification": class_tasks.CLASSIFICATION,
+    "margin": class_tasks.MARGIN,
     "outputs": tasks.PARAMETRIC,
 }
 

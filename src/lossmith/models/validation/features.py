@@ -12,8 +12,6 @@ from lossmith.errors import InputError
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.roles import headers_of
 
-Rows = Array | slice
-
 _SPARSE_COLUMNS = 512
 
 
@@ -38,7 +36,7 @@ class Features:
     def name(self, j: int) -> str:
         return f"column {j} of X" if self._names is None else f"the feature {self._names[j]!r}"
 
-    def column(self, j: int, rows: Rows = slice(None)) -> Array:
+    def column(self, j: int, rows: Array | slice = slice(None)) -> Array:
         """Floats. Text is numbered in no useful order, and a missing number is NaN."""
         if self.is_sparse:
             values = self._by_column[:, [self.columns.index(j)]].toarray()[:, 0]

@@ -13,7 +13,7 @@ import numpy as np
 from lossmith.adapters.matching import is_of_ranks
 from lossmith.catalog.regression_scores import r2
 from lossmith.errors import InputError, LeakWarning, count_of
-from lossmith.evaluation.models import models_in
+from lossmith.evaluation.model_names import models_in
 from lossmith.evaluation.selection import Metrics, names_of, select
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
@@ -21,7 +21,7 @@ from lossmith.models.validation.dataset import Dataset
 from lossmith.models.validation.leaks import find_leaks
 from lossmith.models.validation.pooled import Pooled
 from lossmith.models.validation.responses import formulas_of, method_for, score
-from lossmith.models.validation.trial import Progress, Trial
+from lossmith.models.validation.trial import OnProgress, Trial
 from lossmith.report import Comparison, Report, Row
 from lossmith.report.records import records_of
 
@@ -103,7 +103,7 @@ def cross_validate(
     by: Any = None,
     pos_label: Hashable = None,
     random_state: int = 0,
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Any:
     """Score a model on held-out rows, on each fold of them, and on its own training rows.
 
@@ -177,7 +177,7 @@ def cross_validate(
     return replace(Validations(**own, models=found), notes=leaks + comparison.notes + unseen)
 
 
-def _among(progress: Progress, model: int, models: int, done: int, total: int) -> None:
+def _among(progress: OnProgress, model: int, models: int, done: int, total: int) -> None:
     progress(model * total + done, models * total)
 
 
@@ -186,7 +186,7 @@ def _validated(
 ) -> Validation:
     data, folds = trial.data, trial.folds
     held_out = trial.out_of_fold(dict.fromkeys(["predict", *methods.values()]))
-    table = _Table(name, data, methods, together.pos_label)
+    table = _FoldScores(name, data, methods, together.pos_label)
     order = folds.by_row
     pooled = {method: values[order] for method, values in held_out.items()}
     table.add(None, pooled, folds.tested[order])
@@ -209,7 +209,7 @@ def _validated(
     )
 
 
-class _Table:
+class _FoldScores:
     """The rows of the report, and its notes."""
 
     def __init__(

@@ -20,7 +20,7 @@ from lossmith.models.validation.dataset import Dataset
 from lossmith.models.validation.folds import Folds, make_folds
 from lossmith.models.validation.responses import Fit, formulas_of, innermost
 
-Progress = Callable[[int, int], object]
+OnProgress = Callable[[int, int], object]
 
 
 class Trial:
@@ -36,7 +36,7 @@ class Trial:
         weights: Any,
         offset: Any,
         seed: int,
-        progress: Progress | None = None,
+        progress: OnProgress | None = None,
         folds: Folds | None = None,
     ) -> None:
         self.model = LinearRegressor() if model is None else model
@@ -53,7 +53,7 @@ class Trial:
         if isinstance(self.model, LinearModel) and hasattr(X, "columns"):
             self.data.encode()
         self.folds = folds or make_folds(cv, self.data, seed)
-        self.progress: Progress = progress or (lambda done, total: None)
+        self.progress: OnProgress = progress or (lambda done, total: None)
         self._unseen: dict[Any, None] = {}  # classes that some fold's model lacks
 
     def notes(self) -> list[str]:

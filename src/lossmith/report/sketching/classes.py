@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.formula.class_readers import ClassScores, Decisions
 from lossmith.formula.links import LOGIT
-from lossmith.formula.readers import ClassScores, Decisions, Reading
+from lossmith.formula.readers import Reading
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import Rest

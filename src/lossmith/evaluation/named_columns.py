@@ -7,14 +7,12 @@ from typing import Any
 
 from lossmith.errors import InputError, no_rows
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.formula.readers import (
-    Decisions,
-    Reader,
-)
+from lossmith.formula.class_readers import Decisions
+from lossmith.formula.readers import Reader
 from lossmith.inputs.columns import Column, Stack, is_number
 from lossmith.inputs.labels import is_text
 from lossmith.inputs.roles import Argument, Roles, read
-from lossmith.sources import Chunk, Files, Role, read_chunks
+from lossmith.sources import Chunk, Files, ReadAs, read_chunks
 
 
 def column_names(argument: Argument, most: int | None = None) -> list[str]:
@@ -29,7 +27,7 @@ def column_names(argument: Argument, most: int | None = None) -> list[str]:
     return list(names)
 
 
-class Selection:
+class NamedColumns:
     """Which of a table's columns play each role, and how each is to be read."""
 
     def __init__(self, given: Roles[Argument], models: Sequence[str], running: Accumulator):
@@ -46,7 +44,7 @@ class Selection:
             lambda role, x: column_names(x, None if role in ("truth", "prediction") else 1)
         )
         labelled = (*names.by, names.cluster, names.per)
-        self.roles: dict[str, Role] = {each[0]: "label" for each in labelled if each}
+        self.roles: dict[str, ReadAs] = {each[0]: "label" for each in labelled if each}
         self.roles |= {name: "either" for (name,) in names.columns.values()}  # such as a flag
         truth_role = _truth_role(names.truth, names.predictions[0], readers) or open_role
         self.roles |= dict.fromkeys(names.truth * self.has_truth, truth_role)
@@ -56,7 +54,7 @@ class Selection:
         may_be_labels = all(reader.takes_predicted_labels for reader in readers)
         for each in names.predictions:
             is_label = may_be_labels and len(each) == 1 and each != names.weight
-            role: Role = "number" if self.has_truth else "either"  # a pass may be true or false
+            role: ReadAs = "number" if self.has_truth else "either"  # a pass may be true or false
             self.roles |= dict.fromkeys(each, open_role if is_label else role)
 
     def chunks(self, data: Any) -> Iterator[tuple[Chunk, ...]]:
@@ -78,7 +76,7 @@ class Selection:
         own = (files[model] for model in self.models)
         return read_joined(data, self.given, list(zip(own, each, strict=True)))
 
-    def whole(self, data: Any, further: Mapping[str, Role]) -> list[Chunk]:
+    def whole(self, data: Any, further: Mapping[str, ReadAs]) -> list[Chunk]:
         """As `chunks`, for all the rows at once. The further columns join the selection."""
         for roles in (self.roles, self.given):
             roles |= {name: role for name, role in further.items() if name not in roles}
@@ -123,7 +121,7 @@ def _gathered(chunks: Sequence[Chunk]) -> Chunk:
 
 def _truth_role(
     truths: list[str], predictions: list[str], readers: Sequence[Reader]
-) -> Role | None:
+) -> ReadAs | None:
     """A class that is named by text, such as "4+" or "007", makes the truth a column of labels."""
     if len(truths) > 1:
         return "number"
@@ -136,7 +134,7 @@ def _truth_role(
     return "label" if len(set(map(is_text, predictions))) > 1 else None
 
 
-def _open_role(running: Accumulator) -> Role:
+def _open_role(running: Accumulator) -> ReadAs:
     """For a column that may hold numbers or labels."""
     if running.is_preset:
         return "any"

@@ -11,7 +11,7 @@ import numpy as np
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.models import models_in
+from lossmith.evaluation.model_names import models_in
 from lossmith.formula.arranging import columns_taken
 from lossmith.inputs.batch import Locate
 from lossmith.inputs.columns import Array, Column
@@ -20,12 +20,12 @@ from lossmith.report import Report
 from lossmith.report.details import Details
 
 if TYPE_CHECKING:
-    from lossmith.evaluation.tables import Selection
+    from lossmith.evaluation.named_columns import NamedColumns
 
 _ADVICE = "Score it again, with details=True to gather the plots in the same pass."
 
 
-class Whole(NamedTuple):
+class AllRows(NamedTuple):
     given: Roles[Column]
     models: tuple[str, ...]
     locate: Locate | None
@@ -44,7 +44,7 @@ class Input:
     def of(cls, y_true: Any, y_pred: Any, data: Any, by: Any, **roles: Any) -> Input:
         name = "y_pred"
         if data is not None:
-            from lossmith.evaluation.tables import column_names
+            from lossmith.evaluation.named_columns import column_names
 
             by = None if by is None else {"by": by}  # names, which are no labels
             if not isinstance(y_pred, Mapping):
@@ -67,19 +67,19 @@ class Input:
         for chunks in selection.chunks(self.data):
             selection.feed(running, *chunks)
 
-    def selection(self, running: Accumulator) -> Selection:
-        from lossmith.evaluation.tables import Selection
+    def selection(self, running: Accumulator) -> NamedColumns:
+        from lossmith.evaluation.named_columns import NamedColumns
 
         own = {name: Argument(name, name) for name in columns_taken(running.metrics)}
         given = replace(self.roles(running), columns={**own, **self.given.columns})
-        return Selection(given, self.models, running)
+        return NamedColumns(given, self.models, running)
 
-    def whole(self, running: Accumulator, features: Sequence[str]) -> Whole:
+    def whole(self, running: Accumulator, features: Sequence[str]) -> AllRows:
         """All the rows of a table at once, with some further columns."""
         selection = self.selection(running)
         chunk, *predicted = selection.whole(self.data, dict.fromkeys(features, "feature"))
         given = selection.read(running, chunk, *predicted)
-        return Whole(given, self.models, chunk.locate, {x: chunk.columns[x] for x in features})
+        return AllRows(given, self.models, chunk.locate, {x: chunk.columns[x] for x in features})
 
     def roles(self, running: Accumulator) -> Roles[Argument]:
         has_truth = running.takes_truth(self.given.truth.data)
