@@ -3,11 +3,17 @@
 import shutil
 import sys
 import warnings
+from pathlib import Path
 
 import pytest
 
 
-@pytest.fixture(scope="package")
+def pytest_collection_modifyitems(items):
+    """These take longest, so they go first, and no worker is left with them at the end."""
+    items.sort(key=lambda item: item.path.parent != Path(__file__).parent)
+
+
+@pytest.fixture(scope="module")
 def client(tmp_path_factory):
     distributed = pytest.importorskip("distributed")
     with (
@@ -24,7 +30,7 @@ def client(tmp_path_factory):
         yield client
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def session(request):
     sql = pytest.importorskip("pyspark.sql")
     if not shutil.which("java"):
@@ -75,8 +81,6 @@ def spark(session):
     return spread
 
 
-@pytest.fixture(
-    params=[pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("dask", "spark")]
-)
+@pytest.fixture(params=["dask", "spark"])
 def spread(request):
     return request.getfixturevalue(request.param)

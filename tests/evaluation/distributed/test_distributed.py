@@ -18,7 +18,6 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:.*pandas:FutureWarning:pyspark"),
     pytest.mark.filterwarnings("ignore::ResourceWarning"),  # PySpark leaves sockets to be collected
 ]
-on_dask, on_spark = pytest.mark.xdist_group("dask"), pytest.mark.xdist_group("spark")
 
 CLASSES = ["cat", "dog", "eel"]
 
@@ -136,7 +135,6 @@ def test_what_cannot_be_scored_is_refused(spread, rows):
         ls.compare("y", {"a": "old", "b": "w"}, data=frame, time_ordered=True)
 
 
-@on_spark
 def test_spark_vectors_and_decimals(session):
     from pyspark.ml.linalg import Vectors
 
@@ -149,7 +147,6 @@ def test_spark_vectors_and_decimals(session):
     assert report["log_loss"] == close(-(1.5 * np.log(0.5) + 0.5 * np.log(0.8)) / 2)
 
 
-@on_spark
 def test_spark_counts_rows_across_the_pieces_of_a_partition(session):
     numbers = session.range(700_000, numPartitions=1)
     frame = numbers.selectExpr("id as y", "nullif(id, 690000) as p")
@@ -157,13 +154,11 @@ def test_spark_counts_rows_across_the_pieces_of_a_partition(session):
         ls.evaluate("y", "p", "mae", data=frame, ci=None)
 
 
-@on_spark
 def test_spark_merges_in_a_tree(session):
     frame = session.range(100, numPartitions=18).selectExpr("id as y", "0 as p")
     assert ls.evaluate("y", "p", "mae", data=frame)["mae"] == close(49.5)
 
 
-@on_dask
 def test_the_preset_is_that_of_the_whole_column(client):
     import dask.dataframe as dd
 
@@ -187,7 +182,6 @@ def test_a_task_keeps_to_one_thread(rows):
     assert (seen, thread_count()) == ({1}, before)
 
 
-@on_dask
 def test_a_dask_worker_that_stops_in_mid_run_changes_nothing(dask, rows, tmp_path):
     stopped, driver = tmp_path / "stopped", os.getpid()
 

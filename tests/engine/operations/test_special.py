@@ -153,7 +153,7 @@ def test_the_error_and_the_docs_list_the_table():
     names = [name for op in OPERATIONS.values() for name in f"{op.numpy} {op.scipy}".split()]
     with refuses("`j0`", *names, error=ls.FormulaError):
         ls.objective(lambda y, p: special.j0(p))
-    page = (Path(__file__).parents[2] / "docs/writing-a-loss.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[3] / "docs/writing-a-loss.md").read_text(encoding="utf-8")
     operators = {"add", "subtract", "multiply", "divide", "negative", "positive", "equal"}
     operators |= {"not_equal", "less", "less_equal", "greater", "greater_equal", "power"}
     aliases = {"float_power", "absolute", "fabs", "psi"}
