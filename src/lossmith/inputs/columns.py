@@ -210,7 +210,7 @@ def viewed(tensor: Any) -> Array:
     return tensor.numpy()  # type: ignore[no-any-return]
 
 
-def _is(data: Any, library: str, *types: str) -> bool:
+def _is(data: object, library: str, *types: str) -> bool:
     """An isinstance check that imports nothing."""
     return _is_subclass(type(data), library, types)
 

@@ -174,7 +174,7 @@ class Rows:
 
     def _scaled(self, x: Array) -> Array:
         exponents = np.frexp(self.sum(self.whole.all_weights()))[1]
-        return x * self.each(np.ldexp(1.0, -np.maximum(exponents, -1023)))  # type: ignore[no-any-return]
+        return x * self.each(np.ldexp(1.0, -np.maximum(exponents, -1023)))
 
     def effective(self, chosen: Any = True) -> Array:
         """Kish's number of rows in each cell, of those that a mask chooses."""

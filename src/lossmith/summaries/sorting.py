@@ -74,11 +74,11 @@ def without_ties(sample: Sample, size: int) -> Sample:
 def _order(values: Array) -> tuple[Array, Array]:
     """`argsort`, by way of NumPy's far quicker `sort`: each key's last bits give way to its row."""
     if len(values) < MANY_ROWS or values.dtype.kind != "f" or values.itemsize > 8:
-        order = values.argsort()
+        order: Array = values.argsort()
         return order, changes(values[order])
     rows = (1 << len(values).bit_length()) - 1
     keys, is_new = np.empty(len(values), np.int64), np.ones(len(values), bool)
-    order: Array = np.empty(len(values), np.int64 if rows >> 31 else np.int32)
+    order = np.empty(len(values), np.int64 if rows >> 31 else np.int32)
 
     def pack(some: slice) -> None:
         own = np.add(values[some], 0.0, out=keys[some].view(float), dtype=float).view(np.int64)
