@@ -37,6 +37,7 @@ MARGINS = {"task": class_tasks.MARGIN, "class_columns": "always", "domain": Doma
     ),
     allowed={"eps": Interval(0, 0.5, includes_low=True), "label_smoothing": UNIT},
     best_constant=lambda eps, label_smoothing: None if eps or label_smoothing else "mean",
+    assumes=lambda eps, label_smoothing: None if eps or label_smoothing else "categorical",
     **PROBABILITIES,
 )
 def log_loss(y: Value, p: Value, *, eps: float = 0.0, label_smoothing: float = 0.0) -> Value:

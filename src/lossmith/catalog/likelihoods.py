@@ -1,6 +1,7 @@
 """Negative log-likelihoods, with their constants, so that any two families can be compared."""
 
 import math
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -15,6 +16,7 @@ from lossmith.inputs.domains import FLAG, NON_NEGATIVE, POSITIVE, REAL, Domain, 
 from lossmith.measures.objective import Objective
 
 _LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
+_likelihood = partial(register, Objective, assumes="its own")
 
 
 def _stats() -> Any:
@@ -33,8 +35,7 @@ LOGNORMAL = {
 }
 
 
-@register(
-    Objective,
+@_likelihood(
     equation="mean ln sd + z² / 2 + ln √(2π); z = (y - mean) / sd",
     advice="To predict a mean and a spread, when the errors are about normal.",
     aliases=("gaussian_nll",),
@@ -50,8 +51,7 @@ def normal_nll(y: Value, mean: Value, sd: Value) -> Value:
     return np.log(sd) + ((y - mean) / sd) ** 2 / 2 + _LOG_ROOT_2_PI
 
 
-@register(
-    Objective,
+@_likelihood(
     equation="mean normal_nll(ln y) + ln y",
     advice="For positive amounts whose errors multiply, such as prices and incomes.",
     aliases=("log_normal_nll",),
@@ -68,8 +68,7 @@ def lognormal_nll(y: Value, meanlog: Value, sdlog: Value) -> Value:
     return normal_nll.definition.formula(np.log(y), meanlog, sdlog) + np.log(y)
 
 
-@register(
-    Objective,
+@_likelihood(
     equation="mean ln(2·scale) + |y - location| / scale",
     advice="To predict a median and a spread, when there are outliers.",
     task=tasks.PARAMETRIC,
@@ -86,8 +85,7 @@ def laplace_nll(y: Value, location: Value, scale: Value) -> Value:
     return np.log(scale) + np.abs(y - location) / scale + math.log(2)
 
 
-@register(
-    Objective,
+@_likelihood(
     equation="mean ln scale + (df + 1) / 2·ln(1 + z² / df) + ln(√df·B(df / 2, 1 / 2)); "
     "z = (y - location) / scale",
     advice="For errors with heavy tails. The fewer degrees of freedom, df, the heavier they are.",
@@ -108,8 +106,7 @@ def student_t_nll(y: Value, location: Value, scale: Value, *, df: float = 4.0) -
     return np.log(scale) + tail + (_LOG_ROOT_2_PI - special.log_rising(df / 2, 0.5))
 
 
-@register(
-    Objective,
+@_likelihood(
     equation="mean shape·(y / mean - ln(shape·y / mean)) + ln y + ln Γ(shape)",
     advice="For positive amounts, such as the size of a claim. The variance is mean² / shape.",
     task=tasks.PARAMETRIC,
@@ -133,8 +130,7 @@ def _count_quantile(level: Value, mean: Value, size: Value) -> Value:
     return _stats().nbinom.ppf(level, size, size / (size + mean))
 
 
-@register(
-    Objective,
+@_likelihood(
     equation="mean (size + y)·ln(size + mean) - size·ln size - y·ln mean "
     "+ ln(Γ(size)·y! / Γ(size + y))",
     advice="For counts that vary more than Poisson's. The variance is mean + mean² / size.",
@@ -154,8 +150,7 @@ def negative_binomial_nll(y: Value, mean: Value, size: Value) -> Value:
     return (size + y) * np.log1p(mean / size) - xlogy(y, mean) - ways
 
 
-@register(
-    Objective,
+@_likelihood(
     equation="mean normal_nll where censored is 0, else -ln Φ(censored·(mean - y) / sd)",
     advice="For a normal target that is cut off, such as sales at the stock. censored is 1 where "
     "the truth is y or more, -1 where it is y or less, and otherwise 0.",
@@ -175,8 +170,7 @@ def tobit_nll(y: Value, mean: Value, sd: Value, *, censored: Value) -> Value:
     return np.where(censored == 0, normal_nll.definition.formula(y, mean, sd), beyond)
 
 
-@register(
-    Objective,
+@_likelihood(
     equation="mean H - (1 - censored)·ln(shape·H / y); H = (y / scale)^shape",
     advice="For the time to an event. censored is 1 where it had not yet happened at y, else 0.",
     task=tasks.PARAMETRIC,

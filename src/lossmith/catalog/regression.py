@@ -16,6 +16,7 @@ from lossmith.measures.objective import Objective
     "Estimates the median.",
     aliases=("mean_absolute_error", "absolute_error", "l1", "regression_l1", "reg:absoluteerror"),
     best_constant=0.5,
+    assumes="laplace",
 )
 def mae(y: Value, p: Value) -> Value:
     """Mean absolute error. Its sum is the L1 loss.
@@ -32,6 +33,7 @@ def mae(y: Value, p: Value) -> Value:
     advice="Large errors cost far more than small ones, or totals must add up. Estimates the mean.",
     aliases=("mean_squared_error", "squared_error", "l2", "regression_l2", "reg:squarederror"),
     best_constant="mean",
+    assumes="normal",
 )
 def mse(y: Value, p: Value) -> Value:
     """Mean squared error. Its sum is the L2 loss, or residual sum of squares.
@@ -49,6 +51,7 @@ def mse(y: Value, p: Value) -> Value:
     aliases=("root_mean_squared_error", "l2_root"),
     best_constant="mean",
     of_mean=lambda cost, y, p: squarable(y - p, np.sqrt(cost)),
+    assumes="normal",
 )
 def rmse(y: Value, p: Value) -> Value:
     """Root mean squared error.
@@ -116,6 +119,7 @@ def log_cosh(y: Value, p: Value) -> Value:
     aliases=("mean_pinball_loss",),
     allowed={"alpha": UNIT},
     best_constant=lambda alpha: alpha,
+    assumes="asymmetric laplace",
 )
 def pinball(y: Value, p: Value, *, alpha: float = 0.5) -> Value:
     """Pinball, or quantile, loss.

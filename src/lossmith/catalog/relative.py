@@ -25,6 +25,7 @@ LOGARITHMIC = {
     advice="Errors matter as ratios, for a target that spans orders of magnitude. "
     "Estimates the geometric mean of offset + y, less the offset.",
     aliases=("mean_squared_log_error", "mean_squared_logarithmic_error"),
+    assumes="log-normal",
     **LOGARITHMIC,
 )
 def msle(y: Value, p: Value, *, offset: float = 1.0) -> Value:
@@ -42,6 +43,7 @@ def msle(y: Value, p: Value, *, offset: float = 1.0) -> Value:
     advice="As for msle, but to be read as a typical log ratio. It trains as msle does.",
     aliases=("root_mean_squared_log_error",),
     of_mean=lambda cost, y, p: np.sqrt(cost),
+    assumes="log-normal",
     **LOGARITHMIC,
 )
 def rmsle(y: Value, p: Value, *, offset: float = 1.0) -> Value:
@@ -78,6 +80,7 @@ def mape(y: Value, p: Value) -> Value:
     domain=Domain(NON_NEGATIVE, POSITIVE),
     link=LOG,
     best_constant="mean",
+    assumes="poisson",
 )
 def poisson_deviance(y: Value, p: Value) -> Value:
     """Mean Poisson deviance.
@@ -97,6 +100,7 @@ def poisson_deviance(y: Value, p: Value) -> Value:
     domain=Domain(POSITIVE, POSITIVE),
     link=LOG,
     best_constant="mean",
+    assumes="gamma",
 )
 def gamma_deviance(y: Value, p: Value) -> Value:
     """Mean gamma deviance.
@@ -126,6 +130,7 @@ def _tweedie_domain(power: float) -> Domain:
     domain=_tweedie_domain,
     link=lambda power: LOG if power else IDENTITY,
     best_constant=lambda power: "mean" if power >= 0 else None,
+    assumes=lambda power: {0: "normal", 1: "poisson", 2: "gamma"}.get(power),
 )
 def tweedie_deviance(y: Value, p: Value, *, power: float = 1.5) -> Value:
     """Mean Tweedie deviance. The powers 0, 1 and 2 give mse and the Poisson and gamma deviances.

@@ -117,6 +117,10 @@ class BoundFormula:
         return self._settled(self.definition.best_constant)
 
     @cached_property
+    def assumes(self) -> str | None:
+        return self._settled(self.definition.assumes)  # type: ignore[no-any-return]
+
+    @cached_property
     def outputs(self) -> tuple[str, ...]:
         """The names of the numbers that make up one prediction, if it has any."""
         return tuple(self.link.each) if isinstance(self.link, OutputLinks) else ()

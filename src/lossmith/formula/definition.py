@@ -34,7 +34,7 @@ DIRECTIONS = {
 
 @dataclass(frozen=True, eq=False)
 class Definition:
-    """`range`, `domain`, `link` and `best_constant` may be functions of the parameters."""
+    """`range`, `domain`, `link`, `best_constant` and `assumes` may be functions of parameters."""
 
     name: str
     formula: Formula
@@ -54,6 +54,8 @@ class Definition:
     columns: Sequence[str] = ()  # parameters of the formula that take a value for each row
     # "mean", or the level of each quantile, if the best constant prediction is known to be that.
     best_constant: Literal["mean"] | float | Callable[..., Any] | None = None
+    # The distribution whose likelihood it maximises, or "its own" if it is the exact negative log.
+    assumes: str | Callable[..., str | None] | None = None
     of_mean: Formula | None = None  # makes the score from the mean loss, y and p
     takes_worst_output: bool = False  # by default, in place of the mean over the outputs
     across_tags: Formula | None = None  # a row's value from its tags', if not their mean

@@ -11,7 +11,6 @@ from lossmith.engine.graph import ZERO
 from lossmith.errors import count_of
 from lossmith.inputs.columns import Array
 from lossmith.models.linear.diagnosis import Diagnosis
-from lossmith.models.linear.likelihood import family
 from lossmith.models.linear.problem import Problem
 from lossmith.models.linear.sandwich import sandwich
 from lossmith.models.linear.solvers.kinks import find_kinks
@@ -38,7 +37,7 @@ def infer(
     is_quick = design.rows * problem.start.size**2 <= _QUICK_PRODUCTS
     kept = design.without(diagnosis.collinear)[not design.has_intercept :]
     rows = int(np.count_nonzero(design.weights)) if design.is_weighted else design.rows
-    is_least_squares = family(problem.objective) in ("normal", "log-normal")
+    is_least_squares = problem.objective.assumes in ("normal", "log-normal")
     if problem.start.size > DIRECT_SIZE:
         doubt = doubt or f"the model has more than {DIRECT_SIZE:,} coefficients"
     if is_least_squares:
@@ -107,7 +106,7 @@ def _from_curvature(
     found: Inference, problem: Problem, scores: Array, kept: list[int], rows: int
 ) -> None:
     """The inverse information for a likelihood with no free scale, and otherwise the sandwich."""
-    design, loss, assumed = problem.design, problem.loss, family(problem.objective)
+    design, loss, assumed = problem.design, problem.loss, problem.objective.assumes
     outputs = problem.objective.width
     if loss.classes and not outputs and assumed != "categorical":
         found.notes.append("No standard errors: with several classes, only log_loss has them.")
@@ -141,7 +140,7 @@ def _from_curvature(
     if not values[0] > 1e-12 * values[-1]:
         found.notes.append("No standard errors: the loss is nearly flat in some direction.")
         return
-    is_likelihood = assumed in ("categorical", "declared") or (
+    is_likelihood = assumed in ("categorical", "its own") or (
         assumed == "poisson" and _has_poisson_spread(problem.y, np.exp(raw[:, 0]))
     )
     if is_likelihood and not design.is_weighted:

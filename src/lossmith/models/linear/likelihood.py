@@ -4,30 +4,7 @@ import numpy as np
 from scipy import optimize, special
 
 from lossmith.inputs.columns import Array
-from lossmith.measures.objective import Objective
 from lossmith.models.linear.problem import Problem
-
-_TWEEDIE = {0: "normal", 1: "poisson", 2: "gamma"}
-_FAMILIES = {
-    **dict.fromkeys(["mse", "rmse"], "normal"),
-    **dict.fromkeys(["msle", "rmsle"], "log-normal"),
-    "mae": "laplace",
-    "pinball": "asymmetric laplace",
-    "poisson_deviance": "poisson",
-    "gamma_deviance": "gamma",
-}
-
-
-def family(objective: Objective) -> str | None:
-    """The distribution that the objective assumes."""
-    token, params = objective.definition.token, objective.params
-    if token == "tweedie_deviance":
-        return _TWEEDIE.get(params["power"])
-    if token == "log_loss" and not any(params.values()):
-        return "categorical"
-    if objective.definition.is_built_in and token.endswith("_nll"):
-        return "declared"
-    return _FAMILIES.get(token)
 
 
 @np.errstate(all="ignore")
@@ -39,8 +16,8 @@ def mean_log_likelihood(problem: Problem, loss: float) -> float | None:
         weights = problem.design.weights
         return float(weights @ np.where(weights > 0, x, 0))
 
-    match family(problem.objective):
-        case "categorical" | "declared":
+    match problem.objective.assumes:
+        case "categorical" | "its own":
             return -loss
         case "normal":
             return _normal(loss)
