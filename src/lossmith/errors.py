@@ -1,7 +1,7 @@
 """The errors and warnings that lossmith raises."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class InputError(ValueError):
@@ -94,3 +94,9 @@ def nearest_to(name: str, known: Iterable[str]) -> str | None:
 def count_of(count: int, noun: str = "row") -> str:
     """``"1 row"`` or ``"1,200 rows"``."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few(texts: Sequence[str], most: int, count: int = 0) -> str:
+    """``"a, b and 3 more"``. With a `count` of them all, only the first `most` need be given."""
+    more = (count or len(texts)) - most
+    return ", ".join(texts[:most]) + f" and {more:,} more" * (more > 0)

@@ -68,3 +68,8 @@ def test_what_is_wrong_with_one_is_named():
         model.fit(FRAME.assign(age=["n/a", *FRAME["age"][1:]]), Y)
     with refuses("Two features would be called 'town=Ely'"):
         model.fit(FRAME.assign(**{"town=Ely": 1}), Y)
+
+
+def test_a_feature_may_be_called_what_arrow_calls_its_names():
+    X = FRAME[["age"]].rename(columns={"age": "column_names"})
+    assert ls.predicted_r2(X, Y) == pytest.approx(ls.predicted_r2(X.to_numpy(), Y))

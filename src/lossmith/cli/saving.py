@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from lossmith.cli.options import Format
 from lossmith.cli.output import write
-from lossmith.report.exports import FORMULA, NUMBER, as_json
+from lossmith.report.exports import as_json, defused
 from lossmith.report.output import draft_of
 from lossmith.report.text import Grid, as_markdown, as_text, number, printable
 
@@ -84,7 +84,7 @@ def _csv_lines(table: pa.Table, shown: Callable[[str], str]) -> str:
 
 
 def _csv_cell(text: str) -> str:
-    text = "'" + text if re.search(FORMULA, text) and not re.search(NUMBER, text) else text
+    text = defused(text)
     return '"' + text.replace('"', '""') + '"' if re.search('[",\r\n]', text) else text
 
 

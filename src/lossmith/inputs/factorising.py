@@ -115,15 +115,18 @@ def digests(texts: Sequence[str]) -> Array:
         points = np.frombuffer("\n".join([*some, ""]).encode("utf-32-le", "surrogatepass"), "<u4")
         # The sum of a random number for each pair of a place and a character, by SplitMix64.
         x = ((np.arange(1, len(points) + 1) - starts.repeat(lengths)) << 21 | points).view("u8")
-        for odd, shift in (
-            (0x9E3779B97F4A7C15, 30),
-            (0xBF58476D1CE4E5B9, 27),
-            (0x94D049BB133111EB, 31),
-        ):
-            x *= odd
-            x ^= x >> shift
-        found.append(np.add.reduceat(x, starts))
+        x *= 0x9E3779B97F4A7C15
+        found.append(np.add.reduceat(mixed(x), starts))
     return np.concatenate(found).view(np.int64)
+
+
+def mixed(bits: Array) -> Array:
+    """The last step of SplitMix64, in place."""
+    for shift, odd in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> shift
+        bits *= odd
+    bits ^= bits >> 31
+    return bits
 
 
 def _by_range(values: Array, span: range) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lossmith.errors import InputError
+from lossmith.errors import InputError, first_few
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column, is_number
 
@@ -67,8 +67,7 @@ def check_class_count(count: int) -> None:
 def listed(labels: Iterable[Hashable], count: int = 0) -> str:
     """The first few. With a `count` of them all, only those few need be given."""
     labels = list(labels)
-    more = (count or len(labels)) - MOST_LISTED
-    return ", ".join(map(repr, labels[:MOST_LISTED])) + f" and {more:,} more" * (more > 0)
+    return first_few(list(map(repr, labels[:MOST_LISTED])), MOST_LISTED, count or len(labels))
 
 
 def in_order(labels: Iterable[Hashable]) -> Labels:

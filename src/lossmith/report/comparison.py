@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lossmith.errors import InputError, no_direction
+from lossmith.errors import InputError, first_few, no_direction
 from lossmith.formula.definition import shortfall
 from lossmith.inputs.columns import Array
 from lossmith.report import grids, leaderboard
@@ -220,6 +220,5 @@ class Comparison(Table[Difference]):
             p = p_phrase(row.p_adjusted)
             yield f"{row.metric}: {row.model} is {verdict} than {row.baseline} ({p})."
         if worse:
-            more = f" and {len(worse) - _MOST_LISTED:,} more" * (len(worse) > _MOST_LISTED)
-            listed = ", ".join(map(group_name, worse[:_MOST_LISTED]))
-            yield f"{row.metric}: {row.model} got worse in: {listed}{more}."
+            listed = first_few(list(map(group_name, worse)), _MOST_LISTED)
+            yield f"{row.metric}: {row.model} got worse in: {listed}."

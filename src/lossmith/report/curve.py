@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.inputs.columns import Array
+from lossmith.report.rows import called
 from lossmith.report.text import Grid, as_text, group_name, number
 
 _MOST_LINES = 20
@@ -16,7 +17,7 @@ class Curve(dict[str, Array]):
     def __missing__(self, key: object) -> Array:
         """A metric stands for its name, and a name needs its parameters only if there are two."""
         name = str(key)
-        found = [name] if name in self else [x for x in self if x.partition("(")[0] == name]
+        found = called(name, self)
         if len(found) != 1:
             raise KeyError(f"The curve has no column {name!r}. It has {', '.join(self)}.")
         return self[found[0]]

@@ -13,7 +13,7 @@ from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.report.sketching.classes import of_classes
 from lossmith.report.sketching.numbers import of_numbers, of_spreads
-from lossmith.report.sketching.slices import RowLoss, Sketcher, Sketches, Slice, floats
+from lossmith.report.sketching.slices import LossBehind, Sketcher, Sketches, Slice, floats
 
 _SLICE = 1 << 18  # numbers at a time, which bounds the temporary arrays
 
@@ -35,7 +35,7 @@ class Details:
         sketcher = None if batch.per else next(filter(None, ways), None)
         if sketcher is None:
             return cls()
-        loss = RowLoss.among(metrics, batch, sketcher.reader)
+        loss = LossBehind.among(metrics, batch, sketcher.reader)
         parts = [
             cls(tuple(sketcher.sketch(rows) for rows in models))
             for models in _slices(batch, sketcher, loss)
@@ -53,7 +53,7 @@ class Details:
         return Details(models, self.negatives | other.negatives, self.weighted or other.weighted)
 
 
-def _slices(batch: Batch, sketcher: Sketcher, loss: RowLoss | None) -> Iterator[Iterator[Slice]]:
+def _slices(batch: Batch, sketcher: Sketcher, loss: LossBehind | None) -> Iterator[Iterator[Slice]]:
     """Some of the rows that count, for each model in turn."""
     columns = sketcher.reading.columns
     step = _SLICE // max(1, columns[1].width) + 1

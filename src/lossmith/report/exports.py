@@ -21,8 +21,8 @@ from lossmith.report.text import group_name, printable
 VERSION = 1  # of the JSON, which `compare_reports` reads back
 
 # What a spreadsheet would run. A plain number, such as the label -1, is safe.
-FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-NUMBER = r"^[+\-]?[0-9]+(\.[0-9]*)?$"
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[+\-]?[0-9]+(\.[0-9]*)?$"
 
 
 def as_json(content: Any) -> str:
@@ -94,8 +94,12 @@ def rows_as_csv(names: Sequence[str], rows: Iterable[Mapping[str, Any]], start: 
 
 
 def _inert(text: str) -> str:
-    text = printable(text)
-    return "'" + text if re.search(FORMULA, text) and not re.search(NUMBER, text) else text
+    return defused(printable(text))
+
+
+def defused(text: str) -> str:
+    """As a cell that no spreadsheet would run."""
+    return "'" + text if re.search(_FORMULA, text) and not re.search(_NUMBER, text) else text
 
 
 def as_pandas(records: Records[Any]) -> Any:

@@ -21,7 +21,7 @@ from lossmith.report.listings import Gaps, Listing, Segments
 from lossmith.report.notes import condensed
 from lossmith.report.output import draft_of
 from lossmith.report.records import R, Records
-from lossmith.report.rows import Row
+from lossmith.report.rows import Row, called
 from lossmith.report.text import Block, as_markdown, as_text
 
 _MOST_LINES = 60
@@ -49,8 +49,8 @@ class Table(Generic[R]):
         model, metric = key if isinstance(key, tuple) else (None, key)
         overall = [r for r in self.records.overall if model in (None, r.model)]
         name = str(metric)
-        found = [row for row in overall if row.metric == name]
-        found = found or [row for row in overall if row.metric.partition("(")[0] == name]
+        names = called(name, [row.metric for row in overall])
+        found = [row for row in overall if row.metric in names]
         if len(found) == 1:
             return found[0].value
         if found:

@@ -13,7 +13,7 @@ from lossmith.catalog import get
 from lossmith.errors import InputError, RequirementError, count_of, did_you_mean, no_direction
 from lossmith.formula.definition import shortfall
 from lossmith.report.findings import Findings
-from lossmith.report.rows import Difference, Row
+from lossmith.report.rows import Difference, Row, called
 from lossmith.report.text import group_name, number, printable
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -112,7 +112,7 @@ def reported_as(name: str, rows: Sequence[Row | Difference]) -> str:
     if name not in known:
         with suppress(InputError):  # a user's own metric is not in the catalogue
             name = str(get(name))
-    alike = [name] if name in known else [x for x in known if x.partition("(")[0] == name]
+    alike = called(name, known)
     if len(alike) != 1:
         hint = did_you_mean(name, known) or f" It has {', '.join(known)}."
         raise InputError(f"The report has no metric {name[:80]!r}.{hint}")

@@ -1,6 +1,6 @@
 """The rows of a report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,11 @@ MISSING = _Missing("(missing)")
 """The group of the rows that have no label."""
 
 OPTIONAL = ("low", "high", "p_value", "p_holm", "p_adjusted")  # None in a row, NaN in a column
+
+
+def called(name: str, known: Collection[str]) -> list[str]:
+    """That very metric, or else all that have the name with some parameters."""
+    return [name] if name in known else [x for x in known if x.partition("(")[0] == name]
 
 
 @dataclass

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from lossmith.errors import InputError
+from lossmith.errors import InputError, first_few
 from lossmith.sources.arrow import arrow_names, read_arrow
 from lossmith.sources.cells import holds_text
 from lossmith.sources.chunk import Chunk, ReadAs
@@ -60,8 +60,7 @@ def read_files(
 
 def described(paths: list[Path]) -> str:
     """The files, as a message names them."""
-    names = ", ".join(str(name_of(path)) for path in paths[:_NAMES_SHOWN])
-    return names + (f" and {len(paths) - _NAMES_SHOWN:,} more" if paths[_NAMES_SHOWN:] else "")
+    return first_few([str(name_of(path)) for path in paths], _NAMES_SHOWN)
 
 
 def _check_distinct(paths: list[Path]) -> None:

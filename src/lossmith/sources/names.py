@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from lossmith.errors import InputError, did_you_mean
+from lossmith.errors import InputError, did_you_mean, first_few
 
 UNREADABLE = "\ufffd"
 NAME_THE_ENCODING = "Save the file as UTF-8, or name its encoding, as with encoding='cp1252'."
@@ -61,9 +61,7 @@ def find_columns(wanted: Iterable[str], present: Sequence[str], source: str) -> 
 
 
 def _no_such_column(name: str, known: list[str], source: str) -> InputError:
-    listed = ", ".join(map(quote, known[:_NAMES_SHOWN])) or "none"
-    if len(known) > _NAMES_SHOWN:
-        listed += f" and {len(known) - _NAMES_SHOWN:,} more"
+    listed = first_few(list(map(quote, known)), _NAMES_SHOWN) or "none"
     advice = f" {NAME_THE_ENCODING}" if UNREADABLE in "".join(known) else ""
     return InputError(
         f"There is no column {name!r} in {source}.{did_you_mean(name, known)} "

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from lossmith.inputs.columns import Array
-from lossmith.summaries.outcomes import Influence, Outcome, spread_of
+from lossmith.summaries.outcomes import FromInfluence, Influence, Outcome
 from lossmith.summaries.rows import Rows, columns_of
 
 _NO_PAIRS = "no event is known to come before another row's time"
@@ -19,7 +17,9 @@ def share_in_order(rows: Rows) -> Outcome:
     each = [Pairs(rows, *x) for x in zip(columns_of(times), columns_of(predictions), strict=True)]
     values = np.array([pairs.share for pairs in each])
     undefined = [(np.isnan(values).any(axis=0), _NO_PAIRS)]
-    return Outcome(values, undefined) if times.ndim == 2 else Outcome(values[0], undefined, each[0])
+    if times.ndim == 2:
+        return Outcome(values, undefined)
+    return Outcome(values[0], undefined, FromInfluence(rows, each[0].influence))
 
 
 class Pairs:
@@ -46,8 +46,7 @@ class Pairs:
         self.total = rows.sum(rows.weights * self.paired)
         self.share = (rows.sum(rows.weights * self.right) / self.total).clip(0, 1)
 
-    @cached_property
-    def _influence(self) -> Influence:
+    def influence(self) -> Influence:
         earlier, of_events = self.keys.searchsorted(self.keys), self.is_event[self.order]
         right, paired, rows = self.right.copy(), self.paired.copy(), self.rows
         found = _weight_below(
@@ -57,15 +56,6 @@ class Pairs:
         paired[self.order] += found[1]
         slopes = (right - rows.each(self.share) * paired) / rows.each(self.total)
         return Influence(slopes, self.is_event)
-
-    def influence(self) -> Influence:
-        return self._influence
-
-    def spread(self) -> tuple[Array, Array]:
-        return spread_of(self.rows, self._influence)
-
-    def terms(self) -> None:
-        return None
 
 
 def _ranks(x: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from lossmith.adapters.matching import is_of_ranks
 from lossmith.catalog.regression_scores import r2
-from lossmith.errors import InputError, LeakWarning, count_of
+from lossmith.errors import InputError, LeakWarning, count_of, first_few
 from lossmith.evaluation.model_names import models_in
 from lossmith.evaluation.selection import Metrics, names_of, select
 from lossmith.inputs.columns import Array
@@ -255,8 +255,5 @@ class _FoldScores:
 
     def notes(self) -> list[str]:
         """Each remark once, however many folds it is true of."""
-        notes = []
-        for remark, groups in self._remarks.items():
-            more = f" and {len(groups) - 3:,} more" if len(groups) > 3 else ""
-            notes.append(f"{', '.join(groups[:3]).capitalize()}{more}: {remark}")
-        return notes
+        each = self._remarks.items()
+        return [f"{first_few(groups, 3).capitalize()}: {remark}" for remark, groups in each]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from lossmith.inputs.columns import Array
+from lossmith.inputs.factorising import mixed
 from lossmith.models.validation.features import Features
 
 _MARGIN = 20  # times what chance would give, since the estimate of that is rough
@@ -136,14 +137,5 @@ def _hash(values: Array, column: int | Array) -> Array:
     """64 bits for each cell, which add up to a row's key. A zero adds nothing."""
     numbers = np.add(values, 0.0, dtype=float)  # which turns -0.0 into 0.0
     numbers[np.isnan(numbers)] = np.nan
-    salt = _mix(np.atleast_1d(column).astype(np.uint64)) | np.uint64(1)
-    return _mix(_mix(numbers.view(np.uint64)) * salt)
-
-
-def _mix(bits: Array) -> Array:
-    """The last step of SplitMix64, in place."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        bits ^= bits >> np.uint64(shift)
-        bits *= np.uint64(factor)
-    bits ^= bits >> np.uint64(31)
-    return bits
+    salt = mixed(np.atleast_1d(column).astype(np.uint64)) | np.uint64(1)
+    return mixed(mixed(numbers.view(np.uint64)) * salt)

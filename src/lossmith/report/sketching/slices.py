@@ -61,7 +61,7 @@ class Sketcher(NamedTuple):
     sketch: Callable[[Slice], Sketches]
 
 
-class RowLoss(NamedTuple):
+class LossBehind(NamedTuple):
     """What a metric takes the mean of, as the squared error for rmse."""
 
     name: str
@@ -70,7 +70,7 @@ class RowLoss(NamedTuple):
     named: dict[str, Column]
 
     @classmethod
-    def among(cls, metrics: Sequence[Metric], batch: Batch, reader: Reader) -> RowLoss | None:
+    def among(cls, metrics: Sequence[Metric], batch: Batch, reader: Reader) -> LossBehind | None:
         """That of the first metric that has one, and that reads the rows as this kind does."""
         for metric in (x.loss if isinstance(x, OfLoss) else x for x in metrics):
             if metric.definition.best != "lower" or type(metric.reader) is not type(reader):
