@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from lossmith.engine.backends import compiler
+from lossmith.engine.backends import compiler, entry, kernels
 from lossmith.engine.backends.entry import Entry
 from lossmith.engine.backends.ir import Module
 from lossmith.engine.backends.job import Job
@@ -258,3 +258,15 @@ def test_lesser_processors_and_no_compiler_give_the_answer(cpu, setup, is_compil
     value, compiled = run_python(setup + SCORE, LOSSMITH_CPU=cpu).split()
     assert float(value) == close(-logs[range(100), np.arange(100) % 40].mean())
     assert compiled == str(is_compiled)
+
+
+@pytest.mark.parametrize(
+    "field", ["_TYPE", "_PAYLOAD", "_ITEMS", "_DATA", "_AXES", "_SHAPE", "_DTYPE", "_FLAGS"]
+)
+def test_no_kernel_is_entered_where_objects_are_laid_out_otherwise(field, monkeypatch):
+    assert entry.can_read_objects()
+    monkeypatch.setattr(entry, field, entry._STRIDES)
+    monkeypatch.setattr(kernels, "can_read_objects", entry.can_read_objects.__wrapped__)
+    program, x = Program([X * X]), np.arange(4.0)
+    assert program.bind([X])(x) is None
+    assert program({"x": x}, 4) == [14]

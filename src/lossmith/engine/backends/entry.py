@@ -4,10 +4,13 @@ It has the ``METH_FASTCALL`` convention, and reads each array's address, shape a
 fields that NumPy's C API makes public. It returns None unless they are all as it was compiled for.
 """
 
+import ctypes
 from collections.abc import Sequence
 from enum import IntEnum
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
+
+import numpy as np
 
 from lossmith.engine.backends.compiler import UNIQUE
 from lossmith.engine.backends.expressions import Scope
@@ -29,6 +32,30 @@ _WRITEABLE, _PY_EQ = 0x400, 2
 _WORK_WITHOUT_GIL = 1 << 15
 _WORK_A_THREAD = 150_000  # with less, waking a thread costs more than it saves
 _CELLS_A_THREAD = 40_000
+
+
+@cache
+def can_read_objects() -> bool:
+    """Whether this build of Python and NumPy keeps those fields where an entry looks for them."""
+    array, number = np.zeros((2, 3)), np.float64(0.5)
+    held = (array, number)
+
+    def field(x: object, offset: int, kind: Any = ctypes.c_size_t) -> Any:
+        return kind.from_address(id(x) + offset).value
+
+    def pair(offset: int) -> tuple[int, ...]:
+        return tuple((ctypes.c_ssize_t * 2).from_address(field(array, offset)))
+
+    return bool(
+        field(array, _TYPE) == id(np.ndarray)
+        and field(held, _ITEMS) == id(array)
+        and all(field(x, _PAYLOAD, ctypes.c_double) == x for x in (0.5, number))
+        and field(array, _DATA) == array.ctypes.data
+        and field(array, _AXES, ctypes.c_int) == array.ndim
+        and field(array, _DTYPE) == id(array.dtype)
+        and field(array, _FLAGS, ctypes.c_int) == array.flags.num
+        and (pair(_SHAPE), pair(_STRIDES)) == (array.shape, array.strides)  # pointers, so last
+    )
 
 
 class Held(IntEnum):

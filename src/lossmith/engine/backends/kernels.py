@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lossmith.engine.backends import compiler, openmp
-from lossmith.engine.backends.entry import ENTRY, Entry
+from lossmith.engine.backends.entry import ENTRY, Entry, can_read_objects
 from lossmith.engine.backends.ir import Module
 from lossmith.engine.backends.job import Job
 from lossmith.engine.backends.memory import Layout, aligned, is_readable, is_writable
@@ -117,7 +117,9 @@ def _compile(job: Job, layouts: Layouts) -> list[Callable[..., list[Any] | None]
     target = compiler.host()
     dtypes = [layout and layout.dtype for layout in layouts]
     has_float16 = any(layout and layout.dtype.char == "e" for layout in layouts)
-    if not (target and job.is_regular) or (has_float16 and not target.has_float16):
+    if not (target and job.is_regular and can_read_objects()):
+        return []
+    if has_float16 and not target.has_float16:
         return []
     module = Module(has_avx512=target.has_avx512)
     loop = Entry(module, job, layouts).loop
