@@ -16,6 +16,9 @@ from sklearn.datasets import load_diabetes
 import lossmith as ls
 from support import refuses
 
+# The samples hold estimators of scikit-learn too, which warns when another version opens them.
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
 STORED = Path(__file__).parent / "stored" / "0.1"
 OWN = ["least squares", "own loss", "sum", "own metric", "own margin", "own classes", "search"]
 BOOSTERS = [name + kind for name in ("LGBM", "XGB", "CatBoost") for kind in ("", " classes")]
@@ -54,7 +57,10 @@ def test_a_model_opens_whole_and_fits_again(name):
     model, X, y = pickle.loads(pickle.dumps(case["model"])), case["X"], case["y"]
     assert_same(model.predict(X), case["predict"])
     if case["summary"]:
-        assert model.summary().to_pandas().to_dict("list") == case["summary"]
+        table = model.summary().to_pandas().to_dict("list")
+        assert table.keys() == case["summary"].keys()
+        for column, values in case["summary"].items():
+            assert_same(table[column], values, 1e-12)  # the last bits are SciPy's
     again = clone(model).fit(X[:80], y[:80], **case["held"])
     assert_same(again.predict(X), case["predict"], 1e-4)
     for key, values in (case["history"] or {}).items():
