@@ -12,10 +12,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import venv
 from pathlib import Path
 
-from environment import PYTHON, ROOT, VENV
+from environment import ROOT, fresh, pip
 
 DATA = ROOT / "examples" / "diabetes.csv"
 SCORE = "score diabetes.csv --truth progression --pred linear -m mae --format json"
@@ -40,9 +39,8 @@ def expected_mae():
 def check(source):
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
-        venv.create(home / "env", symlinks=os.name != "nt")
-        python = home / "env" / PYTHON.relative_to(VENV)
-        pip("--python", python, "install", "--quiet", "--no-compile", source)
+        python = fresh(home / "env", source)
+        size = sum(x.lstat().st_size for x in (home / "env" / "lib").rglob("*"))
         shutil.copy(DATA, home)
 
         environment = {**os.environ, "LOSSMITH_CACHE_DIR": str(home / "cache")}
@@ -52,11 +50,11 @@ def check(source):
         if not math.isclose(row["value"], expected_mae()):
             sys.exit(f"From {source}, mae is {row['value']} and should be {expected_mae()}.")
         subprocess.check_call([python, "-c", LIBRARY], cwd=home, env=environment)
-    print("Installs and runs:", source)
 
-
-def pip(*arguments):
-    subprocess.check_call([sys.executable, "-m", "pip", *arguments])
+        # It warns of any version of urllib3 or chardet that it does not know, whoever brought it.
+        pip("--python", python, "install", "--quiet", "--no-compile", "requests")
+        subprocess.check_call([python, "-W", "error", "-c", "import requests"], env=environment)
+    print(f"Installs and runs, in {size / 1e6:.0f} MB without bytecode:", source)
 
 
 if __name__ == "__main__":

@@ -42,5 +42,17 @@ def run(module, *arguments):
     return subprocess.call([PYTHON, "-m", module, *arguments], cwd=ROOT)
 
 
+def fresh(folder, *requirements):
+    """Make another environment, which holds only these; give its Python."""
+    venv.create(folder, symlinks=os.name != "nt")
+    python = folder / PYTHON.relative_to(VENV)
+    pip("--python", python, "install", "--quiet", "--no-compile", *requirements)
+    return python
+
+
+def pip(*arguments):
+    subprocess.check_call([sys.executable, "-m", "pip", *arguments])
+
+
 if __name__ == "__main__":
     install(*sys.argv[1:])
