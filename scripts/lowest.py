@@ -26,7 +26,7 @@ TESTS = """
     tests/cli/test_commands.py tests/cli/test_files.py tests/cli/test_predict.py
     tests/engine/test_kernels.py tests/engine/test_special.py tests/engine/test_vectormath.py
     tests/inputs/test_factorising.py tests/inputs/test_inputs.py
-    tests/models/linear/test_against_peers.py tests/models/linear/test_estimators.py
+    tests/models/linear/test_estimators.py
     tests/models/test_pickles.py tests/models/validation
     tests/report/test_output.py tests/report/test_page.py
     tests/sources

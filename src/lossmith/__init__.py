@@ -71,7 +71,7 @@ if TYPE_CHECKING:
     )
     from lossmith.report.plots import plot_history as plot_history
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # A direct call needs none of these. Some bring in scikit-learn and SciPy, which are slow to import.
 _ON_FIRST_USE = {

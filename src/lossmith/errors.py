@@ -16,6 +16,10 @@ class NotAnObjectiveError(InputError, TypeError):
     """A metric that can only evaluate was given where a model needs something to minimise."""
 
 
+class FrameworkError(InputError, ImportError):
+    """An optional library is missing or too old. The message says what to install."""
+
+
 class RequirementError(AssertionError):
     """A result does not meet a requirement. The message has a line for each failure."""
 

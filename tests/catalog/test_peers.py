@@ -77,7 +77,7 @@ def test_scikit_learns_keywords():
             getattr(sk, name)(LABELS, guess, **options)
         )
     options = {"y_true": LABELS, "y_proba": PROBABILITIES, "normalize": False}
-    assert ls.log_loss(**options) == close(sk.log_loss(**options))
+    assert ls.log_loss(**options) == close(sk.log_loss(LABELS, PROBABILITIES, normalize=False))
     assert ls.cohen_kappa([1, 1], [1, 1], replace_undefined_by=0.25) == 0.25
 
 

@@ -133,6 +133,14 @@ def test_one_metric_in_full(run):
     assert run("metrics", "rmsee").status == 2
 
 
+@pytest.mark.parametrize("arguments", [["nothing"], ["metrics", "--nothing"], ["predict"]])
+def test_a_mistake_in_usage_is_one_line(run, arguments):
+    done = run(*arguments)
+    assert done.status == 2
+    assert done.err.endswith("(Use --help to list the options.)\n")
+    assert "Traceback" not in done.err
+
+
 def test_version(run):
     assert run("--version").out == f"lossmith {version('lossmith')}\n"
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from lossmith.adapters import require
 from lossmith.adapters.networks.training import prepared
+from lossmith.frameworks import require
 from lossmith.measures.metric import Metric, Reduction
 
 
@@ -19,7 +19,7 @@ def to_jax(
     A bad value raises `InputError` on the CPU. On other devices and in compiled code it makes the
     loss NaN.
     """
-    jax = require("jax", "jax")
+    jax = require("jax")
     from lossmith.adapters.networks.jax_function import loss_function
 
     return loss_function(

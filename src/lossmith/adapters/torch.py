@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from lossmith.adapters import require
 from lossmith.adapters.networks.training import prepared
+from lossmith.frameworks import require
 from lossmith.measures.metric import Metric, Reduction
 
 
@@ -17,7 +17,7 @@ def to_torch(objective: str | Metric, *, reduction: Reduction = "mean", **params
     A bad value raises `InputError` on the CPU. On other devices and in compiled code it makes the
     loss NaN.
     """
-    require("torch", "torch")
+    require("torch")
     from lossmith.adapters.networks.torch_module import Loss
 
     return Loss(*prepared(objective, reduction, params, _needs_gradient))

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from traceback import format_exc
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -21,6 +21,9 @@ from lossmith.errors import InputError
 __all__ = ["main"]
 
 ERROR = 2
+
+# Click's UsageError. Older Typers take it from Click, newer ones hold a copy, and none exports it.
+_UsageError: Any = typer.BadParameter.__base__
 
 app = typer.Typer(
     add_completion=False,
@@ -64,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except InputError as error:
         show_error(str(error) if isinstance(error, UserCodeError) else with_flags(str(error)))
         status = ERROR
-    except typer.TyperException as error:
+    except _UsageError as error:
         show_error(f"{error.format_message()} (Use --help to list the options.)")
         status = ERROR
     except KeyboardInterrupt:

@@ -84,10 +84,7 @@ def predict(
         suffix = output.suffix.lower()
     if form and suffix == ".parquet":
         raise InputError(f"{output} would be Parquet, so leave out --format.")
-    try:
-        fitted, uses = load_with_columns(model)
-    except ImportError as error:
-        raise InputError(str(error)) from None
+    fitted, uses = load_with_columns(model)
     predictor = Predictor(
         fitted,
         features=split_each(features, "--features"),

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lossmith.adapters import require
 from lossmith.cli.saving import Columns
 from lossmith.cli.table import Values, check_takes_exposure, complete_rows, offset_of
 from lossmith.errors import InputError, count_of, did_you_mean
+from lossmith.frameworks import require
 from lossmith.inputs.arrow import as_codes, as_numpy
 from lossmith.inputs.labels import find_each, listed
 from lossmith.models.samples import feature_names
@@ -134,7 +134,7 @@ class Predictor:
         if not self.names:
             return np.array(columns, object if self.texts else float).T
         named = dict(zip(self.names, columns, strict=True))
-        return pa.table(named) if self.is_linear else require("pandas", "test").DataFrame(named)
+        return pa.table(named) if self.is_linear else require("pandas").DataFrame(named)
 
 
 def _text_features(model: Any) -> set[int]:
@@ -171,4 +171,4 @@ def _positions(rows: Chunk, name: str, levels: Sequence[Any]) -> Values:
 
 
 def _categorical(codes: Values, levels: Sequence[Any]) -> Any:
-    return require("pandas", "test").Categorical.from_codes(codes, levels)
+    return require("pandas").Categorical.from_codes(codes, levels)

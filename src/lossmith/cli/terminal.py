@@ -20,8 +20,8 @@ _GRACE_SECONDS = 1.0
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A bar on standard error if that is a terminal, which is erased when the work ends."""
-    console = Console(stderr=True)
     shown = sys.stderr.isatty()
+    console = Console(stderr=True, quiet=not shown)  # Rich before 14.3 prints for a disabled bar
     with Progress(console=console, transient=True, redirect_stdout=False, disable=not shown) as bar:
         if shown:
             console.show_cursor()  # a forced exit would leave it hidden

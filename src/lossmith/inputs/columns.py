@@ -18,6 +18,7 @@ from lossmith.engine.backends.lookups import mapped
 from lossmith.engine.backends.memory import BFLOAT16
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError
+from lossmith.frameworks import check_maker
 from lossmith.inputs.factorising import factorise, factorise_objects, renumbered
 
 Array = NDArray[Any]
@@ -261,6 +262,7 @@ def _order(data: Any) -> tuple[Hashable, ...]:
 
 
 def _from_arrow(data: Any, name: str) -> Column:
+    check_maker(data)
     if _is(data, "polars", "DataFrame"):
         first, *others = data.dtypes or [None]
         if others and others.count(first) == len(others) and first.is_float():

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.report.rows import called
 from lossmith.report.text import Grid, as_text, group_name, number
@@ -28,13 +29,10 @@ class Curve(dict[str, Array]):
         return [dict(zip(self, line, strict=True)) for line in lines]
 
     def to_pandas(self) -> Any:
-        import pandas as pd
-
-        return pd.DataFrame(self)
+        return require("pandas").DataFrame(self)
 
     def to_polars(self) -> Any:
-        import polars as pl
-
+        pl = require("polars")
         columns = {k: list(map(group_name, x)) if k == "group" else x for k, x in self.items()}
         return pl.DataFrame(columns)
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.errors import InputError
+from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.inputs.keys import as_array
 from lossmith.report.records import Records
@@ -103,8 +104,7 @@ def defused(text: str) -> str:
 
 
 def as_pandas(records: Records[Any]) -> Any:
-    import pandas as pd
-
+    pd = require("pandas")
     line, target = _places(records)
     columns: dict[str, Any] = {name: x.ravel() for name, x in records.numbers.items()}
     columns |= {name: pd.Series(each).array.take(target) for name, each in records.names.items()}
@@ -114,8 +114,7 @@ def as_pandas(records: Records[Any]) -> Any:
 
 
 def as_polars(records: Records[Any]) -> Any:
-    import polars as pl
-
+    pl = require("polars")
     line, target = _places(records)
     columns = {
         name: pl.Series(x.flatten(), nan_to_null=name in OPTIONAL)
@@ -135,8 +134,7 @@ def _places(records: Records[Any]) -> tuple[Array, Array]:
 
 def _polars_groups(records: Records[Any]) -> Any:
     """Labels of one type get Polars' own type for it. A mixture stays Python objects."""
-    import polars as pl
-
+    pl = require("polars")
     columns = records.keys.columns
     if len(columns) == 1 and columns[0].dtype != object:
         return pl.Series(np.append(columns[0][:1], columns[0])).scatter(0, None)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, TypeVar
 
+from lossmith.frameworks import require
 from lossmith.report import exports
 from lossmith.report.grids import interval_cell, p_cell
 from lossmith.report.rows import Record
@@ -88,9 +89,7 @@ class Listing(Generic[T]):
         return as_markdown(self._blocks())
 
     def to_pandas(self) -> Any:
-        import pandas as pd
-
-        return pd.DataFrame(list(map(dict, self.rows)), columns=self.fields)
+        return require("pandas").DataFrame(list(map(dict, self.rows)), columns=self.fields)
 
     def __repr__(self) -> str:
         return as_text(self._blocks())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.errors import InputError
+from lossmith.frameworks import require
 from lossmith.measures.objective import Objective
 
 _POINTS = 601
@@ -61,11 +62,7 @@ def plot_history(model: Any) -> Any:
 
 
 def _figure(panels: int) -> tuple[Any, list[Any]]:
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError('Plots need Matplotlib: pip install "lossmith[report]"') from error
-
+    pyplot = require("matplotlib.pyplot")
     across = min(panels, 3)
     down = -(-panels // across)
     figure = pyplot.figure(figsize=(4.5 * across, 3.6 * down), layout="constrained")

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from lossmith.errors import InputError, is_panic
+from lossmith.frameworks import check_maker
 from lossmith.inputs.roles import headers_of
 from lossmith.sources.chunk import Chunk, ReadAs, batch_rows, rows_from
 from lossmith.sources.names import find_columns
@@ -14,6 +15,7 @@ from lossmith.sources.names import find_columns
 
 def read_frame(data: Any, columns: Mapping[str, ReadAs]) -> Iterator[Chunk]:
     """The frame's own series, as they are: their types already say what they hold."""
+    check_maker(data)
     if (polars := sys.modules.get("polars")) and isinstance(data, polars.LazyFrame):
         return _read_query(polars, data, columns)
     if not isinstance(data, Mapping) and not (hasattr(data, "columns") and hasattr(data, "shape")):

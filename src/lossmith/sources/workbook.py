@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lossmith.errors import InputError, did_you_mean, is_panic
+from lossmith.frameworks import require
 from lossmith.sources.cells import matches
 from lossmith.sources.chunk import Chunk
 from lossmith.sources.kinds import Kinds
@@ -45,11 +46,7 @@ class Sheet:
 
 def find_sheet(stored: Path, path: Path, wanted: Collection[str], name: str | None) -> Sheet:
     """The sheet of that name, or else the only one that holds the wanted columns."""
-    try:
-        import fastexcel
-    except ImportError:
-        raise InputError(f"To read {path}, run: pip install 'lossmith[excel]'") from None
-
+    fastexcel = require("fastexcel")
     try:
         _check_size(stored, path)
         book = fastexcel.read_excel(stored.read_bytes())

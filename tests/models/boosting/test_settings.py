@@ -29,6 +29,7 @@ from boosters import (
     xgboost,
 )
 from lossmith.models.boosting import parameters
+from lossmith.models.boosting.lightgbm import held_out
 
 TABLES = {LIGHTGBM: parameters.LIGHTGBM, XGBOOST: parameters.XGBOOST, CATBOOST: parameters.CATBOOST}
 PASSED_ON = tomllib.loads(Path(__file__).with_name("passed_on.toml").read_text("utf-8"))
@@ -138,7 +139,7 @@ def stoppable(name, **settings):
 
 def fit_built_in(estimator, name, **options):
     held = {"eval_set": [(X[300:], Y[300:])], "verbose": False}
-    held = {"eval_X": X[300:], "eval_y": Y[300:]} if name == LIGHTGBM else held
+    held = held_out(X[300:], Y[300:]) if name == LIGHTGBM else held
     return estimator.fit(X[:300], Y[:300], **held, **options)
 
 

@@ -238,7 +238,7 @@ def test_plot_history_pairs_training_with_validation(pyplot):
 
 def test_without_matplotlib_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(ImportError, match=r"lossmith\[report\]"):
+    with pytest.raises(ImportError, match='pip install "matplotlib>='):
         ls.plot_loss("mse")
 
 

@@ -9,6 +9,7 @@ from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.distributed.job import Part, PartitionJob
 from lossmith.evaluation.named_columns import NamedColumns
+from lossmith.frameworks import require
 
 Engine = Callable[[Any, PartitionJob], Part]
 
@@ -19,6 +20,7 @@ def engine_for(data: Any) -> Engine | None:
     """What runs a job on `data`, if that is a distributed frame. No framework is imported."""
     for library, name in _ENGINES.items():
         if isinstance(data, getattr(sys.modules.get(library), "DataFrame", ())):
+            require(library)
             run: Engine = import_module(f"{__name__}.{name}").run
             return run
     return None

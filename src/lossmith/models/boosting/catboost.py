@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.adapters import require
 from lossmith.errors import InputError
+from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.boosting.callbacks import Callbacks
@@ -130,7 +130,7 @@ def to_catboost(objective: str | Metric, metric: str | Metric | None = None) -> 
 
     The metric is the objective itself, unless another is given.
     """
-    require("catboost", "catboost")
+    require("catboost")
     return CatBoostCallbacks(objective, metric)
 
 
@@ -144,7 +144,7 @@ def _automatic_rate(given: dict[str, Any], job: Job) -> float:
 
     So it is asked, with one round on a stand-in that has as many rows and classes.
     """
-    catboost = require("catboost", "catboost")
+    catboost = require("catboost")
     make = catboost.CatBoostClassifier if job.classes else catboost.CatBoostRegressor
     settings = {name: given[name] for name in _RATE_SETTINGS if name in given}
     y = np.arange(len(job.training.y)) % (job.classes or 2)
@@ -158,7 +158,7 @@ def _automatic_rate(given: dict[str, Any], job: Job) -> float:
 def resume(model: Any) -> tuple[Any, Any]:
     """A booster for ``init_model=``, and the start that its raw scores leave out."""
     if isinstance(model, str | os.PathLike):
-        model = require("catboost", "catboost").CatBoost().load_model(os.fspath(model))
+        model = require("catboost").CatBoost().load_model(os.fspath(model))
     return model, 0.0
 
 
@@ -188,7 +188,7 @@ def fit(estimator: Any, job: Job) -> Outcome:
         kinds = ("cat_features", "text_features", "embedding_features")
         named = {kind: options.get(kind, given.get(kind)) for kind in kinds}
         held = callbacks.enter(rows) if has_more else rows.weights
-        pool = require("catboost", "catboost").Pool(rows.X, rows.y, weight=held, **named)
+        pool = require("catboost").Pool(rows.X, rows.y, weight=held, **named)
         options |= {"eval_set": pool, "use_best_model": False}
         if validation.history.patience < math.inf:  # its own detector stops it, of either od_type
             settings["od_wait"] = validation.history.patience

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.adapters import require
 from lossmith.errors import InputError
 from lossmith.formula.links import IDENTITY, Link, OutputLinks, SortedLinks
+from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.models.boosting.callbacks import START_KEY
 
@@ -73,7 +73,7 @@ class _LightGBM:
             objective = _OBJECTIVES[link][0].format(len(labels))
             text = text.replace("\nfeature_names=", f"\nobjective={objective}\nfeature_names=", 1)
             text = re.sub(r"(?m)^\[objective: .*", f"[objective: {objective.split()[0]}]", text)
-        return require("lightgbm", "lightgbm").Booster(model_str=text)
+        return require("lightgbm").Booster(model_str=text)
 
 
 class _XGBoost:
@@ -108,7 +108,7 @@ class _XGBoost:
         booster = own[:rounds] if rounds else own.copy()
         booster.set_param({"objective": _OBJECTIVES[link][1], "base_score": base.tolist()})
         booster.set_attr(**dict.fromkeys([START_KEY, "best_iteration", "best_score"]))
-        return require("xgboost", "xgboost").Booster(model_file=booster.save_raw())
+        return require("xgboost").Booster(model_file=booster.save_raw())
 
 
 class _CatBoost:
@@ -121,7 +121,7 @@ class _CatBoost:
     def export(estimator: Any, link: str, labels: list[Any], rounds: int | None) -> Any:
         """A margin's classifier gets a loss for classes too, or it could not predict them."""
         link = link if not labels else "softmax" if len(labels) > 2 else "logit"
-        catboost, loss = require("catboost", "catboost"), _OBJECTIVES[link][2]
+        catboost, loss = require("catboost"), _OBJECTIVES[link][2]
         make = catboost.CatBoostClassifier if labels else catboost.CatBoostRegressor
         model = make().load_model(blob=estimator._serialize_model())
         metadata = model.get_metadata()

@@ -4,9 +4,10 @@ import os
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import has_fit_parameter
 
-from lossmith.adapters import require
 from lossmith.errors import InputError
+from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.boosting.callbacks import POISSON_STEP, Callbacks
@@ -45,7 +46,7 @@ def to_lightgbm(objective: str | Metric, metric: str | Metric | None = None) -> 
 
     The metric is the objective itself, unless another is given.
     """
-    require("lightgbm", "lightgbm")
+    require("lightgbm")
     return LightGBMCallbacks(objective, metric)
 
 
@@ -65,7 +66,7 @@ class _NeedsSplit:
 def resume(model: Any) -> tuple[Any, Any]:
     """A booster for ``init_model=``, and the start that its raw scores leave out."""
     if isinstance(model, str | os.PathLike):
-        model = require("lightgbm", "lightgbm").Booster(model_file=os.fspath(model))
+        model = require("lightgbm").Booster(model_file=os.fspath(model))
     booster = getattr(model, "booster_", model)
     if isinstance(ours := getattr(getattr(model, "objective", 0), "__self__", 0), Callbacks):
         return booster, ours.offset
@@ -77,8 +78,14 @@ def resume(model: Any) -> tuple[Any, Any]:
     return booster, 0.0
 
 
+def held_out(X: Any, y: Any) -> dict[str, Any]:
+    """The keywords for a validation set. LightGBM 4.7 adds the first two and warns of the last."""
+    is_new = has_fit_parameter(require("lightgbm").LGBMModel, "eval_X")
+    return {"eval_X": X, "eval_y": y} if is_new else {"eval_set": [(X, y)]}
+
+
 def fit(estimator: Any, job: Job) -> Outcome:
-    lightgbm = require("lightgbm", "lightgbm")
+    lightgbm = require("lightgbm")
     callbacks = LightGBMCallbacks(job.objective, offset=job.start)
     callbacks.poisson_step = estimator.get_params().get("poisson_max_delta_step", POISSON_STEP)
     estimator.set_params(objective=callbacks.from_arrays, metric="None", **callbacks.outputs)
@@ -96,7 +103,7 @@ def fit(estimator: Any, job: Job) -> Outcome:
                 best = state.begin_iteration + validation.history.best
                 raise lightgbm.EarlyStopException(best, state.evaluation_result_list)
 
-        watching |= {"eval_X": validation.rows.X, "eval_y": validation.rows.y, "eval_metric": cost}
+        watching |= {**held_out(validation.rows.X, validation.rows.y), "eval_metric": cost}
         watching["callbacks"].append(stop)
     X, y, weights, *_ = job.training
     try:

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
 from lossmith.errors import InputError
+from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
 from lossmith.models.boosting.callbacks import first_score
@@ -33,6 +34,7 @@ def adapter_of(estimator: Any, kind: str) -> ModuleType:
     for base in type(estimator).__mro__:
         package = base.__module__.partition(".")[0]
         if package in ("lightgbm", "xgboost", "catboost") and base.__name__.endswith(kind):
+            require(package)
             return import_module(f"lossmith.models.boosting.{package}")
     raise InputError(
         f"Boosted{kind} wraps an LGBM{kind}(), XGB{kind}() or CatBoost{kind}(), not "

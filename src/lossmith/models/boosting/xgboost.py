@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.adapters import require
 from lossmith.catalog import get
 from lossmith.errors import InputError
+from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.boosting.callbacks import POISSON_STEP, START_KEY, Callbacks
@@ -62,7 +62,7 @@ class XGBoostCallbacks(Callbacks):
         """
         exact, name = self._exact, self._name
 
-        class Exact(require("xgboost", "xgboost").callback.EarlyStopping):  # type: ignore[misc]
+        class Exact(require("xgboost").callback.EarlyStopping):  # type: ignore[misc]
             def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> Any:
                 for log in reversed(evals_log.values()):
                     log[name][-1] = exact.pop()
@@ -93,7 +93,7 @@ def to_xgboost(objective: str | Metric, metric: str | Metric | None = None) -> X
 
     It also has `params` and `start`. The metric is the objective itself, unless another is given.
     """
-    require("xgboost", "xgboost")
+    require("xgboost")
     return XGBoostCallbacks(objective, metric)
 
 
@@ -103,7 +103,7 @@ def _weights(matrix: Any) -> Array | None:
 
 
 def _stopper(validation: Validation) -> Any:
-    class Stop(require("xgboost", "xgboost").callback.TrainingCallback):  # type: ignore[misc]
+    class Stop(require("xgboost").callback.TrainingCallback):  # type: ignore[misc]
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
             return validation.history.is_done
 
@@ -146,7 +146,7 @@ def own_start(given: dict[str, Any], objective: Metric, rows: Any, best: Any) ->
 
 def resume(model: Any) -> tuple[Any, Any]:
     """A booster for ``xgb_model=``, and the start that its trees leave out."""
-    xgboost = require("xgboost", "xgboost")
+    xgboost = require("xgboost")
     if isinstance(model, str | os.PathLike | bytearray):
         model = xgboost.Booster(model_file=model)
     booster = (model.get_booster() if isinstance(model, xgboost.XGBModel) else model).copy()

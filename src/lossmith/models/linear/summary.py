@@ -5,6 +5,7 @@ from typing import Any
 
 from scipy import special
 
+from lossmith.frameworks import require
 from lossmith.report.rows import Record
 from lossmith.report.text import Grid, as_text
 
@@ -51,9 +52,7 @@ class Summary:
         return self.statistics[name]
 
     def to_pandas(self) -> Any:
-        import pandas as pd
-
-        return pd.DataFrame(map(dict, self.rows))
+        return require("pandas").DataFrame(map(dict, self.rows))
 
     def __repr__(self) -> str:
         shown = [key for key in self.rows[0] if any(row[key] is not None for row in self.rows)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.adapters import require
+from lossmith.frameworks import require
 from lossmith.measures.objective import Objective
 from lossmith.models.boosting.export import library_of
 from lossmith.models.boosting.lightgbm import LightGBMCallbacks
@@ -31,7 +31,7 @@ def new_estimator(library: str, kind: str, settings: dict[str, Any]) -> Any:
     for key, value in settings.items():
         is_plain = re.fullmatch(r"[a-z]\w*", key) and not reaches_outside(key, value)
         expect(is_plain, f"it has the setting {key!r}, which is never saved")
-    return getattr(require(library, library), name)(**settings)
+    return getattr(require(library), name)(**settings)
 
 
 def trees_of(estimator: Any) -> bytes:
@@ -49,7 +49,7 @@ def give_trees(
     """Make an estimator a fitted one. Gives the number of features that the trees take."""
     match library_of(estimator):
         case "lightgbm":  # whose estimators have no way to load
-            booster = require("lightgbm", "lightgbm").Booster(model_str=_only_trees(trees.decode()))
+            booster = require("lightgbm").Booster(model_str=_only_trees(trees.decode()))
             estimator.set_params(objective=LightGBMCallbacks(objective).from_arrays)
             estimator._Booster, estimator.fitted_ = booster, True
             estimator._n_features = estimator._n_features_in = booster.num_feature()

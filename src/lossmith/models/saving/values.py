@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.adapters import require
+from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.models.saving.archive import expect
 
@@ -59,7 +59,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
     "time": time.fromisoformat,
-    "interval": lambda ends: require("pandas", "test").Interval(*ends),
+    "interval": lambda ends: require("pandas").Interval(*ends),
 }
 
 
