@@ -128,3 +128,19 @@ def test_what_is_wrong_with_it_is_named():
     for score in (model.score, lambda *data: ls.to_scorer("mae")(model, *data)):
         with refuses("fitted with offset="):
             score(X, Y)
+
+
+def test_it_moves_every_quantile_of_a_sum_of_losses():
+    loss = 2 * ls.quantile_loss.with_params(levels=[0.1, 0.9])
+    model = ls.LinearRegressor(loss).fit(X[:100], Y[:100], offset=5 * OFFSET[:100])
+    assert_allclose(model.predict(X[:1], offset=[3.0]) - model.predict(X[:1]), [[3, 3]])
+    assert_allclose(model.predict_quantiles(X[:3], [0.9]), model.predict(X[:3])[:, 1:])
+
+
+def test_a_parameter_called_levels_does_not_make_outputs_quantiles():
+    @ls.objective(outputs={"mean": "identity", "sd": "log"})
+    def gaussian(y, mean, sd, *, levels=2.0):
+        return np.log(sd) + ((y - mean) / sd) ** 2 / levels
+
+    model = ls.LinearRegressor(gaussian).fit(X[:100], Y[:100], offset=5 * OFFSET[:100])
+    assert_allclose(model.predict(X[:1], offset=[3.0]) - model.predict(X[:1]), [[3, 0]])

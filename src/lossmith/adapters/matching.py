@@ -45,7 +45,7 @@ def check_outputs(metric: Metric, objective: Metric) -> None:
     if not objective.width:
         return
     are_built_in = metric.definition.is_built_in and objective.definition.is_built_in
-    are_bounds = "levels" in objective.params and taken == ("lower", "upper")
+    are_bounds = bool(objective.link.levels) and taken == ("lower", "upper")
     is_other = len(given) != len(taken) or set(given) == set(taken)
     is_other |= are_built_in and not are_bounds
     if metric.task.is_numeric or (taken and taken != given and is_other):

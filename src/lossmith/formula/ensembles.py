@@ -9,7 +9,7 @@ import numpy as np
 from lossmith.engine.graph import Node, leads, source, unroll, where
 from lossmith.engine.program import to_host
 from lossmith.engine.threads import run_all
-from lossmith.formula.links import columns_in
+from lossmith.formula.links import Link, columns_in
 from lossmith.formula.readers import Form, Guess, Outputs, Shape
 from lossmith.formula.tasks import Declared, Task
 from lossmith.inputs.columns import Array, Column
@@ -52,7 +52,7 @@ class Ensemble(Task):
             members[i], members[j] = where(leads(b, a), a, b), where(leads(a, b), a, b)
         return unroll(formula.call(y, ordered), {ordered: members})
 
-    def quantiles_in(self, p: Array, params: Mapping[str, Any], most: int) -> tuple[Array, Array]:
+    def quantiles_in(self, p: Array, link: Link, most: int) -> tuple[Array, Array]:
         """The truth is as likely to fall in one gap between members as in another."""
         ranks = np.unique(np.linspace(0, p.shape[1] - 1, most).round().astype(int))
         return (ranks + 1) / (p.shape[1] + 1), np.sort(p)[:, ranks]

@@ -36,6 +36,7 @@ class Link:
 
     name: Literal["identity", "log", "logit"]
     offset: float = 0.0
+    levels: tuple[float, ...] = field(default=(), kw_only=True, repr=False)  # if of quantiles
 
     def __str__(self) -> str:
         return f"log({self.offset:.15g} + p)" if self.offset else self.name

@@ -14,7 +14,7 @@ from lossmith.engine.graph import FALSE, Node, equal, source, substitute, walk, 
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError
 from lossmith.formula.bound import BoundFormula
-from lossmith.formula.links import IDENTITY, LOG, SortedLinks, columns_in, ranks
+from lossmith.formula.links import IDENTITY, LOG, Link, SortedLinks, columns_in, ranks
 from lossmith.formula.readers import Form, Outputs
 from lossmith.formula.tasks import Declared, Parametric, Task
 from lossmith.inputs.batch import Batch
@@ -39,7 +39,8 @@ def check_levels(levels: Any) -> None:
 
 
 def quantile_link(levels: Sequence[float] | None, positive: bool = False) -> SortedLinks:
-    return SortedLinks(each={f"q{x:.12g}": LOG if positive else IDENTITY for x in levels or ()})
+    each = {f"q{x:.12g}": LOG if positive else IDENTITY for x in levels or ()}
+    return SortedLinks(each=each, levels=tuple(levels or ()))
 
 
 def quantiles_of(formula: BoundFormula, y_pred: Any, levels: Any) -> Array:
@@ -123,8 +124,8 @@ class Quantiles(Task):
         crossed = "The quantiles cross in {}. They were scored as given, and not sorted."
         return {crossed: reduce(or_, steps)} if steps and not formula.raw else {}
 
-    def quantiles_in(self, p: Array, params: Mapping[str, Any], most: int) -> tuple[Array, Array]:
-        return np.array(params["levels"]), p
+    def quantiles_in(self, p: Array, link: Link, most: int) -> tuple[Array, Array]:
+        return np.array(link.levels), p
 
 
 def _picked(numbers: Sequence[float], index: Node) -> Node:

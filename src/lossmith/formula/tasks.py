@@ -94,9 +94,7 @@ class Task:
         """Masks of rows that can be scored but are suspect, by what to say of their count."""
         return {}
 
-    def quantiles_in(
-        self, p: Array, params: Mapping[str, Any], most: int
-    ) -> tuple[Array, Array] | None:
+    def quantiles_in(self, p: Array, link: Link, most: int) -> tuple[Array, Array] | None:
         """The levels that predictions hold as they stand, and a column for each.
 
         Where there is a choice of levels, it takes `most`.

@@ -157,9 +157,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
         values, objective = samples.read_offset(X, offset, suffix), self.objective_
         width = objective.width or len(self._labels) * (len(self._labels) > 2)
         if values.ndim == 1 and objective.width:
-            return np.outer(
-                values, np.arange(width) < (width if "levels" in objective.params else 1)
-            )
+            return np.outer(values, np.arange(width) < (width if objective.link.levels else 1))
         if values.shape[1:] != ((width,) if width else ()):
             raise InputError(
                 f"offset{suffix} must have {count_of(width or 1, 'number')} a row, as the raw "
@@ -234,7 +232,7 @@ class Regressor(RegressorMixin, Model):  # type: ignore[misc]
         """A column for each level, from the distribution that a built-in objective assumes."""
         p = self.predict(X, offset=offset)
         objective = self.objective_ if self.objective_.width else get_objective(self.objective)
-        if (fitted := objective.params.get("levels")) is None:
+        if not (fitted := objective.link.levels):
             return objective.quantiles(p, levels)
         places = np.isclose(np.reshape(levels, (-1, 1)), fitted, rtol=0, atol=1e-12)
         if not places.any(axis=1).all():

@@ -84,7 +84,7 @@ class BoostedModel(Model):
 
     def _has_quantiles_for(self, rows: Samples) -> bool:
         """Whether it predicts quantiles, and the rows are enough to place them."""
-        return "levels" in self.objective_.params and len(rows.y) >= _LEAST_TO_HOLD_BACK
+        return bool(self.objective_.link.levels) and len(rows.y) >= _LEAST_TO_HOLD_BACK
 
     def export(self) -> Any:
         """The library's own booster, which predicts what this model does without lossmith.

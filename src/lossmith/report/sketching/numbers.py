@@ -114,7 +114,7 @@ def _of_bounds(level: float | None, rows: Slice) -> Sketches:
 def _of_quantiles(metric: Metric, rows: Slice) -> Sketches:
     p = metric.link.inverse(rows.p) if metric.option("raw") else rows.p
     p = p.reshape(len(p), -1)
-    if held := metric.task.quantiles_in(p, metric.params, _MOST_MEMBERS):
+    if held := metric.task.quantiles_in(p, metric.link, _MOST_MEMBERS):
         levels, quantiles = held
     elif metric.definition.quantile and not metric.definition.columns:  # such as censored
         given: Any = metric.definition.quantile(_LEVELS, *p.T[..., None], **metric.params)
