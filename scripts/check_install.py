@@ -19,7 +19,7 @@ from environment import ROOT, fresh, pip
 DATA = ROOT / "examples" / "diabetes.csv"
 SCORE = "score diabetes.csv --truth progression --pred linear -m mae --format json"
 
-# The command's small file needs neither a kernel nor scikit-learn, nor the page's style sheet.
+# What the command does not reach: many rows, scikit-learn and the page's style sheet.
 LIBRARY = """
 import numpy as np, lossmith as ls
 y = np.arange(100_000.0)

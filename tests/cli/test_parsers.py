@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from itertools import product
 
 import numpy as np
 import pytest
@@ -48,10 +47,12 @@ def test_any_text_is_a_metric_or_is_refused(text):
 @pytest.mark.parametrize("value", ODD, ids=lambda text: text[:12])
 @pytest.mark.parametrize("back_end", ["arrays"], indirect=True)
 def test_any_value_of_any_parameter_scores_or_is_refused(value, back_end):
-    for (name, option), (y, p) in product(OPTIONS, SAMPLES):
+    for name, option in OPTIONS:
         with suppress(ls.InputError):
-            score = ls.get(f"{name}({option}={value})")(y, p)
-            assert np.asarray(score).dtype == float, (name, option)
+            metric = ls.get(f"{name}({option}={value})")
+            for y, p in SAMPLES:
+                with suppress(ls.InputError):
+                    assert np.asarray(metric(y, p)).dtype == float, (name, option)
 
 
 @seeded
@@ -90,7 +91,7 @@ def test_a_requirement_is_read_as_written(metric, sign, limit, gap):
 def test_a_margin_is_read_as_written_or_refused(metric, margin, unit, tail):
     text = f"{metric}not worse by {margin!r}{unit}"
     rule = Requirement.parse(text, comparing=True)
-    assert rule[1:] == (metric.strip() or None, "", margin, bool(unit))
+    assert rule[1:] == (metric.strip() or None, "", margin, bool(unit), False)
     with refuses("Cannot read"):
         Requirement.parse(text.replace("by ", "by -"), comparing=True)
     with suppress(ls.InputError):

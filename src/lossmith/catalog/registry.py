@@ -126,4 +126,8 @@ def parse_call(text: str) -> tuple[str, dict[str, Any]]:
 
 def _literal(node: ast.expr) -> Any:
     """A Python literal, or as text a bare word or a metric, which spares quoting in a shell."""
-    return ast.unparse(node) if isinstance(node, ast.Name | ast.Call) else ast.literal_eval(node)
+    text = ast.unparse(node)  # which fails on a number that is too long for any message
+    match node:
+        case ast.Name() | ast.Call(ast.Name(), []):
+            return text
+    return ast.literal_eval(node)
