@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing
 
-from lossmith.adapters import require
 from lossmith.errors import InputError, SuspectRowsWarning
+from lossmith.frameworks import require
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array, Column, as_column, is_number
 from lossmith.inputs.labels import find_each, spelt
@@ -71,7 +71,7 @@ def as_categorical(X: Any, names: Sequence[str], categories: Categories, only_as
 
     With `only_ascii`, the levels of a column that has other text are called by their positions.
     """
-    pandas, is_pandas = require("pandas", "test"), hasattr(X, "iloc")
+    pandas, is_pandas = require("pandas"), hasattr(X, "iloc")
     columns = {}
     for j, name in enumerate(names):
         cells = _safe_indexing(X, j, axis=1)
