@@ -230,7 +230,15 @@ class TestCostMatrix:
         overall, *groups = ls.evaluate(Y, GUESS, [metric], by=GROUP).rows
         assert [x.value for x in groups] == close([each[k == GROUP].mean() for k in range(3)])
         ends = stats.t.interval(0.95, 299, each.mean(), stats.sem(each))
-        assert (overall.low, overall.high) == close(ends, rel=0.1)
+        assert (overall.low, overall.high) == close(ends, rel=0.15)
+
+    def test_the_interval_allows_for_a_dear_mistake_that_was_not_seen(self):
+        costs, chances = np.array([[0, 1, 2], [5, 0, 1], [50, 20, 0]]), np.full((3, 3), 0.005)
+        np.fill_diagonal(chances, [0.8, 0.12, 0.05])
+        y, p = np.divmod(np.random.default_rng(3).choice(9, 30_000, p=chances.ravel()), 3)
+        metric = ls.expected_cost.with_params(costs=costs)
+        rows = ls.evaluate(y, p, [metric], by=np.arange(30_000) // 100).rows[1:]
+        assert np.mean([x.low <= (costs * chances).sum() <= x.high for x in rows]) > 0.93
 
     def test_two_classes_have_thresholds_whatever_their_names(self):
         costs, words = np.array([[0, 2], [7, 1]]), np.array(["well", "ill"])

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from lossmith.inputs.columns import Array, is_number
 from lossmith.inputs.decisions import Rest
 from lossmith.inputs.labels import Labels, find, find_each, listed
 from lossmith.summaries.confusion import Confusion
-from lossmith.summaries.outcomes import FromInfluence, Influence, Outcome
+from lossmith.summaries.outcomes import FromInfluence, Influence, Outcome, Terms, spread_of
 
 
 def check_costs(costs: Any) -> None:
@@ -51,8 +52,29 @@ def _priced(confusion: Confusion, costs: Any, labels: Labels, pos_label: Hashabl
     own = np.array(costs, float)[tuple(places[x] for x in confusion.whole.arrays)]
     total, each = confusion.sum(confusion.weights), confusion.each
     values = confusion.sum(own * confusion.weights) / total
-    basis = FromInfluence(confusion, lambda: Influence((own - each(values)) / each(total), own > 0))
-    return Outcome(values, (), basis, (0, math.inf))
+    influence = Influence((own - each(values)) / each(total), True)
+    terms = partial(_terms, confusion, influence, values, np.min(costs), np.max(costs))
+    return Outcome(values, (), FromInfluence(confusion, lambda: influence, terms), (0, math.inf))
+
+
+def _terms(
+    rows: Confusion, influence: Influence, values: Array, least: float, most: float
+) -> Terms:
+    """One for each cell. The rows may show none of the dearest mistakes, so an arm reaches as far
+    as a score test lets the dearest cost, or the least, be mixed in.
+    """
+    variances, counts = spread_of(rows, influence)
+
+    def arms(z: Array) -> Array:
+        pull = z**2 / (counts + z**2)
+        middle = pull * np.array([values - least, most - values]) / 2
+        return np.asarray(middle + np.sqrt(middle**2 + pull * counts * variances))
+
+    def members() -> tuple[Array, Array]:
+        return rows.whole.all_cells(), np.arange(rows.whole.length)
+
+    cells, ones = np.arange(rows.size), np.ones(rows.size)
+    return Terms(cells, ones, values, variances, counts, 0 * ones, members, most - least, arms)
 
 
 def _positive(labels: Labels | None, pos_label: Hashable) -> Hashable:
