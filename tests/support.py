@@ -104,6 +104,7 @@ class Subject:
     def raw_sample(self, n=20):
         """The same with raw scores, a column of them for each output."""
         y, p, w = self.sample(n)
+        y = np.log(y) if self.metric.task.name == "distribution" else y
         return y, np.random.default_rng(1).uniform(-3, 3, p.shape), w
 
     def loss_of_raw(self):

@@ -164,15 +164,14 @@ class Objective(RowMean):
         """The one prediction for all rows that has the least loss, or with `raw`, its raw score.
 
         It is an array for several outputs or classes. Classes are in sorted order, unless `labels`
-        gives another. A truth of distributions is in logits only after ``with_params(raw=True)``.
+        gives another. As in a score, `raw` also says that a truth of distributions is in logits.
 
         >>> import lossmith as ls
         >>> ls.mse.best_constant([1, 2, 9]), ls.mae.best_constant([1, 2, 9])
         (4.0, 2.0)
         """
-        objective, columns = self._with(
-            params if self.task.has_outcomes else params | {"raw": True}
-        )
+        is_natural = self.task.has_outcomes and not raw  # raw scores would make its truth logits
+        objective, columns = self._with(params if is_natural else params | {"raw": True})
         score = best_raw_constant(objective, y_true, sample_weight, columns)
         if raw:
             return score
