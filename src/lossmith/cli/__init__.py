@@ -15,6 +15,7 @@ from lossmith.cli.output import show_error, write
 from lossmith.cli.predict import predict
 from lossmith.cli.score import Compare, Score
 from lossmith.cli.terminal import INTERRUPTED, stop_promptly
+from lossmith.cli.threshold import threshold
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError
 
@@ -33,6 +34,7 @@ app = typer.Typer(
 )
 app.command()(Score)
 app.command()(Compare)
+app.command()(threshold)
 app.command()(fit)
 app.command()(predict)
 app.command()(metrics)
