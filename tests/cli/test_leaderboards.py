@@ -67,3 +67,33 @@ def test_against_a_saved_report(run, tmp_path):
     assert worse.status == 1 and "worse than old (saved)" in worse.err
     assert run(*command, "old", *gate, "--html", "then.json").status == 2
     assert "Cannot read 'none.json'" in run(*command, "old", "--against", "none.json").err
+
+
+def test_the_saved_metrics_are_the_default(run, tmp_path):
+    WIDE.assign(y=WIDE.old > 0, p=WIDE.old > 0.3).to_csv("classes.csv", index=False)
+    command = ["score", "classes.csv", "--truth", "y", "--pred", "p", "--format", "json"]
+    then = run(*command, "-m", "fbeta(beta=2, average=None)", "-m", "mcc").out
+    (tmp_path / "then.json").write_text(then)
+    names = [row["metric"] for row in json.loads(then)["rows"]]
+    for rule in ("not worse", f"{names[0]} not worse"):
+        now = run(*command, "--against", "then.json", "--require", rule)
+        assert (now.status, [row["metric"] for row in json.loads(now.out)["rows"]]) == (0, names)
+    assert "Only the saved report has" in run(*command, "--against", "then.json", "-m", "mcc").out
+    (tmp_path / "own.py").write_text("open('ran', 'w')")
+    (tmp_path / "then.json").write_text(then.replace('"mcc"', '"own.py:mcc"'))
+    assert "not in the catalogue" in run(*command, "--against", "then.json").err
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_long_table_counts_items_and_its_csv_has_the_answer(run):
+    WIDE.melt("id", ["y", "old", "new"]).to_csv("long.csv", index=False)
+    command = "compare long.csv --pred value --model variable --item id -m mean_score"
+    shown = run(*command.split(), "--by", "id").out
+    assert "\n80 items\n" in shown and " items " in shown and " rows " not in shown
+    assert run(*command.split(), "--format", "csv").err.startswith("Of the 3 models")
+
+
+def test_many_failures_are_counted(run):
+    rule = "mean_loss>99 in every segment"
+    lines = run("score", "wide.csv", "--pred", "old", "--by", "id", "--require", rule).err
+    assert len(lines.splitlines()) == 21 and "61 more failures" in lines

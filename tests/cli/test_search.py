@@ -1,3 +1,4 @@
+import csv
 import json
 
 import numpy as np
@@ -41,3 +42,25 @@ def test_columns_side_by_side(run, path):
         ("new", "shop", "b")
     ]
     assert (result.status, "shop / b" in result.err) == (1, True)
+
+
+def test_a_winning_baseline_is_searched_on_its_own(run, tmp_path):
+    errors = np.random.default_rng(0).normal(size=(3, 900))
+    shop = np.tile(["a", "b", "c"], 300)
+    table = {"y": 0, "shop": shop, "good": errors[0] * np.where(shop == "b", 3, 1)}
+    pd.DataFrame(table | {"p": 9 * errors[1], "q": 9 * errors[2]}).to_csv(tmp_path / "rows.csv")
+    command = "compare", tmp_path / "rows.csv", "--truth", "y", "-m", "mae", "--search", "shop"
+    first = run(*command, "--pred", "good", "--pred", "p", "--pred", "q").out
+    assert "Take care: good is weak where shop is 'b'" in first
+    assert "of good is worse than that of the other rows" in first
+    last = run(*command, "--pred", "p", "--pred", "q", "--pred", "good").out
+    assert "no weak segment of good against p." in last
+
+
+def test_in_csv_an_interval_stands_beside_its_own_figure(run, path):
+    command = "score", path, "--truth", "y", "--pred", "new", "-m", "mae", "--search", "shop"
+    (score, segment) = csv.DictReader(run(*command, "--format", "csv").out.splitlines())
+    assert float(score["low"]) < float(score["value"]) < float(score["high"])
+    assert segment["low"] == segment["high"] == ""
+    low, change, high = (float(segment[f"difference{end}"]) for end in ("_low", "", "_high"))
+    assert low < change < high

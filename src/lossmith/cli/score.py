@@ -36,7 +36,7 @@ from lossmith.errors import (
     OmittedRowsWarning,
     UndefinedMetricWarning,
 )
-from lossmith.evaluation.against import compare_reports
+from lossmith.evaluation.against import compare_reports, saved_metrics
 from lossmith.evaluation.compare import compare
 from lossmith.evaluation.evaluate import evaluate
 from lossmith.evaluation.selection import names_of, select
@@ -178,7 +178,10 @@ class Score:
             check_destination(self.html, data, texts)
             destination(self.html, [self.against] if self.against else [])
         with _quiet(), reading_bar() as advance, loaded(texts) as named:
-            metrics, rules = self._with_required(named[: len(asked)], named[len(asked) :], rules)
+            shown = named[: len(asked)]
+            if self.against and not shown and not (rules and all(x.adds_a_metric for x in rules)):
+                shown = [*saved_metrics(self.against)]
+            metrics, rules = self._with_required(shown, named[len(asked) :], rules)
             result = self._result(models, metrics, replace(data, progress=advance))
         if self.html:
             result.to_html(self.html, title=self.title)
@@ -255,7 +258,8 @@ class Score:
             write(as_json(result.to_dict() | ({"requirements": checked} if checked else {})) + "\n")
         elif self.format is Format.csv:
             write(result.to_csv())
-            write_notes(result.conclusions if isinstance(result, Comparison) else ())
+            if isinstance(result, Comparison):
+                write_notes([*result.answer, *result.conclusions])
             write_notes(f"Note: {note}" for note in result.notes)
         else:
             write(result.to_markdown() if self.format is Format.markdown else f"{result}\n")

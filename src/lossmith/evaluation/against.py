@@ -1,14 +1,17 @@
 """`compare_reports`: today's scores against a saved report of other rows."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lossmith.catalog import get
 from lossmith.errors import InputError, count_of, did_you_mean
 from lossmith.evaluation.joining import by_family
 from lossmith.inputs.labels import listed
+from lossmith.measures.metric import Metric
 from lossmith.report import Comparison, Difference, Report
 from lossmith.report.records import Records
 from lossmith.report.saved import Saved, group_keys, read_saved
@@ -16,6 +19,7 @@ from lossmith.uncertainty import blow_ups, unpaired
 from lossmith.uncertainty.unpaired import Reported
 
 _USUAL_LEVEL = 0.95
+_OF_A_CLASS = re.compile(r"(\w+(?:\([^()]*\))?)\[.*\]", re.DOTALL)  # as in fbeta(beta=2)[cat]
 
 
 @np.errstate(all="ignore")
@@ -40,7 +44,7 @@ def compare_reports(saved: Any, report: Report, *, baseline: str | None = None) 
             "The new scores must be a report from evaluate, with a level such as ci=0.95."
         )
     then, records, level = read_saved(saved), report.records, report.level
-    if then.counts != report.counts:
+    if (then.counts == "unit") != (report.counts == "unit"):
         raise InputError(
             "Only one of the two reports was scored with per=, so they do not compare."
         )
@@ -90,6 +94,21 @@ def compare_reports(saved: Any, report: Report, *, baseline: str | None = None) 
     )
 
 
+def saved_metrics(saved: Any) -> list[Metric]:
+    """The catalogue's metrics that a saved report holds. No name in it is ever loaded as code."""
+    found = []
+    for name in dict.fromkeys(row.metric for row in read_saved(saved).rows):
+        of_class = _OF_A_CLASS.fullmatch(name)
+        try:
+            found.append(get(of_class[1]).with_params(average=None) if of_class else get(name))
+        except InputError:
+            raise InputError(
+                f"The saved report has {name[:80]!r}, which is not in the catalogue. Name the "
+                "metrics to compare."
+            ) from None
+    return list(dict.fromkeys(found))
+
+
 def _rival(model: str, saved: Saved, asked: str | None) -> str:
     names = list(dict.fromkeys(row.model for row in saved.rows))
     wanted = str(asked) if asked is not None else names[0] if len(names) == 1 else model
@@ -134,6 +153,8 @@ def _notes(report: Report, saved: Saved, old: Reported, groups: list[Any]) -> It
     metrics = report.records.names["metric"]
     if absent := dict.fromkeys(x for x, n in zip(metrics, old.n[0], strict=True) if not n):
         yield f"The saved report has no {', '.join(absent)}."
+    if unused := dict.fromkeys(x.metric for x in saved.rows if x.metric not in metrics):
+        yield f"Only the saved report has {listed(unused)}."
     before, known = dict.fromkeys(row.group for row in saved.rows), set(groups)
     if new := [x for x in groups if x not in before]:
         yield f"The saved report lacks {count_of(len(new), 'group')} ({listed(new)})."

@@ -97,6 +97,8 @@ class LongInput(Input):
 
     def attached_to(self, report: Report, running: Accumulator) -> Report:
         report = super().attached_to(report, running)
+        if report.counts == "row":  # an item has a row for each model
+            report = replace(report, counts="item")
         if not self.lacking["items"]:
             return report
         left_out = f"Left out {count_of(self.lacking['items'], 'item')} that some model lacks."

@@ -134,8 +134,10 @@ def _worry(found: Findings) -> str:
     if clauses:
         clauses = clauses[:2] + ["the search confirmed nothing more"] * bool(is_clear)
         return f"Take care: {'; '.join(clauses)}"
-    if is_clear:
-        return f"The search confirmed no weak segment of {found.model}"
+    if is_clear and found.segments:
+        other = found.segments.baseline
+        against = f" against {other}" * (other not in (None, found.model))
+        return f"The search confirmed no weak segment of {found.model}{against}"
     for row in found.differences:
         if row.model == found.model and row.group is not None and row.p_adjusted is not None:
             if any(x.model == row.model and said == "worse" for x, said in _judged(found)):

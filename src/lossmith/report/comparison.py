@@ -146,11 +146,11 @@ class Comparison(Table[Difference]):
         if len(found.ranking) > 2:
             lead += [leaderboard.grid(found.ranking, self.level), *weak]
             scores = [x for x in scores if x.group is not None or x.metric != found.metric]
-            lead += [grids.scores(scores, self.level)] if scores else []
+            lead += [grids.scores(scores, self.level, self.scores.counts)] if scores else []
         elif found.groups:  # whose lines may be many
-            lead += [*weak, grids.scores(scores, self.level)]
+            lead += [*weak, grids.scores(scores, self.level, self.scores.counts)]
         else:  # the scores of two models are their ranking
-            lead += [grids.scores(scores, self.level), *weak]
+            lead += [grids.scores(scores, self.level, self.scores.counts), *weak]
         differences = grids.differences(self.rows, list(map(self.verdict, self.rows)), self.level)
         return [*lead, differences, self._footer(found)]
 

@@ -9,7 +9,7 @@ from lossmith.report.text import Grid, abridged, group_name, interval_heading, n
 _MOST_ABREAST = 4  # models
 
 
-def scores(rows: Sequence[Row], level: float | None) -> Grid:
+def scores(rows: Sequence[Row], level: float | None, counts: str) -> Grid:
     """A line for each group and metric. Each model has its columns or, among many, its lines."""
     has_intervals = level is not None and any(row.low is not None for row in rows)
     has_groups = any(row.group is not None for row in rows)
@@ -22,7 +22,7 @@ def scores(rows: Sequence[Row], level: float | None) -> Grid:
         line = lines.setdefault((row.group, row.metric, *names), start)
         line += [number(row.value), interval_cell(row)] if has_intervals else [number(row.value)]
     headers = ["metric", "model"] if is_long else ["metric"]
-    headers = ["group", *headers, "rows"] if has_groups else headers
+    headers = ["group", *headers, f"{counts}s"] if has_groups else headers
     for model in ["value"] if is_long else models:
         headers += [model, interval_heading(level)] if level and has_intervals else [model]
     return Grid(headers, list(lines.values()), 1 + has_groups + is_long)

@@ -115,13 +115,13 @@ class Segments(Listing[Segment]):
     kind = Segment
 
     def _tables(self, show: Callable[[float], str] = number) -> Iterator[Block]:
-        against = self.baseline or "the other rows"
         if not self.rows:
             worse = f"worse than {self.baseline}, and than" if self.baseline else "worse than"
             yield [f"No segment was confirmed in which {self.metric} is {worse} elsewhere."]
-        for model in dict.fromkeys(row.model for row in self.rows):
+        for model, baseline in {row.model: row.baseline for row in self.rows}.items():
+            against = baseline or "the other rows"
             yield [f"Where the {self.metric} of {model} is worse than that of {against}:"]
-            headers = ["segment", "rows", model, self.baseline or "other rows", "difference"]
+            headers = ["segment", "rows", model, baseline or "other rows", "difference"]
             lines = [
                 [
                     row.conditions,

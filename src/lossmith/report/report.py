@@ -93,7 +93,12 @@ class Table(Generic[R]):
         text = exports.as_csv(self.records)
         listing: Listing[Any]
         for listing in self._listings.values():
-            text = exports.rows_as_csv(["finding", *listing.fields], listing._as_groups(), text)
+            # A finding's interval is of its difference, and a score's is of its value.
+            ends = () if "difference" in self.records.fields else ("low", "high")
+            names = {end: f"difference_{end}" for end in ends}
+            rows = [{names.get(k, k): x for k, x in row.items()} for row in listing._as_groups()]
+            header = ["finding", *(names.get(name, name) for name in listing.fields)]
+            text = exports.rows_as_csv(header, rows, text)
         return text
 
     def to_markdown(self) -> str:
@@ -195,7 +200,7 @@ class Report(Table[Row]):
         """A table of scores is its own answer, unless weak spots were looked for."""
         found = self._excerpt()
         lead = [answer(found), *self._weak_spots()] if self._listings else []
-        return [*lead, grids.scores(self.rows, self.level), self._footer(found)]
+        return [*lead, grids.scores(self.rows, self.level, self.counts), self._footer(found)]
 
     def _size(self) -> str:
         return count_of(max(row.n for row in self.records.overall), self.counts)

@@ -22,6 +22,7 @@ _LIMIT = re.compile(rf"([^<>]+)([<>]=?)\s*([+-]?{_SIZE})(\s+in (?:every|each) (?
 _NOT_WORSE = re.compile(rf"(?:(.*\S)\s+)?not[ -]worse(?:\s+by\s+({_SIZE})\s*(%)?)?")
 
 _BLOW_UP_SHARE = 0.2  # of the level's false alarms, for the check that needs no paired test
+_MOST_SAID = 20  # failures of one rule
 _z = NormalDist().inv_cdf
 
 
@@ -103,8 +104,13 @@ def sentences(failures: dict[str, list[str]]) -> list[str]:
     return [
         printable(f"Requirement failed: {text}: {reason}.")
         for text, reasons in failures.items()
-        for reason in reasons
+        for reason in _first_of(reasons)
     ]
+
+
+def _first_of(reasons: list[str]) -> list[str]:
+    more = len(reasons) - _MOST_SAID
+    return [*reasons[:_MOST_SAID], f"there are {more:,} more failures"] if more > 1 else reasons
 
 
 def reported_as(name: str, rows: Sequence[Row | Difference]) -> str:

@@ -51,11 +51,12 @@ def weak_segments(
     name, level = names_of(running.metrics)[losses.metric], running.ci or 0.95
     search = _Finder(features, losses, clusters, searched, held, level)
     baseline = running.baseline
+    is_ranked = running.paired and len(models) > 2  # so the baseline may be the one to choose
     rows = [
-        Segment(model=model, baseline=baseline, metric=name, **fields)
+        Segment(model=model, baseline=baseline if k else None, metric=name, **fields)
         for k, model in enumerate(models)
-        if model != baseline
-        for fields in search.findings(k, is_paired=baseline is not None)
+        if model != baseline or is_ranked
+        for fields in search.findings(k, is_paired=baseline not in (None, model))
     ]
     adjusted = holm(np.array([row.p_value for row in rows])).tolist()
     confirmed = [replace(row, p_value=p) for row, p in zip(rows, adjusted, strict=True)]
