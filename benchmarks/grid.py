@@ -14,6 +14,7 @@ INTERFACES += ["command"]
 HOLDERS = ["NumPy"] * 4 + ["list", "pandas", "Polars", "Arrow", "torch"]
 SIZES = (100, 1000, 10_000, 100_000, 1_000_000)
 LABELS = ("classification", "margin", "decision", "ranking")
+_LONGEST_LIST = 100_000  # Longer ones take seconds to make.
 _ONLY_TABLES = ("retrieval", "distribution", "masks", "ensemble", "quantiles")
 PARAMETERS = {"n_features": 3, "precision": 0.7, "level": 0.8}  # for those that need one
 
@@ -103,11 +104,12 @@ def draw(rng, functions, sizes, interfaces=INTERFACES):
     role = pick(roles) if roles and chance(0.45 if reports else 0.15) else ""
     counts = [x for x in (4, 100, 10_000) if x * 10 <= max(values // (width or 1), 40)]
     of_labels, reduces = task == "decision" and chance(0.4), isinstance(metric, RowMean)
+    holders = [x for x in HOLDERS if x != "list" or values <= _LONGEST_LIST]
     return Case(
         metric.name,
         values,
         interface,
-        pick(["Parquet", "CSV"] if interface == "command" else HOLDERS),
+        pick(["Parquet", "CSV"] if interface == "command" else holders),
         pick(["float64", "float64", "float32"]),
         0 if task in ("parametric", "bounds", "ready-made") else width,
         three_axes=interface != "command" and chance(0.08),

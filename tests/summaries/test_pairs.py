@@ -36,6 +36,14 @@ def test_the_interval_has_the_width_of_the_jackknife():
     assert row.high - row.low == close(2 * 1.96 * np.std(left_out) * 299**0.5, rel=0.05)
 
 
+def test_the_mean_of_several_outputs_has_the_width_of_the_jackknife():
+    y, p = np.c_[Y, Y], np.c_[P, P[::-1]]
+    kept = (np.arange(300) != k for k in range(300))
+    left_out = [ls.concordance(y[rows], p[rows], censored=CENSORED[rows]) for rows in kept]
+    row = only_row(ls.evaluate(y, p, ["concordance"], columns={"censored": CENSORED}))
+    assert row.high - row.low == close(2 * 1.96 * np.std(left_out) * 299**0.5, rel=0.05)
+
+
 def test_a_model_that_ranks_better_is_shown_to():
     models = {"noise": P[::-1], "model": P}
     comparison = ls.compare(Y, models, ["concordance"], columns={"censored": CENSORED})

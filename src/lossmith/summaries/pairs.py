@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lossmith.inputs.columns import Array
+from lossmith.summaries.linear import Linear, stacked
 from lossmith.summaries.outcomes import FromInfluence, Influence, Outcome
 from lossmith.summaries.rows import Rows, columns_of
 
@@ -15,11 +16,13 @@ def share_in_order(rows: Rows) -> Outcome:
     """Of rows that hold a time, a prediction, and whether the time is censored."""
     times, predictions, _ = rows.whole.arrays
     each = [Pairs(rows, *x) for x in zip(columns_of(times), columns_of(predictions), strict=True)]
-    values = np.array([pairs.share for pairs in each])
-    undefined = [(np.isnan(values).any(axis=0), _NO_PAIRS)]
-    if times.ndim == 2:
-        return Outcome(values, undefined)
-    return Outcome(values[0], undefined, FromInfluence(rows, each[0].influence))
+
+    def outcome(pairs: Pairs) -> Outcome:
+        alone = FromInfluence(rows, pairs.influence)
+        basis = alone if times.ndim == 1 else Linear(rows, lambda: alone.influence().slopes, (0, 1))
+        return Outcome(pairs.share, [(np.isnan(pairs.share), _NO_PAIRS)], basis)
+
+    return stacked(rows, list(map(outcome, each)))
 
 
 class Pairs:
