@@ -24,11 +24,12 @@ TESTS = """
     tests/adapters/test_sklearn.py
     tests/catalog/test_calibration.py tests/catalog/test_likelihoods.py tests/catalog/test_peers.py
     tests/cli/test_commands.py tests/cli/test_files.py tests/cli/test_predict.py
-    tests/engine/test_kernels.py tests/engine/test_special.py tests/engine/test_vectormath.py
+    tests/engine/backends/test_kernels.py tests/engine/backends/test_vectormath.py
+    tests/engine/operations/test_special.py
     tests/inputs/test_factorising.py tests/inputs/test_inputs.py
     tests/models/linear/test_estimators.py
     tests/models/test_pickles.py tests/models/validation
-    tests/report/test_output.py tests/report/test_page.py
+    tests/report/test_output.py tests/report/html/test_page.py
     tests/sources
     tests/uncertainty/test_compare.py
 """
