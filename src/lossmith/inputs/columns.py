@@ -133,14 +133,12 @@ def _tidy(column: Column, data: Any) -> Column:
 
 def as_labels(data: Any, name: str) -> Column:
     """A column that only says which rows belong together, so dates will do too."""
-    dtype = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
+    dtype = type_of(data)
     is_dated = any(word in dtype for word in ("date", "time", "period", "duration", "interval"))
     if is_dated and not dtype.startswith(("enum", "dictionary")):
         if hasattr(data, "factorize"):
             codes, labels = data.factorize()
-            return Column(
-                name, codes, tuple(labels), index=data.index if hasattr(data, "iloc") else None
-            )
+            return Column(name, codes, tuple(labels), index=index_of(data))
         data = np.array(data.astype("datetime64[us]") if "datetime64" in dtype else data, object)
     column = as_column(data, name)
     if column.has_floats and (abs(column.values) >= 2.0**53).any():
@@ -148,6 +146,16 @@ def as_labels(data: Any, name: str) -> Column:
         listed = next((getattr(data, m)() for m in _LISTERS if hasattr(data, m)), data)
         column.values, column.labels = _factorise(np.array(listed, object))
     return column
+
+
+def type_of(data: Any) -> str:
+    """The name of the type of its values, in NumPy, pandas, Polars or Arrow."""
+    return str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
+
+
+def index_of(data: Any) -> Any:
+    """The labels of its rows, if it comes from pandas."""
+    return data.index if hasattr(data, "iloc") else None
 
 
 def is_number(value: object) -> bool:
@@ -223,7 +231,7 @@ def _is_subclass(kind: type, library: str, types: tuple[str, ...]) -> bool:
 
 
 def _from_pandas(data: Any, name: str) -> Column:
-    index = data.index if hasattr(data, "iloc") else None
+    index = index_of(data)
     if data.ndim == 2:
         dtypes = set(data.dtypes.tolist())
         if all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):

@@ -9,15 +9,15 @@ import numpy as np
 
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError
-from lossmith.inputs.columns import Column, as_labels, is_number
+from lossmith.inputs.columns import Column, as_labels, index_of, is_number, type_of
 
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), np.timedelta64(1, "us")
 
 
 def as_periods(data: Any, name: str) -> Column:
     """From numbers, dates, datetimes or their ISO text. Rows with equal times share a period."""
-    index = data.index if hasattr(data, "iloc") else None
-    dtype = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
+    index = index_of(data)
+    dtype = type_of(data)
     if dtype.startswith(("date", "timestamp")) and (stamps := np.asarray(data)).dtype.kind == "M":
         data = (stamps.astype("datetime64[us]") - np.datetime64(0, "us")) / _TICK
     column = as_labels(data, name)

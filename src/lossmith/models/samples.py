@@ -17,7 +17,7 @@ from lossmith.formula.arranging import columns_taken, with_defaults
 from lossmith.formula.definition import column_input
 from lossmith.inputs import rules
 from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Array, Column, as_column
+from lossmith.inputs.columns import Array, Column, as_column, index_of
 from lossmith.inputs.domains import REAL
 from lossmith.inputs.labels import listed
 from lossmith.inputs.roles import Argument, read
@@ -117,8 +117,7 @@ def read_features(estimator: Any, X: Any, name: str, reset: bool) -> Any:
 def paired(X: Any, y: Any, weights: Any, suffix: str = "", *others: Column) -> Batch:
     """The arguments, once they have proved to pair up with the rows of X and to miss no value."""
     count = X.shape[0] if hasattr(X, "shape") else len(X if isinstance(X, Sized) else np.array(X))
-    index = X.index if hasattr(X, "iloc") else None
-    rows = Column(f"X{suffix}", np.broadcast_to(0.0, count), index=index)
+    rows = Column(f"X{suffix}", np.broadcast_to(0.0, count), index=index_of(X))
     weight = None if weights is None else as_column(weights, f"sample_weight{suffix}")
     batch = Batch(as_column(y, f"y{suffix}"), (rows, *others), weight)
     if not count:

@@ -14,7 +14,7 @@ import numpy as np
 
 from lossmith.engine.program import to_host
 from lossmith.errors import InputError
-from lossmith.inputs.columns import Array, Column, as_column, as_labels
+from lossmith.inputs.columns import Array, Column, as_column, as_labels, index_of, type_of
 from lossmith.inputs.periods import instant
 
 # Of a range, its first bin and the one after its last. Of categories, their bins.
@@ -36,12 +36,12 @@ _DATE = re.compile(
 
 def read_feature(data: Any, name: str) -> tuple[Column, bool]:
     """Its numbers or labels, and whether the numbers are times, in microseconds."""
-    dtype = str(getattr(data, "dtype", getattr(data, "type", ""))).lower()
+    dtype = type_of(data)
     if dtype.startswith(("date", "timestamp")):
         with suppress(TypeError, ValueError):  # the labels below take longer, and any kind of time
             stamps = np.asarray(data, "datetime64[us]")
             times = (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "us")
-            return Column(name, times, index=data.index if hasattr(data, "iloc") else None), True
+            return Column(name, times, index=index_of(data)), True
     try:
         column = as_column(data, name)
     except InputError:  # such as durations
