@@ -15,13 +15,14 @@ import numpy as np
 from lossmith.catalog import get
 from lossmith.cli.options import Format
 from lossmith.cli.output import write, write_notes
-from lossmith.cli.table import TrainingFile, Values, check_takes_exposure
+from lossmith.cli.table import TrainingFile, check_takes_exposure
 from lossmith.cli.terminal import progress_bar
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError, LeakWarning, count_of
 from lossmith.evaluation.selection import select
 from lossmith.formula.arranging import columns_taken
 from lossmith.formula.definition import REQUIRED
+from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.categories import baseline_notes
 from lossmith.models.linear.estimators import LinearClassifier, LinearRegressor
@@ -149,7 +150,7 @@ def _progress() -> Iterator[Callable[[int, int], None]]:
         yield advance
 
 
-def prediction_columns(report: Validation, data: TrainingFile) -> list[tuple[str, Values]]:
+def prediction_columns(report: Validation, data: TrainingFile) -> list[tuple[str, Array]]:
     """The truth, its predictions, and what is needed to join them to the input again."""
     columns = [(name, values[report.indices]) for name, values in data.others.items()]
     outputs = report.model.objective_.outputs or ["prediction"]

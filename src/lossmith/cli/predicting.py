@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from lossmith.cli.saving import Columns
-from lossmith.cli.table import Values, check_takes_exposure, complete_rows, offset_of
+from lossmith.cli.table import check_takes_exposure, complete_rows, offset_of
 from lossmith.errors import InputError, count_of, did_you_mean
 from lossmith.frameworks import require
 from lossmith.inputs.arrow import as_codes, as_numpy
+from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import find_each, listed
 from lossmith.models.samples import feature_names
 from lossmith.models.saving.state import levels_of
@@ -113,7 +114,7 @@ class Predictor:
             columns.insert(0, ("prediction", pa.array(labels).take(best)))
         return columns
 
-    def _offset(self, rows: Chunk) -> Values | None:
+    def _offset(self, rows: Chunk) -> Array | None:
         given = {name: as_numpy(rows.columns[name]) for name in self._offsets}
         return offset_of(given, self.offset, self.exposure, rows.locate)
 
@@ -151,7 +152,7 @@ def _taken(rows: Chunk, places: Any) -> Chunk:
     return Chunk(columns, lambda row: rows.locate(int(places[row])))
 
 
-def _positions(rows: Chunk, name: str, levels: Sequence[Any]) -> Values:
+def _positions(rows: Chunk, name: str, levels: Sequence[Any]) -> Array:
     """Each row's place among a feature's levels, or -1 if it has no value."""
     codes, labels = as_codes(rows.columns[name])
     texts = {str(level): at for at, level in enumerate(levels)}  # as a file has a date or a bin
@@ -159,7 +160,7 @@ def _positions(rows: Chunk, name: str, levels: Sequence[Any]) -> Values:
         -1 if label != label else texts.get(str(label), -2) if at is None else at
         for label, at in zip(labels, find_each(labels, list(levels)), strict=True)
     ]
-    positions: Values = np.array([*places, -1], np.int32)[codes]
+    positions: Array = np.array([*places, -1], np.int32)[codes]
     if (unseen := positions == -2).any():
         row = int(unseen.argmax())
         label = str(labels[codes[row]])
@@ -170,5 +171,5 @@ def _positions(rows: Chunk, name: str, levels: Sequence[Any]) -> Values:
     return positions
 
 
-def _categorical(codes: Values, levels: Sequence[Any]) -> Any:
+def _categorical(codes: Array, levels: Sequence[Any]) -> Any:
     return require("pandas").Categorical.from_codes(codes, levels)

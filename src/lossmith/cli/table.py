@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.arrow import as_codes, as_numpy
 from lossmith.inputs.batch import Locate
+from lossmith.inputs.columns import Array
 from lossmith.measures.metric import omitted_note
 from lossmith.measures.objective import Objective
 from lossmith.models.outputs import each_output
@@ -29,8 +29,6 @@ from lossmith.sources.paths import expand
 _INDEX = r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*"
 _ROWS_TO_COUNT = 10
 _YEARS = range(1800, 2101)
-
-Values = NDArray[Any]
 
 
 class Uses(NamedTuple):
@@ -49,8 +47,8 @@ class Uses(NamedTuple):
 class TrainingFile:
     X: pa.Table
     uses: Uses  # as the file spells them
-    others: Mapping[str, Values]  # the columns in `uses`
-    positions: Values  # of the rows kept, among the file's, counted from 1
+    others: Mapping[str, Array]  # the columns in `uses`
+    positions: Array  # of the rows kept, among the file's, counted from 1
     notes: list[str]
     locate: Locate
 
@@ -58,13 +56,13 @@ class TrainingFile:
         return None if name is None else self.others[name]
 
     @property
-    def offset(self) -> Values | None:
+    def offset(self) -> Array | None:
         return offset_of(self.others, self.uses.offset, self.uses.exposure, self.locate)
 
 
 def offset_of(
-    columns: Mapping[str, Values], offset: str | None, exposure: str | None, locate: Locate
-) -> Values | None:
+    columns: Mapping[str, Array], offset: str | None, exposure: str | None, locate: Locate
+) -> Array | None:
     added = None if offset is None else columns[offset]
     if exposure is None:
         return added
@@ -162,7 +160,7 @@ def read_table(
     )
 
 
-def _values(cells: pa.Array) -> Values:
+def _values(cells: pa.Array) -> Array:
     if not holds_text(cells):
         return as_numpy(cells)
     codes, labels = as_codes(cells)
@@ -189,10 +187,10 @@ def _counts_rows(name: str, cells: pa.Array, files: int) -> bool:
     return bool(span == len(distinct) == len(values) or (is_sorted and span <= 2 * len(values)))
 
 
-def complete_rows(rows: Chunk, omit: bool) -> Values:
+def complete_rows(rows: Chunk, omit: bool) -> Array:
     """Which rows have every value."""
 
-    def refuse(name: str, bad: Values, problem: str, fix: str = "") -> None:
+    def refuse(name: str, bad: Array, problem: str, fix: str = "") -> None:
         if bad.any():
             raise InputError(
                 f"Column {name!r} has {count_of(int(bad.sum()))} with {problem}; the first is "

@@ -15,7 +15,7 @@ from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
 from lossmith.models.boosting.curvature import Curvature, curvature_of
 from lossmith.models.boosting.ledger import Ledger
-from lossmith.models.boosting.rows import Rows, examples_of, rows_of, sample_of
+from lossmith.models.boosting.rows import RowArrays, examples_of, rows_of, sample_of
 from lossmith.models.objectives import check_has_gradient, scorer
 from lossmith.models.outputs import each_output, plain, score_columns
 from lossmith.models.samples import Samples, read_samples
@@ -29,7 +29,9 @@ _FARTHEST_START = 35.0  # in logs or logits, for a target that is all 0
 class _Seen:
     """What callbacks hold of the rows of a fit. Their copies share it, and no pickle has it."""
 
-    beside: Rows = field(default_factory=dict)  # for a booster that shows all the rows, in order
+    beside: RowArrays = field(
+        default_factory=dict
+    )  # for a booster that shows all the rows, in order
     ledger: Ledger | None = None  # for any other
     curvatures: dict[Objective, Curvature] = field(default_factory=dict)
 
@@ -78,7 +80,7 @@ class Callbacks:
     def forget(self) -> None:
         vars(self._seen).update(vars(_Seen()))
 
-    def rows(self, y: Array, w: Array | None) -> Rows:
+    def rows(self, y: Array, w: Array | None) -> RowArrays:
         """All that is known of the rows that the booster shows."""
         seen = self._seen
         rows = {"y": y} | (seen.ledger.find(w) if seen.ledger else {} if w is None else {"w": w})
@@ -97,7 +99,7 @@ class Callbacks:
         """Predictions on the natural scale, from raw scores that include the start."""
         return self.loss.link.inverse(raw)
 
-    def curvature(self, rows: Rows, z: Array, output: Objective | None = None) -> Curvature:
+    def curvature(self, rows: RowArrays, z: Array, output: Objective | None = None) -> Curvature:
         if z.ndim == 2 and not self.loss.task.has_classes:
             raise InputError(f"Boosting on {self.loss} takes one target. Fit a model to each.")
         loss, classes, known = output or self.loss, z.shape[1] if z.ndim == 2 else 0, self._seen
@@ -128,7 +130,7 @@ class Callbacks:
         curvature.fill(out, rows, z, start, curvature.calibrate(rows, z, start), damping)
         return out
 
-    def _for_outputs(self, rows: Rows, z: Array) -> tuple[Array, Array]:
+    def _for_outputs(self, rows: RowArrays, z: Array) -> tuple[Array, Array]:
         """Each output has its own trees, and its own curvature with a mean of 1."""
         if z.shape[1:] != (self.loss.width,):
             raise InputError(f"{self.loss} has {self.loss.width} outputs. Train with its `params`.")

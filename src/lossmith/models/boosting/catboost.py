@@ -11,9 +11,9 @@ from lossmith.errors import InputError
 from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
+from lossmith.models.boosting.assignment import Assignment, Rounds
 from lossmith.models.boosting.callbacks import Callbacks
 from lossmith.models.boosting.curvature import Calibration, Curvature
-from lossmith.models.boosting.job import Job, Outcome
 from lossmith.models.boosting.parameters import CATBOOST
 from lossmith.models.boosting.rows import rows_of
 from lossmith.models.samples import Samples
@@ -139,18 +139,18 @@ class _OneRound:
         return False
 
 
-def _automatic_rate(given: dict[str, Any], job: Job) -> float:
+def _automatic_rate(given: dict[str, Any], asked: Assignment) -> float:
     """CatBoost suits its rate to the rows and rounds, but only for its own objectives.
 
     So it is asked, with one round on a stand-in that has as many rows and classes.
     """
     catboost = require("catboost")
-    make = catboost.CatBoostClassifier if job.classes else catboost.CatBoostRegressor
+    make = catboost.CatBoostClassifier if asked.classes else catboost.CatBoostRegressor
     settings = {name: given[name] for name in _RATE_SETTINGS if name in given}
-    y = np.arange(len(job.training.y)) % (job.classes or 2)
+    y = np.arange(len(asked.training.y)) % (asked.classes or 2)
     pool = catboost.Pool(y[:, None].astype(np.float32), y)
     probe = make(**settings, depth=1, thread_count=1, silent=True, allow_writing_files=False)
-    held = job.validation and {"eval_set": pool, "use_best_model": job.validation.keeps_best}
+    held = asked.validation and {"eval_set": pool, "use_best_model": asked.validation.keeps_best}
     probe.fit(pool, callbacks=[_OneRound()], **held or {})
     return float(probe.learning_rate_)
 
@@ -162,26 +162,26 @@ def resume(model: Any) -> tuple[Any, Any]:
     return model, 0.0
 
 
-def fit(estimator: Any, job: Job) -> Outcome:
-    callbacks = CatBoostCallbacks(job.objective, offset=job.start)
-    X, y, weights, columns, offset = job.training
-    callbacks.calibrate(job.training, job.constant)
+def fit(estimator: Any, asked: Assignment) -> Rounds:
+    callbacks = CatBoostCallbacks(asked.objective, offset=asked.start)
+    X, y, weights, columns, offset = asked.training
+    callbacks.calibrate(asked.training, asked.constant)
     if has_more := bool(columns) or offset is not None:
-        weights = callbacks.enter(job.training)
-    given, validation = estimator.get_params(), job.validation
-    options = {**job.options, "init_model": job.earlier}
+        weights = callbacks.enter(asked.training)
+    given, validation = estimator.get_params(), asked.validation
+    options = {**asked.options, "init_model": asked.earlier}
     if given.get("task_type") == "GPU":
         raise InputError("task_type='GPU' is not supported: the objective runs on the CPU.")
-    if job.earlier is not None and job.classes > 2:
+    if asked.earlier is not None and asked.classes > 2:
         raise InputError("CatBoost takes no init_model= for a custom objective of several classes.")
     writes = any((given | options).get(name) for name in _WRITING)
     settings = {"allow_writing_files": writes, **callbacks.params}
     settings = {name: given.get(name, value) for name, value in settings.items()}
     settings["loss_function"] = callbacks.objective  # in place of the regressor's default
     if given.get("learning_rate") is None and given.get("eta") is None:
-        settings["learning_rate"] = _automatic_rate(given, job)
-    if job.classes:
-        settings["class_names"] = list(range(job.classes))
+        settings["learning_rate"] = _automatic_rate(given, asked)
+    if asked.classes:
+        settings["class_names"] = list(range(asked.classes))
     if validation:
         rows, callbacks.watched = validation.rows, validation.history.monitor
         callbacks.features = validation.history.features
@@ -194,7 +194,7 @@ def fit(estimator: Any, job: Job) -> Outcome:
             settings["od_wait"] = validation.history.patience
     estimator.set_params(**settings).fit(X, y, sample_weight=weights, **options)
     callbacks.forget()
-    best, before = None, job.earlier.tree_count_ if job.earlier is not None else 0
+    best, before = None, asked.earlier.tree_count_ if asked.earlier is not None else 0
     if validation:  # its calls of the metric do not say which rows or round they are for
         for raw in islice(estimator.staged_predict(pool, "RawFormulaVal"), before, None):
             validation.record(raw)
@@ -203,7 +203,7 @@ def fit(estimator: Any, job: Job) -> Outcome:
             estimator.shrink(best + 1)
             if not estimator.get_embedding_feature_indices():
                 estimator.get_feature_importance(type="PredictionValuesChange")  # which it caches
-    return Outcome(best, estimator.tree_count_ * estimator.learning_rate_)
+    return Rounds(best, estimator.tree_count_ * estimator.learning_rate_)
 
 
 def raw_scores(estimator: Any, X: Any, rounds: int | None) -> Any:

@@ -26,7 +26,7 @@ from lossmith.errors import InputError
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
-from lossmith.models.boosting.rows import Anchors, Rows, evaluated, sample_of, taken
+from lossmith.models.boosting.rows import Anchors, RowArrays, evaluated, sample_of, taken
 from lossmith.models.linear.rows import row_loss
 from lossmith.models.objectives import check_has_gradient
 
@@ -57,7 +57,7 @@ class Curvature:
 
     @np.errstate(all="ignore")
     def __init__(
-        self, objective: Objective, classes: int, examples: Rows, is_output: bool = False
+        self, objective: Objective, classes: int, examples: RowArrays, is_output: bool = False
     ) -> None:
         self.objective, self.classes, self._z = objective, classes, source("z", classes)
         self.is_regression, self._is_output = not objective.task.has_classes, is_output
@@ -136,7 +136,7 @@ class Curvature:
         usual = 2 * (count - 1) / count**2  # log loss's, and half that of the binary hinge
         return is_true, False, _ratio(usual * (2 if self.objective.task.is_margin else 1), slope)
 
-    def _true(self, rows: Rows, z: Array) -> list[Array]:
+    def _true(self, rows: RowArrays, z: Array) -> list[Array]:
         return evaluated((self._g, self._h), _cycled(rows, len(z)) | {"z": z})
 
     # Made-up curvature
@@ -170,7 +170,7 @@ class Curvature:
         blend = _OWN_SIDE * own + (1 - _OWN_SIDE) * where(other < most, other, most)
         return _larger(blend, abs(self._g) / 2) / reach
 
-    def _before_wall(self, rows: Rows, perfect: Array, floor: float) -> float:
+    def _before_wall(self, rows: RowArrays, perfect: Array, floor: float) -> float:
         """The floor, halved until the slope out there grows no faster than a power of the miss."""
         spans = floor / 2.0 ** np.arange(16)
         z = (perfect + np.multiply.outer(spans, [-1, 1])[:, :, None]).ravel()
@@ -192,12 +192,12 @@ class Curvature:
 
     # For a round of boosting
 
-    def anchored(self, rows: Rows) -> Rows:
+    def anchored(self, rows: RowArrays) -> RowArrays:
         """The rows, with what the methods below need beside them."""
         return rows | {"anchor": self._anchors.of(rows)} if self._is_anchored else rows
 
     @np.errstate(all="ignore")
-    def calibrate(self, rows: Rows, z: Array, start: Any) -> Calibration:
+    def calibrate(self, rows: RowArrays, z: Array, start: Any) -> Calibration:
         """Scale the curvature to a mean of 1. A sample of the rows is enough."""
         if not self.follows_rows:
             return Calibration(self.unit, _FLOOR)
@@ -216,7 +216,7 @@ class Curvature:
         return Calibration(_ratio(1, np.average(h, weights=weights)), floor)
 
     @np.errstate(all="ignore")
-    def calibrate_once(self, rows: Rows, z: Array, start: Any) -> Calibration:
+    def calibrate_once(self, rows: RowArrays, z: Array, start: Any) -> Calibration:
         """For a whole fit, so it must also suit the smaller misses of later rounds."""
         scale, floor = self.calibrate(rows, z, start)
         (miss,) = evaluated((self._miss,), rows | {"z": z, "start": _cell(start)})
@@ -227,7 +227,7 @@ class Curvature:
     def fill(
         self,
         out: tuple[Array, Array],
-        rows: Rows,
+        rows: RowArrays,
         z: Array,
         start: Any,
         calibration: Calibration,
@@ -244,7 +244,7 @@ class Curvature:
             )
 
     @np.errstate(all="ignore")
-    def matrix(self, row: Rows, z: Array, start: Any) -> Array:
+    def matrix(self, row: RowArrays, z: Array, start: Any) -> Array:
         """The true Hessian of one row, between each pair of classes."""
         count = self.classes
         values = {"z": np.tile(z, (count, 1)), "v": np.eye(count), "start": _cell(start)}
@@ -265,7 +265,7 @@ def _kernel(gradient: Node, curvature: Node, is_weighted: bool) -> Program:
     return Program([g + h], stores=[g, h])
 
 
-def _cycled(rows: Rows, count: int) -> Rows:
+def _cycled(rows: RowArrays, count: int) -> RowArrays:
     return {name: np.resize(x, count) for name, x in rows.items()}
 
 

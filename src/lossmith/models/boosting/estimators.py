@@ -12,10 +12,10 @@ from lossmith.evaluation.selection import Metrics
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.base import Classifier, Model, Regressor
+from lossmith.models.boosting.assignment import Assignment, ValidationSet
 from lossmith.models.boosting.export import exported, fold_start, library_of
-from lossmith.models.boosting.job import Job, Validation
-from lossmith.models.boosting.progress import check_progress
 from lossmith.models.boosting.settings import Settings, adapter_of, unfitted, weighted
+from lossmith.models.boosting.stalls import check_progress
 from lossmith.models.categories import Categories, as_categorical, booster_levels
 from lossmith.models.history import History
 from lossmith.models.objectives import scorer
@@ -59,21 +59,21 @@ class BoostedModel(Model):
         class_weights = settings.class_weights(training, labels)
         if held_out and settings.adapter.PARAMETERS.weighs_validation:
             held_out = weighted(held_out, class_weights)
-        job = Job(
+        asked = Assignment(
             objective=self.objective_,
             start=self.start_,
             constant=constant,
             earlier=earlier,
             classes=len(labels),
             training=weighted(training, class_weights),
-            validation=held_out and Validation(held_out, self.start_, history, keeps_best),
+            validation=held_out and ValidationSet(held_out, self.start_, history, keeps_best),
             options=settings.options,
             positive_weight=settings.positive_weight or 1,
         )
         estimator = settings.bare_estimator()
-        self.best_iteration_, pace = settings.adapter.fit(estimator, job)
+        self.best_iteration_, pace = settings.adapter.fit(estimator, asked)
         self.estimator_ = estimator
-        check_progress(job, self._scores, pace)
+        check_progress(asked, self._scores, pace)
         # The best round leaves a likelihood's spread about right, but outer quantiles too close.
         if held_out and (parts or (keeps_best and self._has_quantiles_for(held_out))):
             scores = held_out.with_offset(self._scores(held_out.X))

@@ -10,8 +10,8 @@ from lossmith.errors import InputError
 from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
+from lossmith.models.boosting.assignment import Assignment, Rounds
 from lossmith.models.boosting.callbacks import POISSON_STEP, Callbacks
-from lossmith.models.boosting.job import Job, Outcome
 from lossmith.models.boosting.parameters import LIGHTGBM
 
 PARAMETERS = LIGHTGBM
@@ -84,13 +84,13 @@ def held_out(X: Any, y: Any) -> dict[str, Any]:
     return {"eval_X": X, "eval_y": y} if is_new else {"eval_set": [(X, y)]}
 
 
-def fit(estimator: Any, job: Job) -> Outcome:
+def fit(estimator: Any, asked: Assignment) -> Rounds:
     lightgbm = require("lightgbm")
-    callbacks = LightGBMCallbacks(job.objective, offset=job.start)
+    callbacks = LightGBMCallbacks(asked.objective, offset=asked.start)
     callbacks.poisson_step = estimator.get_params().get("poisson_max_delta_step", POISSON_STEP)
     estimator.set_params(objective=callbacks.from_arrays, metric="None", **callbacks.outputs)
-    callbacks.follow(job.training)
-    options, validation = {**job.options, "init_model": job.earlier}, job.validation
+    callbacks.follow(asked.training)
+    options, validation = {**asked.options, "init_model": asked.earlier}, asked.validation
     watching: dict[str, Any] = {"callbacks": [_NeedsSplit(), *options.pop("callbacks", ())]}
     if validation:
 
@@ -105,12 +105,12 @@ def fit(estimator: Any, job: Job) -> Outcome:
 
         watching |= {**held_out(validation.rows.X, validation.rows.y), "eval_metric": cost}
         watching["callbacks"].append(stop)
-    X, y, weights, *_ = job.training
+    X, y, weights, *_ = asked.training
     try:
         estimator.fit(X, y, sample_weight=weights, **options, **watching)
     except _NoSplit:  # only a built-in objective survives that, and this one adds 0
-        zeros = np.zeros((len(y), *np.shape(job.start)))
-        stand_in, y = ("multiclass", 0 * y) if job.objective.width else (None, y)
+        zeros = np.zeros((len(y), *np.shape(asked.start)))
+        stand_in, y = ("multiclass", 0 * y) if asked.objective.width else (None, y)
         estimator.set_params(objective=stand_in).fit(X, y, init_score=zeros, **options)
         estimator.set_params(objective=callbacks.from_arrays)
         if validation:
@@ -120,7 +120,7 @@ def fit(estimator: Any, job: Job) -> Outcome:
     rounds = booster.current_iteration()
     rates = (booster.params.get(name) for name in ("learning_rate", "eta", "shrinkage_rate"))
     is_cut = booster.best_iteration > 0 or (validation and validation.keeps_best)
-    return Outcome(rounds - 1 if is_cut else None, rounds * float(next(filter(None, rates), 0.1)))
+    return Rounds(rounds - 1 if is_cut else None, rounds * float(next(filter(None, rates), 0.1)))
 
 
 def raw_scores(estimator: Any, X: Any, rounds: int | None) -> Any:

@@ -13,20 +13,20 @@ from lossmith.measures.objective import Objective
 from lossmith.models.outputs import is_score_column
 from lossmith.models.samples import Samples
 
-Rows = dict[str, Array]  # ``y``, the columns, and ``w`` and ``offset`` if there are any
+RowArrays = dict[str, Array]  # ``y``, the columns, and ``w`` and ``offset`` if there are any
 
 _NEAR = 1e-9  # of a raw score's size
 _MOST_KEPT = 1 << 16  # sets of rows, of which CatBoost shows one for each thousand
 
 
-def rows_of(samples: Samples) -> Rows:
+def rows_of(samples: Samples) -> RowArrays:
     optional = {"w": samples.weights, "offset": samples.offset}
     return {"y": samples.y, **samples.columns} | {
         k: x for k, x in optional.items() if x is not None
     }
 
 
-def taken(rows: Rows, some: Any) -> Rows:
+def taken(rows: RowArrays, some: Any) -> RowArrays:
     return {name: x[some] for name, x in rows.items()}
 
 
@@ -38,7 +38,7 @@ def sample_of(rows: int, most: int = 4096) -> Array | slice:
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def examples_of(rows: Rows) -> Rows:
+def examples_of(rows: RowArrays) -> RowArrays:
     """A few rows that count: those with the least, a middling and the most of each input."""
     counted = np.flatnonzero(rows.get("w", np.ones(len(rows["y"]))))
     inputs = {name: x for name, x in rows.items() if name not in ("w", "offset")}
@@ -47,7 +47,7 @@ def examples_of(rows: Rows) -> Rows:
     return {name: x[places].astype(float) for name, x in inputs.items()}
 
 
-def evaluated(nodes: tuple[Node, ...], values: Rows, shape: Any = None) -> list[Array]:
+def evaluated(nodes: tuple[Node, ...], values: RowArrays, shape: Any = None) -> list[Array]:
     """Each graph's value in each row, with no kernel: for a few rows, or a few times."""
     out = [np.empty(shape or values["z"].shape) for _ in nodes]
     storing(*nodes, compiled=False)(values, len(out[0]), out)
@@ -64,7 +64,7 @@ class Anchors:
         self.objective = objective
         self._known: dict[int, Array] = {}
 
-    def of(self, rows: Rows) -> Array:
+    def of(self, rows: RowArrays) -> Array:
         key = hash(tuple(x.tobytes() for name, x in rows.items() if not is_score_column(name)))
         if key not in self._known:
             if len(self._known) > _MOST_KEPT:
@@ -73,7 +73,7 @@ class Anchors:
         return self._known[key]
 
     @np.errstate(all="ignore")
-    def _found(self, rows: Rows) -> Array:
+    def _found(self, rows: RowArrays) -> Array:
         gradient, link = training_loss(self.objective, 0).derivatives[:1], self.objective.link
         best = np.nan_to_num(link(rows["y"]), posinf=0, neginf=0)
 

@@ -14,9 +14,9 @@ from lossmith.errors import InputError
 from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
+from lossmith.models.boosting.assignment import Assignment, Rounds, ValidationSet
 from lossmith.models.boosting.callbacks import POISSON_STEP, START_KEY, Callbacks
 from lossmith.models.boosting.curvature import curvature_of
-from lossmith.models.boosting.job import Job, Outcome, Validation
 from lossmith.models.boosting.parameters import XGBOOST
 from lossmith.models.outputs import each_output
 
@@ -102,7 +102,7 @@ def _weights(matrix: Any) -> Array | None:
     return weights if len(weights) else None
 
 
-def _stopper(validation: Validation) -> Any:
+def _stopper(validation: ValidationSet) -> Any:
     class Stop(require("xgboost").callback.TrainingCallback):  # type: ignore[misc]
         def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
             return validation.history.is_done
@@ -116,14 +116,14 @@ def _stopper(validation: Validation) -> Any:
     return Stop()
 
 
-def _magnification(job: Job) -> float:
+def _magnification(asked: Assignment) -> float:
     """XGBoost makes no split that gains under 1e-6, so it learns nothing of a tiny target.
 
     Raising the weights and the penalties alike clears that bar, and changes nothing else.
     """
-    parts = each_output(job.objective) if job.objective.width else [job.objective]
-    is_plain = not job.classes and any(part.link == "identity" for part in parts)
-    variance = float(np.var(job.training.y)) if is_plain else 1.0
+    parts = each_output(asked.objective) if asked.objective.width else [asked.objective]
+    is_plain = not asked.classes and any(part.link == "identity" for part in parts)
+    variance = float(np.var(asked.training.y)) if is_plain else 1.0
     return min(1 / variance, 1e24) if 0 < variance < 1e-3 else 1.0
 
 
@@ -162,15 +162,15 @@ def resume(model: Any) -> tuple[Any, Any]:
     return booster, (margin() - margin(0 * margin()))[0]  # its base_score, whatever its link
 
 
-def fit(estimator: Any, job: Job) -> Outcome:
-    given, callbacks = estimator.get_params(), XGBoostCallbacks(job.objective, offset=job.start)
+def fit(estimator: Any, asked: Assignment) -> Rounds:
+    given, callbacks = estimator.get_params(), XGBoostCallbacks(asked.objective, offset=asked.start)
     step = given.get("max_delta_step")
     callbacks.poisson_step = POISSON_STEP if step is None else step
-    zero = 0.5 if job.classes == 2 else 0.0  # of two classes, XGBoost takes a probability
-    base = [zero] * job.objective.width or zero
+    zero = 0.5 if asked.classes == 2 else 0.0  # of two classes, XGBoost takes a probability
+    base = [zero] * asked.objective.width or zero
     estimator.set_params(objective=callbacks.from_arrays, base_score=base, **callbacks.params)
-    options = {"verbose": False, **job.options, "xgb_model": job.earlier}
-    own, validation = estimator.callbacks, job.validation
+    options = {"verbose": False, **asked.options, "xgb_model": asked.earlier}
+    own, validation = estimator.callbacks, asked.validation
     if any(getattr(x, "maximize", None) or getattr(x, "metric_name", None) for x in own or ()):
         raise InputError(
             "One of callbacks= follows a metric of XGBoost's, which would misread raw scores. "
@@ -185,16 +185,16 @@ def fit(estimator: Any, job: Job) -> Outcome:
         if validation.keeps_best:
             estimator.set_params(callbacks=[*(own or ()), _stopper(validation)])
         options["eval_set"] = [(validation.rows.X, validation.rows.y)]
-    X, y, weights, *_ = job.training
+    X, y, weights, *_ = asked.training
     if hasattr(X, "iloc") and "category" in map(str, X.dtypes):
         estimator.set_params(enable_categorical=True)
-    callbacks.follow(job.training)
-    if weights is not None and job.positive_weight != 1:
+    callbacks.follow(asked.training)
+    if weights is not None and asked.positive_weight != 1:
         # Row weights move XGBoost's bins, and its own scale_pos_weight does not.
-        callbacks.positive_weight = job.positive_weight
-        weights = weights / np.where(y == 1, job.positive_weight, 1.0)
+        callbacks.positive_weight = asked.positive_weight
+        weights = weights / np.where(y == 1, asked.positive_weight, 1.0)
     is_linear = given["booster"] == "gblinear"
-    if not is_linear and (factor := _magnification(job)) > 1:
+    if not is_linear and (factor := _magnification(asked)) > 1:
         weights = factor * (np.ones(len(y)) if weights is None else weights)
         for names, usual in _PENALTIES.items():
             sizes = {name: given[name] for name in names if given.get(name) is not None}
@@ -203,10 +203,10 @@ def fit(estimator: Any, job: Job) -> Outcome:
     callbacks.forget()
     estimator.eval_metric, estimator.callbacks = None, own  # closures would not pickle
     booster = estimator.get_booster()
-    booster.set_attr(**{START_KEY: json.dumps([0] * np.size(job.start))})
+    booster.set_attr(**{START_KEY: json.dumps([0] * np.size(asked.start))})
     best = None if is_linear else getattr(booster, "best_iteration", None)
     rounds = booster.num_boosted_rounds() if best is None else best + 1
-    return Outcome(best, rounds * float(given["learning_rate"] or given.get("eta") or 0.3))
+    return Rounds(best, rounds * float(given["learning_rate"] or given.get("eta") or 0.3))
 
 
 def raw_scores(estimator: Any, X: Any, rounds: int | None) -> Any:

@@ -10,7 +10,7 @@ from lossmith.models.history import History
 from lossmith.models.samples import Samples
 
 
-class Validation(NamedTuple):
+class ValidationSet(NamedTuple):
     rows: Samples
     start: Any
     history: History
@@ -27,7 +27,7 @@ class Validation(NamedTuple):
         return self.history.add(found)
 
 
-class Job(NamedTuple):
+class Assignment(NamedTuple):
     """What a wrapper asks of a booster. The booster starts at 0, and `start` is added to it."""
 
     objective: Objective
@@ -36,12 +36,12 @@ class Job(NamedTuple):
     earlier: Any  # the library's own model to go on from, or None
     classes: int  # 0 for regression
     training: Samples
-    validation: Validation | None
+    validation: ValidationSet | None
     options: dict[str, Any]  # for the estimator's own fit
     positive_weight: float  # scale_pos_weight, which the training weights include
 
 
-class Outcome(NamedTuple):
+class Rounds(NamedTuple):
     """What a booster answers. It holds no round after the best one, if that is known."""
 
     best_iteration: int | None  # counted from 0, with the earlier model's rounds
