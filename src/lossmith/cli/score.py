@@ -26,6 +26,7 @@ from lossmith.cli.options import (
     models_and_files,
     named_columns,
     split,
+    split_each,
 )
 from lossmith.cli.output import write, write_notes
 from lossmith.cli.terminal import reading_bar
@@ -216,10 +217,10 @@ class Score:
         options: dict[str, Any] = self._reading | {
             "data": data,
             "sample_weight": self.weight,
-            "by": _crossed(self.by, "--by"),
-            "search": _crossed(self.search, "--search"),
+            "by": split_each(self.by, "--by") or None,
+            "search": split_each(self.search, "--search") or None,
             "model": self.model,
-            "item": _crossed(self.item, "--item"),
+            "item": split_each(self.item, "--item") or None,
             "side_by_side": self.side_by_side,
             "cluster": self.cluster,
             "time": self.time,
@@ -294,10 +295,6 @@ def _quiet() -> Iterator[None]:
         for category in (InfiniteLossWarning, OmittedRowsWarning, UndefinedMetricWarning):
             warnings.simplefilter("ignore", category)
         yield
-
-
-def _crossed(values: list[str] | None, flag: str) -> list[str] | None:
-    return [name for value in values or () for name in split(value, flag)] or None
 
 
 def _level(text: str) -> float | None:

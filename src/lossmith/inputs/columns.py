@@ -221,7 +221,8 @@ def viewed(tensor: Any) -> Array:
 
 def _is(data: object, library: str, *types: str) -> bool:
     """An isinstance check that imports nothing."""
-    return _is_subclass(type(data), library, types)
+    kind: type = type(data)
+    return _is_subclass(kind, library, types)
 
 
 @lru_cache(maxsize=1024)

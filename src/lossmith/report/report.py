@@ -95,7 +95,7 @@ class Table(Generic[R]):
         for listing in self._listings.values():
             # A finding's interval is of its difference, and a score's is of its value.
             ends = () if "difference" in self.records.fields else ("low", "high")
-            names = {end: f"difference_{end}" for end in ends}
+            names: dict[str, str] = {end: f"difference_{end}" for end in ends}
             rows = [{names.get(k, k): x for k, x in row.items()} for row in listing._as_groups()]
             header = ["finding", *(names.get(name, name) for name in listing.fields)]
             text = exports.rows_as_csv(header, rows, text)
