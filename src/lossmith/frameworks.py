@@ -19,7 +19,7 @@ OLDEST = {
     "pandas": "2.2.2",
     "polars": "1.36.1",
     "pyspark": "4.0",
-    "torch": "2.5",
+    "torch": "2.9",
     "xgboost": "3.2",
 }
 
