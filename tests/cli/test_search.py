@@ -44,7 +44,7 @@ def test_columns_side_by_side(run, path):
     assert (result.status, "shop / b" in result.err) == (1, True)
 
 
-def test_a_winning_baseline_is_searched_on_its_own(run, tmp_path):
+def test_the_winner_is_searched_on_its_own(run, tmp_path):
     errors = np.random.default_rng(0).normal(size=(3, 900))
     shop = np.tile(["a", "b", "c"], 300)
     table = {"y": 0, "shop": shop, "good": errors[0] * np.where(shop == "b", 3, 1)}
@@ -54,7 +54,10 @@ def test_a_winning_baseline_is_searched_on_its_own(run, tmp_path):
     assert "Take care: good is weak where shop is 'b'" in first
     assert "of good is worse than that of the other rows" in first
     last = run(*command, "--pred", "p", "--pred", "q", "--pred", "good").out
-    assert "no weak segment of good against p." in last
+    assert "Take care: good is weak where shop is 'b'" in last
+    assert (
+        "no weak segment of good against p." in run(*command, "--pred", "p", "--pred", "good").out
+    )
 
 
 def test_in_csv_an_interval_stands_beside_its_own_figure(run, path):

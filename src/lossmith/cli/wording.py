@@ -19,7 +19,7 @@ _ITEM = rf"{_QUOTED}|\.\.\.|[\w+-]+(?:\.\d+)?"
 # Matched first and left alone, as the user's own words: quoted names, a metric with its
 # parameters, and a function's parameter. A keyword in a path, as in y_pred.csv, does not match.
 _KEYWORD = re.compile(
-    rf"(?<!\w)(?:{_QUOTED})|\w+\([^()]*\)|parameter sample_weight"
+    rf"(?<!\w)(?:{_QUOTED})|\w+\([^()]*\)|parameter sample_weight|It has: [\w, ]+"
     rf"|(?<![\w/])(?P<name>{'|'.join(_FLAGS)})=(?P<value>\[(?:(?:{_ITEM})(?:, )?)*\]|{_ITEM})?"
     r"|(?<![\w/])(?P<bare>nan_policy|pos_label|sample_weight|y_pred|y_true)\b(?![./]\w)"
 )
@@ -30,6 +30,8 @@ def with_flags(message: str) -> str:
 
     >>> with_flags("Pass labels=['low', 'high'] or raw=True.")
     'Pass --labels low,high or --raw.'
+    >>> with_flags("f1 has no parameter 'x'. It has: raw, pos_label.")
+    "f1 has no parameter 'x'. It has: raw, pos_label."
     """
     return _KEYWORD.sub(_respell, message)
 

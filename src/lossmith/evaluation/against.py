@@ -158,5 +158,5 @@ def _notes(report: Report, saved: Saved, old: Reported, groups: list[Any]) -> It
     before, known = dict.fromkeys(row.group for row in saved.rows), set(groups)
     if new := [x for x in groups if x not in before]:
         yield f"The saved report lacks {count_of(len(new), 'group')} ({listed(new)})."
-    if len(groups) > 1 and (gone := [x for x in before if x not in known]):
+    if gone := [x for x in before if x not in known]:
         yield f"Only the saved report has {count_of(len(gone), 'group')} ({listed(gone)})."

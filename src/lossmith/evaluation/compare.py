@@ -86,7 +86,7 @@ def compare(
     running = SideBySide(running, by, data) if side_by_side else running
     segments = fed(source, running, search)
     found = running.compare()
-    if segments:  # the baseline's own weak segments matter only if it may be the best
+    if segments:  # a model's own weak segments matter only if it may be the best
         rows = [x for x in segments.rows if x.baseline or x.model in found.best()]
         segments = replace(segments, rows=rows)
     scores = source.attached_to(found.scores, running)

@@ -165,6 +165,7 @@ def _in_groups(found: Findings) -> Iterator[str]:
 def _in_segments(found: Findings) -> Iterator[str]:
     rows = found.segments.rows if found.segments else []
     if rows := [row for row in rows if row.model == found.model]:
+        rows = [row for row in rows if row.baseline] or rows  # getting worse matters most
         row, more = rows[0], f", and in {count_of(len(rows) - 1, 'more segment')}" * (len(rows) > 1)
         than = f"worse than {row.baseline}" if row.baseline else "weak"
         figures = _against(row.value, row.reference) + " elsewhere" * (not row.baseline)

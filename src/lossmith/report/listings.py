@@ -118,7 +118,7 @@ class Segments(Listing[Segment]):
         if not self.rows:
             worse = f"worse than {self.baseline}, and than" if self.baseline else "worse than"
             yield [f"No segment was confirmed in which {self.metric} is {worse} elsewhere."]
-        for model, baseline in {row.model: row.baseline for row in self.rows}.items():
+        for model, baseline in dict.fromkeys((row.model, row.baseline) for row in self.rows):
             against = baseline or "the other rows"
             yield [f"Where the {self.metric} of {model} is worse than that of {against}:"]
             headers = ["segment", "rows", model, baseline or "other rows", "difference"]
@@ -131,7 +131,7 @@ class Segments(Listing[Segment]):
                     p_cell(row.p_value),
                 ]
                 for row in self.rows
-                if row.model == model
+                if (row.model, row.baseline) == (model, baseline)
             ]
             yield Grid([*headers, interval_heading(self.level), "p"], lines)
 

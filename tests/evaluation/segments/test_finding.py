@@ -225,3 +225,13 @@ def test_numbers_stay_numbers_beside_an_infinite_one():
     ratio = np.where(EAST, np.inf, FRAME.age)
     assert found(Y, off(ratio > 27, 9), "mae", features={"x": ratio})[0][0] == "x >= 28"
     assert found(Y, off(EAST), "mae", features={"x": ratio})[0][0] == "x is inf"
+
+
+def test_a_long_table_is_searched_model_by_model():
+    topic = np.tile(["law", "maths"], 200)
+    passes = {"old": np.arange(400) % 5 > 0, "new": topic == "law"}
+    table = pd.DataFrame(passes).assign(topic=topic).reset_index().melt(["index", "topic"])
+    long = {"data": table, "model": "variable", "item": "index"}
+    (row,) = ls.find_segments(None, "value", "mean_score", features=["topic"], **long).rows
+    assert (row.model, row.conditions, row.n) == ("new", "topic is 'maths'", 200)
+    assert (repr(row.value), row.reference) == ("0.0", 1)

@@ -1,12 +1,13 @@
 """`find_segments`: where is the loss highest, or where did the new model get worse?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Unpack
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
+from lossmith.evaluation.long import if_long
 from lossmith.evaluation.scored_input import Input
 from lossmith.evaluation.segments.feeding import searched
 from lossmith.evaluation.selection import ReadingOptions
@@ -25,6 +26,8 @@ def find_segments(
     cluster: Any = None,
     time: Any = None,
     columns: Mapping[str, Any] | None = None,
+    model: str | None = None,
+    item: str | Sequence[str] | None = None,
     ci: float = 0.95,
     nan_policy: NanPolicy = "raise",
     seed: int = 0,
@@ -36,7 +39,7 @@ def find_segments(
 
     Args:
         y_pred: One model's predictions, for where its loss is highest. Or a dict of models, for
-            where each later one is worse than the first.
+            where each later one is worse than the first. A long table's are searched one by one.
         metric: The mean of a loss for each row, or a function of one, such as `rmse`.
         features: A frame or a dict of the columns to search. With `data`, their names.
         ci: The level of the intervals. The chance of any false segment is at most ``1 - ci``.
@@ -53,7 +56,7 @@ def find_segments(
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
     roles = {"sample_weight": sample_weight, "cluster": cluster, "time": time, "columns": columns}
-    source = Input.of(y_true, y_pred, data, None, **roles)
+    source = if_long(Input.of(y_true, y_pred, data, None, **roles), model, item)
     baseline = source.models[0] if len(source.models) > 1 else None
     running = Accumulator(
         metric, ci=ci, nan_policy=nan_policy, baseline=baseline, paired=False, **options

@@ -78,6 +78,6 @@ def _losses(state: State, driver: Driver, at: int) -> Losses:
         at,
         [sign * x for x in arrays],
         weights / weights.max(),
-        lambda mean: score(sign * mean),
+        lambda mean: score(sign * mean) + 0.0,  # never -0.0
         len(smooths[0].varying) > 1,
     )

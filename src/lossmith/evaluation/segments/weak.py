@@ -51,12 +51,15 @@ def weak_segments(
     name, level = names_of(running.metrics)[losses.metric], running.ci or 0.95
     search = _Finder(features, losses, clusters, searched, held, level)
     baseline = running.baseline
-    is_ranked = running.paired and len(models) > 2  # so the baseline may be the one to choose
+    asked = [(k, baseline) for k, model in enumerate(models) if model != baseline]
+    if baseline is not None and running.paired and len(models) > 2:
+        # The winner of a ranking may beat the baseline everywhere, or be it, and still be weak.
+        leader = int(np.argmin([(x * losses.weights).sum() for x in losses.of_models]))
+        asked = [(k, None) for k in dict.fromkeys([leader, 0])] + asked
     rows = [
-        Segment(model=model, baseline=baseline if k else None, metric=name, **fields)
-        for k, model in enumerate(models)
-        if model != baseline or is_ranked
-        for fields in search.findings(k, is_paired=baseline not in (None, model))
+        Segment(model=models[k], baseline=other, metric=name, **fields)
+        for k, other in asked
+        for fields in search.findings(k, is_paired=other is not None)
     ]
     adjusted = holm(np.array([row.p_value for row in rows])).tolist()
     confirmed = [replace(row, p_value=p) for row, p in zip(rows, adjusted, strict=True)]
