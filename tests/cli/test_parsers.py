@@ -42,6 +42,27 @@ def test_any_text_is_a_metric_or_is_refused(text):
         assert ls.get(repr(metric)) == metric
 
 
+NESTED = st.recursive(
+    st.sampled_from(["mae", "huber(delta=2)", "f1", "pinball", *ODD[:7], *ODD[8:23]]) | NOISE,
+    lambda inner: st.builds(
+        str.format, st.sampled_from(["d2(loss={})", "d2(loss={!r})", "huber(delta={})"]), inner
+    ),
+    max_leaves=4,
+)
+
+
+@seeded
+@given(NESTED.map("d2(loss={})".format))
+@example("d2(loss=" * 150 + "mae" + ")" * 150)
+@example("d2(loss=" * 1000 + "mae" + ")" * 1000)
+@example("d2(loss=f(" + "-" * 900 + "1))")
+@example("d2(loss=mae" + "()" * 900 + ")")
+def test_any_nested_name_is_a_metric_or_is_refused(text):
+    with suppress(ls.InputError):
+        metric = ls.get(text)
+        assert ls.get(repr(metric)) == metric
+
+
 @pytest.mark.filterwarnings("ignore::lossmith.UndefinedMetricWarning")
 @pytest.mark.filterwarnings("ignore::lossmith.InfiniteLossWarning")
 @pytest.mark.parametrize("value", ODD, ids=lambda text: text[:12])

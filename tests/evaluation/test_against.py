@@ -7,6 +7,7 @@ from scipy import stats
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 import lossmith as ls
+from damage import damaged_copies
 
 STORED = Path(__file__).parent / "stored"
 DIABETES = Path(__file__).parents[2] / "examples/diabetes.csv"
@@ -117,3 +118,20 @@ def test_a_limit_on_every_segment():
         report.require("mae<3 in every segment")
     with pytest.raises(ls.InputError, match="needs segments"):
         week(0).require("mae<3 in every segment")
+
+
+def test_a_damaged_report_is_read_or_refused():
+    today, refused = week(0, by=np.arange(600) % 2), 0
+    for saved in damaged_copies(today.to_dict(), 300):
+        try:
+            found = ls.compare_reports(saved, today)
+        except ls.InputError:
+            refused += 1
+        else:
+            assert found.answer[0] in str(found) and json.loads(found.to_json())["rows"]
+    assert 50 < refused < 300
+
+
+def test_saved_groups_that_go_untested_are_noted():
+    found = ls.compare_reports(week(0, by=np.arange(600) % 2), week(1))
+    assert "Only the saved report has 2 groups ('0', '1')." in found.notes

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import lossmith as ls
+from damage import damaged_copies
 from lossmith.evaluation.checkpoints import VERSION
 from streams import STREAMS, assert_same, at_once, blank, feed
 from support import refuses, subjects
@@ -136,3 +137,17 @@ def test_a_state_that_does_not_fit_is_refused_and_changes_nothing(back_end):
         with refuses(words):
             running.load_state_dict(bad)
     assert_same(running.result(), at_once("labels"))
+
+
+@pytest.mark.parametrize("name", ["moments", "groups", "units"])
+def test_a_damaged_state_is_refused_or_gives_the_same_scores(name, back_end):
+    running = feed(blank(name), name)
+    expected, refused = running.result(), 0
+    for state in damaged_copies(running.state_dict(), 50):
+        try:
+            running.load_state_dict(state)
+        except ls.InputError:
+            refused += 1
+        else:
+            assert_same(running.result(), expected)
+    assert refused > 40

@@ -60,6 +60,11 @@ def under_caps(call):
         ("ls.evaluate(many, many, 'mae', by=many)", "more than 1,000,000 groups"),
         ("ls.accuracy(many, many)", "10,000,000 classes"),
         ("len(ls.evaluate(ids[1:], ids[1:], 'mae', by=ids[1:], ci=None).rows)", "1000001"),
+        ("ls.compare([1], dict.fromkeys(range(50_000), [1]), 'mae')", "up to 1,000 models"),
+        (
+            "ls.quantile_loss([0], [ids[1:]], levels=ids[1:] / 2e6)",
+            "levels, and the limit is 1,000",
+        ),
         ("ls.get('huber(delta=' + '(' * 10**7)", "Cannot read"),
         ("Requirement.parse('a' + ' ' * 10**6 + 'b', comparing=True)", "Cannot read"),
         ("Requirement.parse('a<' + '1' * 10**6 + 'b', comparing=True)", "Cannot read"),

@@ -15,7 +15,7 @@ import numpy as np
 from lossmith.errors import InputError
 from lossmith.evaluation.checkpoints import Synced, from_checkpoint, to_checkpoint
 from lossmith.evaluation.classes import by_class
-from lossmith.evaluation.model_names import check_can_compare, led_by, models_in
+from lossmith.evaluation.model_names import MOST_MODELS, check_can_compare, led_by, models_in
 from lossmith.evaluation.progress import Chosen, Kept, Progress
 from lossmith.evaluation.selection import Metrics, ReadingOptions, presets_for, select
 from lossmith.evaluation.tabulate import Tables
@@ -188,6 +188,11 @@ class Accumulator:
         self, given: Roles[Column], models: tuple[str, ...], locate: Locate | None
     ) -> tuple[Progress, Batch | None]:
         rows, batch = len(given.truth.values), None
+        if self.paired and len(models) > MOST_MODELS:
+            raise InputError(
+                f"A comparison takes up to {MOST_MODELS:,} models, not {len(models):,}. To score "
+                "them without comparing, use evaluate, or an Accumulator with paired=False."
+            )
         if self.time_ordered:  # each row is a period, numbered by its place in time
             if given.cluster:
                 other = "time" if given.is_timed else "cluster"

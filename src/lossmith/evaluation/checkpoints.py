@@ -1,5 +1,7 @@
 """An accumulator's progress as plain data. A change of meaning here needs a new `VERSION`."""
 
+import json
+import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -29,7 +31,14 @@ def to_checkpoint(
         "progress": _stored(progress),
         "synced": synced and {"token": synced.token, "since": _stored(synced.since)},
     }
-    return {"format": FORMAT, "version": VERSION, **to_plain(content)}
+    plain = to_plain(content)
+    return {"format": FORMAT, "version": VERSION, "checksum": _checksum(plain), **plain}
+
+
+def _checksum(plain: Mapping[str, Any]) -> int:
+    """Without it, a changed total would load, and then give a wrong score or fail far from here."""
+    parts = [plain[name] for name in ("metrics", "settings", "progress", "synced")]
+    return zlib.crc32(json.dumps(parts, sort_keys=True).encode())
 
 
 def from_checkpoint(
@@ -43,6 +52,8 @@ def from_checkpoint(
                 f"The state is of version {checkpoint['version']}, and this lossmith reads up to "
                 f"version {VERSION}. Upgrade lossmith."
             )
+        if checkpoint["checksum"] != _checksum(checkpoint):
+            raise InputError("The state is damaged: it has changed since state_dict() gave it.")
         found = from_plain(dict(checkpoint))
         _check_same("metrics", found["metrics"], list(map(repr, named)))
         for name, value in found["settings"].items():

@@ -10,7 +10,7 @@ import numpy as np
 
 from lossmith.errors import InputError, count_of, no_rows
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.model_names import led_by
+from lossmith.evaluation.model_names import MOST_MODELS, led_by
 from lossmith.evaluation.scored_input import AllRows, Input
 from lossmith.inputs.columns import Array, Column, as_labels
 from lossmith.inputs.factorising import paired
@@ -18,7 +18,6 @@ from lossmith.inputs.roles import Argument, Role
 from lossmith.report import Report
 from lossmith.sources import Chunk, Files
 
-_MOST_MODELS = 1000
 _MOST_NAMED = 3
 
 
@@ -113,8 +112,11 @@ class _Index:
         self._locate = chunk.locate
         model, *self._items = (self._labels(chunk, name) for name in names)
         codes, firsts = np.unique(model.values, return_index=True)
-        if len(codes) > _MOST_MODELS:
-            raise InputError(f"{model.name} names {len(codes):,} models. Is it that of the items?")
+        if len(codes) > MOST_MODELS:
+            raise InputError(
+                f"{model.name} names {len(codes):,} models, and the limit is {MOST_MODELS:,}. "
+                "Is it that of the items?"
+            )
         found = [_label(model, row) for row in np.sort(firsts)]
         self.models = tuple(led_by(list(map(str, found)), baseline))
         if len(set(self.models)) < len(found):

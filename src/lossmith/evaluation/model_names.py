@@ -8,6 +8,8 @@ from lossmith.inputs.roles import Argument
 
 T = TypeVar("T")
 
+MOST_MODELS = 1000  # in a comparison, which keeps sums for each two of them
+
 
 def models_in(y_pred: Any, name: str = "y_pred") -> dict[str, Argument]:
     """Each model's predictions by its name."""

@@ -29,6 +29,9 @@ _LEVEL_IN_A_NAME = re.compile(
 )
 
 
+_MOST_LEVELS = 1000  # each adds to the kernel, and so to the wait for it
+
+
 def check_levels(levels: Any) -> None:
     are_numbers = isinstance(levels, tuple) and levels and all(map(is_number, levels))
     if not (are_numbers and all(a + 1e-12 < b for a, b in pairwise([0, *levels, 1]))):
@@ -36,6 +39,8 @@ def check_levels(levels: Any) -> None:
             f"levels must be a rising list of numbers between 0 and 1, such as [0.1, 0.5, 0.9], "
             f"not {levels!r}."
         )
+    if len(levels) > _MOST_LEVELS:
+        raise InputError(f"There are {len(levels):,} levels, and the limit is {_MOST_LEVELS:,}.")
 
 
 def quantile_link(levels: Sequence[float] | None, positive: bool = False) -> SortedLinks:

@@ -55,7 +55,7 @@ def _scores_in(content: Mapping[str, Any]) -> Saved:
     level = None if content.get("level") is None else float(content["level"])
     if level is not None and not 0 < level < 1:
         raise ValueError(f"its level is {level}")
-    return Saved(rows, level, str(content.get("counts", "row")), int(content.get("omitted", 0)))
+    return Saved(rows, level, str(content.get("counts", "row")), _count(content.get("omitted", 0)))
 
 
 def _row(found: Mapping[str, Any]) -> Row:
@@ -63,7 +63,13 @@ def _row(found: Mapping[str, Any]) -> Row:
     model, metric, value = str(found["model"]), str(found["metric"]), float(found["value"])
     if low is not None and high is not None and (value < low or value > high):
         raise ValueError(f"the interval of {metric} does not hold its value")
-    return Row(model, _key(found["group"]), metric, value, low, high, int(found["n"]))
+    return Row(model, _key(found["group"]), metric, value, low, high, _count(found["n"]))
+
+
+def _count(found: Any) -> int:
+    if not 0 <= int(found) < 2**53:
+        raise ValueError("a count of rows is out of range")
+    return int(found)
 
 
 def group_keys(groups: list[Any]) -> list[Any]:

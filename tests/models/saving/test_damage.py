@@ -1,6 +1,5 @@
 """Files that are damaged, foreign, newer or too large."""
 
-import copy
 import json
 import pickle
 import random
@@ -9,6 +8,7 @@ import zipfile
 import pytest
 
 import lossmith as ls
+from damage import damaged_copies
 from lossmith.models.saving import archive
 from saved_models import STORED, answers
 
@@ -51,20 +51,10 @@ def test_damaged_bytes_give_an_error_or_the_same_model(name, tmp_path):
     assert refused > 120
 
 
-def places_in(item):
-    for key, child in item.items() if isinstance(item, dict) else enumerate(item):
-        yield item, key
-        if isinstance(child, dict | list):
-            yield from places_in(child)
-
-
 @pytest.mark.parametrize("name", ["columns", "sum", "three_classes", "xgboost"])
 def test_a_changed_document_gives_a_clear_error_or_a_model(name, load):
-    (document, parts), chance, refused = unpacked(name), random.Random(0), 0
-    for _ in range(100):
-        changed = copy.deepcopy(document)
-        parent, key = chance.choice(list(places_in(changed)))
-        parent[key] = chance.choice([None, -1, 10**30, 0.5, "libm", [], {}, [[0]], {"x": 1}, True])
+    (document, parts), refused = unpacked(name), 0
+    for changed in damaged_copies(document, 100):
         try:
             assert load(changed, parts).n_features_in_ == 2
         except ls.InputError as error:
