@@ -12,7 +12,7 @@ from scipy.spatial import distance
 from sklearn import metrics as sk
 
 import lossmith as ls
-from support import SHARED, Subject, close
+from support import SHARED, Subject, close, refuses
 
 YARDSTICK = SHARED / "data" / "yardstick"
 
@@ -95,6 +95,27 @@ def test_scikit_learns_keywords():
 )
 def test_booster_and_keras_names_resolve(alias, name):
     assert ls.get(alias).name == name
+
+
+@pytest.mark.parametrize("name", ["binary_crossentropy", "binary_logloss"])
+def test_a_binary_name_never_selects_the_softmax(name):
+    metric, one_hot, p = ls.get(name), np.eye(4)[LABELS], PROBABILITIES
+    expected = sk.log_loss(one_hot.ravel(), p.ravel())
+    assert metric(one_hot, p) == close(expected)
+    assert ls.evaluate(one_hot, np.log(p / (1 - p)), [name], raw=True)["log_loss"] == close(
+        expected
+    )
+    assert (metric + ls.focal.with_params(gamma=0))(one_hot, p) == close(2 * expected)
+    answers, both = np.where(LABELS == 1, "yes", "no"), np.c_[1 - p[:, 1], p[:, 1]]
+    assert metric(LABELS == 1, both) == close(sk.log_loss(answers, both))
+    assert metric(answers, both[:, ::-1], labels=["yes", "no"]) == close(sk.log_loss(answers, both))
+    with refuses("do not sum to 1"):
+        metric(LABELS == 1, p[:, :2])
+    for labels, scores in ((LABELS, p), (LABELS == 1, both)):
+        with refuses("columns"):
+            metric(labels, scores, raw=True)
+    with refuses("yes or no", "Use log_loss"):
+        ls.LinearClassifier(name).fit(p, LABELS)
 
 
 @pytest.mark.parametrize(

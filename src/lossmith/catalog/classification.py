@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.catalog.registry import register
+from lossmith.catalog.registry import alias, register
 from lossmith.engine.graph import per_column
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
@@ -32,8 +32,8 @@ MARGINS = {"task": class_tasks.MARGIN, "class_columns": "always", "domain": Doma
     equation="mean -Σ y·ln p, over the classes",
     advice="The probabilities themselves must be right. Minimising it is maximum likelihood.",
     aliases=(
-        *("logloss", "mlogloss", "binary_logloss", "multi_logloss"),
-        *("binary_crossentropy", "categorical_crossentropy", "sparse_categorical_crossentropy"),
+        *("logloss", "mlogloss", "multi_logloss"),
+        *("categorical_crossentropy", "sparse_categorical_crossentropy"),
     ),
     allowed={"eps": Interval(0, 0.5, includes_low=True), "label_smoothing": UNIT},
     best_constant=lambda eps, label_smoothing: None if eps or label_smoothing else "mean",
@@ -44,7 +44,8 @@ def log_loss(y: Value, p: Value, *, eps: float = 0.0, label_smoothing: float = 0
     """Log loss: the cross-entropy of the predicted probabilities, in nats.
 
     A certain, wrong prediction costs ``inf``, unless ``eps`` clips it to ``[eps, 1 - eps]``.
-    ``label_smoothing`` spreads that share of each target evenly over the classes.
+    ``label_smoothing`` spreads that share of each target evenly over the classes. The names
+    ``binary_crossentropy`` and ``binary_logloss`` stand for it with ``multilabel=True``.
 
     >>> round(ls.log_loss([1, 0], [0.8, 0.4]), 4)
     0.367
@@ -53,6 +54,10 @@ def log_loss(y: Value, p: Value, *, eps: float = 0.0, label_smoothing: float = 0
     """
     target = y * (1 - label_smoothing) + label_smoothing / y.shape[-1]
     return -np.sum(xlogy(target, np.clip(p, eps, 1 - eps) if eps else p), axis=-1)
+
+
+for _name in ("binary_crossentropy", "binary_logloss"):  # which must never select the softmax
+    alias(_name, log_loss.with_params(multilabel=True))
 
 
 @register(

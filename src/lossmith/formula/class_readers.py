@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from lossmith.engine.graph import Node, where
+from lossmith.engine.graph import Node, equal, row_sum, source, where
 from lossmith.errors import InputError
 from lossmith.formula.links import top_column
 from lossmith.formula.readers import Form, Guess, Reader, Reading, Shape, check_alike, check_widths
 from lossmith.inputs import labels as naming
+from lossmith.inputs import rules
 from lossmith.inputs.axes import Axes, class_axes
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
@@ -19,8 +20,11 @@ from lossmith.inputs.decisions import Rest, Seen, logit_of, predicted_labels
 from lossmith.inputs.labels import Labels
 
 
+@dataclass(frozen=True)
 class ClassScores(Reader):
     """The positive class's score, a score for each class, or one for each tag of several."""
+
+    raw: bool = False
 
     to_pool_cells = (
         'If each cell is its own yes or no, say multilabel=True, and average="micro" where there '
@@ -50,6 +54,9 @@ class ClassScores(Reader):
 
     def read(self, batch: Batch) -> Reading:
         fix = "Give probabilities or scores here, not predicted labels."
+        widths = [column.width for column in (batch.truth, *batch.predictions)]
+        if self.multilabel and not (self.raw or widths[0]) and set(widths[1:]) == {2}:
+            return self._one_tag(batch)
         if self.multilabel and self.labels:
             batch = _with_tags(batch, self.labels)
         predictions = [batch.numbers(column, fix) for column in batch.predictions]
@@ -75,6 +82,18 @@ class ClassScores(Reader):
         naming.check_pos_label(self.pos_label, found[0])
         return Reading(Shape(width, found[0]), (form, *forms), [truth, *ordered])
 
+    def _one_tag(self, batch: Batch) -> Reading:
+        """A single yes or no may come with the probabilities of both, as from `predict_proba`."""
+        truth, *pairs = ClassScores(self.pos_label, self.labels).read(batch).columns
+        p, seconds = source("p", 2), []
+        rule, is_missing = rules.sums_to_one(p, has_classes=False), ~equal(row_sum(p), row_sum(p))
+        for pair in pairs:
+            rules.raise_first_failure([rule], is_missing, batch, {"p": pair})
+            values = pair.values[:, 1] + 0 * pair.values[:, 0]  # missing if either is
+            seconds.append(replace(pair, values=values, headers=None))
+        forms = Form("zero_one"), *[Form("plain")] * len(pairs)
+        return Reading(Shape(), forms, [truth, *seconds])
+
     def _tags(self, columns: Sequence[Column]) -> Labels:
         headers, width = next((c.headers for c in columns if c.headers), None), columns[0].width
         if self.labels and len(self.labels) != width:
@@ -88,7 +107,6 @@ class Decisions(ClassScores):
     """Formulas see the position of the true class, and of the predicted one."""
 
     threshold: float = 0.5
-    raw: bool = False
     on_scale: bool = False  # whether the threshold is known to be on the scale of the scores
     picks_classes: bool = False  # see `Definition`
 

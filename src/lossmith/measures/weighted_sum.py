@@ -34,7 +34,8 @@ class Sum:
 def weighted_sum(parts: Sequence[tuple[float, Metric]]) -> tuple[Definition, dict[str, Any]]:
     """The definition of the sum, and the reading options that its parts had."""
     first = parts[0][1]
-    terms, options = [], first.reading_options
+    tags = {"multilabel": True} if any(part.reader.multilabel for _, part in parts) else {}
+    terms, options = [], first.reading_options | tags
     for factor, part in parts:
         if not (is_number(factor) and 0 < factor < math.inf):
             raise InputError(
@@ -50,7 +51,7 @@ def weighted_sum(parts: Sequence[tuple[float, Metric]]) -> tuple[Definition, dic
                 f"{min(part.learnt)} of {part.name} needs a gradient, which a sum of objectives "
                 "would not give it. Add up the results of to_torch instead."
             )
-        if (part.link, part.task, part.reading_options) != (first.link, first.task, options):
+        if (part.link, part.task, part.reading_options | tags) != (first.link, first.task, options):
             raise InputError(
                 "Objectives add up only if they have the same link and read the same input, but "
                 f"{_describe(first)} and {_describe(part)}."

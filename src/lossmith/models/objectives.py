@@ -45,6 +45,7 @@ def _check_suits_classes(objective: Objective, labels: Sequence[Any], family: st
             f"{objective} is not for classes. Use {family}Regressor, or declare a loss of your "
             'own with link="logit" or task="margin".'
         )
+    _check_tags(objective, labels)
     if len(labels) > 2 and objective.definition.class_columns == "never":
         raise InputError(
             f"Only binary classification is supported by {objective}, but y has the classes "
@@ -55,6 +56,14 @@ def _check_suits_classes(objective: Objective, labels: Sequence[Any], family: st
         raise InputError(
             f"The positive class is the second of two in sorted order, here {listed(labels)}. "
             f"For pos_label={positive!r}, fit to y == {positive!r}."
+        )
+
+
+def _check_tags(metric: Metric, labels: Sequence[Any]) -> None:
+    if len(labels) > 2 and metric.reader.multilabel:
+        raise InputError(
+            f"{metric!r} is for answers of yes or no, but y has the classes {listed(labels)}. "
+            f"Use {metric}."
         )
 
 
@@ -77,6 +86,7 @@ def scorer(
     check_outputs(metric, objective)
     if not classes and metric.task.has_classes:
         raise InputError(f"{metric} cannot score a regressor.")
+    _check_tags(metric, classes)
     need = need_of(metric, len(classes)) if classes else None
     if need == "probabilities" and objective.link != "logit":
         raise InputError(f"{metric} needs probabilities, which {objective} does not give.")

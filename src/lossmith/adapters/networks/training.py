@@ -52,11 +52,8 @@ def prepared(
     for name in [name for name, x in options.items() if name in found.params and is_live(x)]:
         held[column_input(name)] = options.pop(name)
 
-    if found.task.has_classes:
-        if found.option("ignore_index") is None:
-            options.setdefault("ignore_index", _PADDING)
-        if isinstance(objective, str) and objective.strip().lower().startswith("binary"):
-            options["multilabel"] = True
+    if found.task.has_classes and found.option("ignore_index") is None:
+        options.setdefault("ignore_index", _PADDING)
     if not options.setdefault("raw", True):
         raise InputError("A network's loss takes raw scores, so leave out raw=.")
     found = found.with_params(**options)
