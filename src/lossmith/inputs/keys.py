@@ -11,7 +11,8 @@ import numpy as np
 
 from lossmith.inputs.columns import Array
 from lossmith.inputs.factorising import factorise, factorise_objects, paired
-from lossmith.inputs.labels import Labels, reading_order
+from lossmith.inputs.labels import Labels
+from lossmith.inputs.ordering import reading_order
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from lossmith.errors import InputError, first_few
 from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Array, Column, is_number
+from lossmith.inputs.columns import Column, is_number
 
 Labels = tuple[Hashable, ...]
 
@@ -31,10 +30,6 @@ MOST_LISTED = 8
 SAMPLE = 256  # rows to look at before a pass
 NAME_THE_CLASSES = "Give the class of each column of predictions, in order, with labels=[...]."
 _BOOLEANS = {"true": 1, "false": 0}
-# A line that may spell a number.
-_NUMERAL = re.compile(
-    r"\n[^\S\n]*+[+-]?(?i:[\d._]++(?:e[+-]?[\d_]++)?|inf(?:inity)?|true|false)[^\S\n]*+\n"
-)
 
 
 def find(label: Hashable, among: Sequence[Hashable]) -> int | None:
@@ -73,24 +68,6 @@ def listed(labels: Iterable[Hashable], count: int = 0) -> str:
 def in_order(labels: Iterable[Hashable]) -> Labels:
     """Numbers by size, then anything else by its text."""
     return tuple(sorted(labels, key=lambda x: (0, x) if is_number(x) else (1, str(x))))
-
-
-def reading_order(labels: Sequence[Any]) -> Array:
-    """Positions that put labels `in_order`, with None last, and with text that spells a number
-    where that number would stand.
-    """
-    places = range(len(labels))
-    with suppress(TypeError):  # unless all are text
-        if not _NUMERAL.search("\n".join(["", *labels, ""])):
-            return np.fromiter(sorted(places, key=labels.__getitem__), np.intp, len(labels))
-
-    def key(place: int) -> tuple[Any, ...]:
-        number = spelt(label := labels[place])
-        if is_number(number) and number == number:
-            return 0, number, label if isinstance(label, str) else ""
-        return 1 + (label is None), str(label)
-
-    return np.fromiter(sorted(places, key=key), np.intp, len(labels))
 
 
 def binary_truth(

@@ -94,8 +94,5 @@ def records_of(rows: Sequence[Row]) -> Records[Row]:
 
 def groups_of(keys: Keys) -> list[Any]:
     """As rows show them: a label or, for several columns, a tuple of labels."""
-    columns = [
-        [MISSING if x is None else x for x in labels] if None in labels else labels
-        for labels in (column.tolist() for column in keys.columns)
-    ]
+    columns = [[MISSING if x is None else x for x in column.tolist()] for column in keys.columns]
     return columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
