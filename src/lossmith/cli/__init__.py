@@ -2,20 +2,21 @@
 
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 from traceback import format_exc
-from typing import Annotated, Any, NoReturn
+from typing import Any, NoReturn
 
 import typer
 
-from lossmith.cli.fit import fit
+from lossmith import __version__
+from lossmith.cli.fit import Fit
 from lossmith.cli.loading import UserCodeError
 from lossmith.cli.metrics import metrics
+from lossmith.cli.options import Command, switch
 from lossmith.cli.output import show_error, write
-from lossmith.cli.predict import predict
+from lossmith.cli.predict import Predict
 from lossmith.cli.score import Compare, Score
 from lossmith.cli.terminal import INTERRUPTED, stop_promptly
-from lossmith.cli.threshold import threshold
+from lossmith.cli.threshold import Threshold
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError
 
@@ -32,29 +33,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(Score)
-app.command()(Compare)
-app.command()(threshold)
-app.command()(fit)
-app.command()(predict)
-app.command()(metrics)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        write(f"lossmith {version('lossmith')}\n")
-        raise typer.Exit
+for command in (Score, Compare, Threshold, Fit, Predict, metrics):
+    app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
-def _root(
-    context: typer.Context,
-    _: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+def _root(context: typer.Context, version: bool = switch("--version", "Show the version.")) -> None:
     """Score predictions with the loss and evaluation functions of machine learning."""
+    if version:
+        write(f"lossmith {__version__}\n")
+        raise typer.Exit
     if context.invoked_subcommand is None:
         write(context.get_help() + "\n")
 
@@ -65,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         stop_promptly()
     try:
         parsed = app(arguments, prog_name="lossmith", standalone_mode=False)
-        status = parsed.run() if isinstance(parsed, Score) else parsed
+        status = parsed.run() if isinstance(parsed, Command) else parsed
     except InputError as error:
         show_error(str(error) if isinstance(error, UserCodeError) else with_flags(str(error)))
         status = ERROR

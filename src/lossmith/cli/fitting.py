@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.catalog import get
-from lossmith.cli.options import Format
-from lossmith.cli.output import write, write_notes
+from lossmith.cli.output import Format, laid_out, show, write
 from lossmith.cli.table import TrainingFile, check_takes_exposure
 from lossmith.cli.terminal import progress_bar
 from lossmith.cli.wording import with_flags
@@ -28,11 +27,10 @@ from lossmith.models.categories import baseline_notes
 from lossmith.models.linear.estimators import LinearClassifier, LinearRegressor
 from lossmith.models.samples import feature_names
 from lossmith.models.validation.held_out import Validation, cross_validate
-from lossmith.report.exports import as_json
-from lossmith.report.text import Block, Grid, as_markdown, as_text, number
+from lossmith.report.text import Block, Grid, number
 
 _MOST_CLASSES = 100
-_PROGRESS_LINES = 10
+_LOG_LINES = 10  # of progress, where no bar can be shown
 
 
 def file_columns(
@@ -89,12 +87,15 @@ def validate(
     def note(message: Warning | str, *_: Any) -> None:
         of_whole[str(message)] = is_whole or of_whole.get(str(message), False)
 
-    with warnings.catch_warnings(), _in_terms_of(data), _progress() as advance:
+    with warnings.catch_warnings(), _in_terms_of(data), progress_bar("Fitting") as advance:
 
         def progress(done: int, total: int) -> None:
             nonlocal is_whole
             is_whole = done == total - 1
-            advance(done, total)
+            step = "all rows" if is_whole else f"fold {done + 1:,} of {total - 1:,}"
+            advance(f"Fitting {step}", done / total)
+            if not sys.stderr.isatty() and (is_whole or done % (total // _LOG_LINES or 1) == 0):
+                write(f"Fitting {step}\n", sys.stderr)
 
         warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("ignore", LeakWarning)  # the report has them
@@ -135,21 +136,6 @@ def _in_terms_of(data: TrainingFile) -> Iterator[None]:
         raise
 
 
-@contextmanager
-def _progress() -> Iterator[Callable[[int, int], None]]:
-    """A bar in a terminal, and a few lines in a log."""
-    with progress_bar() as bar:
-        task = bar.add_task("Fitting", total=None)
-
-        def advance(done: int, total: int) -> None:
-            step = "all rows" if done == total - 1 else f"fold {done + 1:,} of {total - 1:,}"
-            bar.update(task, description=f"Fitting {step}", completed=done, total=total)
-            if bar.disable and (done == total - 1 or done % (total // _PROGRESS_LINES or 1) == 0):
-                write(f"Fitting {step}\n", sys.stderr)
-
-        yield advance
-
-
 def prediction_columns(report: Validation, data: TrainingFile) -> list[tuple[str, Array]]:
     """The truth, its predictions, and what is needed to join them to the input again."""
     columns = [(name, values[report.indices]) for name, values in data.others.items()]
@@ -171,16 +157,11 @@ def _coefficients(report: Validation) -> tuple[list[Any], list[list[float]]]:
     return labels, sets.tolist()
 
 
-def show(report: Validation, data: TrainingFile, output: Format) -> None:
-    if output is Format.json:
-        write(as_json(report.to_dict() | {"coefficients": _records(report)}) + "\n")
-    elif output is Format.csv:
-        write(report.to_csv())
-        write_notes(f"Note: {with_flags(note)}" for note in report.notes)
-    elif output is Format.markdown:
-        write(as_markdown(_blocks(report, data)))
+def show_fit(report: Validation, data: TrainingFile, form: Format) -> None:
+    if form in (Format.json, Format.csv):
+        show(report, form, coefficients=_records(report))
     else:
-        write(as_text(_blocks(report, data)) + "\n")
+        write(laid_out(_blocks(report, data), form))
 
 
 def _records(report: Validation) -> list[dict[str, Any]]:

@@ -1,17 +1,20 @@
-"""What several commands take, and how it is read."""
+"""What several commands take, and how it is read. A command is a class, and a field an option."""
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from fnmatch import fnmatch
 from itertools import cycle
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from typer import Argument, Option
 
 from lossmith.cli.loading import file_of
+from lossmith.cli.terminal import progress_bar
 from lossmith.errors import InputError
 from lossmith.evaluation.scored_input import files_in
 from lossmith.report.output import destination
@@ -20,45 +23,60 @@ from lossmith.sources import Files
 _NAMED = re.compile(r"[^=/\\]+=.")
 
 
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-    markdown = "markdown"
-
-
 class NanPolicy(StrEnum):
     raise_ = "raise"
     omit = "omit"
 
 
-Paths = Annotated[
-    list[str],
-    Argument(
+def option(takes: str | None, meaning: str, *flags: str, default: Any = None) -> Any:
+    """A default of ``...`` makes it required. Whether a path can be read is for its reader."""
+    return Option(default, *flags, metavar=takes, help=meaning, readable=False)
+
+
+def switch(flag: str, meaning: str) -> Any:
+    return option(None, meaning, flag, default=False)
+
+
+@dataclass(kw_only=True)  # which lists these after a command's own options
+class Command:
+    files: list[str] = Argument(
         metavar="FILE",
         help="CSV, TSV, Parquet, Arrow, JSON Lines or xlsx, read as one table. Also a folder, a "
         "glob, or - for standard input.",
-    ),
-]
-Separator = Annotated[
-    str | None, Option(metavar="CHAR", help="What is between the cells of CSV, such as ';' or tab.")
-]
-Decimal = Annotated[str | None, Option(metavar=".|,", help="The decimal mark of CSV.")]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="The encoding of text files, such as cp1251.")
-]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read in a workbook.")]
+    )
+    separator: str | None = option("CHAR", "What is between the cells of CSV, such as ';' or tab.")
+    decimal: str | None = option(".|,", "The decimal mark of CSV.")
+    encoding: str | None = option("NAME", "The encoding of text files, such as cp1251.")
+    sheet: str | None = option("NAME", "The sheet to read in a workbook.")
+
+    def run(self) -> int | None:
+        """Print the results, and return the exit status if it is not 0."""
+        raise NotImplementedError
+
+    @property
+    def data(self) -> Files:
+        separator = "\t" if self.separator in ("tab", r"\t") else self.separator
+        options = {name: getattr(self, name) for name in ("decimal", "encoding", "sheet")}
+        return Files(self.files, separator=separator, **options)
+
+    @contextmanager
+    def reading(self) -> Iterator[Files]:
+        """The files, with a bar that shows how much of them has been read."""
+        with progress_bar("Reading") as advance:
+            yield replace(self.data, progress=lambda rows, x: advance(f"Read {rows:,} rows", x))
+
+    def check_destination(self, path: Path, metrics: Iterable[str] = (), *read: Path) -> None:
+        """Refuse before the work is done. The files that metrics come from are inputs too."""
+        destination(path, [*files_in(self.data), *filter(None, map(file_of, metrics)), *read])
 
 
-def files_of(
-    paths: list[str],
-    separator: str | None,
-    decimal: str | None,
-    encoding: str | None,
-    sheet: str | None,
-) -> Files:
-    separator = "\t" if separator in ("tab", r"\t") else separator
-    return Files(paths, separator=separator, decimal=decimal, encoding=encoding, sheet=sheet)
+@dataclass(kw_only=True)
+class Scoring(Command):
+    weight: str | None = option("COL", "The column of row weights.")
+    pos_label: str | None = option("LABEL", "The positive class, which a single prediction scores.")
+    nan_policy: NanPolicy = option(
+        None, "Stop at a missing value, or omit its row and count it.", default="raise"
+    )
 
 
 def split(value: str, flag: str) -> list[str]:
@@ -75,11 +93,6 @@ def split(value: str, flag: str) -> list[str]:
 def split_each(values: Iterable[str] | None, flag: str) -> list[str]:
     """The names in all the uses of an option that may be repeated."""
     return [name for value in values or () for name in split(value, flag)]
-
-
-def check_destination(path: Path, data: Files, metrics: Iterable[str]) -> None:
-    """Refuse before the work is done. The Python files that metrics come from are inputs too."""
-    destination(path, [*files_in(data), *filter(None, map(file_of, metrics))])
 
 
 def columns(value: str, flag: str) -> str | list[str]:

@@ -4,10 +4,40 @@ import io
 import os
 import sys
 from collections.abc import Iterable
-from typing import TextIO
+from dataclasses import replace
+from enum import StrEnum
+from typing import Any, TextIO
 
+from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError
-from lossmith.report.text import printable
+from lossmith.report import Comparison, Report
+from lossmith.report.exports import as_json
+from lossmith.report.text import Block, as_markdown, as_text, printable
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+
+
+def show(result: Report | Comparison, form: Format, **further: Any) -> None:
+    """Print the results. Only JSON has room for the further ones."""
+    result = replace(result, notes=list(map(with_flags, result.notes)))
+    if form is Format.json:
+        write(as_json(result.to_dict() | further) + "\n")
+    elif form is Format.csv:
+        write(result.to_csv())
+        if isinstance(result, Comparison):
+            write_notes([*result.answer, *result.conclusions])
+        write_notes(f"Note: {note}" for note in result.notes)
+    else:
+        write(laid_out(result._blocks(), form))
+
+
+def laid_out(blocks: Iterable[Block], form: Format) -> str:
+    return as_markdown(blocks) if form is Format.markdown else as_text(blocks) + "\n"
 
 
 def show_error(message: str) -> None:

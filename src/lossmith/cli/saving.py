@@ -12,11 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lossmith.cli.options import Format
-from lossmith.cli.output import write
+from lossmith.cli.output import Format, laid_out, write
 from lossmith.report.exports import as_json, defused
 from lossmith.report.output import draft_of
-from lossmith.report.text import Grid, as_markdown, as_text, number, printable
+from lossmith.report.text import Grid, number, printable
 
 Columns = list[tuple[str, Any]]  # NumPy or Arrow arrays
 
@@ -66,7 +65,7 @@ def _pieces(tables: Iterable[pa.Table], form: Format, shown: Callable[[str], str
         rows = [list(map(_worded, row.values())) for part in parts for row in part.to_pylist()]
         numbers = [pa.types.is_floating(field.type) for field in parts[0].schema]
         grid = Grid(parts[0].column_names, rows, [*numbers, True].index(True))
-        yield as_markdown([grid]) if form is Format.markdown else as_text([grid]) + "\n"
+        yield laid_out([grid], form)
 
 
 def _csv_lines(table: pa.Table, shown: Callable[[str], str]) -> str:

@@ -9,35 +9,27 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import Progress
-
 INTERRUPTED = 130
 
 _GRACE_SECONDS = 1.0
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A bar on standard error if that is a terminal, which is erased when the work ends."""
-    shown = sys.stderr.isatty()
-    console = Console(stderr=True, quiet=not shown)  # Rich before 14.3 prints for a disabled bar
-    with Progress(console=console, transient=True, redirect_stdout=False, disable=not shown) as bar:
-        if shown:
-            console.show_cursor()  # a forced exit would leave it hidden
-        yield bar
+def progress_bar(start: str) -> Iterator[Callable[[str, float | None], None]]:
+    """Shows words and the share done, if standard error is a terminal. It is erased at the end."""
+    if not sys.stderr.isatty():
+        yield lambda *_: None
+        return
 
+    from rich.console import Console
+    from rich.progress import Progress
 
-@contextmanager
-def reading_bar() -> Iterator[Callable[[int, float | None], None]]:
-    with progress_bar() as bar:
-        task = bar.add_task("Reading", total=None)
-
-        def advance(rows: int, fraction: float | None) -> None:
-            total = None if fraction is None else 1
-            bar.update(task, description=f"Read {rows:,} rows", completed=fraction, total=total)
-
-        yield advance
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        bar.console.show_cursor()  # a forced exit would leave it hidden
+        task = bar.add_task(start, total=None)
+        yield lambda words, share: bar.update(
+            task, description=words, completed=share, total=None if share is None else 1
+        )
 
 
 def stop_promptly() -> None:
