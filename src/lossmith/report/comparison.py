@@ -143,14 +143,12 @@ class Comparison(Table[Difference]):
         found, scores = self._excerpt(), self.scores.rows
         lead: list[Block] = [answer(found)]
         weak = self._weak_spots()
-        if len(found.ranking) > 2:
-            lead += [leaderboard.grid(found.ranking, self.level), *weak]
+        if len(found.ranking) > 2:  # the scores of two models are their ranking
+            lead.append(leaderboard.grid(found.ranking, self.level))
             scores = [x for x in scores if x.group is not None or x.metric != found.metric]
-            lead += [grids.scores(scores, self.level, self.scores.counts)] if scores else []
-        elif found.groups:  # whose lines may be many
-            lead += [*weak, grids.scores(scores, self.level, self.scores.counts)]
-        else:  # the scores of two models are their ranking
-            lead += [grids.scores(scores, self.level, self.scores.counts), *weak]
+        own = [grids.scores(scores, self.level, self.scores.counts)] if scores else []
+        # The weak spots must not be lost below many lines.
+        lead += [*weak, *own] if len(found.ranking) > 2 or found.groups else [*own, *weak]
         differences = grids.differences(self.rows, list(map(self.verdict, self.rows)), self.level)
         return [*lead, differences, self._footer(found)]
 
@@ -202,23 +200,18 @@ class Comparison(Table[Difference]):
         return self.scores._details(read_again=read_again)
 
     def _conclude(self, row: Difference, worse: Sequence[Any]) -> Iterator[str]:
-        verdict = self.verdict(row)
+        new, old, verdict = row.model, row.baseline, self.verdict(row)
+        p = "" if row.p_adjusted is None else f"({p_phrase(row.p_adjusted)})"
         if row.p_adjusted is None:
-            yield f"{row.metric}: there is no valid test of {row.model} against {row.baseline}."
+            said = f"there is no valid test of {new} against {old}"
         elif self.directions[row.metric] == "nominal" and row.p_adjusted < 1 - self.level:
-            yield (
-                f"{row.metric}: {row.model} is {'above' if row.difference > 0 else 'below'} "
-                f"{row.baseline} ({p_phrase(row.p_adjusted)}). The one nearer the nominal level "
-                "is better."
-            )
+            side = "above" if row.difference > 0 else "below"
+            said = f"{new} is {side} {old} {p}. The one nearer the nominal level is better"
         elif verdict == "unclear":
-            yield (
-                f"{row.metric}: the data cannot tell whether {row.model} is better or worse than "
-                f"{row.baseline} ({p_phrase(row.p_adjusted)})."
-            )
+            said = f"the data cannot tell whether {new} is better or worse than {old} {p}"
         else:
-            p = p_phrase(row.p_adjusted)
-            yield f"{row.metric}: {row.model} is {verdict} than {row.baseline} ({p})."
+            said = f"{new} is {verdict} than {old} {p}"
+        yield f"{row.metric}: {said}."
         if worse:
             listed = first_few(list(map(group_name, worse)), _MOST_LISTED)
             yield f"{row.metric}: {row.model} got worse in: {listed}."

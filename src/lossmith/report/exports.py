@@ -5,21 +5,22 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, time
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 
 from lossmith.errors import InputError
 from lossmith.frameworks import require
-from lossmith.inputs.columns import Array
 from lossmith.inputs.keys import as_array
 from lossmith.report.records import Records
 from lossmith.report.rows import MISSING, OPTIONAL, Record
 from lossmith.report.text import group_name, printable
 
 VERSION = 1  # of the JSON, which `compare_reports` reads back
+
+Cells = dict[str, list[Any]]  # of CSV, by column
 
 # What a spreadsheet would run. A plain number, such as the label -1, is safe.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -64,38 +65,28 @@ def _jsonable(value: Any) -> Any:
     return str(value)
 
 
-def as_csv(records: Records[Any]) -> str:
+def as_csv(*tables: Cells) -> str:
+    """One table after another, each with blanks in the columns that only the others have."""
+    text, header = io.StringIO(), dict.fromkeys(chain(*tables))
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    for table in tables:
+        writer.writerows(zip(*(table.get(name, repeat("")) for name in header), strict=False))
+    return text.getvalue()
+
+
+def cells_of(records: Records[Any]) -> Cells:
     lines, targets = records.shape
     groups = (
-        x if x is None or isinstance(x, int | float) else _inert(group_name(x))
-        for x in records.groups
+        x if x is None or isinstance(x, int | float) else group_name(x) for x in records.groups
     )
-    columns: dict[str, list[Any]] = {
-        name: list(map(_inert, each)) * lines for name, each in records.names.items()
-    }
-    columns["group"] = [group for group in groups for _ in range(targets)]
-    columns |= {name: records.listed(name) for name in records.numbers}
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(records.fields)
-    writer.writerows(zip(*(columns[name] for name in records.fields), strict=True))
-    return text.getvalue()
+    cells = {name: list(map(inert, each)) * lines for name, each in records.names.items()}
+    cells["group"] = [group for group in map(inert, groups) for _ in range(targets)]
+    return {name: cells.get(name) or records.listed(name) for name in records.fields}
 
 
-def rows_as_csv(names: Sequence[str], rows: Iterable[Mapping[str, Any]], start: str = "") -> str:
-    """After the lines of the CSV text `start`, whose columns come first."""
-    earlier = csv.DictReader(io.StringIO(start))
-    text, header = io.StringIO(), dict.fromkeys([*(earlier.fieldnames or ()), *names])
-    writer = csv.DictWriter(text, header, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(earlier)
-    for row in rows:
-        writer.writerow({k: _inert(x) if isinstance(x, str) else x for k, x in row.items()})
-    return text.getvalue()
-
-
-def _inert(text: str) -> str:
-    return defused(printable(text))
+def inert(cell: Any) -> Any:
+    return defused(printable(cell)) if isinstance(cell, str) else cell
 
 
 def defused(text: str) -> str:
@@ -105,7 +96,7 @@ def defused(text: str) -> str:
 
 def as_pandas(records: Records[Any]) -> Any:
     pd = require("pandas")
-    line, target = _places(records)
+    line, target = np.indices(records.shape, np.uint32).reshape(2, -1)
     columns: dict[str, Any] = {name: x.ravel() for name, x in records.numbers.items()}
     columns |= {name: pd.Series(each).array.take(target) for name, each in records.names.items()}
     # Left to itself, pandas would make None NaN, and so integer labels floats.
@@ -115,7 +106,7 @@ def as_pandas(records: Records[Any]) -> Any:
 
 def as_polars(records: Records[Any]) -> Any:
     pl = require("polars")
-    line, target = _places(records)
+    line, target = np.indices(records.shape, np.uint32).reshape(2, -1)
     columns = {
         name: pl.Series(x.flatten(), nan_to_null=name in OPTIONAL)
         for name, x in records.numbers.items()
@@ -124,12 +115,6 @@ def as_polars(records: Records[Any]) -> Any:
     groups = _polars_groups(records)
     columns["group"] = groups if len(groups) == len(line) else groups.gather(line)
     return pl.DataFrame({name: columns[name] for name in records.fields})
-
-
-def _places(records: Records[Any]) -> tuple[Array, Array]:
-    """Each row's line and target."""
-    line, target = np.indices(records.shape, np.uint32).reshape(2, -1)
-    return line, target
 
 
 def _polars_groups(records: Records[Any]) -> Any:

@@ -1,6 +1,6 @@
 """Short tables that stand beside the scores: weak segments, and gaps between groups."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -71,6 +71,7 @@ class Listing(Generic[T]):
     level: float
 
     kind: ClassVar[type[Record]]
+    place: ClassVar[str]  # the field that says where a finding is
 
     @property
     def fields(self) -> list[str]:
@@ -83,7 +84,7 @@ class Listing(Generic[T]):
         return exports.as_json(self.to_dict())
 
     def to_csv(self) -> str:
-        return exports.rows_as_csv(self.fields, self.rows)
+        return exports.as_csv(self._cells())
 
     def to_markdown(self) -> str:
         return as_markdown(self._blocks())
@@ -100,9 +101,14 @@ class Listing(Generic[T]):
     def _tables(self, show: Callable[[float], str] = number) -> Iterator[Block]:
         raise NotImplementedError
 
-    def _as_groups(self) -> Sequence[dict[str, Any]]:
-        """The rows, to follow those of a report in its CSV."""
-        raise NotImplementedError
+    def _cells(self) -> exports.Cells:
+        return {name: [exports.inert(row[name]) for row in self.rows] for name in self.fields}
+
+    def _as_groups(self, ends: str) -> exports.Cells:
+        """To follow the rows of a report in its CSV, with a prefix for the ends of intervals."""
+        cells = {ends * (k in ("low", "high")) + k: x for k, x in self._cells().items()}
+        finding = [self.kind.__name__.lower()] * len(self.rows)
+        return {"finding": finding, "group": cells[self.place], **cells}
 
 
 @dataclass(frozen=True, repr=False)
@@ -112,7 +118,7 @@ class Segments(Listing[Segment]):
     metric: str
     baseline: str | None
 
-    kind = Segment
+    kind, place = Segment, "conditions"
 
     def _tables(self, show: Callable[[float], str] = number) -> Iterator[Block]:
         if not self.rows:
@@ -135,15 +141,12 @@ class Segments(Listing[Segment]):
             ]
             yield Grid([*headers, interval_heading(self.level), "p"], lines)
 
-    def _as_groups(self) -> Sequence[dict[str, Any]]:
-        return [{"finding": "segment", "group": row.conditions, **row} for row in self.rows]
-
 
 @dataclass(frozen=True, repr=False)
 class Gaps(Listing[Gap]):
     """For each column, model and metric, how far apart the groups are."""
 
-    kind = Gap
+    kind, place = Gap, "column"
 
     def _tables(self, show: Callable[[float], str] = number) -> Iterator[Block]:
         headers = ["column", "model", "metric", "highest", "lowest", "groups", "largest gap"]
@@ -157,6 +160,3 @@ class Gaps(Listing[Gap]):
         ]
         if lines:
             yield Grid([*headers, interval_heading(self.level), "p", "p (adjusted)"], lines, 5)
-
-    def _as_groups(self) -> Sequence[dict[str, Any]]:
-        return [{"finding": "gap", "group": row.column, **row} for row in self.rows]

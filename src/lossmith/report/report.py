@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic
@@ -32,8 +32,9 @@ _MOST_GROUPS, _MOST_ON_A_PAGE = 40, 800  # the second counts rows
 class Table(Generic[R]):
     records: Records[R]
     notes: list[str]
-    segments: Segments | None = field(default=None, kw_only=True)  # that ``search=`` found
-    gaps: Gaps | None = field(default=None, kw_only=True)  # with ``side_by_side=True``
+    _: KW_ONLY
+    segments: Segments | None = None  # that ``search=`` found
+    gaps: Gaps | None = None  # with ``side_by_side=True``
 
     @property
     def rows(self) -> list[R]:
@@ -90,16 +91,10 @@ class Table(Generic[R]):
 
     def to_csv(self) -> str:
         """The rows, with every digit. Text that a spreadsheet would run gets a leading "'"."""
-        text = exports.as_csv(self.records)
-        listing: Listing[Any]
-        for listing in self._listings.values():
-            # A finding's interval is of its difference, and a score's is of its value.
-            ends = () if "difference" in self.records.fields else ("low", "high")
-            names: dict[str, str] = {end: f"difference_{end}" for end in ends}
-            rows = [{names.get(k, k): x for k, x in row.items()} for row in listing._as_groups()]
-            header = ["finding", *(names.get(name, name) for name in listing.fields)]
-            text = exports.rows_as_csv(header, rows, text)
-        return text
+        # A finding's interval is of its difference, and a score's is of its value.
+        ends = "" if "difference" in self.records.fields else "difference_"
+        findings = (listing._as_groups(ends) for listing in self._listings.values())
+        return exports.as_csv(exports.cells_of(self.records), *findings)
 
     def to_markdown(self) -> str:
         return as_markdown(self._blocks())
@@ -172,23 +167,18 @@ class Table(Generic[R]):
 class Report(Table[Row]):
     """``report["mae"]`` is an overall value; with several models, ``report["new", "mae"]``."""
 
-    level: float | None = field(default=None, kw_only=True)  # of the intervals
-    omitted: int = field(default=0, kw_only=True, compare=False)  # rows with a missing value
+    _: KW_ONLY
+    level: float | None = None  # of the intervals
+    omitted: int = field(default=0, compare=False)  # rows with a missing value
     # With per=, how many units were left out for one model's sake, where that is not luck.
-    gives_up: Mapping[tuple[str, str], int] = field(
-        default_factory=dict, kw_only=True, compare=False
-    )
-    counts: str = field(default="row", kw_only=True, compare=False)  # what a row's n is of
+    gives_up: Mapping[tuple[str, str], int] = field(default_factory=dict, compare=False)
+    counts: str = field(default="row", compare=False)  # what a row's n is of
     # What the page plots of single rows, or a way to gather it.
-    details: "Details | Callable[[Report], Details] | None" = field(
-        default=None, kw_only=True, repr=False, compare=False
-    )
-    files: tuple[Path, ...] = field(default=(), kw_only=True, compare=False)  # that were scored
+    details: "Details | Callable[[Report], Details] | None" = field(default=None, compare=False)
+    files: tuple[Path, ...] = field(default=(), compare=False)  # that were scored
     # For each metric: which way is best, and its least and greatest values.
-    directions: Mapping[str, str] = field(default_factory=dict, kw_only=True, compare=False)
-    bounds: Mapping[str, tuple[float, float]] = field(
-        default_factory=dict, kw_only=True, compare=False
-    )
+    directions: Mapping[str, str] = field(default_factory=dict, compare=False)
+    bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | self._sample()

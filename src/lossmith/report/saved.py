@@ -11,6 +11,8 @@ from lossmith.report.exports import VERSION, as_json
 from lossmith.report.report import Table
 from lossmith.report.rows import Row
 
+_MALFORMED = ValueError, KeyError, TypeError, AttributeError, ArithmeticError, RuntimeError
+
 
 class Saved(NamedTuple):
     """The scores in a report. A group is as `group_keys` gives it."""
@@ -33,14 +35,7 @@ def read_saved(source: Any) -> Saved:
             return _scores_in(content)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RuntimeError,
-    ) as error:
+    except _MALFORMED as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{name} is not the JSON of a lossmith report: {reason}.") from None
     raise InputError(f"{name} has version {content['version']}, which needs a later lossmith.")

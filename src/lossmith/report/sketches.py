@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,14 +29,14 @@ class Histogram:
     weights: Array  # a row for each kind of weight
 
     @classmethod
-    def of(cls, points: Array, *weights: Array) -> Histogram:
+    def of(cls, points: Array, *weights: Array) -> Self:
         points = np.clip(points.view(float), -_LARGEST, _LARGEST).view(points.dtype)
         sample = points[:: len(points) // (4 * MOST_CELLS) + 1].copy()
         exponent = _exponent_for(np.unique(_floored(sample, _FINEST)), _FINEST)
         return cls._pooled(exponent, _floored(points, exponent), np.array(weights))
 
     @classmethod
-    def _pooled(cls, exponent: int, cells: Array, weights: Array) -> Histogram:
+    def _pooled(cls, exponent: int, cells: Array, weights: Array) -> Self:
         cells, places = _distinct(cells)
         weights = np.array([np.bincount(places, w, len(cells)) for w in weights])
         coarser = _exponent_for(cells, exponent)
@@ -45,7 +45,7 @@ class Histogram:
         return cls._pooled(coarser, _floored(cells, coarser - exponent), weights)
 
     @np.errstate(over="ignore")
-    def merge(self, other: Histogram) -> Histogram:
+    def merge(self, other: Self) -> Self:
         exponent = max(self.exponent, other.exponent)
         cells = [_floored(h.cells, exponent - h.exponent) for h in (self, other)]
         return self._pooled(exponent, np.hstack(cells), np.hstack([self.weights, other.weights]))
@@ -101,30 +101,24 @@ class Sums(NamedTuple):
     squared_error: Array
 
 
-@dataclass(frozen=True)
-class Ordered:
+class Ordered(Histogram):
     """The rows in the order of their predictions. Only those that are nearly equal are pooled."""
 
-    cells: Histogram
-
     @classmethod
-    def of(cls, y: Array, p: Array, w: Array, order: Array | None = None) -> Ordered:
+    def of_rows(cls, y: Array, p: Array, w: Array, order: Array | None = None) -> Ordered:
         """By default, the steps are even on a log scale, so that small amounts stay apart."""
         if order is None:
             order = np.where(p == 0, 0, np.sign(p) * (np.log2(abs(p)) - _LEAST_POWER))
         sums = Sums(np.ones(len(w)), w, w * y, w * p, w * y * y, w * (y - p) ** 2)
-        return cls(Histogram.of(np.ascontiguousarray(order), *sums))
-
-    def merge(self, other: Ordered) -> Ordered:
-        return Ordered(self.cells.merge(other.cells))
+        return cls.of(np.ascontiguousarray(order), *sums)
 
     @property
     def sums(self) -> Sums:
-        return Sums(*self.cells.weights)
+        return Sums(*self.weights)
 
     def running(self) -> Sums:
         """The totals below each step, and then those of all the rows."""
-        return Sums(*np.pad(self.cells.weights.cumsum(axis=1), [(0, 0), (1, 0)]))
+        return Sums(*np.pad(self.weights.cumsum(axis=1), [(0, 0), (1, 0)]))
 
     def deciles(self) -> tuple[Array, Array]:
         """The mean truth and prediction in each tenth of the weight. Tied rows are shared out."""
@@ -147,7 +141,7 @@ class Ordered:
     def decomposition(self) -> tuple[float, float, float, float]:
         """The mean squared error, and its miscalibration, discrimination and uncertainty."""
         sums = self.sums
-        whole = Sums(*self.cells.weights.sum(axis=1) / sums.weight.sum())
+        whole = Sums(*self.weights.sum(axis=1) / sums.weight.sum())
         fitted = whole.squared_truth - np.average(self.recalibrated() ** 2, weights=sums.weight)
         own, constant = whole.squared_error, whole.squared_truth - whole.truth**2
         a, b, c, d = np.maximum([own, own - fitted, constant - fitted, constant], 0).tolist()

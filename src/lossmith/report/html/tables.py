@@ -98,7 +98,7 @@ def decomposition(models: Sequence[Series]) -> Element:
         "would remove the miscalibration. Discrimination is the skill at telling the outcomes "
         "apart. Uncertainty is the score of always predicting the average."
     )
-    if not all(model.sketch.cells.is_exact for model in models):
+    if not all(model.sketch.is_exact for model in models):
         caption += " Nearly equal predictions are pooled, so the middle two are a little low."
     return figure(
         "Decomposition of the Brier score", caption, listing(headings, rows), is_wide=True

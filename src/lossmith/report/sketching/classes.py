@@ -83,7 +83,7 @@ class _Scores:
         """Logits keep apart the probabilities of rare events, and of nearly certain ones."""
         if logits is None:
             logits = LOGIT(p) if self.is_probability else p
-        return Ordered.of(y, p, w, logits)
+        return Ordered.of_rows(y, p, w, logits)
 
     def _of_one(self, rows: Slice, y: Array, p: Array) -> Sketches:
         classes, ordered = (Rest.NEGATIVE, self.positive), self._by_cell(rows, y, p, ...)

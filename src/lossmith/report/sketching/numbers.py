@@ -77,7 +77,7 @@ class _Points:
             found["scatter"] = Histogram.of(np.stack([y, p], axis=-1).view(complex).ravel(), w)
             found["residuals"] = Histogram.of(residuals.ravel(), w)
         if is_amount and (self.is_central or (self.is_in_order and not self.is_on_scale)):
-            found["amounts" if self.is_central else "order"] = Ordered.of(y[:, 0], p[:, 0], w)
+            found["amounts" if self.is_central else "order"] = Ordered.of_rows(y[:, 0], p[:, 0], w)
         if len(self.levels) == 1:
             found["quantiles"] = _coverage(np.array(self.levels), y.ravel(), p.reshape(-1, 1), w)
         return found
