@@ -14,7 +14,7 @@ import numpy as np
 
 from lossmith.catalog import get
 from lossmith.cli.output import Format, laid_out, show, write
-from lossmith.cli.table import TrainingFile, check_takes_exposure
+from lossmith.cli.table import TrainingFile, check_takes_exposure, offset_of
 from lossmith.cli.terminal import progress_bar
 from lossmith.cli.wording import with_flags
 from lossmith.errors import InputError, LeakWarning, count_of
@@ -109,7 +109,7 @@ def validate(
             data[data.uses.group],
             sample_weight=data[data.uses.weight],
             columns={name: data[column] for name, column in data.uses.columns.items()},
-            offset=data.offset,
+            offset=offset_of(data.others, data.uses.offset, data.uses.exposure),
             pos_label=pos_label,
             progress=progress,
         )
@@ -131,14 +131,14 @@ def _in_terms_of(data: TrainingFile) -> Iterator[None]:
         subject = f"^({'|'.join(map(re.escape, names))})(?= )"
         text, found = re.subn(subject, lambda name: f"Column {names[name[1]]!r}", str(error))
         if found:
-            text = re.sub(r"(?<=first is )row (\d+)", lambda row: data.locate(int(row[1])), text)
+            text = re.sub(r"(?<=first is )row (\d+)", lambda x: data.others.locate(int(x[1])), text)
         error.args = (text.replace("y_pred", "The model's prediction"),)
         raise
 
 
 def prediction_columns(report: Validation, data: TrainingFile) -> list[tuple[str, Array]]:
     """The truth, its predictions, and what is needed to join them to the input again."""
-    columns = [(name, values[report.indices]) for name, values in data.others.items()]
+    columns = [(name, data[name][report.indices]) for name in data.others.columns]
     outputs = report.model.objective_.outputs or ["prediction"]
     columns += zip(outputs, report.predictions.reshape(len(report.indices), -1).T, strict=True)
     for method, prefix in (("predict_proba", "p"), ("decision_function", "score")):

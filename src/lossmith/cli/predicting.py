@@ -21,7 +21,6 @@ from lossmith.models.saving.state import levels_of
 from lossmith.sources import Chunk, Files, ReadAs, read_chunks
 from lossmith.sources.cells import holds_text, refuse_cell
 from lossmith.sources.chunk import batch_rows
-from lossmith.sources.names import quote
 
 
 @dataclass
@@ -74,7 +73,7 @@ class Predictor:
         size = batch_rows(feature_names(self.model))  # once they are encoded
         for chunk in read_chunks(files, roles):
             for start in range(0, len(chunk), size):
-                yield self._answer(_taken(chunk, range(start, min(start + size, len(chunk)))))
+                yield self._answer(chunk.take(range(start, min(start + size, len(chunk)))))
 
     @property
     def _offsets(self) -> list[str]:
@@ -83,12 +82,11 @@ class Predictor:
     def _answer(self, rows: Chunk) -> Columns:
         kept = [(name, rows.columns[name]) for name in self.kept]
         needed = [*self.features * self.is_linear, *self._offsets]  # a booster takes a gap
-        columns = {name: rows.columns[name] for name in needed}
-        complete = complete_rows(Chunk(columns, rows.locate), self.omit) if needed else np.True_
+        complete = complete_rows(rows.select(needed), self.omit) if needed else np.True_
         if complete.all():
             return kept + self._predicted(rows)
         self.omitted += int((~complete).sum())
-        found = self._predicted(_taken(rows, np.flatnonzero(complete)))
+        found = self._predicted(rows.take(np.flatnonzero(complete)))
         places = pa.array(complete.cumsum() - 1, mask=~complete)
         return kept + [(name, pa.array(values).take(places)) for name, values in found]
 
@@ -104,7 +102,7 @@ class Predictor:
             names += [f"q{level:g}" for level in self.levels]
         values = np.empty((0, len(names)))
         if len(rows):
-            X, offset = self._features(rows), self._offset(rows)
+            X, offset = self._features(rows), offset_of(rows, self.offset, self.exposure)
             values = getattr(model, method)(X, offset=offset).reshape(len(rows), -1)
             if self.levels:
                 values = np.hstack([values, model.predict_quantiles(X, self.levels, offset=offset)])
@@ -114,19 +112,17 @@ class Predictor:
             columns.insert(0, ("prediction", pa.array(labels).take(best)))
         return columns
 
-    def _offset(self, rows: Chunk) -> Array | None:
-        given = {name: as_numpy(rows.columns[name]) for name in self._offsets}
-        return offset_of(given, self.offset, self.exposure, rows.locate)
-
     def _features(self, rows: Chunk) -> Any:
         columns: list[Any] = []
         for j, name in enumerate(self.features):
             cells = rows.columns[name]
             if j in self.categories:
                 codes = _positions(rows, name, self.categories[j])
-                columns.append(codes if self.is_linear else _categorical(codes, self.categories[j]))
+                if not self.is_linear:
+                    codes = require("pandas").Categorical.from_codes(codes, self.categories[j])
+                columns.append(codes)
             elif j in self.texts:
-                complete_rows(Chunk({name: cells}, rows.locate), False)
+                complete_rows(rows.select([name]), False)
                 columns.append(cells.cast(pa.string()).to_numpy(zero_copy_only=False))
             else:
                 if holds_text(cells):
@@ -146,12 +142,6 @@ def _text_features(model: Any) -> set[int]:
     return {*booster.get_cat_feature_indices(), *booster.get_text_feature_indices()}
 
 
-def _taken(rows: Chunk, places: Any) -> Chunk:
-    span = slice(places.start, places.stop) if isinstance(places, range) else None
-    columns = {name: x[span] if span else x.take(places) for name, x in rows.columns.items()}
-    return Chunk(columns, lambda row: rows.locate(int(places[row])))
-
-
 def _positions(rows: Chunk, name: str, levels: Sequence[Any]) -> Array:
     """Each row's place among a feature's levels, or -1 if it has no value."""
     codes, labels = as_codes(rows.columns[name])
@@ -162,14 +152,7 @@ def _positions(rows: Chunk, name: str, levels: Sequence[Any]) -> Array:
     ]
     positions: Array = np.array([*places, -1], np.int32)[codes]
     if (unseen := positions == -2).any():
-        row = int(unseen.argmax())
-        label = str(labels[codes[row]])
-        raise InputError(
-            f"Column {name!r} has {quote(label)} on {rows.locate(row)}, a category that the model "
-            f"has not seen.{did_you_mean(label, texts)} It knows {listed(levels)}."
-        )
+        hint = did_you_mean(str(labels[codes[unseen.argmax()]]), texts)
+        cause = f"a category that the model has not seen.{hint} It knows {listed(levels)}."
+        refuse_cell(rows, name, unseen, cause)
     return positions
-
-
-def _categorical(codes: Array, levels: Sequence[Any]) -> Any:
-    return require("pandas").Categorical.from_codes(codes, levels)

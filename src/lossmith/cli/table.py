@@ -12,21 +12,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lossmith.errors import InputError, count_of
+from lossmith.errors import InputError
 from lossmith.inputs.arrow import as_codes, as_numpy
-from lossmith.inputs.batch import Locate
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import omitted_note
 from lossmith.measures.objective import Objective
 from lossmith.models.outputs import each_output
 from lossmith.sources import Chunk, Files, ReadAs
-from lossmith.sources.arrow import index_names
-from lossmith.sources.cells import holds_text
-from lossmith.sources.files import copy_pipes, described, gathered, read_files, read_names
+from lossmith.sources.cells import holds_text, refuse_cell, refuse_rows
+from lossmith.sources.files import Survey, described, gathered, read_files
 from lossmith.sources.names import find_columns, fold, is_id_name, quote
-from lossmith.sources.paths import expand
 
 _INDEX = r"__index_level_\d+__|__null_dask_index__|Unnamed: 0(\.\d+)*"
+_TO_GO_ON = " To go on, pass nan_policy='omit'."
 _ROWS_TO_COUNT = 10
 _YEARS = range(1800, 2101)
 
@@ -42,36 +40,35 @@ class Uses(NamedTuple):
     columns: Mapping[str, str]  # by the names that the formulas take
     optional: Sequence[str]  # columns that have a default, for a file that lacks them
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (*self[:5], *self.columns.values()) if name is not None]
+
 
 @dataclass(frozen=True)
 class TrainingFile:
     X: pa.Table
     uses: Uses  # as the file spells them
-    others: Mapping[str, Array]  # the columns in `uses`
+    others: Chunk  # the columns in `uses`
     positions: Array  # of the rows kept, among the file's, counted from 1
     notes: list[str]
-    locate: Locate
 
     def __getitem__(self, name: str | None) -> Any:
-        return None if name is None else self.others[name]
+        if name is None:
+            return None
+        if not holds_text(cells := self.others.columns[name]):
+            return as_numpy(cells)
+        codes, labels = as_codes(cells)
+        return np.array(labels, object).take(codes)
 
-    @property
-    def offset(self) -> Array | None:
-        return offset_of(self.others, self.uses.offset, self.uses.exposure, self.locate)
 
-
-def offset_of(
-    columns: Mapping[str, Array], offset: str | None, exposure: str | None, locate: Locate
-) -> Array | None:
-    added = None if offset is None else columns[offset]
+def offset_of(rows: Chunk, offset: str | None, exposure: str | None) -> Array | None:
+    added = None if offset is None else as_numpy(rows.columns[offset])
     if exposure is None:
         return added
-    if (bad := columns[exposure] <= 0).any():
-        raise InputError(
-            f"Column {exposure!r} has {count_of(int(bad.sum()))} with an exposure of 0 or less; "
-            f"the first is {locate(int(bad.argmax()))}."
-        )
-    return np.log(columns[exposure], dtype=float) + (0 if added is None else added)
+    factors = as_numpy(rows.columns[exposure])
+    refuse_rows(rows, exposure, factors <= 0, "an exposure of 0 or less")
+    return np.log(factors, dtype=float) + (0 if added is None else added)
 
 
 def check_takes_exposure(objective: Objective) -> None:
@@ -88,83 +85,55 @@ def read_table(
     files: Files, uses: Uses, features: list[str], categorical: list[str], *, omit: bool
 ) -> TrainingFile:
     """With no `features` named, they are all the columns that have no other use."""
-    special = [name for name in (*uses[:5], *uses.columns.values()) if name is not None]
-    target, asked = uses.target, [*special, *features, *categorical]
-    paths = expand(files.paths)
-    path = described(paths)
+    asked = [*uses.names, *features, *categorical]
     with ExitStack() as cleanup:
-        copies = copy_pipes(paths, cleanup)
-        headers = [read_names(file, copies.get(file, file), asked, files) for file in paths]
-        # With every file's names, one that lacks a column is refused wherever it comes.
-        first = set(map(fold, headers[0]))
-        later = {fold(name): name for header in headers for name in header if name}
-        header = [*headers[0], *(name for key, name in later.items() if key not in first)]
-        optional = [name for name in uses.optional if fold(name) in later]
-        found = find_columns([*asked, *optional], header, path)
-        spelt = {name: header[at] for name, at in found.items()}
-        used = list(dict.fromkeys(spelt[name] for name in [*special, *optional]))
-        columns = {**uses.columns, **{name: name for name in optional}}
-        columns = {name: spelt[x] for name, x in columns.items()}
-        uses = Uses(*(x and spelt[x] for x in uses[:5]), columns, ())  # type: ignore[arg-type,call-arg]
-        if spelt[target] in (spelt[name] for name in asked[1:]):
-            raise InputError(f"{target!r} is the target, so it cannot have another use in the fit.")
-        names = [spelt[name] for name in features] or [n for n in header if n and n not in used]
-        names = list(dict.fromkeys(names))
+        survey = Survey(files, asked, cleanup)
+        header, path = survey.names, described(survey.paths)
+        optional = [name for name in uses.optional if fold(name) in map(fold, header)]
+        spelt = {k: header[at] for k, at in find_columns([*asked, *optional], header, path).items()}
+        if spelt[uses.target] in (spelt[name] for name in asked[1:]):
+            raise InputError(
+                f"{uses.target!r} is the target, so it cannot have another use in the fit."
+            )
+        columns = {k: spelt[x] for k, x in {**uses.columns, **{x: x for x in optional}}.items()}
+        uses = Uses._make([*(x and spelt[x] for x in uses[:5]), columns, ()])
+        names = [spelt[x] for x in features] or [x for x in header if x and x not in uses.names]
         marked = [spelt[name] for name in categorical]
         if unused := [name for name in marked if name not in names]:
             raise InputError(f"--categorical names {unused[0]!r}, which is not a feature.")
-        stored = [] if features else [n for p in paths for n in index_names(copies.get(p, p))]
-        indexes = [n for n in names if not features and (n in stored or re.fullmatch(_INDEX, n))]
-        names = [name for name in names if name not in indexes]
+        indexes = (x for x in names if x in survey.indexes or re.fullmatch(_INDEX, x))
+        left_out = {} if features else dict.fromkeys(indexes, "it is a data frame's index")
+        names = [name for name in dict.fromkeys(names) if name not in left_out]
 
         roles: dict[str, ReadAs] = {uses.group: "label"} if uses.group else {}
         roles |= dict.fromkeys(columns.values(), "either")  # such as a flag
         roles |= dict.fromkeys([uses.target, *names], "feature")
         roles |= dict.fromkeys(filter(None, [uses.weight, uses.offset, uses.exposure]), "number")
-        rows = gathered(read_files(files, roles, copies))
+        rows = gathered(read_files(files, roles, survey.copies))
 
-    left_out = dict.fromkeys(indexes, "it is a data frame's index")
-    if not features:
-        counters = (name for name in names if _counts_rows(name, rows.columns[name], len(paths)))
-        left_out |= dict.fromkeys(
-            (name for name in counters if name not in marked), "it numbers the rows"
-        )
-    cells = {name: values for name, values in rows.columns.items() if name not in left_out}
-    kept = np.flatnonzero(complete_rows(Chunk(cells, rows.locate), omit))
+    for name in () if features else names:
+        if name not in marked and _counts_rows(name, rows.columns[name], len(survey.paths)):
+            left_out[name] = "it numbers the rows"
+    names = [name for name in names if name not in left_out]
+    rows = rows.select(name for name in roles if name not in left_out)
+    kept, notes = np.flatnonzero(complete_rows(rows, omit)), []
     if not len(kept):
         raise InputError(f"Every row of {path} has a missing value.")
-    notes = []
     if len(kept) < len(rows):
         notes.append(omitted_note(len(rows) - len(kept)))
-        cells = {name: values.take(kept) for name, values in cells.items()}
+        rows = rows.take(kept)
     if not features and "" in "\n".join(header).rstrip("\n").split("\n"):
         notes.append("A column without a name is left out.")
     notes += [
         f"Column {name!r} is left out, as {reason}. To use it, name it in --features."
         for name, reason in left_out.items()
     ]
-
-    def locate(row: int) -> str:
-        return rows.locate(int(kept[row]))
-
-    for name in [spelt[target], *names]:
-        if name in cells and holds_text(cells[name]):
-            _check_levels(name, cells[name], locate)
-    X = _features(
-        {name: cells[name] for name in names if name in cells}, marked, notes, not features
-    )
+    for name in [uses.target, *names]:
+        _check_levels(rows, name)
+    X = _features(rows.select(names).columns, marked, notes, not features)
     if not X.num_columns:
         raise InputError(f"{path} has no column to use as a feature. {' '.join(notes)}".strip())
-    return TrainingFile(
-        X, uses, {name: _values(cells[name]) for name in used}, kept + 1, notes, locate
-    )
-
-
-def _values(cells: pa.Array) -> Array:
-    if not holds_text(cells):
-        return as_numpy(cells)
-    codes, labels = as_codes(cells)
-    return np.array(labels, object).take(codes)
+    return TrainingFile(X, uses, rows.select(uses.names), kept + 1, notes)
 
 
 def _counts_rows(name: str, cells: pa.Array, files: int) -> bool:
@@ -189,35 +158,25 @@ def _counts_rows(name: str, cells: pa.Array, files: int) -> bool:
 
 def complete_rows(rows: Chunk, omit: bool) -> Array:
     """Which rows have every value."""
-
-    def refuse(name: str, bad: Array, problem: str, fix: str = "") -> None:
-        if bad.any():
-            raise InputError(
-                f"Column {name!r} has {count_of(int(bad.sum()))} with {problem}; the first is "
-                f"{rows.locate(int(bad.argmax()))}.{fix}"
-            )
-
     complete = np.ones(len(rows), bool)
     for name, values in rows.columns.items():
         missing = as_numpy(pc.is_null(values, nan_is_null=pa.types.is_floating(values.type)))
         complete &= ~missing
         if not omit:
-            refuse(name, missing, "a missing value", " To go on, pass nan_policy='omit'.")
+            refuse_rows(rows, name, missing, "a missing value", _TO_GO_ON)
         if pa.types.is_floating(values.type):
-            refuse(name, np.isinf(as_numpy(values)), "an infinite value")
+            refuse_rows(rows, name, np.isinf(as_numpy(values)), "an infinite value")
     return complete
 
 
-def _check_levels(name: str, cells: pa.Array, locate: Locate) -> None:
+def _check_levels(rows: Chunk, name: str) -> None:
     """Refuse spellings that would quietly make two categories of one."""
-    codes, levels = as_codes(cells)
+    codes, levels = as_codes(cells) if holds_text(cells := rows.columns[name]) else ((), ())
     spellings: dict[str, str] = {}
     for code, level in enumerate(levels if len(levels) < len(codes) else ()):
         if (first := spellings.setdefault(fold(level).rstrip("."), level)) != level:
-            raise InputError(
-                f"Column {name!r} has {quote(level)} on {locate(int((codes == code).argmax()))}, "
-                f"and also {quote(first)}. Spell them alike, or rename one if they differ."
-            )
+            cause = f"and also {quote(first)}. Spell them alike, or rename one if they differ."
+            refuse_cell(rows, name, np.equal(codes, code), cause)
 
 
 def _features(

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -16,27 +17,19 @@ from lossmith.sources.chunk import Chunk, ReadAs, batch_rows, rows_from
 from lossmith.sources.kinds import Kinds
 from lossmith.sources.names import find_columns, fold
 from lossmith.sources.numbers import NumberReader
-from lossmith.sources.opening import Opened, opened
+from lossmith.sources.opening import Opened
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def arrow_names(file: Opened, wanted: Collection[str]) -> list[str]:
+def arrow_names(file: Opened, wanted: Collection[str]) -> tuple[list[str], list[Any]]:
+    """All the columns, and those of them that pandas wrote from a frame's index."""
     with _batches(file, wanted) as (schema, _):
-        return [*schema.names, *_partitions(file.name, schema.names, wanted)]
-
-
-def index_names(path: Path) -> list[str]:
-    """The columns of a file that pandas wrote from a frame's index."""
-    with opened(path) as file:
-        if not file.has_types:
-            return []
-        with _batches(file, [""]) as (schema, _), suppress(ValueError, KeyError, TypeError):
-            return [
-                name for name in schema.pandas_metadata["index_columns"] if isinstance(name, str)
-            ]
-    return []
+        names = [*schema.names, *_partitions(file.name, schema.names, wanted)]
+        with suppress(ValueError, KeyError, TypeError):
+            return names, list(schema.pandas_metadata["index_columns"])
+        return names, []
 
 
 def read_arrow(file: Opened, kinds: Kinds) -> Iterator[Chunk]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lossmith.errors import InputError
+from lossmith.errors import InputError, count_of
 from lossmith.inputs.arrow import as_numpy
 from lossmith.sources.chunk import Chunk
 from lossmith.sources.names import NAME_THE_ENCODING, UNREADABLE, quote
@@ -44,10 +44,19 @@ def relabelled(cells: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Di
 
 
 def refuse_cell(chunk: Chunk, name: str, bad: NDArray[Any], cause: str = "") -> None:
-    """Raise for the first cell of a text column that ``bad`` marks, if there is one."""
+    """Raise for the first cell of a column that ``bad`` marks, if there is one."""
     if bad.any():
         row = int(bad.argmax())
-        cell = quote(chunk.columns[name][row].as_py().strip())
-        if UNREADABLE in chunk.columns[name][row].as_py():
+        cell = str(chunk.columns[name][row].as_py()).strip()
+        if UNREADABLE in cell:
             cause = f"where a character cannot be read. {NAME_THE_ENCODING}"
-        raise InputError(f"Column {name!r} has {cell} on {chunk.locate(row)}, {cause}")
+        raise InputError(f"Column {name!r} has {quote(cell)} on {chunk.locate(row)}, {cause}")
+
+
+def refuse_rows(chunk: Chunk, name: str, bad: NDArray[Any], fault: str, fix: str = "") -> None:
+    """The same with a count of the rows, where the cell itself would say nothing."""
+    if bad.any():
+        raise InputError(
+            f"Column {name!r} has {count_of(int(bad.sum()))} with {fault}; the first is "
+            f"{chunk.locate(int(bad.argmax()))}.{fix}"
+        )

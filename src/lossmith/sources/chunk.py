@@ -1,6 +1,6 @@
 """What every source yields."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -29,6 +29,15 @@ class Chunk:
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
+
+    def take(self, rows: Any) -> "Chunk":
+        """Some rows of Arrow columns, which keep their places. A range of them is not copied."""
+        span = slice(rows.start, rows.stop) if isinstance(rows, range) else None
+        columns = {name: x[span] if span else x.take(rows) for name, x in self.columns.items()}
+        return Chunk(columns, lambda row: self.locate(int(rows[row])))
+
+    def select(self, names: Iterable[str]) -> "Chunk":
+        return Chunk({name: self.columns[name] for name in names}, self.locate)
 
 
 def batch_rows(columns: Sized) -> int:

@@ -26,8 +26,8 @@ _CATEGORIES = pa.dictionary(pa.int32(), pa.string())
 def read_csv(text: Text, kinds: Kinds, files: Files) -> Iterator[Chunk]:
     """The wanted columns of a CSV file, parsed."""
     layout, body, line = read_header(text, kinds.roles, files.separator)
-    numbers = NumberReader(layout.separator)
-    numbers.assume(files.decimal, kinds.roles)
+    told = dict.fromkeys(kinds.roles, files.decimal) if files.decimal else None
+    numbers = NumberReader(layout.separator, told)
     totals = TotalsWatcher()
 
     def parser() -> Callable[[bytes], Grid | None]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -16,6 +17,7 @@ from lossmith.sources.chunk import Chunk, ReadAs
 from lossmith.sources.delimited import read_csv
 from lossmith.sources.jsonl import json_names, read_json
 from lossmith.sources.kinds import Kinds
+from lossmith.sources.names import fold
 from lossmith.sources.opening import Opened, Text, copy_of, is_pipe, name_of, opened
 from lossmith.sources.options import Files
 from lossmith.sources.paths import expand
@@ -103,25 +105,37 @@ def gathered(chunks: Iterable[Chunk]) -> Chunk:
     return Chunk({name: column(name) for name in parts[0].columns}, locate)
 
 
-def copy_pipes(paths: list[Path], cleanup: ExitStack) -> dict[Path, Path]:
-    """A temporary copy of each input that can be read only once."""
-    copies = {}
-    for path in filter(is_pipe, paths):
-        with opened(path) as file:
-            copies[path] = copy_of(file.stream, cleanup)
-    return copies
+class Survey:
+    """The columns that files have, for a caller that then reads whichever it chooses.
+
+    A pipe can be read only once, so `cleanup` keeps a copy of it. `known` names tell the header
+    from a title.
+    """
+
+    def __init__(self, files: Files, known: Collection[str], cleanup: ExitStack) -> None:
+        self.paths, self.copies = expand(files.paths), dict[Path, Path]()
+        for path in filter(is_pipe, self.paths):
+            with opened(path) as file:
+                self.copies[path] = copy_of(file.stream, cleanup)
+        self.names: list[str] = []  # in order, with "" for a column without one
+        self.indexes: list[Any] = []  # those that were a frame's index
+        for path in self.paths:
+            with opened(self.copies.get(path, path), name_of(path)) as file:
+                names, indexes = _names_in(file, known, files)
+            # With every file's names, one that lacks a column is refused wherever it comes.
+            seen = {"", *map(fold, self.names)} if self.names else ()
+            self.names += [name for name in names if fold(name) not in seen]
+            self.indexes += indexes
 
 
-def read_names(path: Path, stored: Path, known: Collection[str], files: Files) -> list[str]:
-    """In order, with "" for a column without one. `known` names tell the header from a title."""
-    with opened(stored, name_of(path)) as file:
-        match file.format:
-            case "csv":
-                header = read_header(Text(file, files.encoding), known, files.separator)[0].header
-            case "jsonl":
-                return json_names(Text(file, files.encoding))
-            case "xlsx":
-                header = find_sheet(file.on_disk(), file.name, known, files.sheet).header
-            case _:
-                return arrow_names(file, known)
-        return [name.strip() for name in header]
+def _names_in(file: Opened, known: Collection[str], files: Files) -> tuple[list[str], list[Any]]:
+    match file.format:
+        case "csv":
+            header = read_header(Text(file, files.encoding), known, files.separator)[0].header
+        case "jsonl":
+            return json_names(Text(file, files.encoding)), []
+        case "xlsx":
+            header = find_sheet(file.on_disk(), file.name, known, files.sheet).header
+        case _:
+            return arrow_names(file, known)
+    return [name.strip() for name in header], []

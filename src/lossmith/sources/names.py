@@ -10,6 +10,7 @@ UNREADABLE = "\ufffd"
 NAME_THE_ENCODING = "Save the file as UTF-8, or name its encoding, as with encoding='cp1252'."
 
 _NAMES_SHOWN = 12
+_ID_WORDS = "id", "idx", "index", "row", "rowid", "rownames", "no", "nr", "#"
 
 
 def fold(name: str) -> str:
@@ -20,17 +21,7 @@ def fold(name: str) -> str:
 def is_id_name(name: str) -> bool:
     """Whether a column is called as ids and row numbers are: id, PassengerId, row_no."""
     words = re.sub("(?<=[a-z])(?=[A-Z])|[_.]", " ", name).lower().split()
-    return not words or words[-1] in (
-        "id",
-        "idx",
-        "index",
-        "row",
-        "rowid",
-        "rownames",
-        "no",
-        "nr",
-        "#",
-    )
+    return not words or words[-1] in _ID_WORDS
 
 
 def quote(text: str, limit: int = 60) -> str:

@@ -1,6 +1,6 @@
 """Text to numbers, for each way in which people write them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -58,16 +58,10 @@ class NumberReader:
     ``1.234`` needs the same proof where the `separator` and the cells make thousands likely.
     """
 
-    def __init__(self, separator: str | None = None) -> None:
-        self.separator = separator
-        self.marks: dict[str, Mark] = {}
-        self.is_told = False
-
-    def assume(self, decimal: str | None, names: Iterable[str]) -> None:
-        """Take the user's word for the mark of these columns, if there is one."""
-        if decimal is not None:
-            self.marks |= dict.fromkeys(names, "," if decimal == "," else ".")
-            self.is_told = True
+    def __init__(self, separator: str | None = None, told: Mapping[str, Any] | None = None) -> None:
+        """`told` has the marks for which there is the user's word."""
+        self.separator, self.is_told = separator, bool(told)
+        self.marks: dict[str, Mark] = dict(told or {})
 
     def convert(self, chunk: Chunk, names: Iterable[str]) -> Chunk:
         """The chunk with the named columns as float64, where they are still text."""
