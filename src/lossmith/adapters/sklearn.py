@@ -28,7 +28,7 @@ def to_scorer(metric: str | Metric) -> "Scorer":
 
     It asks the model for what the metric scores, reads the classes in the model's order, and takes
     ``sample_weight`` whether metadata routing is on or off. With it on, it also takes ``offset``,
-    and the metric's columns: each by its name, or a frame as ``columns``.
+    ``per`` and the metric's columns: each by its name, or a frame as ``columns``.
 
     >>> from sklearn.dummy import DummyRegressor
     >>> X, y = [[0], [0], [0]], [1, 2, 9]
@@ -56,7 +56,7 @@ class Scorer(_Scorer):  # type: ignore[misc]
         super().__init__(_OfLabels(metric), sign, keywords, "predict")
         self.metric = metric
         with config_context(enable_metadata_routing=True):
-            names = ["sample_weight", "offset", "columns", *metric.definition.columns]
+            names = ["sample_weight", "offset", "per", "columns", *metric.definition.columns]
             self.set_score_request(**dict.fromkeys(names, True))
 
     def __repr__(self) -> str:
@@ -66,7 +66,7 @@ class Scorer(_Scorer):  # type: ignore[misc]
         metric, taken = self.metric, self.metric.definition.columns
         options = offset_for(estimator, metadata.pop("offset", None))
         metadata |= named_columns(metadata.pop("columns", None), taken)
-        if taken and metadata.keys() <= {"sample_weight"} and not _have_defaults(metric):
+        if taken and metadata.keys() <= {"sample_weight", "per"} and not _have_defaults(metric):
             raise InputError(
                 f"{metric} needs the column {listed(taken)}. A scorer gets it by its name, as in "
                 f"fit(X, y, {taken[0]}=...), with sklearn.set_config(enable_metadata_routing=True)."

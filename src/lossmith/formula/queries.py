@@ -19,7 +19,7 @@ class QueryItems(Numbers):
 
 
 class Retrieval(Task):
-    name, reader = "retrieval", QueryItems
+    name, reader, needs = "retrieval", QueryItems, "scores"
     options: ClassVar[Mapping[str, Any]] = {"ignore_index": None}
 
 

@@ -23,26 +23,26 @@ class Dataset:
     """X stays as it came, text and missing values included: what it may hold is up to the model."""
 
     def __init__(
-        self, X: Any, y: Any, weights: Any, groups: Any, offset: Any, *, classify: bool
+        self, X: Any, y: Any, weights: Any, groups: Any, per: Any, offset: Any, *, classify: bool
     ) -> None:
         self.X = X.tocsr() if sparse.issparse(X) else X
         if not hasattr(X, "__len__") or isinstance(X, str | dict) or getattr(X, "ndim", 1) == 0:
             raise InputError(f"X must have a row for each target, but is a {type(X).__name__}.")
-        others = [] if groups is None else [as_labels(groups, "groups")]
+        given = {"per": per, "groups": groups}
+        labels = {name: as_labels(x, name) for name, x in given.items() if x is not None}
         with as_input_error():
-            self._batch = batch = paired(X, y, weights, "", *others)
+            self._batch = batch = paired(X, y, weights, "", *labels.values())
             self.rows, self.weights, truth = len(batch), checked_weights(batch), batch.truth
         self.offset = None if offset is None else read_offset(X, offset)
         self.columns: dict[str, Array] = {}
         self.encoded = self.X  # what the folds are fitted to
-        self.groups = None if groups is None else _group_codes(others[0])
+        self.units, self.groups = (_codes(labels[x]) if x in labels else None for x in given)
         self.classes: Array | None = None
         if classify and not truth.width:
             coded = truth.categorised()
-            labels = coded.labels or ()
-            ordered = in_order(labels)
+            ordered = in_order(seen := coded.labels or ())
             self.classes = np.array(ordered)
-            self.target: Array = coded.recoded([ordered.index(x) for x in labels], int).values
+            self.target: Array = coded.recoded([ordered.index(x) for x in seen], int).values
             self.y: Array = self.classes[self.target]
         else:
             fix = "To predict classes, give a classifier to cross_validate."
@@ -70,6 +70,9 @@ class Dataset:
             return {}
         return {"offset": self.offset if rows is None else self.offset[rows]}
 
+    def units_of(self, rows: Array | None) -> Array | None:
+        return self.units if self.units is None or rows is None else self.units[rows]
+
     def weights_of(self, rows: Array | None) -> Array | None:
         return self.weights if self.weights is None or rows is None else self.weights[rows]
 
@@ -88,11 +91,11 @@ class Dataset:
         return [dtype if isinstance(dtype, np.dtype) else np.dtype(object) for dtype in dtypes]
 
 
-def _group_codes(groups: Column) -> Array:
+def _codes(column: Column) -> Array:
     """Numbered in sorted order, so that a splitter treats them as it would the labels."""
-    if groups.width:
-        raise InputError(f"groups must be one label a row, not shape {groups.values.shape}.")
-    if groups.labels is not None:
-        ranks = {label: rank for rank, label in enumerate(in_order(groups.labels))}
-        groups = groups.recoded([ranks[label] for label in groups.labels], int)
-    return np.unique(groups.values, return_inverse=True)[1]
+    if column.width:
+        raise InputError(f"{column.name} must be one label a row, not shape {column.shape}.")
+    if column.labels is not None:
+        ranks = {label: rank for rank, label in enumerate(in_order(column.labels))}
+        column = column.recoded([ranks[label] for label in column.labels], int)
+    return np.unique(column.values, return_inverse=True)[1]

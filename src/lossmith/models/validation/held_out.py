@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -101,6 +102,7 @@ def cross_validate(
     columns: Any = None,
     offset: Any = None,
     by: Any = None,
+    per: Any = None,
     pos_label: Hashable = None,
     random_state: int = 0,
     progress: OnProgress | None = None,
@@ -120,6 +122,8 @@ def cross_validate(
         columns: What the metrics and the model's objective take for each row: a dict or a frame.
         offset: A number for each row, which the model adds to its raw score.
         by: Labels, or several columns of them, whose held-out rows are also scored apart.
+        per: Labels of units, such as queries, within which each metric is taken. Unless `cv` is a
+            splitter or pairs, they are also the default `groups`.
         pos_label: The positive one of two classes, for metrics such as recall.
         random_state: The seed of the shuffle.
         progress: Called before each fit with the number of fits done and the number in all.
@@ -128,7 +132,11 @@ def cross_validate(
     >>> [(row.group, round(row.value, 4)) for row in report.rows]
     [(None, -0.0612), ('training', 0.64)]
     """
-    trial_of = partial(Trial, X=X, y=y, cv=cv, groups=groups, weights=sample_weight, offset=offset)
+    if groups is None and isinstance(cv, Real | str):
+        groups = per
+    trial_of = partial(
+        Trial, X=X, y=y, cv=cv, groups=groups, weights=sample_weight, offset=offset, per=per
+    )
     named = models_in(model) if isinstance(model, Mapping) else None
     if named and len(named) < 2:
         raise InputError("A dict of models needs at least two. Give a single model as it is.")
@@ -186,7 +194,7 @@ def _validated(
 ) -> Validation:
     data, folds = trial.data, trial.folds
     held_out = trial.out_of_fold(dict.fromkeys(["predict", *methods.values()]))
-    table = _FoldScores(name, data, methods, together.pos_label)
+    table = _FoldScores(name, data, methods, together)
     order = folds.by_row
     pooled = {method: values[order] for method, values in held_out.items()}
     table.add(None, pooled, folds.tested[order])
@@ -197,7 +205,8 @@ def _validated(
             span, start = slice(start, start + len(test)), start + len(test)
             if data.weights is None or data.weights[test].any():
                 table.add(f"fold {fold}", {m: part[span] for m, part in held_out.items()}, test)
-    table.average_folds()
+    if data.units is None:
+        table.average_folds()
     segments, notes = together.segments(name, methods, pooled)
     return Validation(
         records_of(table.rows + segments),
@@ -206,6 +215,7 @@ def _validated(
         folds.tested[order],
         folds.of_tested[order] + 1,
         pooled,
+        counts="row" if data.units is None else "unit",
     )
 
 
@@ -213,21 +223,26 @@ class _FoldScores:
     """The rows of the report, and its notes."""
 
     def __init__(
-        self, model: str, data: Dataset, methods: dict[Metric, str], pos_label: Hashable
+        self, model: str, data: Dataset, methods: dict[Metric, str], pooled: Pooled
     ) -> None:
-        self.model, self.data, self.methods, self.pos_label = model, data, methods, pos_label
+        self.model, self.data, self.methods, self.pooled = model, data, methods, pooled
         self.rows: list[Row] = []
         self._names = names_of(methods)
         self._remarks: dict[str, list[str]] = {}
 
     def add(self, group: str | None, responses: dict[str, Array], rows: Array | None) -> None:
-        weights = self.data.weights_of(rows)
+        data, pos_label = self.data, self.pooled.pos_label
+        weights, per = data.weights_of(rows), data.units_of(rows)
         for name, (metric, method) in zip(self._names, self.methods.items(), strict=True):
             values = responses[method]
             value, warning = np.nan, None  # until `average_folds`
-            if group or not is_of_ranks(metric):
-                value, warning = score(metric, method, values, self.data, rows, self.pos_label)
+            if group is None and per is not None:
+                per = self.pooled.units(is_of_ranks(metric))
+            if group or per is not None or not is_of_ranks(metric):
+                value, warning = score(metric, method, values, data, rows, pos_label, per)
             count = len(values) if weights is None else int(np.count_nonzero(weights))
+            if per is not None:
+                count = int(np.count_nonzero(np.bincount(per, weights)))
             self.rows.append(Row(self.model, group, name, value, None, None, count))
             if warning:
                 self._remark(str(warning), group or "held-out")

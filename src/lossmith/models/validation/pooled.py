@@ -41,6 +41,24 @@ class Pooled:
         known = np.fromiter([*(column.labels or ()), None], object)
         return known[column.values[self._rows]]
 
+    def units(self, of_ranks: bool) -> Array | None:
+        """Each fold's model has a scale of its own, so ranks mean nothing across folds."""
+        units = self.data.units_of(self._rows)
+        if not (of_ranks and self._folds.any()):
+            return units
+        return self._folds if units is None else _crossed(units, self._folds)
+
+    def _clusters(self, per: Array | None) -> Array | None:
+        """Rows of one group, and the several tests of one row or unit, are not independent."""
+        data, rows = self.data, self._rows
+        groups = None if data.groups is None else data.groups[rows]
+        if per is None:
+            return rows if groups is None and (np.diff(rows) == 0).any() else groups
+        for clusters in (groups, data.units_of(rows)):
+            if clusters is not None and _count(_crossed(per, clusters)) == _count(per):
+                return clusters if _count(clusters) < _count(per) else None
+        return None
+
     def segments(
         self, name: str, methods: Mapping[Metric, str], responses: Mapping[str, Array]
     ) -> tuple[list[Row], list[str]]:
@@ -52,11 +70,7 @@ class Pooled:
         return [row for row in found.rows if row.group is not None], found.notes
 
     def compared(self, models: Mapping[str, Responses]) -> Comparison:
-        """Rows of one group, and the several tests of one row, are not independent."""
-        clusters = None if self.data.groups is None else self.data.groups[self._rows]
-        if clusters is None and (np.diff(self._rows) == 0).any():
-            clusters = self._rows
-        parts = self._scored(compare, models, cluster=clusters)
+        parts = self._scored(compare, models)
         found = joined_comparisons(parts, names_of(next(iter(models.values()))[0]))
         return replace(found, scores=replace(found.scores, details=None))
 
@@ -72,7 +86,6 @@ class Pooled:
             ]
             if len({x[0] for x in each}) > 1:
                 raise InputError(f"These models answer {metric} in different ways. Leave it out.")
-            # Each fold's model has a scale of its own, so ranks mean nothing across folds.
             by_fold = is_of_ranks(metric) and bool(self._folds.any())
             arrays = [each[0][1], *(x[2] for x in each)]
             for is_by_fold, others, metrics in alike:
@@ -89,7 +102,17 @@ class Pooled:
                 sample_weight=data.weights_of(rows),
                 by=self._by,
                 columns=data.columns_of({c for x in metrics for c in x.definition.columns}, rows),
-                **options | ({"per": self._folds, "cluster": None} if by_fold else {}),
+                per=(per := self.units(by_fold)),
+                cluster=self._clusters(per) if scorer is compare else None,
+                **options,
             )
             for by_fold, (y, *predictions), metrics in alike
         ]
+
+
+def _crossed(first: Array, second: Array) -> Array:
+    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+
+
+def _count(codes: Array) -> int:
+    return int(np.count_nonzero(np.bincount(codes)))

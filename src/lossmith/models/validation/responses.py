@@ -169,10 +169,11 @@ def score(
     data: Dataset,
     rows: Array | None,
     pos_label: Hashable = None,
+    per: Array | None = None,
 ) -> tuple[float, Warning | None]:
     """The metric for a response in some rows, and anything that there is to say about it."""
     metric, y, values = as_scored(metric, method, values, data, rows, pos_label)
     columns = data.columns_of(metric.definition.columns, rows)
-    batch = metric.batch(y, values, data.weights_of(rows), columns=columns)
+    batch = metric.batch(y, values, data.weights_of(rows), per=per, columns=columns)
     value, _, warnings = metric._score(batch, "raise", "mean")
     return value, next(filter(None, warnings), None)

@@ -38,6 +38,7 @@ class Trial:
         seed: int,
         progress: OnProgress | None = None,
         folds: Folds | None = None,
+        per: Any = None,
     ) -> None:
         self.model = LinearRegressor() if model is None else model
         needed = ("fit", "predict", "get_params", "__sklearn_tags__")
@@ -49,7 +50,7 @@ class Trial:
         last = innermost(self.model)[1]
         if offset is not None and not has_fit_parameter(last, "offset"):
             raise InputError(f"{type(last).__name__} cannot be fitted with an offset.")
-        self.data = Dataset(X, y, weights, groups, offset, classify=is_classifier(self.model))
+        self.data = Dataset(X, y, weights, groups, per, offset, classify=is_classifier(self.model))
         if isinstance(self.model, LinearModel) and hasattr(X, "columns"):
             self.data.encode()
         self.folds = folds or make_folds(cv, self.data, seed)
