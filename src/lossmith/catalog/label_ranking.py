@@ -29,7 +29,7 @@ def _as_high(lists: Lists) -> tuple[Any, Array]:
 
 
 def _precision(block: Block) -> Array:
-    lists = Lists(*block)
+    lists = Lists(block)
     labels, true = _as_high(lists)
     return lists.total(lists.hits * true / labels) / lists.relevant
 
@@ -53,7 +53,7 @@ def label_ranking_average_precision(y: Value, score: Value) -> Value:
 
 
 def _wrong_pairs(block: Block) -> Array:
-    lists = Lists(*block)
+    lists = Lists(block)
     labels, true = _as_high(lists)
     pairs = lists.relevant * (lists.length - lists.relevant)
     return lists.total(lists.hits * (labels - true)) / pairs  # type: ignore[no-any-return]

@@ -89,14 +89,19 @@ def _dcg(block: Block, k: int | None, gain: str, log_base: float | None) -> Arra
         _kernel(length, k)({"y": block.relevance, "p": block.scores}, count, list(both))
         found *= math.log2(log_base or 2)
     else:
-        lists = Lists(*block)
-        gains = lists.relevance if gain == "linear" else np.exp2(lists.relevance) - 1
+        lists = Lists(block, k)
         discounts = math.log2(log_base or 2) / np.log2(lists.places + 1)
-        found = lists.total(lists.shared(lists.retrieved(gains)), k, discounts)
-        best = found if log_base else lists.total(np.sort(gains)[:, ::-1], k, discounts)
+        gains = lists.shared(lists.retrieved(_gains(lists.relevance, gain)))
+        found = best = lists.total(gains, discounts)
+        if not log_base:
+            best = lists.total(_gains(np.sort(block.relevance)[:, ::-1][:, :k], gain), discounts)
     if not np.isfinite(best).all():
         raise InputError("The gains overflow float64. Use smaller grades of relevance.")
     return found if log_base else np.minimum(found / best, 1)
+
+
+def _gains(relevance: Array, gain: str) -> Array:
+    return relevance if gain == "linear" else np.exp2(relevance, dtype=float) - 1
 
 
 def _is_short(length: int, gain: str) -> bool:
@@ -181,13 +186,13 @@ def dcg(
 
 
 def _reciprocal_rank(block: Block, k: int | None) -> Array:
-    lists = Lists(*block)
+    lists = Lists(block, k)
     higher, tied, found, hits = lists.ties
     left = tied - (lists.places - 1 - higher)  # of the tied items, at this place and after it
     chances = np.minimum(hits / left, 1) * (found == 0)  # of a hit, if there has been none
     if np.ndim(tied):
         chances[:, 1:] *= np.cumprod(1 - chances[:, :-1], axis=1)
-    return lists.total(chances, k, 1 / lists.places)
+    return lists.total(chances, 1 / lists.places)
 
 
 @register(
@@ -209,8 +214,8 @@ def reciprocal_rank(
 
 
 def _precision(block: Block, k: int | None) -> Array:
-    lists = Lists(*block)
-    return lists.total(lists.shared(lists.hits), k) / (k or lists.total(lists.is_retrieved))
+    lists = Lists(block, k)
+    return lists.total(lists.shared(lists.hits)) / (k or lists.total(lists.is_retrieved))
 
 
 @register(
@@ -231,8 +236,8 @@ def precision_at_k(
 
 
 def _recall(block: Block, k: int | None) -> Array:
-    lists = Lists(*block)
-    return np.minimum(lists.total(lists.shared(lists.hits), k) / lists.relevant, 1)
+    lists = Lists(block, k)
+    return np.minimum(lists.total(lists.shared(lists.hits)) / lists.relevant, 1)
 
 
 @register(
@@ -259,11 +264,11 @@ def recall_at_k(
 
 
 def _average_precision(block: Block, k: int | None) -> Array:
-    lists = Lists(*block)
+    lists = Lists(block, k)
     higher, tied, found, hits = lists.ties
     if np.ndim(tied):  # each tied place above holds its share of the other tied hits
         found = found + (lists.places - 1 - higher) * (hits - 1) / np.maximum(tied - 1, 1)
-    total = lists.total(hits / tied * (found + 1), k, 1 / lists.places)
+    total = lists.total(hits / tied * (found + 1), 1 / lists.places)
     return np.minimum(total / lists.relevant, 1)
 
 

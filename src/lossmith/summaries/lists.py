@@ -43,12 +43,15 @@ class Block(NamedTuple):
 
 
 class Lists:
-    """A row for each query, with its items from the highest score down."""
+    """A row for each query, with its items from the highest score down, as far as k needs."""
 
-    def __init__(self, relevance: Array, scores: Array, tiebreak: Array | None) -> None:
-        count, self.length = scores.shape
-        order = scores.argsort() if tiebreak is None else np.lexsort([tiebreak, scores])
-        order = order[:, ::-1] + np.arange(0, count * self.length, self.length)[:, None]
+    def __init__(self, block: Block, k: int | None = None) -> None:
+        relevance, scores, tiebreak = self._block = block
+        if tiebreak is None:
+            order = _from_the_top(scores, k)
+        else:
+            order = _flat(np.lexsort([tiebreak, scores])[:, ::-1], scores)
+        self.length, self._k = order.shape[1], k
         self.relevance = relevance.take(order).astype(float, copy=False)
         self._scores = scores.take(order)
         # Where each run of tied items starts, if any are tied.
@@ -58,7 +61,7 @@ class Lists:
         is_new[:: self.length] = True
         self._firsts = None if is_new.all() else np.flatnonzero(is_new)
         self._sizes: Any = (
-            None if self._firsts is None else np.diff(self._firsts, append=scores.size)
+            None if self._firsts is None else np.diff(self._firsts, append=order.size)
         )
         self.places = np.arange(1.0, self.length + 1)
         self.hits = self.retrieved(self.relevance > 0)
@@ -73,12 +76,11 @@ class Lists:
     @property
     def relevant(self) -> Array:
         """The number in each query, retrieved or not."""
-        return self.total(self.relevance > 0)
+        return _row_sums(self._block.relevance > 0)
 
-    def total(self, x: Array, k: int | None = None, by_place: Array | None = None) -> Array:
+    def total(self, x: Array, by_place: Array | None = None) -> Array:
         """For each query, the sum over its first k places, each of which may have a factor."""
-        x = x[:, :k]
-        return np.einsum("ij,j->i", x, np.ones(x.shape[1]) if by_place is None else by_place[:k])  # type: ignore[no-any-return]
+        return _row_sums(x[:, : self._k], None if by_place is None else by_place[: self._k])
 
     def shared(self, x: Array) -> Array:
         """At each place, the mean over the items that tie for it."""
@@ -102,6 +104,37 @@ class Lists:
 
     def _spread(self, of_runs: Array) -> Array:
         return of_runs.repeat(self._sizes).reshape(-1, self.length)
+
+
+def _row_sums(x: Array, factors: Array | None = None) -> Array:
+    return np.asarray(np.einsum("ij,j->i", x, np.ones(x.shape[1]) if factors is None else factors))
+
+
+def _flat(columns: Array, table: Array) -> Array:
+    return columns + np.arange(0, table.size, table.shape[1])[:, None]
+
+
+def _from_the_top(scores: Array, k: int | None) -> Array:
+    """Each row's positions by falling score: only the first k, if no tie crosses that cut.
+
+    `sort` is far quicker than `argsort`, so each score's last bits give way to its column.
+    """
+    length = scores.shape[1]
+    columns = (1 << length.bit_length()) - 1
+    keys = np.maximum(scores, -np.finfo(float).max, dtype=float, order="C")
+    bits = keys.view(np.int64)
+    bits &= ~columns
+    bits |= np.arange(length)
+    keys.sort()
+    bits = bits[:, ::-1]
+    if k and k < length:
+        last, beyond = ((bits[:, j] & ~columns).view(float) for j in (k - 1, k))
+        bits = bits[:, :k] if (last > beyond).all() else bits
+    order = _flat(bits & columns, scores)
+    ordered = scores.take(order)
+    if (ordered[:, 1:] > ordered[:, :-1]).any():  # two differ only in those bits
+        return _flat(scores.argsort()[:, ::-1], scores)
+    return order
 
 
 Score = Callable[..., Array]  # of a block and options; NaN for a query with nothing to find
