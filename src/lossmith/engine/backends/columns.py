@@ -233,6 +233,7 @@ class ColumnLoops:
             stop = spans.index.equals(0).select(whole, first + 1)
             with code.loop(first, stop, shape.size, spans.carried) as columns:
                 k = columns.index
+                self._fetch_ahead(each, strip, row, k, shape)
                 scope = self._at(each, strip, known, row, k, shape)
                 columns.carried = _folded(each.folds, columns.carried, scope)
                 for j in each.totals:
@@ -241,6 +242,15 @@ class ColumnLoops:
                     strip.outputs[j].moved(row, k).transposed().write(scope(job.stores[j]))
             spans.carried = list(map(live.select, columns.carried, spans.carried))
         return _finished(each.folds, spans.carried, Value.sum, Value.largest)
+
+    def _fetch_ahead(self, each: _Pass, strip: Strip, row: Value, k: Value, shape: Value) -> None:
+        """A loop that is slow to compute asks for what the quick ones would otherwise wait for."""
+        computed = [x for x in each.needed if x in each.keeps or not self._is_at_hand(x)]
+        if any(node.op in ELEMENTARY for node in computed):
+            inputs = [strip.view_of(x) for x in self.job.nodes if x.op == "input" and x.width]
+            for views, at in ((inputs, row + self.rows), (strip.outputs, row)):
+                for view in (view for view in views if view.width == each.width):
+                    view.moved(at, k).transposed().prefetch(shape.size, ahead=0)
 
     def _down(
         self, each: _Pass, strip: Strip, of_row: Callable[[Value], dict[Node, Value]], shape: Value

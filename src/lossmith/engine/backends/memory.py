@@ -134,15 +134,14 @@ class View:
             for k, item in enumerate(x.scalars()):
                 (self.start + self.row_stride * k).store(item)
 
-    def prefetch(self, rows: int) -> None:
+    def prefetch(self, rows: int, ahead: int = _READ_AHEAD) -> None:
         """Ask for memory well ahead, which the processor does not do across pages.
 
         An address past the end of the array is harmless.
         """
         length = rows * (self.layout.row_step or self.width) * self.layout.dtype.itemsize
-        for offset in range(_READ_AHEAD, _READ_AHEAD + length, _CACHE_LINE):
-            arguments = [(self.start + offset).typed, "i32 0", "i32 3", "i32 1"]  # read, keep, data
-            self.start.code.call("void", "llvm.prefetch.p0", arguments)
+        for offset in range(ahead, ahead + length, _CACHE_LINE):
+            (self.start + offset).prefetch()
 
     def decoded(self, bits: Value, real: str) -> Value:
         dtype = self.layout.dtype

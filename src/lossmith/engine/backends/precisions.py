@@ -78,6 +78,7 @@ class Precision(NamedTuple):
     ln2_low: float
     exp_range: tuple[float, float]  # beyond which e^x is 0 or infinite
     exp_tail: Sequence[float]
+    short_expm1: Sequence[float]
     atanh_tail: Sequence[float]
     wider_atanh_tail: Sequence[float]
     cosh_tail: Sequence[float]
@@ -99,6 +100,7 @@ PRECISIONS = {
         ln2_low=float.fromhex("0x1.a39ef35793c76p-33"),
         exp_range=(-746.0, 710.0),
         exp_tail=EXP_TAIL,
+        short_expm1=SHORT_EXPM1,
         atanh_tail=ATANH_TAIL,
         wider_atanh_tail=WIDER_ATANH_TAIL,
         cosh_tail=COSH_TAIL,
@@ -120,6 +122,7 @@ PRECISIONS = {
             0.0013933641,
             0.000198909809,
         ],
+        short_expm1=[1.0, 0.5, 1 / 6],  # for |r| up to ln(2) / 64
         atanh_tail=[0.666666663, 0.400003229, 0.28531778, 0.237665976],
         wider_atanh_tail=[0.666666663, 0.400003229, 0.28531778, 0.237665976],
         cosh_tail=[0.5, 0.041666679, 0.00138877906, 2.51134303e-05],

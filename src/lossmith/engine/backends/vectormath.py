@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 
 from lossmith.engine.backends.ir import BITS, Value
-from lossmith.engine.backends.precisions import PRECISIONS, SHORT_EXPM1
+from lossmith.engine.backends.precisions import PRECISIONS
 
 LN2 = math.log(2)
 
@@ -61,11 +61,15 @@ def _is_avx512(x: Value) -> bool:
     return x.lanes * BITS[x.element] == 512
 
 
+def _avx512(instruction: str, x: Value) -> str:
+    return f"llvm.x86.avx512.{instruction}.p{'d' if x.element == 'double' else 's'}.512"
+
+
 def _scaled(x: Value, k: Value, *, is_in_range: bool = False) -> Value:
     """``x · 2^k``, even if 2^k alone is out of range."""
     code, p = x.code, PRECISIONS[x.element]
     if _is_avx512(x):
-        name = f"llvm.x86.avx512.mask.scalef.p{'d' if x.element == 'double' else 's'}.512"
+        name = _avx512("mask.scalef", x)
         rest = [f"{x.type} poison", f"i{x.lanes} -1", "i32 4"]  # every lane, rounded as usual
         pairs = zip(x.registers(), k.registers(), strict=True)
         return x.with_parts(code.call(x.type, name, [a.typed, b.typed, *rest]) for a, b in pairs)
@@ -82,7 +86,7 @@ def _scaled(x: Value, k: Value, *, is_in_range: bool = False) -> Value:
 def exp(x: Value) -> Value:
     p = PRECISIONS[x.element]
     x = x.at_least(p.exp_range[0]).at_most(p.exp_range[1])
-    if _is_avx512(x) and x.element == "double":
+    if _is_avx512(x):
         return _exp_by_table(x)
     k = x.fma(1 / LN2, p.rounder) - p.rounder
     r = k.fma(-p.ln2_low, k.fma(-p.ln2_high, x))
@@ -90,17 +94,17 @@ def exp(x: Value) -> Value:
 
 
 def _exp_by_table(x: Value) -> Value:
-    """Two registers hold 2^(j / 16), so k goes in sixteenths and the polynomial is half as long."""
-    code, p = x.code, PRECISIONS[x.element]
-    shifted = x.fma(1 / LN2, p.rounder / 16)
-    k = shifted - p.rounder / 16
+    """Two registers hold 2^(j / n), so k goes in n-ths and the polynomial is half as long."""
+    code, p, n = x.code, PRECISIONS[x.element], 2 * x.lanes
+    shifted = x.fma(1 / LN2, p.rounder / n)
+    k = shifted - p.rounder / n
     r = k.fma(-p.ln2_low, k.fma(-p.ln2_high, x))
-    low, high = x.with_parts(["", ""]).listing(2 ** (j / 16) for j in range(16)).registers()
+    low, high = x.with_parts(["", ""]).listing(2 ** (j / n) for j in range(n)).registers()
     step = x.with_parts(
-        code.call(x.type, "llvm.x86.avx512.vpermi2var.pd.512", [low.typed, j.typed, high.typed])
+        code.call(x.type, _avx512("vpermi2var", x), [low.typed, j.typed, high.typed])
         for j in shifted.bits().registers()
     )
-    return _scaled((step * r).fma(polynomial(r, SHORT_EXPM1), step), k)  # which rounds k down
+    return _scaled((step * r).fma(polynomial(r, p.short_expm1), step), k)  # which rounds k down
 
 
 def expm1(x: Value) -> Value:
