@@ -124,6 +124,19 @@ def test_a_change_to_the_scores_before_backward_is_noticed():
         loss.backward()
 
 
+def test_a_retained_graph_gives_each_backward_pass_its_own_gradient():
+    raw, y = tensors([8.0, 12.0], [10.0, 10.0])
+    loss = ls.to_torch(shortage)(raw.requires_grad_(), y)
+    found = [torch.autograd.grad(k * loss, raw, retain_graph=True)[0] for k in (2, 1, 3)]
+    assert [x.tolist() for x in found] == [[-12, 4], [-6, 2], [-18, 6]]
+
+
+def test_a_scaled_loss_keeps_the_small_gradients_of_float16():
+    raw = torch.full((4096,), 2**-15, dtype=torch.float16, requires_grad=True)
+    (2**16 * ls.to_torch("mse")(raw, torch.zeros_like(raw))).backward()
+    assert raw.grad.unique().item() == 2**-10
+
+
 @pytest.mark.parametrize(
     "loss",
     [

@@ -174,6 +174,7 @@ def test_tensors_that_are_not_contiguous(reduction):
     peer = torch.nn.CrossEntropyLoss(WEIGHTS, reduction=reduction)
     for raw in (
         normal((5, 9)).T,
+        normal((3, 5, 4, 2)).transpose(0, 2),
         normal((2, 5, 50, 40)),  # large enough to be read in place, an image at a time
         normal((2, 5, 50, 40)).to(memory_format=torch.channels_last),
         normal((2, 2001, 5))[:, :-1].transpose(1, 2),  # as a language model shifts its logits
@@ -183,6 +184,23 @@ def test_tensors_that_are_not_contiguous(reduction):
     assert_agree(
         ls.to_torch("mse", reduction=reduction), torch.nn.MSELoss(reduction=reduction), raw, y
     )
+
+
+def test_labels_may_have_an_axis_of_one_anywhere():
+    criterion, raw = ls.to_torch("log_loss", class_axis=1), normal((2, 5, 3, 4))
+
+    def peer(z, y):
+        return F.cross_entropy(z, y.squeeze())
+
+    for axis in range(4):
+        assert_agree(criterion, peer, raw, labels(raw.shape).unsqueeze(axis))
+
+
+def test_the_gradient_lies_in_memory_as_the_scores_do():
+    raw = normal((2, 3, 4, 5)).to(memory_format=torch.channels_last).requires_grad_()
+    (found,) = torch.autograd.grad(ls.to_torch("mse")(raw, torch.zeros(raw.shape)), raw)
+    assert found.stride() == raw.stride()
+    torch.testing.assert_close(found, 2 * raw / raw.numel())
 
 
 def test_distillation():

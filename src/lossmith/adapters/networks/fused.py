@@ -1,33 +1,28 @@
-"""A network's loss in two kernels, on NumPy's views of tensors that are on the CPU.
+"""A network's loss in one kernel, on NumPy's views of tensors that are on the CPU.
 
-The forward one checks each row, adds up the losses, and keeps the sums and maxima across each row.
-From those the backward one writes the scaled gradient, once.
+It checks each row, adds up the losses, and writes the gradient while the row is still in the cache.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise, repeat
 from typing import Any, Literal
 
 import numpy as np
 
-from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, SCORES, Arrangement
+from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, Arrangement
 from lossmith.adapters.networks.graphs import RowGraphs
 from lossmith.adapters.networks.spelling import loss_and_gradient
 from lossmith.engine.backends.memory import aligned
-from lossmith.engine.graph import (
-    ROW_REDUCTIONS,
-    Node,
-    equal,
-    parameter,
-    row_max,
-    source,
-    substitute,
-    walk,
-)
+from lossmith.engine.graph import Node, equal, parameter, row_max, source
 from lossmith.engine.program import Program
+from lossmith.inputs.axes import Sizes, compact
 from lossmith.inputs.columns import Array
 
-_LEAST_PART = 1 << 13  # cells, for a call of its own to be quicker than a copy
+_LEAST_PART = 1 << 11  # cells, for a call of its own to be quicker than a copy
+_LEAST_ALIGNED = 1 << 13  # cells, to repay the time that aligning takes
+_reshaped = np.ndarray.reshape
 
 Kernel = Callable[..., list[float] | None]
 
@@ -46,100 +41,126 @@ class Kernels:
         self.dtype = np.dtype(precision)
         # What the loss is multiplied by further on: one number, or one for each row.
         self._scale = source("the scale") if by_row else parameter("the scale")
-        self._loss, self._gradient = loss_and_gradient(graphs, self._scale)
-        shared = set(walk([self._loss])).intersection(walk([self._gradient]))
-        self.kept = [x for x in walk([self._loss]) if x in shared and _reads_a_whole_row(x)]
-        self.stores = self.kept + [self._loss] * by_row
-
-    @cached_property
-    def forward(self) -> Kernel:
-        """Also takes an array for each fold that is kept, and one for the losses if `by_row`."""
-        graphs = self.graphs
+        loss, self._gradient = loss_and_gradient(graphs, self._scale)
         is_bad = graphs.is_bad(lambda logits: equal(row_max(logits), row_max(logits)))
-        sums = [self._loss, graphs.share, is_bad, *graphs.signs]
-        return Program(sums, (), self.stores, precision=self.precision).bind(
-            list(graphs.leaves.values())
-        )
+        self._sums = [loss, graphs.share, is_bad, *graphs.signs]
 
     @cached_property
-    def backward(self) -> Kernel:
-        """Also takes the folds, the scale, and an array for the gradient."""
-        kept = {fold: source(f"fold {j}") for j, fold in enumerate(self.kept)}
-        program = Program(stores=substitute([self._gradient], kept), precision=self.precision)
-        return program.bind([*self.graphs.leaves.values(), *kept.values(), self._scale])
+    def value(self) -> Kernel:
+        """If `by_row`, it also takes an array for the losses."""
+        return self._kernel(self._sums, self._sums[: self.by_row])
 
+    @cached_property
+    def gradient(self) -> Kernel:
+        """Also takes the scale, and an array for the gradient. If `by_row`, it gives no totals."""
+        return self._kernel([] if self.by_row else self._sums, [self._gradient], self._scale)
 
-def _reads_a_whole_row(node: Node) -> bool:
-    if node.op not in ROW_REDUCTIONS:
-        return False
-    match node.args[0]:
-        case Node("where", (Node("is_column"), _, Node("const", _, 0))):
-            return False
-    return True
+    def _kernel(self, sums: Sequence[Node], stores: Sequence[Node], *more: Node) -> Kernel:
+        program = Program(sums, (), stores, precision=self.precision)
+        return program.bind([*self.graphs.leaves.values(), *more])
 
 
 class Fused:
-    """Runs the kernels on arrays of certain shapes."""
+    """Runs the kernels on arrays of certain shapes, of which the scores come first.
 
-    def __init__(self, kernels: Kernels, arrangement: Arrangement, shapes: Sequence[Any]) -> None:
+    Its totals are those of the losses, the shares, the bad rows and the signs.
+    """
+
+    def __init__(
+        self, kernels: Kernels, arrangement: Arrangement, shapes: Mapping[str, Sizes]
+    ) -> None:
         self.kernels, self.arrangement = kernels, arrangement
-        self.names, self.count = list(kernels.graphs.leaves), int(np.prod(arrangement.rows))
-        self.is_flat = len(arrangement.rows) == 1 and arrangement.across == -1
-        self.is_flat &= all(
-            name == CLASS_WEIGHT or shape == (self.count, arrangement.width)[: 1 + bool(leaf.width)]
-            for (name, leaf), shape in zip(kernels.graphs.leaves.items(), shapes, strict=True)
-        )
-
-    def forward(self, arrays: Sequence[Array]) -> tuple[Sequence[float], list[Array]]:
-        """The totals of the losses, the shares, the bad rows and the signs, and what is stored."""
-        kernels = self.kernels
-        stored = [np.empty(self.count, kernels.dtype) for _ in kernels.stores]
-        if self.is_flat:
-            return _ran(kernels.forward(*arrays, *stored)), stored
-        totals = [
-            _ran(kernels.forward(*x, *(y[at] for y in stored))) for at, x in self._parts(arrays)
+        self.names, self.count = list(shapes), math.prod(arrangement.rows)
+        self._flat = [
+            (self.count,) * (name != CLASS_WEIGHT) + (leaf.width,) * bool(leaf.width)
+            for name, leaf in kernels.graphs.leaves.items()
         ]
-        return [sum(each) for each in zip(*totals, strict=True)], stored
+        sizes = [[*map(math.prod, each)] for each in (self._flat, shapes.values())]
+        self._can_reshape = arrangement.across >= -1 and sizes[0] == sizes[1]
 
-    def backward(self, arrays: Sequence[Array], kept: Sequence[Array], scale: Any) -> Array:
-        """The gradient, with the shape and the type of the scores."""
-        kernels, arrangement = self.kernels, self.arrangement
-        scores = arrays[self.names.index(SCORES)]
-        form = scores.shape, scores.dtype  # NumPy asks for huge pages, which are quicker to touch
-        gradient = np.empty(*form) if scores.size < _LEAST_PART else aligned(np.empty, *form)
-        if self.is_flat:
-            _ran(kernels.backward(*arrays, *kept, scale, gradient))
-            return gradient
-        standing = arrangement.standing(np, SCORES, gradient)
-        if not (is_split := self._is_split(arrays)):  # so that its rows are a view
-            standing = gradient.reshape(standing.shape)
-            if arrangement.across < -1:
-                gradient = np.moveaxis(standing, -1, arrangement.across)
-        for j, (at, x) in enumerate(self._parts(arrays)):
-            out = arrangement.flat(SCORES, standing[j] if is_split else standing)
-            some = scale.reshape(-1)[at] if kernels.by_row else scale
-            _ran(kernels.backward(*x, *(y[at] for y in kept), some, out))
-        return gradient
+    def value(self, arrays: Sequence[Array]) -> tuple[Sequence[float], Array | None]:
+        """The totals, and each row's loss if that is wanted."""
+        kernels, rows = self.kernels, self.arrangement.rows
+        if self._is_in_order(arrays[0]):
+            losses = _new(rows, kernels.dtype) if kernels.by_row else None
+            stores = [] if losses is None else [losses.reshape(-1)]
+            return _ran(kernels.value(*map(_reshaped, arrays, self._flat), *stores)), losses
+        parts = _Parts(self.arrangement, self.names, arrays)
+        if not kernels.by_row:
+            return parts.run(kernels.value), None
+        losses = parts.new(rows, kernels.dtype)
+        return parts.run(kernels.value, parts.of(losses)), losses
 
-    def _is_split(self, arrays: Sequence[Array]) -> bool:
-        """Whether each leading index has its own call, as rows such as an image's need."""
-        scores, (rows, across, width, *_) = arrays[self.names.index(SCORES)], self.arrangement
-        if not (width and len(rows) == scores.ndim - 1 > 1 and across in (-1, 1 - scores.ndim)):
-            return False
-        is_one_view = np.moveaxis(scores, across, -1).flags.c_contiguous
-        return scores.size >= _LEAST_PART * len(scores) and not is_one_view
+    def gradient(self, arrays: Sequence[Array], scale: Any) -> tuple[Sequence[float], Array]:
+        """The totals, and the gradient in the shape of the scores."""
+        kernels, scores, across = self.kernels, arrays[0], self.arrangement.across
+        # float16 has too little range for a gradient that may be scaled again.
+        dtype = kernels.dtype if scores.dtype == np.float16 else scores.dtype
+        if self._is_in_order(scores):
+            gradient, scale = _new(self._flat[0], dtype), scale.ravel() if kernels.by_row else scale
+            totals = _ran(kernels.gradient(*map(_reshaped, arrays, self._flat), scale, gradient))
+            return totals, gradient.reshape(scores.shape)
+        parts = _Parts(self.arrangement, self.names, arrays)
+        gradient = parts.new(parts.shape, dtype)
+        scales = parts.of(scale) if kernels.by_row else repeat(scale)
+        totals = parts.run(kernels.gradient, scales, parts.of(gradient))
+        return totals, np.moveaxis(gradient, -1, across or -1).reshape(scores.shape)
 
-    def _parts(self, arrays: Sequence[Array]) -> Iterator[tuple[slice, list[Array]]]:
-        arrangement, pairs = self.arrangement, zip(self.names, arrays, strict=True)
-        whole: Mapping[str, Array] = {name: arrangement.standing(np, name, x) for name, x in pairs}
-        is_split = self._is_split(arrays)
-        step = self.count // arrangement.rows[0] if is_split else self.count
-        for j in range(self.count // step):
-            part = [
-                arrangement.flat(name, x[j] if is_split and name != CLASS_WEIGHT else x)
-                for name, x in whole.items()
-            ]
-            yield slice(j * step, (j + 1) * step), part
+    def _is_in_order(self, scores: Array) -> bool:
+        return self._can_reshape and scores.flags.c_contiguous
+
+
+class _Parts:
+    """The rows in the order in which the scores lie in memory, so that those need no copy.
+
+    If no one stride leads through them, as with classes on axis 1, each outermost index is a part
+    with a call of its own. Where such parts would be small, there is one part, and it is a copy.
+    """
+
+    def __init__(
+        self, arrangement: Arrangement, names: Sequence[str], arrays: Sequence[Array]
+    ) -> None:
+        standing = [arrangement.standing(np, *pair) for pair in zip(names, arrays, strict=True)]
+        self.shape = standing[0].shape
+        self.rows = rows = compact(arrangement.rows) or (1,)
+        *steps, across = map(abs, standing[0].reshape(*rows, -1).strides)
+        order = sorted(range(len(rows)), key=lambda axis: -steps[axis])
+        is_one_run = all(steps[a] == steps[b] * rows[b] for a, b in pairwise(order))
+        is_split = not is_one_run and standing[0].size >= _LEAST_PART * rows[order[0]]
+        self.count = rows[order[0]] if is_split else 1
+        self.has_columns_last = across <= min(steps)
+        order.insert(len(rows) if self.has_columns_last else is_split, len(rows))
+        self.order = order
+        self.inputs = [
+            repeat(x) if name == CLASS_WEIGHT else self.of(x)
+            for name, x in zip(names, standing, strict=True)
+        ]
+
+    def of(self, x: Array) -> Array:
+        """From an array in the shape of the rows, one with an axis for parts and one for rows."""
+        x = x.reshape(*self.rows, -1)
+        width, x = x.shape[-1], x.transpose(self.order)
+        if width == 1:
+            return x.reshape(self.count, -1)
+        if self.has_columns_last:
+            return x.reshape(self.count, -1, width)
+        return x.reshape(self.count, width, -1).swapaxes(1, 2)
+
+    def new(self, shape: Sizes, dtype: np.dtype[Any]) -> Array:
+        """An array that stands so, and whose parts are views."""
+        sizes = *self.rows, math.prod(shape) // math.prod(self.rows)
+        memory = _new(tuple(sizes[axis] for axis in self.order), dtype)
+        return memory.transpose(np.argsort(self.order)).reshape(shape)
+
+    def run(self, kernel: Kernel, *more: Iterable[Any]) -> list[float]:
+        totals = map(_ran, map(kernel, *self.inputs, *more))
+        return [sum(each) for each in zip(*totals, strict=True)]
+
+
+def _new(shape: Sizes, dtype: np.dtype[Any]) -> Array:
+    """NumPy asks for huge pages, which are quicker to touch than torch's memory."""
+    is_small = math.prod(shape) < _LEAST_ALIGNED
+    return np.empty(shape, dtype) if is_small else aligned(np.empty, shape, dtype)
 
 
 def _ran(totals: list[float] | None) -> list[float]:

@@ -119,33 +119,35 @@ def _compiled(key: str, names: Sequence[str], *tensors: Tensor) -> Tensor:
 
 
 def _eager(training: Training, tensors: dict[str, Tensor]) -> Any:
-    values = list(tensors.values())
+    scores, *others = values = tensors.values()
     fused = _fused(training, working_type(tensors), *tensors, *map(_SHAPE, values))
     if not fused.count:
         raise NoKernelError
-    if any(map(_NEEDS_GRADIENT, values[1:])) and torch.is_grad_enabled():
+    is_recorded = torch.is_grad_enabled()
+    if is_recorded and any(map(_NEEDS_GRADIENT, others)):
         # The kernels differentiate only the scores, but they still check the values.
-        _checked(training, fused, [x.detach() for x in values])
+        _checked(fused.value, fused, training, [x.detach() for x in values])
         raise NoKernelError
-    return _Fused.apply(training, fused, *values)  # type: ignore[no-untyped-call]
+    is_ahead = is_recorded and scores.requires_grad and not fused.kernels.by_row
+    return _Fused.apply((training, fused, is_ahead), *values)  # type: ignore[no-untyped-call]
 
 
 @lru_cache(maxsize=1024)
 def _fused(training: Training, dtype: torch.dtype, *names_and_shapes: Any) -> Fused:
     count = len(names_and_shapes) // 2
-    names, shapes = names_and_shapes[:count], list(map(tuple, names_and_shapes[count:]))
-    arrangement, graphs = training.arranged(dict(zip(names, shapes, strict=True)))
+    shapes = dict(zip(names_and_shapes[:count], map(tuple, names_and_shapes[count:]), strict=True))
+    arrangement, graphs = training.arranged(shapes)
     kernels = training.kernels(graphs, "float64" if dtype is torch.float64 else "float32")
     return Fused(kernels, arrangement, shapes)
 
 
 def _checked(
-    training: Training, fused: Fused, tensors: Sequence[Tensor]
-) -> tuple[float, float, list[Array]]:
+    work: Any, fused: Fused, training: Training, tensors: Sequence[Tensor], *more: Any
+) -> tuple[float, float, Array]:
     """The total of the losses, that of their shares, and what the kernel stored."""
     arrays = list(map(viewed, tensors))
     try:
-        (total, share, bad, minus_ones, zeros), stored = _run(fused.forward, arrays)
+        (total, share, bad, minus_ones, zeros), stored = _run(work, arrays, *more)
     except NoKernelError:
         training.explain(dict(zip(fused.names, arrays, strict=True)), {WEIGHT: "weight"})
         raise
@@ -155,38 +157,52 @@ def _checked(
 
 
 class _Fused(torch.autograd.Function):
-    """It has no rule for vmap or for forward mode, so torch refuses it there."""
+    """It has no rule for vmap or for forward mode, so torch refuses it there.
+
+    The gradient of a mean or a sum is written ahead, with the loss, as if every row had a share of
+    1 and the loss were not scaled further on. The backward pass corrects that if it must.
+    """
 
     @staticmethod
-    def forward(ctx: Any, training: Training, fused: Fused, *tensors: Tensor) -> Tensor:
-        total, share, stored = _checked(training, fused, tensors)
-        ctx.save_for_backward(*tensors)
-        scale = 1.0
-        if training.reduction == "mean":
-            total, scale = (total / share, 1 / share) if share else (math.nan, 0.0)
+    def forward(ctx: Any, call: tuple[Training, Fused, bool], *tensors: Tensor) -> Tensor:
+        training, fused, is_ahead = call
+        is_mean = training.reduction == "mean"
+        assumed = 1 / fused.count if is_mean else 1.0
+        if is_ahead:
+            total, share, stored = _checked(fused.gradient, fused, training, tensors, assumed)
+        else:
+            total, share, stored = _checked(fused.value, fused, training, tensors)
+        ctx.save_for_backward(_tensor(stored) if is_ahead else None, *tensors)
+        correction = 1.0
+        if is_mean:
+            total, correction = (total / share, fused.count / share) if share else (math.nan, 0.0)
             total = math.sqrt(total) if training.objective.definition.of_mean else total
-        ctx.state = training, fused, stored, scale
-        if fused.kernels.by_row:
-            return torch.from_numpy(stored.pop().reshape(fused.arrangement.rows))
-        return torch.from_numpy(np.array(total, fused.kernels.dtype))
+        ctx.state, ctx.is_ahead = (training, fused, assumed, correction), is_ahead
+        kernels = fused.kernels
+        return torch.from_numpy(stored if kernels.by_row else np.array(total, kernels.dtype))
 
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> Any:
-        (training, fused, kept, scale), tensors = ctx.state, ctx.saved_tensors
-        rest = [None] * (len(tensors) - 1)
-        if not torch.is_grad_enabled():
+        (training, fused, assumed, correction), (ahead, *tensors) = ctx.state, ctx.saved_tensors
+        rest, is_kept = [None] * (len(tensors) - 1), torch.is_grad_enabled()
+        if not is_kept:
             try:
-                factor = outer.numpy() if fused.kernels.by_row else scale * outer.item()
-                gradient = _run(fused.backward, list(map(viewed, tensors)), kept, factor)
-                return None, None, _tensor(gradient), *rest
+                if fused.kernels.by_row:
+                    scale, factor = outer.numpy(), 1.0
+                else:
+                    scale, factor = assumed, correction * outer.item()
+                if ctx.is_ahead:  # it is given away, so a graph that is retained cannot reuse it
+                    gradient, ctx.is_ahead = ahead.data, False
+                else:
+                    gradient = _tensor(_run(fused.gradient, list(map(viewed, tensors)), scale)[1])
+                return None, gradient if factor == 1 else gradient.mul_(factor), *rest
             except RuntimeError:  # there is a batch of outer gradients, or no kernel
                 pass
         # A gradient that is to be differentiated again must be made of torch's operations.
-        is_kept = torch.is_grad_enabled()
         with torch.enable_grad():
             scores = tensors[0].view_as(tensors[0])  # or its hooks would run twice
             loss = lowered(training, dict(zip(fused.names, [scores, *tensors[1:]], strict=True)))
-        return None, None, *torch.autograd.grad(loss, scores, outer, create_graph=is_kept), *rest
+        return None, *torch.autograd.grad(loss, scores, outer, create_graph=is_kept), *rest
 
 
 def _run(work: Any, arrays: list[Array], *more: Any) -> Any:
