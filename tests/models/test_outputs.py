@@ -34,6 +34,34 @@ def covered(bounds):
     return np.mean((bounds[:, 0] <= Y[HELD]) & (Y[HELD] <= bounds[:, -1]))
 
 
+@ls.objective
+def counts(y, p):
+    return np.exp(p) - y * p
+
+
+@ls.objective
+def growth(y, p):
+    return (y - np.exp(p)) ** 2
+
+
+@ls.objective
+def log_error(y, p):
+    return abs(np.log(y) - p)
+
+
+@pytest.mark.parametrize("units", [1e-5, 30, 1e6])
+@pytest.mark.parametrize("objective", [ls.lognormal_crps, counts, growth, log_error], ids=str)
+@pytest.mark.parametrize("name", ["linear", LIGHTGBM, XGBOOST])
+def test_a_score_that_the_formula_takes_for_a_logarithm(name, objective, units):
+    truth = np.log(units) + X[:, 0] / 2
+    y = np.exp(truth + (Y - MEAN) / SD / 10)
+    model = ls.LinearRegressor(objective)
+    if name != "linear":
+        model = ls.BoostedRegressor(regressor(name, 40), objective)
+    location = model.fit(X[FEW], y[FEW]).predict(X[FEW]).reshape(300, -1)[:, 0]
+    assert np.abs(location - truth[FEW]).mean() < 0.1
+
+
 class TestLinear:
     @pytest.mark.parametrize(
         ("objective", "family"),

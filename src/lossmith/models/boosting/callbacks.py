@@ -15,7 +15,7 @@ from lossmith.measures.metric import Metric
 from lossmith.measures.objective import Objective
 from lossmith.models.boosting.curvature import Curvature, curvature_of
 from lossmith.models.boosting.ledger import Ledger
-from lossmith.models.boosting.rows import RowArrays, examples_of, rows_of, sample_of
+from lossmith.models.boosting.rows import RowArrays, examples_of, needs_examples, rows_of, sample_of
 from lossmith.models.objectives import check_has_gradient, scorer
 from lossmith.models.outputs import each_output, plain, score_columns
 from lossmith.models.samples import Samples, read_samples
@@ -103,7 +103,7 @@ class Callbacks:
         if z.ndim == 2 and not self.loss.task.has_classes:
             raise InputError(f"Boosting on {self.loss} takes one target. Fit a model to each.")
         loss, classes, known = output or self.loss, z.shape[1] if z.ndim == 2 else 0, self._seen
-        if not loss.definition.columns:
+        if not needs_examples(loss):
             return curvature_of(loss, classes)
         if loss not in known.curvatures:
             check_has_gradient(self.loss, classes)

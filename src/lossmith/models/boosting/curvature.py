@@ -26,8 +26,8 @@ from lossmith.errors import InputError
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
-from lossmith.models.boosting.rows import Anchors, RowArrays, evaluated, sample_of, taken
-from lossmith.models.linear.rows import row_loss
+from lossmith.models.boosting.rows import Anchors, RowArrays, sample_of, taken
+from lossmith.models.linear.rows import evaluated, row_loss
 from lossmith.models.objectives import check_has_gradient
 
 _Y, _W, _ANCHOR = source("y"), source("w"), source("anchor")

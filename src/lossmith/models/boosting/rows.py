@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lossmith.engine.graph import Node
-from lossmith.engine.program import storing
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
+from lossmith.models.linear.rows import evaluated, row_loss
 from lossmith.models.outputs import is_score_column
 from lossmith.models.samples import Samples
 
@@ -47,15 +46,17 @@ def examples_of(rows: RowArrays) -> RowArrays:
     return {name: x[places].astype(float) for name, x in inputs.items()}
 
 
-def evaluated(nodes: tuple[Node, ...], values: RowArrays, shape: Any = None) -> list[Array]:
-    """Each graph's value in each row, with no kernel: for a few rows, or a few times."""
-    out = [np.empty(shape or values["z"].shape) for _ in nodes]
-    storing(*nodes, compiled=False)(values, len(out[0]), out)
-    return out
+@lru_cache(maxsize=64)
+def needs_examples(objective: Objective) -> bool:
+    """Whether a row's best raw score is not just its target's, as for ``exp(p) - y * p``."""
+    if objective.definition.columns or objective.task.has_classes:
+        return bool(objective.definition.columns)
+    y = np.array([y for y in (0.25, 30.0) if y in objective.domain.truth])
+    return bool(len(y)) and not np.allclose(Anchors(objective).of({"y": y}), objective.link(y))
 
 
 class Anchors:
-    """Each row's best raw score, which columns can move away from its target's.
+    """Each row's best raw score, which the formula can move away from its target's.
 
     A row that has none, such as a censored one, keeps its target's.
     """
@@ -75,7 +76,7 @@ class Anchors:
     @np.errstate(all="ignore")
     def _found(self, rows: RowArrays) -> Array:
         gradient, link = training_loss(self.objective, 0).derivatives[:1], self.objective.link
-        best = np.nan_to_num(link(rows["y"]), posinf=0, neginf=0)
+        best = row_loss(self.objective, 0).target_scores(link, rows)
 
         def slope(z: Array) -> Array:
             return evaluated(gradient, rows | {"z": z})[0]

@@ -10,7 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from lossmith.formula.raw import training_loss
 from lossmith.inputs.columns import Array
 from lossmith.models.boosting.assignment import Assignment
-from lossmith.models.boosting.rows import evaluated, rows_of, sample_of, taken
+from lossmith.models.boosting.rows import rows_of, sample_of, taken
+from lossmith.models.linear.rows import evaluated
 from lossmith.models.samples import Samples
 
 _ENOUGH_PACE = 4.0  # rate × rounds, which takes least squares 98% of the way

@@ -70,7 +70,7 @@ class Problem:
     def variant(self, **changes: Any) -> Problem:
         """A problem that differs in some attributes."""
         other = copy.copy(self)
-        for cached in ("_weights", "anchors"):
+        for cached in ("_weights", "anchors") if changes.keys() & {"design", "y", "offset"} else ():
             vars(other).pop(cached, None)
         vars(other).update(changes)
         return other
@@ -119,11 +119,8 @@ class Problem:
         """The score that each row's loss is built around: that of its target, or else 0."""
         if self.objective.task.has_classes:
             return np.zeros(len(self.y))
-        with np.errstate(invalid="ignore"):
-            scores = self.objective.link(self.y)
-        return np.where(np.isfinite(scores), scores, 0) - (
-            0 if self.offset is None else self.offset
-        )
+        scores = self.loss.target_scores(self.objective.link, {"y": self.y, **self.columns})
+        return scores if self.offset is None else scores - self.offset
 
     @cached_property
     def score_scale(self) -> float:

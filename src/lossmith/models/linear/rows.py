@@ -23,11 +23,13 @@ from lossmith.engine.graph import (
     walk,
 )
 from lossmith.engine.program import Program, storing
+from lossmith.formula.links import LOG, Link
 from lossmith.formula.raw import RawLoss, training_loss
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 
 Y, W, ANCHOR = source("y"), source("w"), source("anchor")
+_PROBED = 64  # rows
 
 
 class RowLoss(RawLoss):
@@ -85,6 +87,25 @@ class RowLoss(RawLoss):
                 found.append(node.args[0] - node.args[1])
         return [node for node in dict.fromkeys(simplify(found)) if self.follows_z(node)]
 
+    @np.errstate(all="ignore")
+    def target_scores(self, link: Link, rows: dict[str, Any]) -> Array:
+        """Each target as a raw score, or 0 if it has none.
+
+        A formula with no link may still take its score for a logarithm, as ``exp(p) - y * p`` does.
+        """
+        if link == "identity" and not self.is_quadratic:
+            some = np.flatnonzero(rows["y"] > 0)
+            few = {name: x[some[:: len(some) // _PROBED + 1]] for name, x in rows.items()}
+            y = few["y"]
+            below, at_log, at_y = (
+                evaluated((self.graph,), few | {"z": z})[0]
+                for z in (2 * np.log(y) - y, np.log(y), y)
+            )
+            is_dip = np.isfinite(at_log) & ~(below <= at_log) & ~(at_y <= at_log)
+            link = LOG if is_dip.sum() > len(y) / 2 else link
+        scores = link(rows["y"])
+        return np.where(np.isfinite(scores), scores, 0)
+
     @cached_property
     def is_quadratic(self) -> bool:
         is_curved = not self.classes and self.hessian is not ZERO
@@ -107,6 +128,13 @@ class RowLoss(RawLoss):
             if node.op in ("abs", "max", "min", "row_max") and self.follows_z(node):
                 done[node] = _rounded(done[node], mu)
         return self if done[self.graph] is self.graph else RowLoss(done[self.graph], self.classes)
+
+
+def evaluated(nodes: tuple[Node, ...], values: dict[str, Any], shape: Any = None) -> list[Array]:
+    """Each graph's value in each row, with no kernel: for a few rows, or a few times."""
+    out = [np.empty(shape or values["z"].shape) for _ in nodes]
+    storing(*nodes, compiled=False)(values, len(out[0]), out)
+    return out
 
 
 def _rounded(node: Node, mu: Node) -> Node:

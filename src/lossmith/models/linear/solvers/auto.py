@@ -112,6 +112,8 @@ def _by_newton(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Sol
     stretches = [*_stretches(problem, theta), 1.0]
     for stretch in stretches:
         stage = problem if stretch == 1 else _stretched(problem, stretch)
+        if stretch == 1 and len(stretches) > 1:  # the stretches may have been about the wrong point
+            theta = min(theta, problem.start, key=problem.value)
         solution = Newton(stage, theta, stretch / stretches[0]).run(
             max_iter - used, tol if stretch == 1 else 1e-5, watch
         )
