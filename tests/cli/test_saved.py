@@ -20,7 +20,7 @@ import xlsxwriter
 
 import lossmith as ls
 from lossmith.inputs.columns import as_column
-from lossmith.sources import blocks, read_chunks
+from lossmith.sources import delimited, read_chunks
 
 SAVED = Path(__file__).parent / "saved"
 YP = "--truth y --pred p"
@@ -148,8 +148,8 @@ def test_subtotals_are_refused(caption, summary, on_top):
 
 
 def test_a_subtotal_is_found_in_a_later_block(monkeypatch):
-    monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 100)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "FIRST_BLOCK_BYTES", 100)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1000)
     items = "".join(f"item,{y},{p}\n" for y, p in ROWS) * 10
     total = "Rome Total,{},{}\n".format(*np.sum(ROWS, axis=0) * 10)
     assert "line 602 " in refusal(save(f"name,y,p\n{items}{total}{items}"))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from lossmith.errors import InputError
-from lossmith.sources import blocks, read_chunks
+from lossmith.sources import delimited, read_chunks
 
 NUMBERS = {"y": "number", "p": "number"}
 CLEAN = "y,p,city\n1.5,-2,Zürich\n1234.25,0.125,Köln\n3,4000,Besançon\n"
@@ -28,8 +28,8 @@ def save(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 40)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 150)
+    monkeypatch.setattr(delimited, "FIRST_BLOCK_BYTES", 40)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 150)
 
 
 def read(path, columns):
@@ -167,7 +167,7 @@ def test_a_late_undecodable_byte_matters_only_in_a_wanted_label(save):
 
 @pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ",")])
 def test_numbers_survive_bit_for_bit(save, monkeypatch, separator, mark):
-    monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 20_000)
+    monkeypatch.setattr(delimited, "FIRST_BLOCK_BYTES", 20_000)
     values = np.random.default_rng(0).integers(0, 2**64, 4000, np.uint64).view(np.float64)
     values = [*values[np.isfinite(values)].tolist(), 5e-324, 0.1, 1.7976931348623157e308]
     rows = "".join(f"{value!r}{separator}0\n" for value in values).replace(".", mark)

@@ -13,7 +13,7 @@ import pytest
 
 import lossmith as ls
 from lossmith.errors import InputError
-from lossmith.sources import blocks, delimited, read_chunks
+from lossmith.sources import delimited, read_chunks
 
 NUMBERS = {"y": "number", "p": "number"}
 
@@ -21,8 +21,8 @@ NUMBERS = {"y": "number", "p": "number"}
 @pytest.fixture(autouse=True)
 def scans(monkeypatch):
     """Treats small files as large ones, and lists whether Arrow parsed each block's numbers."""
-    monkeypatch.setattr(blocks, "FIRST_BLOCK_BYTES", 200)
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 2000)
+    monkeypatch.setattr(delimited, "FIRST_BLOCK_BYTES", 200)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
     monkeypatch.setattr("lossmith.sources.chunk.BATCH_CELLS", 300)
     taken, scan = [], delimited.parse_grid
 
@@ -171,3 +171,10 @@ def test_a_stream_gives_the_page_of_memory(table, tmp_path, details):
     assert len(whole) > 50
     assert streamed == whole
     assert pages[0].count("<svg") == pages[1].count("<svg")
+
+
+def test_cells_of_several_lines_do_not_slow_their_blocks(read, scans):
+    note = "some\nlines, of a\nprompt"
+    found = read("y,note\n" + f'1.5,"{note}"\n' * 2000, {"y": "number", "note": "label"})
+    assert found == {"y": [1.5] * 2000, "note": [note] * 2000}
+    assert sum(scans) >= len(note) * 2000 / delimited.BLOCK_BYTES

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import lossmith as ls
@@ -130,3 +131,16 @@ def test_a_file_with_no_label_agrees_on_the_classes(tmp_path, classes):
         frame.write_parquet(tmp_path / f"{name}.parquet")
     report = ls.evaluate("y", classes, "log_loss", data=tmp_path, nan_policy="omit")
     assert report["log_loss"] == pytest.approx(-np.log(0.3))
+
+
+@pytest.mark.parametrize("group_rows", [7, 130, 1000])
+def test_row_groups_of_any_size_keep_their_rows_in_order(tmp_path, monkeypatch, group_rows):
+    monkeypatch.setattr("lossmith.sources.chunk.BATCH_CELLS", 300)
+    monkeypatch.setattr("lossmith.sources.arrow._ROWS_FOR_CODES", 100)
+    shops = [None if k % 11 == 0 else f"shop {k * k % 5 + k // 400}" for k in range(1000)]
+    table = pa.table({"y": range(1000), "shop": shops, "p": ["0.5", "2.25"] * 500})
+    pq.write_table(table, path := tmp_path / "a.parquet", row_group_size=group_rows)
+    chunks = list(read_chunks(path, {"y": "number", "shop": "label", "p": "number"}))
+    assert max(map(len, chunks)) <= 100
+    found = {k: [x for c in chunks for x in c.columns[k].to_pylist()] for k in table.column_names}
+    assert found == {"y": list(range(1000)), "shop": shops, "p": [0.5, 2.25] * 500}

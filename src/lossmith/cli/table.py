@@ -68,7 +68,8 @@ def offset_of(rows: Chunk, offset: str | None, exposure: str | None) -> Array | 
         return added
     factors = as_numpy(rows.columns[exposure])
     refuse_rows(rows, exposure, factors <= 0, "an exposure of 0 or less")
-    return np.log(factors, dtype=float) + (0 if added is None else added)
+    logs: Array = np.log(factors, dtype=float)
+    return logs if added is None else logs + added
 
 
 def check_takes_exposure(objective: Objective) -> None:

@@ -1,7 +1,9 @@
 """The formats whose columns have a type: Parquet, and Arrow IPC as a file or a stream."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -10,8 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from lossmith.engine.threads import thread_count
 from lossmith.errors import InputError
 from lossmith.inputs.arrow import is_list, is_string
+from lossmith.sources.ahead import ahead
 from lossmith.sources.cells import relabelled
 from lossmith.sources.chunk import Chunk, ReadAs, batch_rows, rows_from
 from lossmith.sources.kinds import Kinds
@@ -21,6 +25,16 @@ from lossmith.sources.opening import Opened
 
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_MOST_READERS = 4  # of Parquet, each with a thread for each column
+_ROWS_FOR_CODES = 1 << 15  # codes end a batch with its row group, which must be worth a batch
+_PARQUET = {
+    "pre_buffer": False,
+    "buffer_size": 1 << 16,
+    "page_checksum_verification": True,
+    "coerce_int96_timestamp_unit": "us",
+}
+
+Batches = Generator[tuple[pa.RecordBatch, float], None, None]  # with the share of the file read
 
 
 def arrow_names(file: Opened, wanted: Collection[str]) -> tuple[list[str], list[Any]]:
@@ -56,10 +70,8 @@ def read_arrow(file: Opened, kinds: Kinds) -> Iterator[Chunk]:
 
 
 @contextmanager
-def _batches(
-    file: Opened, wanted: Collection[str]
-) -> Iterator[tuple[pa.Schema, Iterator[tuple[pa.RecordBatch, float]]]]:
-    """The schema, and each batch with the share of the file read. Damage is an `InputError`."""
+def _batches(file: Opened, wanted: Collection[str]) -> Iterator[tuple[pa.Schema, Batches]]:
+    """Within the block, damage is an `InputError`."""
     rows, folded = batch_rows(wanted), set(map(fold, wanted))
     try:
         if file.format == "arrow stream":
@@ -72,16 +84,9 @@ def _batches(
             return
         source = file.cleanup.enter_context(pa.OSFile(str(file.on_disk())))
         if file.format == "parquet":
-            reader = pq.ParquetFile(
-                source,
-                pre_buffer=False,
-                page_checksum_verification=True,
-                coerce_int96_timestamp_unit="us",
-            )
-            names = [name for name in reader.schema_arrow.names if fold(name) in folded]
-            step = rows / max(reader.metadata.num_rows, 1)
-            batches = enumerate(reader.iter_batches(rows, columns=names), 1)
-            yield reader.schema_arrow, ((batch, min(at * step, 1)) for at, batch in batches)
+            schema, batches = _parquet(source, folded, rows)
+            with closing(batches):
+                yield schema, batches
         else:
             schema = pa.ipc.open_file(source).schema
             fields = [at for at, name in enumerate(schema.names) if fold(name) in folded]
@@ -92,6 +97,51 @@ def _batches(
         kind = "Parquet" if file.format == "parquet" else "Arrow"
         cause = str(error).partition("\n")[0]
         raise InputError(f"{file.name} is truncated, damaged or not {kind}: {cause}") from None
+
+
+def _parquet(source: pa.OSFile, folded: set[str], rows: int) -> tuple[pa.Schema, Batches]:
+    whole = pq.ParquetFile(source, **_PARQUET)
+    names = [name for name in whole.schema_arrow.names if fold(name) in folded]
+    runs, has_threads = _runs(whole.metadata, rows), thread_count() > 1
+
+    def started(groups: list[int]) -> Iterator[pa.RecordBatch]:
+        """Only the first batch is decoded yet, which bounds the memory."""
+        coded = [name for name in _coded(whole.metadata.row_group(groups[0])) if name in names]
+        reader = pq.ParquetFile(source, metadata=whole.metadata, read_dictionary=coded, **_PARQUET)
+        batches = reader.iter_batches(rows, groups, names, use_threads=has_threads)
+        return chain(list(islice(batches, 1)), batches)
+
+    def batches() -> Batches:
+        done = 0
+        with closing(ahead((partial(started, run) for run in runs), _MOST_READERS)) as each:
+            for batch in chain.from_iterable(each):
+                done += len(batch)
+                yield batch, done / max(whole.metadata.num_rows, 1)
+
+    return whole.schema_arrow, batches()
+
+
+def _runs(metadata: pq.FileMetaData, rows: int) -> list[list[int]]:
+    """Consecutive row groups that fit in one batch, or one that does not."""
+    runs: list[list[int]] = []
+    held = 0
+    for at in range(metadata.num_row_groups):
+        size = metadata.row_group(at).num_rows
+        if not runs or held + size > rows:
+            runs.append([])
+            held = 0
+        runs[-1].append(at)
+        held += size
+    return runs
+
+
+def _coded(group: pq.RowGroupMetaData) -> Iterator[str]:
+    """The text columns that are small enough to be stored as codes, which need not be spelt out."""
+    if group.num_rows >= _ROWS_FOR_CODES:
+        for column in map(group.column, range(group.num_columns)):
+            is_small = column.total_uncompressed_size < 4 * group.num_rows
+            if is_small and column.physical_type == "BYTE_ARRAY":
+                yield column.path_in_schema
 
 
 def _partitions(path: Path, held: list[str], wanted: Collection[str]) -> dict[str, str | None]:

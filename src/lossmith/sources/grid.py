@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,27 +14,42 @@ from lossmith.inputs.arrow import as_numpy, whole
 from lossmith.sources.cells import matches
 from lossmith.sources.text import CsvLayout
 
-Grid = tuple[dict[str, pa.Array], range | NDArray[np.intp]]
-"""The columns, and how many lines come before each row and then in all."""
-
 _NEWLINE, _RETURN, _QUOTE = b'\n\r"'
+
+
+class Grid(NamedTuple):
+    columns: dict[str, pa.Array]
+    starts: range | NDArray[np.intp]  # how many lines come before each row, and then in all
+    data: bytes  # the block, less any row that runs on into the next
+
+    def texts(self) -> pa.Array:
+        """Each row as it is written, with any blank lines after it. It may not be UTF-8."""
+        ends = np.append(0, _places(self.data, _NEWLINE) + 1)
+        offsets = ends if isinstance(self.starts, range) else ends[self.starts]
+        buffers = [None, pa.py_buffer(offsets.astype(np.int64)), pa.py_buffer(self.data)]
+        return pa.Array.from_buffers(pa.large_string(), len(self.starts) - 1, buffers)
 
 
 def parse_grid(layout: CsvLayout, types: Mapping[str, Any], mark: str, data: bytes) -> Grid | None:
     """With the given types or, failing that, as text. None if the rows need a closer look."""
-    starts = _row_starts(data, layout.separator) if _QUOTE in data else range(0)
-    if starts is None or (b"\r" in data and _has_lone_return(data)):
+    quotes = _places(data, _QUOTE)
+    if _has_lone_return(data) or _has_stray_quote(data, quotes, layout.separator):
         return None
+    if len(quotes) % 2:  # the last row runs on
+        ends, ends_row = _line_ends(data, quotes)
+        data = data[: ends[ends_row].max(initial=-1) + 1]
     if pa.int64() in types.values() and any(x in data and b"0" + x in data for x in (b"x", b"X")):
         types = {}  # Arrow would take 0x1F for an integer
     for attempt in [types, {}] if types else [types]:
         with suppress(pa.ArrowInvalid):
             columns = _read(data, layout, attempt, mark)
-            rows = len(next(iter(columns.values())))
-            if len(starts) in (0, rows + 1):
-                return _without_blank_rows(
-                    columns, starts if len(starts) else range(rows + 1), data, layout
-                )
+            grid = Grid(columns, range(len(next(iter(columns.values()))) + 1), data)
+            if len(quotes) and grid.starts[-1] < np.count_nonzero(_codes(data) == _NEWLINE):
+                if layout.separator == "\t":
+                    return None  # stray quotes may have joined whole rows
+                starts = np.flatnonzero(np.append(True, _line_ends(data, quotes)[1]))
+                grid = grid._replace(starts=starts)
+            return _without_blank_rows(grid, layout.separator)
     return None
 
 
@@ -68,27 +83,13 @@ def _read(
     }
 
 
-def row_texts(data: bytes, starts: range | NDArray[np.intp]) -> pa.Array:
-    """Each row as it is written, with any blank lines after it. It may not be UTF-8."""
-    ends = np.append(0, np.flatnonzero(np.frombuffer(data, np.uint8) == _NEWLINE) + 1)
-    offsets = ends.take(
-        np.arange(len(starts)) if isinstance(starts, range) else starts, mode="clip"
-    )
-    buffers = [None, pa.py_buffer(offsets.astype(np.int64)), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_string(), len(starts) - 1, buffers)
-
-
-def _without_blank_rows(
-    columns: dict[str, pa.Array], starts: range | NDArray[np.intp], data: bytes, layout: CsvLayout
-) -> Grid:
+def _without_blank_rows(grid: Grid, separator: str) -> Grid:
     """Only the other cells of a row can tell a blank row from missing values."""
-    if not _has_empty_row(list(columns.values())):
-        return columns, starts
-    filled = pc.match_substring_regex(
-        row_texts(data, starts), rf'[^\s\pZ"\x{ord(layout.separator):02x}]'
-    )
-    kept = np.asarray(starts)[np.append(as_numpy(filled), True)]
-    return {name: cells.filter(filled) for name, cells in columns.items()}, kept
+    if not _has_empty_row(list(grid.columns.values())):
+        return grid
+    filled = pc.match_substring_regex(grid.texts(), rf'[^\s\pZ"\x{ord(separator):02x}]')
+    kept = np.asarray(grid.starts)[np.append(as_numpy(filled), True)]
+    return Grid({name: x.filter(filled) for name, x in grid.columns.items()}, kept, grid.data)
 
 
 def _has_empty_row(columns: list[pa.Array]) -> bool:
@@ -103,19 +104,26 @@ def _has_empty_row(columns: list[pa.Array]) -> bool:
     return True
 
 
+def _codes(data: bytes) -> NDArray[np.uint8]:
+    return np.frombuffer(data, np.uint8)
+
+
+def _places(data: bytes, byte: int) -> NDArray[np.intp]:
+    return np.flatnonzero(_codes(data) == byte if byte in data else ())
+
+
 def _has_lone_return(data: bytes) -> bool:
-    codes = np.frombuffer(data, np.uint8)
-    return bool(((codes[:-1] == _RETURN) & (codes[1:] != _NEWLINE)).any())
+    codes = _codes(data)
+    return _RETURN in data and bool(((codes[:-1] == _RETURN) & (codes[1:] != _NEWLINE)).any())
 
 
-def _row_starts(data: bytes, separator: str) -> NDArray[np.intp] | None:
-    """None unless each quote is at a cell's edge or is doubled, which Arrow does not check."""
-    codes = np.frombuffer(data, np.uint8)
-    quotes = np.flatnonzero(codes == _QUOTE)
-    beside = codes[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
-    if len(quotes) % 2 or beside.tobytes().translate(None, b'"\r\n' + separator.encode()):
-        return None
-    ends_row = np.searchsorted(quotes, np.flatnonzero(codes == _NEWLINE)) % 2 == 0
-    if separator == "\t" and not ends_row.all():
-        return None  # stray quotes may have joined whole rows
-    return np.flatnonzero(np.append(True, ends_row))
+def _has_stray_quote(data: bytes, quotes: NDArray[np.intp], separator: str) -> bool:
+    """One that is neither at a cell's edge nor doubled, which Arrow does not check."""
+    beside = (_codes(data).take(x).tobytes() for x in (quotes[::2] - 1, quotes[1::2] + 1))
+    return bool(b"".join(beside).translate(None, b'"\r\n' + separator.encode()))
+
+
+def _line_ends(data: bytes, quotes: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Where each line ends, and whether that is outside quotes."""
+    ends = _places(data, _NEWLINE)
+    return ends, np.searchsorted(quotes, ends) % 2 == 0

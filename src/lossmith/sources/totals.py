@@ -74,9 +74,9 @@ class TotalsWatcher:
     @np.errstate(all="ignore")
     def see(self, chunk: Chunk, texts: Callable[[], pa.Array]) -> None:
         """Take in the next parsed rows. ``texts`` gives each as it is written."""
-        columns = _numbers(chunk)
+        columns, sums = zip(*_numbers(chunk), strict=True)
         block = _Block(chunk, texts, self.sums + np.zeros(len(columns) + 1))
-        self.sums = block.before + np.array([*(cells.sum() for cells in columns), len(chunk)])
+        self.sums = block.before + np.array([*sums, len(chunk)])
         self.latest.append(block)
         # The first total is as large as all before it, so few blocks need a search for captions.
         peaks = np.array([max(cells.max(), -cells.min()) for cells in columns])
@@ -96,7 +96,7 @@ class TotalsWatcher:
 
     def _search(self, block: _Block, start: int, ends: Sequence[int]) -> None:
         """Note the rows from `start` on that have a caption, and those of `ends` with any word."""
-        texts, columns = block.texts(), _numbers(block.chunk)
+        texts, columns = block.texts(), [cells for cells, _ in _numbers(block.chunk)]
         found = np.flatnonzero(matches(texts[start:], f"(?i)(^|[^a-z])({_WORD})([^a-z]|$)")) + start
         if not (rows := [*found[:_MOST_CAPTIONS].tolist(), *ends]):
             return
@@ -149,12 +149,13 @@ class TotalsWatcher:
                 yield row, f"total of the rows {side} it"
 
 
-def _numbers(chunk: Chunk) -> list[NDArray[Any]]:
-    """Each column, with 0 for what is not a number."""
-    nothing = np.zeros(1)
-    columns = [as_numpy(c) if c.type == pa.float64() else nothing for c in chunk.columns.values()]
-    known = (np.where(c == c, c, 0) if np.isnan(c.sum()) else c for c in columns)
-    return [np.broadcast_to(cells, len(chunk)) for cells in known]
+def _numbers(chunk: Chunk) -> Iterator[tuple[NDArray[Any], float]]:
+    """Each column and its sum, with 0 for what is not a number."""
+    for column in chunk.columns.values():
+        cells = as_numpy(column) if column.type == pa.float64() else np.zeros(1)
+        if np.isnan(total := cells.sum()):
+            total = (cells := np.where(np.isnan(cells), 0, cells)).sum()
+        yield np.broadcast_to(cells, len(chunk)), total
 
 
 def _summary(values: NDArray[Any], span: NDArray[Any]) -> str | None:
