@@ -117,3 +117,24 @@ def test_a_million_distinct_probabilities_are_not_classes_though_a_sample_is_who
     p, draws = np.random.default_rng(0).random((2, 1_100_000))
     p[:: len(p) // SAMPLE + 1] = 0
     assert ls.accuracy(draws < p, p) == close(np.mean((draws < p) == (p > 0.5)))
+
+
+@pytest.mark.parametrize("rows", [200, 70_000])
+def test_ranks_and_medians_neither_change_their_input_nor_follow_it_afterwards(rows):
+    random = np.random.default_rng(0)
+    y, (a, b, w) = random.random(rows) < 0.4, random.random((3, rows))
+    by = random.integers(3, size=rows, dtype=np.int32)
+    given, metrics = (y, a, b, w, by), ["roc_auc", "median_absolute_error", "spearman"]
+    copies = [x.copy() for x in given]
+
+    def compared(y, a, b, w, by):
+        return ls.compare(y, {"a": a, "b": b}, metrics, sample_weight=w, by=by)
+
+    found, running = compared(*given), ls.Accumulator(metrics)
+    running.update(y, a)
+    values = [ls.get(name)(y, a) for name in metrics]
+    assert all(map(np.array_equal, given, copies))
+    for x in given:
+        x[:] = 0
+    assert found.to_json() == compared(*copies).to_json()
+    assert [running.result()[name] for name in metrics] == pytest.approx(values)

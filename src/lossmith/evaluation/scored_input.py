@@ -55,7 +55,9 @@ class Input:
 
     def feed(self, running: Accumulator) -> None:
         if self.data is None:
-            running.add(self.roles(running).map(read), self.models, None)
+            given = self.roles(running).map(read)
+            given.is_steady = True
+            running.add(given, self.models, None)
             return
 
         from lossmith.evaluation.distributed import engine_for, feed_partitions

@@ -30,6 +30,7 @@ class Roles(Generic[T]):
     is_timed: bool = False  # the clusters are periods, whose neighbours may be correlated too
     per: T | None = None  # the units within which the rows are scored
     columns: Mapping[str, T] = field(default_factory=dict)  # further inputs of the formulas
+    is_steady: bool = False  # the arrays stay as they are until the score is done, so need no copy
 
     def map(self, change: Callable[[Role, T], U]) -> Roles[U]:
         return Roles(
@@ -43,6 +44,7 @@ class Roles(Generic[T]):
             self.is_timed,
             None if self.per is None else change("label", self.per),
             {name: change("column", x) for name, x in self.columns.items()},
+            self.is_steady,
         )
 
     def beside(self) -> Iterator[T]:

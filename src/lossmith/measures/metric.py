@@ -157,6 +157,7 @@ class Metric(BoundFormula):
         truth = Argument(self.task.arguments[0], y_true)
         prediction = truth if y_pred is None else Argument(name or self.task.arguments[1], y_pred)
         given = arguments(truth, [prediction], sample_weight=weight, **roles).map(read)
+        given.is_steady = True
         batch = batch_for([self], given)
         if not len(batch):
             what = "has only ignore_index" if len(given.truth.values) else "is empty"

@@ -12,6 +12,7 @@ from lossmith.engine.graph import ONE, TRUE, ZERO, Node, equal, where
 from lossmith.engine.program import to_host
 from lossmith.formula.definition import column_input
 from lossmith.formula.readers import Reading
+from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import Labels
 from lossmith.inputs.rules import rows_where
@@ -52,22 +53,26 @@ class Collector:
 
     def __call__(
         self,
+        batch: Batch,
         values: dict[str, Any],
         stored: Sequence[Array],
-        rows: int,
         readings: Sequence[Reading],
         places: Array | None,
         size: int,
     ) -> list[Rows]:
         """`places` holds each row's cell, of which there are `size`."""
-        counts = None if self.counts is TRUE else rows_where(self.counts, values, rows)
+        counts = None if self.counts is TRUE else rows_where(self.counts, values, len(batch))
         chosen = None if counts is None or counts.all() else np.flatnonzero(counts)
 
         def own(x: Array, dtype: Any = None, *, is_new: bool = False) -> Array:
-            """The caller may fill the same arrays with the next batch."""
-            if chosen is None and not is_new:
-                return np.array(x, dtype) if dtype and x.dtype != dtype else arena.copied(x)
-            return np.asarray(x if chosen is None else x[chosen], dtype)
+            """An accumulator's caller may fill the same arrays with the next batch."""
+            if chosen is not None or is_new or (dtype and x.dtype != dtype):
+                return np.asarray(x if chosen is None else x[chosen], dtype)
+            if not (batch.is_steady and x.flags.forc):
+                return arena.copied(x)
+            lent = x.view()
+            lent.setflags(write=False)
+            return lent
 
         arrays = {x: own(to_host(values[name])) for x, name in self._given.items()}
         for x, array in zip(self._computed, stored, strict=True):

@@ -65,7 +65,7 @@ def _fold(driver: Driver, summarise: bool) -> State:
         if places is not None:
             plan.only_stores(values, driver.rows, stored)
         size = len(cells.segment)
-        state.summaries = plan.collect(values, stored, driver.rows, readings, places, size)
+        state.summaries = plan.collect(batch, values, stored, readings, places, size)
     if places is not None:
         state.cells, has_rows = cells, found.others[0] > 0
         if not has_rows.all():
