@@ -290,3 +290,15 @@ def test_a_series_and_an_xarray_in_another_order_are_refused():
     assert ls.mae(series, xarray.DataArray(series + 1)) == 1
     with refuses("another order"):
         ls.mae(series, xarray.DataArray(series[::-1]))
+
+
+def test_omitted_cells_keep_their_places_and_omitted_rows_are_dropped():
+    y, p = np.random.default_rng(0).random((2, 2, 3, 4))
+    p[1, 2, 0] = np.nan
+    options = {"reduction": "none", "nan_policy": "omit"}
+    with pytest.warns(ls.OmittedRowsWarning):
+        cells, rows = ls.mse(y, p, **options), ls.mse(y[1], p[1], **options)
+        tags = ls.brier(y[1], p[1], multilabel=True, class_axis=0, **options)
+    np.testing.assert_allclose(cells, (y - p) ** 2, strict=True)
+    np.testing.assert_allclose(rows, (y - p)[1, :2] ** 2, strict=True)
+    np.testing.assert_allclose(tags, (y - p)[1, :, 1:] ** 2, strict=True)

@@ -77,16 +77,14 @@ class RowMean(Metric):
         (losses,), omitted, infinite, noted = map_rows(
             self._request, _row_losses, batch, nan_policy
         )
-        if not omitted:
-            losses = self._as_given(losses, batch)
         warning = infinite_loss(str(self), infinite) if infinite else None
-        return losses, omitted, [warning, *suspect_rows(noted)]
+        return self._as_given(losses, batch), omitted, [warning, *suspect_rows(noted)]
 
     def _as_given(self, values: Array, batch: Batch) -> Array:
         """Values for a batch's rows, in the shape that those came in."""
         if not batch.shape:
             return values
-        shaped = values.reshape(*batch.shape, *values.shape[1:])
+        shaped = values.reshape(-1, *batch.shape[1:], *values.shape[1:])
         return np.moveaxis(shaped, -1, batch.across) if values.ndim == 2 else shaped
 
 

@@ -53,7 +53,10 @@ def _map_rows(graphs: RowGraphs, out: Sequence[Array] | None, driver: Driver) ->
         infinite = max(driver.infinite_rows(name, plan.inputs.concrete(x)) for x in nodes)
     if omitted:
         kept = ~driver.where(plan.inputs.omitted)
-        arrays = [array[kept] for array in arrays]
+        if len(driver.batch.shape) > 1:  # a cell cannot be dropped from a grid
+            arrays = [np.where(kept, array.T, np.nan).T for array in arrays]
+        else:
+            arrays = [array[kept] for array in arrays]
     return Mapped(arrays, omitted, infinite, driver.noted(found))
 
 
