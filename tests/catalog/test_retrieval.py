@@ -80,6 +80,24 @@ def test_by_trec_evals_rule_the_higher_name_comes_first_among_equal_scores():
     assert only_row(ls.evaluate("y", "p", ["mrr"], data=frame[["y", "p"]])).value == close(13 / 36)
     assert metric(y, p, item=["z", "a10", "a9", "b"]) == 1 / 4
     assert metric(y, p, item=[0, 3, 2, 3]) == close((1 / 2 + 1 / 3) / 2)
+    assert metric(y, p, item=[0, 10, 9, 2]) == 1 / 4  # as text, 10 is the lowest
+    with refuses("a row for each item"):
+        metric([y], [p], item=["a"])
+
+
+def test_the_names_that_break_ties_may_be_text_in_any_batch_checkpoint_or_file(tmp_path):
+    names = np.array([f"d{k}" for k in np.random.default_rng(0).permutation(len(QUERY))], object)
+    frame = pd.DataFrame({"y": RELEVANCE, "p": 1 * (SCORE > 0.3), "query": QUERY, "doc": names})
+    ordered = frame.sort_values(["p", "doc"], ascending=False).groupby("query").y
+    expected = ordered.apply(lambda y: (y.to_numpy()[:2] > 0).sum() / 2).mean()
+    metrics = ["precision_at_k(k=2, ties=trec)"]
+    running = ls.Accumulator(metrics)
+    for part in (frame[::2], frame[1::2]):
+        running.load_state_dict(running.state_dict())
+        running.update(part.y, part.p, per=part["query"], columns={"item": part.doc})
+    frame.to_csv(path := tmp_path / "run.csv", index=False)
+    report = ls.evaluate("y", "p", metrics, data=path, per="query", columns={"item": "doc"})
+    assert only_row(running.result()).value == only_row(report).value == close(expected)
 
 
 def test_a_query_with_nothing_to_find_scores_as_asked():

@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from lossmith.catalog.registry import register
-from lossmith.engine.graph import source
+from lossmith.engine.graph import Node, source
 from lossmith.engine.program import Program
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
@@ -22,8 +22,9 @@ from lossmith.formula.definition import Definition
 from lossmith.formula.links import columns_in
 from lossmith.formula.queries import RETRIEVAL
 from lossmith.formula.statistics import Value, mean, summary
-from lossmith.inputs.columns import Array, as_column
+from lossmith.inputs.columns import Array
 from lossmith.inputs.domains import NON_NEGATIVE, REAL, UNIT, Domain, Interval
+from lossmith.inputs.labels import Labels
 from lossmith.measures.metric import Metric
 from lossmith.summaries.lists import BLOCK, Block, Judged, Lists, over_queries
 
@@ -39,22 +40,16 @@ class OfQueries(Metric):
         super().__init__(definition if is_same else replace(definition, columns=columns), params)
 
     def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
-        """A direct call has all the rows, so it can put names that are text in order."""
+        """`ties` comes first, since it says whether `item` is a column."""
         metric = self.with_params(ties=keywords.pop("ties")) if "ties" in keywords else self
-        if "item" in keywords:
-            if not metric.definition.columns:
-                raise InputError('item= orders the items that tie, so it needs ties="trec".')
-            keywords["item"] = _numbered(keywords["item"])
+        if "item" in keywords and not metric.definition.columns:
+            raise InputError('item= orders the items that tie, so it needs ties="trec".')
         return Metric._with(metric, keywords)
 
-
-def _numbered(items: Any) -> Any:
-    column = as_column(items, "item")
-    if not column.labels:
-        return items
-    ranks = np.argsort(np.argsort([str(name) for name in column.labels]))
-    numbered = column.recoded(ranks.astype(float).tolist()).values
-    return numbered if column.index is None else type(items)(numbered, column.index)
+    def trace_formula(self, y: Node, p: Node, classes: Labels | None = None) -> Node:
+        if y.width and self.definition.columns:
+            raise InputError('ties="trec" needs a row for each item, and the queries as per=.')
+        return super().trace_formula(y, p, classes)
 
 
 def _cutoff(k: object) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from lossmith.errors import InputError, no_rows
 from lossmith.evaluation.accumulator import Accumulator
+from lossmith.formula.arranging import label_columns
 from lossmith.formula.class_readers import Decisions
 from lossmith.formula.readers import Reader
 from lossmith.inputs.columns import Column, Stack, is_number
@@ -46,6 +47,8 @@ class NamedColumns:
         labelled = (*names.by, names.cluster, names.per)
         self.roles: dict[str, ReadAs] = {each[0]: "label" for each in labelled if each}
         self.roles |= {name: "either" for (name,) in names.columns.values()}  # such as a flag
+        named = (names.columns.get(name, ()) for name in label_columns(running.metrics))
+        self.roles |= {name: "label" for each in named for name in each}
         truth_role = _truth_role(names.truth, names.predictions[0], readers) or open_role
         self.roles |= dict.fromkeys(names.truth * self.has_truth, truth_role)
         self.roles |= dict.fromkeys(names.weight or (), "number")

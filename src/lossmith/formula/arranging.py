@@ -8,7 +8,7 @@ from typing import Any
 from lossmith.engine.backends.memory import BFLOAT16, widened
 from lossmith.errors import InputError, did_you_mean
 from lossmith.formula.bound import BoundFormula
-from lossmith.formula.definition import REQUIRED
+from lossmith.formula.definition import REQUIRED, column_input
 from lossmith.formula.readers import AsGiven
 from lossmith.inputs.axes import Axes, ignoring, in_rows
 from lossmith.inputs.batch import Batch
@@ -19,8 +19,14 @@ from lossmith.inputs.roles import Argument, Role, Roles, read
 def batch_for(formulas: Sequence[BoundFormula], given: Roles[Column]) -> Batch:
     """The arrays as rows, in the one way that suits all the formulas."""
     first = next((f for f in formulas if not isinstance(f.reader, AsGiven)), formulas[0])
+    labels = {}
     if given.columns or any(formula.definition.columns for formula in formulas):
-        given = replace(given, columns=with_defaults(formulas, given.columns))
+        columns = with_defaults(formulas, given.columns)
+        for name in label_columns(formulas):
+            column = columns[name].categorised()
+            labels[column_input(name)] = column.labels or ()
+            columns[name] = column.recoded(range(len(column.labels or ())))
+        given = replace(given, columns=columns)
     given = _shaped(formulas, first, given)
     ignored = _shared(formulas, "ignore_index")
     if _are_rows(given, first):
@@ -32,6 +38,7 @@ def batch_for(formulas: Sequence[BoundFormula], given: Roles[Column]) -> Batch:
         axes = found.pop() if found else _axes(first, given, ignored)
         stay = axes == (given.truth.shape[:1], -1) and _are_rows(given, first, widest=2)
         batch = Batch(**vars(given)) if stay else in_rows(given, axes)
+    batch.labels = labels
     if any(x.values.dtype is BFLOAT16 for x in (batch.truth, *batch.predictions)):
         batch = _readable(formulas, batch)
     return batch if ignored is None or not len(batch) else ignoring(batch, ignored)
@@ -51,6 +58,10 @@ def _readable(formulas: Sequence[BoundFormula], batch: Batch) -> Batch:
 
 def columns_taken(formulas: Sequence[BoundFormula]) -> list[str]:
     return list(dict.fromkeys(name for f in formulas for name in f.definition.columns))
+
+
+def label_columns(formulas: Sequence[BoundFormula]) -> list[str]:
+    return columns_taken([formula for formula in formulas if formula.task.has_label_columns])
 
 
 def _shaped(

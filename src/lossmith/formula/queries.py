@@ -21,6 +21,7 @@ class QueryItems(Numbers):
 class Retrieval(Task):
     name, reader, needs = "retrieval", QueryItems, "scores"
     options: ClassVar[Mapping[str, Any]] = {"ignore_index": None}
+    has_label_columns = True
 
 
 RETRIEVAL = Retrieval()

@@ -47,6 +47,7 @@ class Task:
     arguments: ClassVar[tuple[str, str]] = "y_true", "y_pred"  # as messages call them
     needs: ClassVar[Response | None] = None  # from a classifier
     not_for_models: ClassVar[str] = ""  # why no estimator can be scored by it, if so
+    has_label_columns: ClassVar[bool] = False  # its formulas' columns hold labels, not numbers
 
     # What the truth is
     has_truth: ClassVar[bool] = True

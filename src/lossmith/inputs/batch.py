@@ -1,7 +1,7 @@
 """Rows that are scored together, and the wording of what is wrong with them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
@@ -23,6 +23,7 @@ class Batch(Roles[Column]):
     shape: tuple[int, ...] = ()  # in which the rows were given, if they were laid out anew
     across: int = -1  # and the axis that their columns then stood on
     ignored: Column | None = None  # marks rows that are neither scored nor checked
+    labels: Mapping[str, Any] = field(default_factory=dict)  # of columns that hold their positions
     is_unusual: bool = False  # a sample of the rows has proved to be no guide to the rest
 
     def __post_init__(self) -> None:

@@ -80,13 +80,19 @@ class Collector:
         weights = own(to_host(values["w"]), float) if "w" in values else None
         cells = None if places is None else own(places, np.int32)
         samples = (Sample([arrays[x] for x in args], weights, cells) for _, args in self.summaries)
-        return self._collected(samples, size, readings)
+        return self._collected(samples, size, readings, batch.labels)
 
     def _collected(
-        self, samples: Iterable[Sample], size: int, readings: Sequence[Reading]
+        self,
+        samples: Iterable[Sample],
+        size: int,
+        readings: Sequence[Reading],
+        of_columns: Any = None,
     ) -> list[Rows]:
         return [
-            kind.collect(sample, size, [_labels(x, readings) for x in args], kept=self.kept)
+            kind.collect(
+                sample, size, [_labels(x, readings, of_columns) for x in args], kept=self.kept
+            )
             for (kind, args), sample in zip(self.summaries, samples, strict=True)
         ]
 
@@ -117,8 +123,10 @@ class Collector:
         return self._collected(samples, 1, readings)
 
 
-def _labels(x: Node, readings: Sequence[Reading]) -> Labels | None:
-    if x.op != "input" or x.value.startswith(column_input("")):
+def _labels(x: Node, readings: Sequence[Reading], of_columns: Any = None) -> Labels | None:
+    if x.op != "input":
         return None
+    if x.value.startswith(column_input("")):
+        return (of_columns or {}).get(x.value)
     reader, position = input_position(x.value)
     return readings[reader].labels[position] if readings[reader].labels else None

@@ -25,12 +25,16 @@ _ONE_QUERY = "its rows are the items of one query. Name each row's query with pe
 
 
 class Judged(Rows):
-    """Of a relevance, a score and perhaps a number that breaks ties, in their own types."""
+    """Of a relevance, a score and perhaps a name that breaks ties. The numbers keep their types."""
 
     @classmethod
     def collect(
         cls, sample: Sample, size: int, labels: Sequence[Labels | None], *, kept: bool = False
     ) -> Self:
+        if len(sample.arrays) > 2:  # as bytes, in which trec_eval compares even numbers
+            *numbers, items = sample.arrays
+            names = np.array([str(name).encode() for name in labels[2] or ()], bytes)
+            sample = sample._replace(arrays=[*numbers, names[items.astype(np.intp)]])
         return cls.of(sample, size, kept=kept)
 
 
