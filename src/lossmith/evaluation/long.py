@@ -42,14 +42,8 @@ class LongInput(Input):
         running.add(*self.whole(running, ())[:3])
 
     def whole(self, running: Accumulator, features: Sequence[str]) -> AllRows:
-        from lossmith.evaluation.distributed import engine_for
         from lossmith.evaluation.named_columns import column_names
 
-        if engine_for(self.data):
-            raise InputError(
-                "A long table is paired up in memory. Pivot a Dask or Spark frame to a column for "
-                "each model, or collect it."
-            )
         selection = self.selection(running)
         keys = column_names(Argument("model", self.model), 1)
         keys += column_names(Argument("item", self.item))
@@ -60,7 +54,7 @@ class LongInput(Input):
         if isinstance(self.data, Files) and self.data.predictions is not None:
             raise InputError("A long table holds its own predictions, so it takes no predictions=.")
         further: dict[str, Any] = dict.fromkeys(features, "feature") | dict.fromkeys(keys, "label")
-        chunk, _ = selection.whole(self.data, further)
+        chunk, _ = self._chunks(selection, further)
         index = _Index(chunk, keys, running.baseline)
         gaps = list(index.gaps())
         complete = (index.rows >= 0).all(axis=0)

@@ -21,6 +21,7 @@ from lossmith.report.details import Details
 
 if TYPE_CHECKING:
     from lossmith.evaluation.named_columns import NamedColumns
+    from lossmith.sources import Chunk
 
 _ADVICE = "Score it again, with details=True to gather the plots in the same pass."
 
@@ -79,9 +80,14 @@ class Input:
     def whole(self, running: Accumulator, features: Sequence[str]) -> AllRows:
         """All the rows of a table at once, with some further columns."""
         selection = self.selection(running)
-        chunk, *predicted = selection.whole(self.data, dict.fromkeys(features, "feature"))
+        chunk, *predicted = self._chunks(selection, dict.fromkeys(features, "feature"))
         given = selection.read(running, chunk, *predicted)
         return AllRows(given, self.models, chunk.locate, {x: chunk.columns[x] for x in features})
+
+    def _chunks(self, selection: NamedColumns, further: Mapping[str, Any]) -> list[Chunk]:
+        from lossmith.evaluation.distributed import in_memory
+
+        return selection.whole(in_memory(self.data, [*{**selection.roles, **further}]), further)
 
     def roles(self, running: Accumulator) -> Roles[Argument]:
         has_truth = running.takes_truth(self.given.truth.data)

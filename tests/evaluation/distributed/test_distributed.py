@@ -69,6 +69,17 @@ def test_curves_matrices_and_each_class(spread, rows):
     assert_same(ls.evaluate(*arguments, data=data), ls.evaluate(*arguments, data=rows))
 
 
+def test_a_long_table_and_a_search(spread, rows):
+    rows = rows.assign(old=rows.old + 30 * (rows.region == "007"), id=rows.index)
+    table = rows.melt(["y", "id", "region"], ["old", "new.v2"], "name", "p")
+    data = spread(cut(table, (0, 450, 1200)))
+    found = ls.evaluate("y", "p", "mae", data=data, model="name", item="id", search="region")
+    assert [row.value for row in found.rows] == close(
+        [sk.mean_absolute_error(rows.y, rows[name]) for name in ("old", "new.v2")]
+    )
+    assert [(x.model, x.conditions) for x in found.segments.rows] == [("old", "region is '007'")]
+
+
 def test_a_comparison_with_clusters_and_a_custom_loss(spread, rows):
     cost = 3.0
 

@@ -1,6 +1,6 @@
 """The work for Dask or Spark: fold each partition, and merge the results."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -34,11 +34,6 @@ class PartitionJob:
         self.blank = running.emptied(details=running.has_details)
         self.selection, self.names = selection, list(selection.roles)
 
-    def positions(self, columns: Iterable[Any]) -> list[int]:
-        """Where each of `names` stands among a frame's columns."""
-        found = find_columns(self.names, list(map(str, columns)), "the data")
-        return [found[name] for name in self.names]
-
     def fold(self, partition: int, pieces: Iterable[list[Any]], threads: int = 1) -> Part:
         """Fold a partition. Each piece of it is a list of columns, in the order of `names`."""
         source, start = f"partition {partition}", 0
@@ -61,6 +56,12 @@ class PartitionJob:
         except InputError as error:
             return Part(None, error.with_traceback(None))
         return Part(running)
+
+
+def positions(names: Sequence[str], frame: Any) -> list[int]:
+    """Where each name stands among a frame's columns."""
+    found = find_columns(names, list(map(str, frame.columns)), "the data")
+    return [found[name] for name in names]
 
 
 def merge(parts: Iterable[Part]) -> Part:

@@ -11,7 +11,7 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import functions as sql
 
-from lossmith.evaluation.distributed.job import FAN_IN, Part, PartitionJob, merge
+from lossmith.evaluation.distributed.job import FAN_IN, Part, PartitionJob, merge, positions
 
 _PARTS = "first long, part binary"  # each with the number of its first partition
 _LEVELS = 2  # fixed, since to ask a frame how many partitions it has can run its query
@@ -19,22 +19,30 @@ _CELLS = 1 << 20  # to fold at once: Spark's batches of 10,000 rows are too smal
 
 
 def run(frame: Any, job: PartitionJob) -> Part:
-    parts = _select(frame, job).mapInArrow(partial(_fold, job), _PARTS)
+    parts = _select(frame, positions(job.names, frame)).mapInArrow(partial(_fold, job), _PARTS)
     for level in range(1, _LEVELS + 1):
         neighbours = sql.floor(sql.col("first") / FAN_IN**level).alias("neighbours")
         parts = parts.groupBy(neighbours).applyInArrow(_merge, _PARTS)
     return _merged(parts.collect())
 
 
-def _select(frame: Any, job: PartitionJob) -> Any:
-    """The job's columns, named by number: Spark takes a dot in a name for a path."""
+def count(frame: Any) -> Any:
+    return frame.count()
+
+
+def collect(frame: Any, places: list[int]) -> Any:
+    return _select(frame, places).toArrow().columns
+
+
+def _select(frame: Any, places: list[int]) -> Any:
+    """Some columns, named by number: Spark takes a dot in a name for a path."""
     fields = frame.schema.fields
     numbered = frame.toDF(*(f"c{at}" for at in range(len(fields))))
     columns = [
         vector_to_array(numbered[at])
         if isinstance(fields[at].dataType, VectorUDT)
         else numbered[at]
-        for at in job.positions(frame.columns)
+        for at in places
     ]
     return numbered.select(*(column.alias(f"x{at}") for at, column in enumerate(columns)))
 

@@ -27,11 +27,8 @@ def searched(source: Input, running: Accumulator, features: Any, seed: int = 0) 
         rows = AllRows(source.roles(running).map(read), source.models, None, {})
         columns = named(features, "features")
     else:
-        from lossmith.evaluation.distributed import engine_for
         from lossmith.evaluation.named_columns import column_names
 
-        if engine_for(source.data):
-            raise InputError("A search needs its rows in memory. Collect them, or a sample, first.")
         rows = source.whole(running, column_names(Argument("the features", features)))
         columns = rows.features
     running.add(rows.given, rows.models, rows.locate)
