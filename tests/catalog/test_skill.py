@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 from sklearn import metrics as sk
+from sklearn.isotonic import IsotonicRegression
 
 import lossmith as ls
 from lossmith.scoring.folding import fold
@@ -110,3 +111,20 @@ def test_the_influence_of_a_row_is_the_slope_in_its_weight(name):
     state = fold(Request((metric,)), metric.batch(Y, P, W), "raise")
     basis = state.scores()[0].outcome.basis
     assert basis.slopes() * basis.rows.weights == close(W * slopes / 2e-6, rel=1e-5, abs=1e-8)
+
+
+def test_the_curves_and_parts_of_groups_come_from_a_table_or_a_stream():
+    table = {"y": Y, "p": P, "w": W, "g": np.arange(len(Y)) % 2}
+    options = {"data": table, "sample_weight": "w", "by": "g"}
+    running = ls.Accumulator(["mae", "gini", "miscalibration"])
+    for at in np.array_split(np.arange(len(Y)), 3):
+        running.update(Y[at], P[at], sample_weight=W[at], by=at % 2)
+    y, p, w = Y[1::2], P[1::2], W[1::2]
+    fitted = IsotonicRegression().fit(p, y, w).predict(p)
+    for curves in (ls.lorenz_curve("y", "p", **options), ls.lorenz_curve(running)):
+        shares = [w @ (y * (x >= p)) / (w @ y) for x in np.unique(p)]
+        assert curves[1].share_of_truth[1:] == close(shares)
+    for parts in (ls.decompose("y", "p", **options), ls.decompose(running)):
+        assert np.interp(p, *parts[1].curve) == close(fitted)
+        saved = np.average((y - p) ** 2 - (y - fitted) ** 2, weights=w)
+        assert parts[1].miscalibration == close(saved)

@@ -1,14 +1,15 @@
 """`decompose`: a score as miscalibration, discrimination and uncertainty."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from itertools import pairwise, repeat
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from lossmith.catalog.calibration import miscalibration
-from lossmith.catalog.of_loss import DEFAULT_LOSS
-from lossmith.errors import InputError
-from lossmith.evaluation.gathering import kept_rows
+from lossmith.catalog.of_loss import DEFAULT_LOSS, OfLoss
+from lossmith.evaluation.gathering import Gathered
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric, NanPolicy
 from lossmith.measures.recalibration import Recalibration, checked_estimand
@@ -37,27 +38,29 @@ class Decomposition:
 @np.errstate(all="ignore")
 def decompose(
     y_true: Any,
-    y_pred: Any,
+    y_pred: Any = None,
     loss: str | Metric = DEFAULT_LOSS,
     *,
+    data: Any = None,
     sample_weight: Any = None,
+    by: Any = None,
     per: Any = None,
-    nan_policy: NanPolicy = "raise",
+    nan_policy: NanPolicy | None = None,
     **params: Any,
-) -> Decomposition:
+) -> Any:
     """Split a score by isotonic regression, with no bins, and give the reliability curve.
 
-    For groups, intervals, files and streams, give `evaluate` the metrics `miscalibration`,
+    The result is a `Decomposition`. For intervals, give `evaluate` the metrics `miscalibration`,
     `discrimination` and `baseline_loss`, which is the uncertainty.
 
     Args:
-        y_true: The truth.
+        y_true: The truth, or an `Accumulator` of `miscalibration`, which has its own loss.
         y_pred: One prediction a row.
         loss: An objective or its name. By its formula, it must estimate a mean, a quantile or an
             expectile.
-        sample_weight: A weight for each row.
+        data: As in `evaluate`, and so are the other arguments.
+        by: The result is then a dict with the parts of each group.
         per: Labels of units. Each is recalibrated alone, and their parts are averaged.
-        nan_policy: ``"omit"`` leaves out each row with a missing value.
         **params: The loss's parameters and reading options, such as ``alpha`` or ``pos_label``.
 
     >>> parts = decompose([0, 1, 0, 1], [0.25, 0.5, 0.5, 0.75], "brier")
@@ -66,28 +69,26 @@ def decompose(
     >>> parts.curve.prediction, parts.curve.recalibrated
     (array([0.25, 0.5 , 0.75]), array([0. , 0.5, 1. ]))
     """
-    if others := params.keys() & {"data", "by", "cluster", "time", "ci"}:
-        raise InputError(
-            f"decompose takes arrays, and no {min(others)}=. Give that to ls.evaluate, with the "
-            f"parts as metrics, such as 'miscalibration(loss={loss})'."
-        )
-    metric, columns = miscalibration._with({"loss": loss, **params})
+    metric, _ = miscalibration._with({"loss": loss, **params})
     checked_estimand(metric.loss)
-    batch = metric.batch(y_true, y_pred, sample_weight, per=per, columns=columns)
-    state, rows = kept_rows([metric], batch, nan_policy)
-    fit = Recalibration(rows, metric.loss)
+    given = {"data": data, "sample_weight": sample_weight, "by": by, "per": per}
+    kept = Gathered.of(metric, y_true, y_pred, **given, nan_policy=nan_policy)
+    fit = Recalibration(kept.rows, cast(OfLoss, kept.metric).loss)
     own, fitted, constant = (x.values for x in (fit.own, fit.fitted, fit.constant))
     parts = np.array([own, np.maximum(own - fitted, 0), np.maximum(constant - fitted, 0), constant])
-    a, b, c, d = parts[:, np.atleast_1d(state.totals.counted) > 0].mean(axis=1).tolist()
-    return Decomposition(a, b, c, d, str(fit.functional), None if batch.per else _curve(fit))
+    curves = repeat(None) if kept.has_units else _curves(fit)
+    each = zip(kept.over_units(parts.T).tolist(), curves, strict=False)
+    estimates = str(fit.functional)
+    return kept.by_group([Decomposition(a, b, c, d, estimates, x) for (a, b, c, d), x in each])
 
 
-def _curve(fit: Recalibration) -> ReliabilityCurve:
-    order, starts = fit.rows.by_prediction, changes(fit.at_steps)
-    corners = np.flatnonzero(starts | np.append(starts[1:], True))
-    rows = order.order[corners if order.firsts is None else order.firsts[corners]]
-    allowed = fit.loss.domain.prediction
-    return ReliabilityCurve(
-        fit.natural(fit.rows.whole.arrays[1][rows]),
-        fit.at_steps[corners].clip(allowed.low, allowed.high),
-    )
+def _curves(fit: Recalibration) -> Iterator[ReliabilityCurve]:
+    order, allowed = fit.rows.by_prediction, fit.loss.domain.prediction
+    for start, end in pairwise(order.spans.edges):
+        is_new = changes(fit.at_steps[start:end])
+        corners = start + np.flatnonzero(is_new | np.append(is_new[1:], True))
+        rows = order.order[corners if order.firsts is None else order.firsts[corners]]
+        yield ReliabilityCurve(
+            fit.natural(fit.rows.whole.arrays[1][rows]),
+            fit.at_steps[corners].clip(allowed.low, allowed.high),
+        )

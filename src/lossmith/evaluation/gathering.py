@@ -1,19 +1,19 @@
 """Gather one summary of the rows, for a result that is more than a score."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from lossmith.engine.graph import walk
 from lossmith.errors import InputError, OmittedRowsWarning
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.scored_input import Input
 from lossmith.formula.bound import BoundFormula
-from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric, omitted_note
 from lossmith.report.records import groups_of
-from lossmith.scoring.folding import fold
-from lossmith.scoring.scheme import Request
 from lossmith.scoring.state import State, infinite_loss
 from lossmith.summaries.ordered import Paired
 
@@ -28,7 +28,7 @@ class Gathered(NamedTuple):
     metric: BoundFormula  # for which it was kept
 
     @classmethod
-    def of(cls, metric: Metric, y_true: Any, y_pred: Any, given: Mapping[str, Any]) -> "Gathered":
+    def of(cls, metric: Metric, y_true: Any, y_pred: Any, **given: Any) -> "Gathered":
         """What the metric keeps of an input, or what an accumulator holds for one like it."""
         options = {name: value for name, value in given.items() if value is not None}
         if isinstance(y_true, Accumulator):
@@ -46,14 +46,24 @@ class Gathered(NamedTuple):
         state = running.state
         state.check_has_rows()
         request, targets = state.scheme.request, state.scheme.targets
-        alike = [t for t in targets if t.metric.task == metric.task and t.graph.op == "summary"]
+        is_exact = metric.task.is_point  # other metrics that share a task keep the same rows
+        alike = [
+            (node, t.metric)
+            for t in targets
+            if t.metric.name == metric.name or (t.metric.task == metric.task and not is_exact)
+            for node in walk([t.graph])
+            if node.op == "summary"
+        ]
         if request.models > 1 or not alike:
             raise InputError(f"This needs the rows of one model, as {metric.name} keeps them.")
+        node, found = alike[0]
         if state.omitted:
             warnings.warn(omitted_note(state.omitted), OmittedRowsWarning, stacklevel=4)
+        if infinite := (state.infinite or {}).get(request.metrics.index(found)):
+            warnings.warn(infinite_loss(str(found), infinite), stacklevel=4)
         if request.is_clustered or (state.cells.keys.columns and not request.per):
             state = state.by_segment()
-        return cls(state, state.summary_for(alike[0].graph), alike[0].metric)
+        return cls(state, state.summary_for(node), found)
 
     @property
     def has_units(self) -> bool:
@@ -67,17 +77,22 @@ class Gathered(NamedTuple):
         order = keys.order(self.state.orders)
         return dict(zip(groups_of(keys.take(order)), map(values.__getitem__, order), strict=True))
 
+    def over_units(self, values: Array) -> Array:
+        """From a value for each cell, one for each segment: the mean of the units that have one."""
+        if not self.has_units:
+            return values
+        cells = self.state.cells
+        sums, units = np.zeros((2, len(cells.keys), *values.shape[1:]))
+        counts = (values == values).T & (self.state.totals.counted > 0)
+        np.add.at(sums, cells.segment, np.where(counts.T, values, 0))
+        np.add.at(units, cells.segment, counts.T)
+        with np.errstate(invalid="ignore"):
+            return np.asarray(sums / units)
 
-def kept_rows(metrics: Sequence[Metric], batch: Batch, nan_policy: str) -> tuple[State, Paired]:
-    """One call's rows, checked as for any score. The caller silences NumPy."""
-    state = fold(Request(tuple(metrics)), batch, nan_policy)
-    state.check_has_rows()
-    (rows,) = state.summaries
-    assert isinstance(rows, Paired)
-    if len(rows.outputs) > 1:
-        raise InputError(f"{batch.truth.name} must have one value a row. Take each output alone.")
-    if state.omitted:
-        warnings.warn(omitted_note(state.omitted), OmittedRowsWarning, stacklevel=4)
-    if state.infinite:
-        warnings.warn(infinite_loss(str(metrics[0]), state.infinite[0]), stacklevel=4)
-    return state, rows.outputs[0]
+    @property
+    def rows(self) -> Paired:
+        """The summary, where that is the rows themselves."""
+        first, *others = self.summary.outputs
+        if others:
+            raise InputError("y_true must have one value a row. Take each output alone.")
+        return first  # type: ignore[no-any-return]

@@ -61,20 +61,15 @@ def confusion_matrix(
         raise InputError("An Accumulator has its own threshold: that of its metric.")
     metric = recall if threshold is None else recall.with_params(threshold=threshold)
     given = {"data": data, "sample_weight": sample_weight, "by": by, "per": per}
-    kept = Gathered.of(metric, y_true, y_pred, {**given, "nan_policy": nan_policy, **options})
-    summary, cells = kept.summary, kept.state.cells
+    kept = Gathered.of(metric, y_true, y_pred, **given, nan_policy=nan_policy, **options)
+    summary = kept.summary
     found = (
         _of_tags(summary) if isinstance(summary, Tags) else _of_classes(summary, kept.metric.reader)
     )
-    with np.errstate(invalid="ignore"):
-        if normalize:
+    if normalize:
+        with np.errstate(invalid="ignore"):
             found /= found.sum(axis=_AXES[normalize], keepdims=True)
-        if kept.has_units:
-            found[kept.state.totals.counted == 0] = np.nan
-            sums, units = np.zeros((2, len(cells.keys), *found.shape[1:]))
-            np.add.at(sums, cells.segment, np.nan_to_num(found))
-            np.add.at(units, cells.segment, found == found)
-            found = sums / units
+    found = kept.over_units(found)
     if normalize and np.isnan(found).any():
         warnings.warn(
             "The shares of a class with no rows are undefined.", UndefinedMetricWarning, 2

@@ -143,7 +143,7 @@ class _Sweep:
         for name, value in (item for x in metrics for item in x.reading_options.items()):
             if options.setdefault(name, value) != value:
                 raise InputError(f"The metrics of one curve must have the same {name}.")
-        self.kept = Gathered.of(roc_auc, y, p, options)
+        self.kept = Gathered.of(roc_auc, y, p, **options)
         if self.kept.summary.whole.arrays[1].ndim > 1:
             raise InputError(
                 "A threshold is for one score a row. Give one class's or tag's column."
