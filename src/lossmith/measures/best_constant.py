@@ -16,6 +16,7 @@ from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.raw import RawLoss
 from lossmith.inputs.columns import Array, as_column
 from lossmith.inputs.labels import in_order
+from lossmith.measures.line_search import lowest
 from lossmith.measures.metric import Metric
 from lossmith.scoring.rowwise import map_rows
 from lossmith.scoring.scheme import Request, Target
@@ -26,7 +27,6 @@ from lossmith.summaries.tally import Tally
 Cost = Callable[[Any], tuple[float, Any]]
 
 _MOST_SWEEPS = 100
-_FARTHEST_LOGIT = 745.0  # beyond it, exp is 0 or infinite
 
 
 class _Rows(NamedTuple):
@@ -114,7 +114,7 @@ def _for_column(objective: Metric, rows: _Rows) -> float:
     if not columns:  # equal targets then have equal losses
         tally = distinct(Sample([y], w), 1)
         rows = _Rows(tally.arrays[0], tally.all_weights(), {})
-    return _lowest(objective, _cost(objective, rows), objective.link, _typical(rows))
+    return _lowest(objective, _cost(objective, rows), objective.link, _typical(rows), True)
 
 
 def _for_outputs(objective: Metric, links: Sequence[Link], rows: _Rows) -> Array:
@@ -132,7 +132,7 @@ def _for_outputs(objective: Metric, links: Sequence[Link], rows: _Rows) -> Array
                 value, gradient = cost(np.r_[z[:j], score, z[j + 1 :]])
                 return value, np.ravel(gradient)[j]
 
-            z[j] = _lowest(objective, along, link, np.r_[typical, link.inverse(z[j])], exact=False)
+            z[j] = _lowest(objective, along, link, np.r_[typical, link.inverse(z[j])], False)
         if not (before - cost(z)[0] > 1e-15 * abs(cost(z)[0]) and np.isfinite(z).all()):
             break
         typical = typical[:0]
@@ -160,67 +160,12 @@ def _typical(rows: _Rows) -> Array:
     return np.r_[np.average(rows.y, weights=rows.w), spread]  # type: ignore[no-any-return]
 
 
-def _lowest(objective: Metric, cost: Cost, link: Link, typical: Array, exact: bool = True) -> float:
-    """The one raw score of least cost. The loss may have several dips, so look around first.
-
-    Unless `exact`, any point of a flat minimum will do, which takes a sixth of the passes.
-    """
-    guesses = np.unique([0.0, *link(typical)])
-    guesses = guesses[np.isfinite(guesses)]
-    start = float(guesses[np.argmin([cost(z)[0] for z in guesses])])
-    reach = float(np.ptp(guesses)) or 1.0
-    limit = 1e300 if link == "identity" else _FARTHEST_LOGIT
-
-    def ends(is_past: Callable[[float], bool]) -> float:
-        return _first_past(is_past, start, reach * 2.0**-20, limit)
-
-    def slope(z: float) -> float:
-        value, gradient = cost(z)
-        return float(gradient) if value < np.inf else z - start  # outside the domain is uphill
-
-    if not exact:
-        from scipy.optimize import brentq
-
-        near, far = _bracket(lambda z: slope(z) >= 0, start, reach * 2.0**-12, limit)
-        if abs(far) < limit and np.isfinite(slope(near) - slope(far)):
-            return float(brentq(slope, near, far, xtol=abs(far - near) * 1e-12, disp=False))
-
-    # The minimum may be a whole interval, as for the median of an even number of rows.
-    low, high = ends(lambda z: slope(z) >= 0), ends(lambda z: slope(z) > 0)
-    finite = [z for z in (low, high) if abs(z) < limit]
-    if not finite and link == "identity":
+def _lowest(objective: Metric, cost: Cost, link: Link, typical: Array, centred: bool) -> float:
+    guesses = np.r_[typical, link.inverse(0.0)][:, None]
+    (found,) = lowest(cost, link, guesses, centred=centred)
+    if link == "identity" and np.isinf(found):
         raise InputError(f"{objective} has no best constant: it keeps falling, or never changes.")
-    found = float(np.mean(finite)) if finite else np.sign(low) * np.inf
-    if link != "identity" and not np.isfinite(link.inverse(found)):  # it fell until it overflowed
-        return float(np.sign(found) * np.inf)
-    at_start = cost(start)[0]
-    return found if cost(found)[0] <= at_start + 1e-12 * abs(at_start) or not finite else start
-
-
-def _bracket(
-    is_past: Callable[[float], bool], start: float, step: float, limit: float
-) -> tuple[float, float]:
-    """Two points between which a test turns, the nearer to `start` first, or else the limit."""
-    was_past = is_past(start)
-    near = far = start
-    while abs(far) < limit and (far == start or is_past(far) == was_past):
-        near, step = far, step * 4
-        far = float(np.clip(start - step if was_past else start + step, -limit, limit))
-    return near, far
-
-
-def _first_past(is_past: Callable[[float], bool], start: float, step: float, limit: float) -> float:
-    """The nearest point to `start` at which a test turns true, to the last digit."""
-    near, far = _bracket(is_past, start, step, limit)
-    if is_past(near) == is_past(far):
-        return far
-    before, past = sorted((near, far))
-    for _ in range(80):
-        middle = before / 2 + past / 2
-        if middle in (before, past):
-            break
-        before, past = (before, middle) if is_past(middle) else (middle, past)
-    return past
+    return float(found)
 
 
 def _for_classes(objective: Metric, rows: _Rows) -> Array:

@@ -11,15 +11,19 @@ from lossmith.engine.graph import ONE, source
 from lossmith.engine.program import Program
 from lossmith.formula.definition import column_input
 from lossmith.formula.estimand import estimand_of
+from lossmith.formula.raw import RawLoss
 from lossmith.inputs.columns import Array
 from lossmith.measures.best_constant import best_for_rows
-from lossmith.measures.cell_constants import lowest_in_cells
+from lossmith.measures.line_search import lowest
 from lossmith.measures.metric import Metric
 from lossmith.scoring.influence import Smooth
 from lossmith.summaries.isotonic import Functional
 from lossmith.summaries.linear import Estimate, mean_of
 from lossmith.summaries.rows import Rows, columns_of
 from lossmith.summaries.sorting import rows_by_cell
+from lossmith.summaries.tally import Tally
+
+_FARTHEST = 700.0  # a raw score whose exponential is still a number
 
 
 class _Compiled:
@@ -118,7 +122,7 @@ def _searched(loss: Metric, rows: Rows) -> Array:
     y, p, *others = rows.whole.arrays
     columns = dict(zip(map(column_input, loss.definition.columns), others, strict=True))
     if p.ndim == 1 and rows.size > 1 and not rows.is_empty:
-        return lowest_in_cells(loss, rows, columns)
+        return _in_cells(loss, rows, columns)
     found = np.zeros((rows.size, *p.shape[1:]))
     raw = loss if loss.task.has_outcomes else loss.with_params(raw=True)
     for cell, at in enumerate(rows_by_cell(rows)):
@@ -126,6 +130,28 @@ def _searched(loss: Metric, rows: Rows) -> Array:
             own = {name: x[at] for name, x in columns.items()}
             found[cell] = best_for_rows(raw, y[at], rows.weights[at], own)
     return found
+
+
+def _in_cells(loss: Metric, rows: Rows, columns: dict[str, Array]) -> Array:
+    """For all the cells at once. It is NaN where the cost keeps falling."""
+    y, cells = rows.whole.arrays[0], rows.whole.all_cells()
+    program, inputs = _with_slope(loss), {"y": y, "w": rows.weights, **columns}
+    tally = Tally.of(rows.whole._replace(arrays=[y]), rows.size)
+    found = lowest(
+        lambda z: program.by_group(inputs | {"z": z[cells]}, cells, rows.size),
+        loss.link,
+        np.array([tally.quantile(level) for level in np.linspace(0, 1, 17)]),
+        centred=False,
+    )
+    if loss.link == "identity":
+        return np.where(np.isinf(found), np.nan, found)
+    return found.clip(-_FARTHEST, _FARTHEST)
+
+
+@lru_cache(maxsize=64)
+def _with_slope(loss: Metric) -> Program:
+    raw = RawLoss.of(loss, source("y"), source("z"))
+    return Program([source("w") * x for x in (raw.graph, raw.derivatives[0])])
 
 
 def _functional(loss: Metric, y: Array) -> Functional | None:
