@@ -302,3 +302,31 @@ def test_omitted_cells_keep_their_places_and_omitted_rows_are_dropped():
     np.testing.assert_allclose(cells, (y - p) ** 2, strict=True)
     np.testing.assert_allclose(rows, (y - p)[1, :2] ** 2, strict=True)
     np.testing.assert_allclose(tags, (y - p)[1, :, 1:] ** 2, strict=True)
+
+
+def test_a_unit_of_one_row_is_not_scored_a_cell_at_a_time():
+    y, p = np.random.default_rng(0).random((2, 4, 3))
+    series, scale = np.arange(4), np.arange(1.0, 5)
+    with refuses('multioutput="cells"'):
+        ls.rmse(y, p, per=series)
+    with refuses('multioutput="cells"'):
+        ls.evaluate(y, p, ["mae", "wape"], per=series)
+    each = np.sqrt(np.mean((y - p) ** 2, axis=1))
+    assert ls.rmse(y, p, per=series, multioutput="cells") == close(each.mean())
+    assert ls.mase(y, p, scale=scale, per=series) == close(np.mean(abs(y - p).T / scale))
+
+
+def test_unknown_tags_are_passed_over_in_each_tags_own_score():
+    random = np.random.default_rng(0)
+    y, p = random.integers(-1, 2, (40, 3)), random.random((40, 3))
+    options = {"multilabel": True, "ignore_index": -1, "average": "micro"}
+    each = [sk.roc_auc_score(a[a >= 0], b[a >= 0]) for a, b in zip(y.T, p.T, strict=True)]
+    assert ls.roc_auc(y, p, per=np.indices(y.shape)[1], **options) == close(np.mean(each))
+
+
+def test_the_best_constant_and_quantiles_take_more_axes():
+    tokens = [[0, 2, 2], [1, -100, -100]]
+    assert ls.log_loss.best_constant(tokens, ignore_index=-100) == close([0.25, 0.25, 0.5])
+    outputs = np.random.default_rng(0).random((2, 3, 2))
+    assert ls.normal_nll.quantiles(outputs, 0.5) == close(outputs[..., 0])
+    assert ls.normal_nll.quantiles(outputs, [0.1, 0.5])[..., 1] == close(outputs[..., 0])

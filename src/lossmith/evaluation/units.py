@@ -16,7 +16,7 @@ from lossmith.formula.tasks import PARAMETRIC
 from lossmith.inputs.batch import Batch
 from lossmith.inputs.columns import Column
 from lossmith.inputs.domains import EXTENDED_REAL, Domain
-from lossmith.measures.metric import omitted_note, units_left_out
+from lossmith.measures.metric import check_units, omitted_note, units_left_out
 from lossmith.measures.objective import RowMean
 from lossmith.report import Comparison, Report
 from lossmith.scoring.folding import fold
@@ -62,6 +62,7 @@ class UnitTables:
         self, state: State, models: Sequence[str], paired: bool, time_ordered: bool
     ) -> None:
         self.state, self.models, request = state, models, state.scheme.request
+        check_units(state)
         self.names = names_of(request.metrics)
         self.levels = [_Units(level, len(models)) for level in state.levels()]
         alike: dict[tuple[bytes, bool], list[int]] = {}

@@ -15,6 +15,7 @@ from lossmith.errors import FormulaError, InputError, count_of, no_direction
 from lossmith.formula.definition import REQUIRED, Definition, column_input
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.readers import Reader
+from lossmith.formula.statistics import unguarded
 from lossmith.formula.tasks import Declared, Task
 from lossmith.inputs.decisions import OneClass, OnScale
 from lossmith.inputs.domains import Domain, Interval
@@ -135,11 +136,13 @@ class BoundFormula:
         """Whether it gives a value for each class or tag."""
         return self.task.has_classes and self.params.get("average", "") is None
 
-    @property
+    @cached_property
     def pools_cells(self) -> bool:
         """Whether it means the same, or is asked, to take each cell of a table as a row."""
         if self.task.has_classes:
             return self.reader.multilabel and self.option("average") == "micro"
+        if self.option("multioutput") == "uniform_average":
+            return unguarded(self.trace_score(source("y"), source("p"), None)).op == "mean"
         return self.option("multioutput") in ("cells", "worst") or self.task.is_opaque
 
     # Its graphs

@@ -12,7 +12,10 @@ from lossmith.inputs.columns import Column
 class QueryItems(Numbers):
     """A flat array has a row for each item. Otherwise, a query's items lie along the last axis."""
 
-    to_pool_cells = "Give one value for each query, or a row for each item and the queries as per=."
+    to_pool_cells = (
+        "Give one value for each query, or a row for each item and the queries as per=. For ndcg "
+        "and its relatives, padding may also have the relevance 0 and the score -inf."
+    )
 
     def axes(self, truth: Column, prediction: Column) -> Axes:
         return Axes(truth.shape) if len(truth.shape) == 1 else Axes.along(truth, None)

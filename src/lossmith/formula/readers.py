@@ -123,7 +123,10 @@ class ReadyScores(Numbers):
 
     def read(self, batch: Batch) -> Reading:
         if wide := next((column for column in batch.predictions if column.width), None):
-            raise InputError(f"{wide.name} must have one score a row, not {wide.width}.")
+            raise InputError(
+                f"{wide.name} must have one score a row, not {wide.width}. Give several models as "
+                "a dict. Flatten an item's repeated scores, and give the items as cluster=."
+            )
         return super().read(batch)
 
 

@@ -53,6 +53,9 @@ def quantiles_of(formula: BoundFormula, y_pred: Any, levels: Any) -> Array:
     assert formula.definition.quantile and isinstance(formula.reader, Outputs)
     check_levels(tuple(np.ravel(levels).tolist()))
     column = read("prediction", Argument("y_pred", y_pred))
+    rows = column.shape[:-1] if column.values.ndim > 2 else column.shape[:1]
+    if len(rows) > 1:
+        column = replace(column, values=column.values.reshape(-1, column.shape[-1]))
     batch = Batch(column, [column])
     column = formula.reader.in_order(batch.numbers(column))
     p, declared = source("p", formula.width), formula.declared()
@@ -61,7 +64,7 @@ def quantiles_of(formula: BoundFormula, y_pred: Any, levels: Any) -> Array:
     outputs = np.asarray(to_host(column.values), float)
     outputs = formula.link.inverse(outputs) if declared.raw else outputs
     found = formula.definition.quantile(np.ravel(levels), *outputs.T[..., None], **formula.params)
-    return found if np.ndim(levels) else found[:, 0]  # type: ignore[no-any-return]
+    return np.reshape(found, rows + (-1,) * bool(np.ndim(levels)))
 
 
 class QuantileColumns(Outputs):

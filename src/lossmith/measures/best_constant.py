@@ -14,7 +14,8 @@ from lossmith.errors import InputError
 from lossmith.formula.definition import column_input
 from lossmith.formula.links import Link, OutputLinks
 from lossmith.formula.raw import RawLoss
-from lossmith.inputs.columns import Array, as_column
+from lossmith.formula.readers import Reader
+from lossmith.inputs.columns import Array, Column, as_column
 from lossmith.inputs.labels import in_order
 from lossmith.measures.line_search import lowest
 from lossmith.measures.metric import Metric
@@ -76,7 +77,7 @@ def _read(objective: Metric, y_true: Any, sample_weight: Any, columns: Any, offs
     shape, labels = truth.shape, reader.labels
     if objective.outputs:
         shape += (len(objective.outputs),)
-    elif objective.task.has_classes and not (truth.width or reader.multilabel):
+    elif objective.task.has_classes and _is_labels(truth, reader):
         is_binary = truth.labels is None and truth.values.max(initial=0) <= 1
         found = () if is_binary else in_order(truth.categorised().labels or ())
         seen = labels or tuple(label for label in found if label != reader.ignore_index)
@@ -94,6 +95,10 @@ def _read(objective: Metric, y_true: Any, sample_weight: Any, columns: Any, offs
     others = {column_input(name): to_host(x.values)[w > 0] for name, x in batch.columns.items()}
     others |= {} if offset is None else {"offset": offset[w > 0]}
     return _Rows(y[w > 0], w[w > 0] / w.max(), others)
+
+
+def _is_labels(truth: Column, reader: Reader) -> bool:
+    return not reader.multilabel and reader.axes(truth, truth).rows == truth.shape
 
 
 def _one(target: Target) -> Sequence[Node]:

@@ -25,7 +25,7 @@ from lossmith.inputs.roles import Argument, arguments, read
 from lossmith.scoring.folding import fold
 from lossmith.scoring.scheme import Request
 from lossmith.scoring.shortcuts import Shortcut
-from lossmith.scoring.state import infinite_loss, suspect_rows
+from lossmith.scoring.state import State, infinite_loss, suspect_rows
 
 NanPolicy = Literal["raise", "omit"]
 Reduction = Literal["mean", "sum", "none"]
@@ -113,6 +113,7 @@ class Metric(BoundFormula):
     def _mean_of_units(self, batch: Batch, nan_policy: str) -> Scored:
         state = fold(self._request, batch, nan_policy)
         state.check_has_rows()
+        check_units(state)
         score, counts = state.scores()[0], state.totals.counted > 0
         values, undefined = np.atleast_2d(score.values)[:, counts], score.undefined
         is_defined = ~np.isnan(values)
@@ -242,6 +243,17 @@ def _if_new(batch: Batch, y: Any, p: Any, w: Any) -> tuple[Any, ...]:
     ):
         return ()
     return truth.values, prediction.values, weight, {k: x.values for k, x in batch.columns.items()}
+
+
+def check_units(state: State) -> None:
+    """Of a table with a row for each series, the RMSE of each cell would pass for the series'."""
+    for metric, truth in ((x.metric, x.truth) for x in state.scheme.targets):
+        by_output = truth.width and metric.option("multioutput") == "uniform_average"
+        if by_output and state.totals.counted.max() == 1 and not metric.pools_cells:
+            raise InputError(
+                f"Each unit is one row, and {metric.name} takes each column as an output, so it "
+                f"would be of one cell at a time. {metric.reader.to_pool_cells}"
+            )
 
 
 def omitted_note(rows: int) -> str:

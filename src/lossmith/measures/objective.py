@@ -58,12 +58,9 @@ class RowMean(Metric):
         across = self.definition.across_tags
         return number(across(Tracer(losses))) if across else row_sum(losses, y.width) / y.width
 
-    @property
+    @cached_property
     def pools_cells(self) -> bool:
-        if self.task.has_classes:
-            return self.reader.multilabel and not self.definition.across_tags
-        is_plain = self.option("multioutput") == "uniform_average" and not self.definition.of_mean
-        return is_plain or super().pools_cells
+        return (self.reader.multilabel and not self.definition.across_tags) or super().pools_cells
 
     def _reduce(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         if reduction not in ("sum", "none"):
