@@ -83,3 +83,13 @@ def test_whole_numbers_that_are_no_codes_give_way(label):
     y = np.arange(50) % 5
     p = np.r_[y[:-1], label]
     assert ls.accuracy(y, p) == ls.accuracy(p, y) == close(0.98)
+
+
+@pytest.mark.parametrize(
+    "name", ["roc_auc", "ks", "calibration_error", "gini", "spearman", "median_absolute_error"]
+)
+def test_a_few_rows_that_a_metric_keeps_are_scored_and_checked_as_many_are(name):
+    y, p, metric = np.arange(60) % 2, RNG.random(60).round(1).astype("f4"), ls.get(name)
+    assert metric(y, p) == close(metric(y.repeat(100), p.repeat(100)))
+    with refuses("missing", "row 59"):
+        metric(y, np.r_[p[1:], np.nan])

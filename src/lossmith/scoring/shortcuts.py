@@ -24,7 +24,8 @@ from lossmith.scoring.folding import FAR, HEAVIEST, LIGHTEST, MOST_RETRIES
 from lossmith.scoring.passes import Results
 from lossmith.scoring.plan import Plan, plan_for
 from lossmith.scoring.rowwise import RowGraphs, row_graphs
-from lossmith.scoring.scheme import Request
+from lossmith.scoring.scheme import Request, Target
+from lossmith.summaries.rows import Sample
 
 Kernel = Callable[..., list[float] | None]  # whose first result is NaN if it is not to be used
 
@@ -78,6 +79,9 @@ class Shortcut:
             are_whole = y_type.kind in "iub" and p_type.kind in "iub"
             for reading in reader.likely(sum(shapes[0]), sum(shapes[1]), are_whole):
                 plan = plan_for(self._request, ((reading,), weighted, False, False))
+                if plan.scheme.summaries and not _of_counts(plan):
+                    kernels = _to_summary(plan)
+                    break
                 kernels.append(_to_rows(plan, self._graphs) if self._graphs else _to_score(plan))
         if len(self._kernels) >= _MOST_SHAPES:
             self._kernels.clear()
@@ -94,7 +98,7 @@ def _to_score(plan: Plan) -> Kernel:
     scheme, moments = plan.scheme, plan.scheme.moments
     wanted = plan.graphs(masked=False)
     of_counts = _of_counts(plan)
-    if (scheme.summaries and not of_counts) or any(node.width for node in chain(*wanted)):
+    if any(node.width for node in chain(*wanted)):
         return lambda *_: None
     arrays = [source(name) for name in plan.inputs.names[:2]]
     are_labels = plan.layout.readings[0][1][0] == Form("code")
@@ -123,6 +127,31 @@ def _to_score(plan: Plan) -> Kernel:
     wanted = wanted._replace(others=others, maxima=[*wanted.maxima, *extremes])
     kernel = _bind(plan, wanted, (), finish)
     return partial(_centred, kernel, [0.0] * len(moments.centres)) if moments.centres else kernel
+
+
+def _to_summary(plan: Plan) -> list[Kernel]:
+    """For a few rows. The kernel checks them, and writes what the summary keeps."""
+    graph, task = plan.scheme.targets[0].graph, plan.scheme.targets[0].metric.task
+    is_flat = graph.op == "summary" and not any(x.width for x in graph.args)
+    if not is_flat or plan.layout.weighted or task.is_decision or task.has_label_columns:
+        return []
+    write, recipe, count = _to_rows(plan, _kept), graph.value, len(graph.args)
+
+    @np.errstate(all="ignore")
+    def kernel(*arrays: Array) -> list[float] | None:
+        if len(arrays[0]) > _FEW * _FEW:
+            return None
+        kept = list(np.empty((count, len(arrays[0]))))
+        if write(*arrays, *kept) != [0]:
+            return None
+        rows = recipe.kind.collect(Sample(kept), 1, [None] * count)
+        return [recipe.finish(rows, *recipe.options).values.item()]
+
+    return [kernel]
+
+
+def _kept(target: Target) -> Sequence[Node]:
+    return target.graph.args
 
 
 def _of_counts(plan: Plan) -> Node | None:
