@@ -260,3 +260,14 @@ class TestCostMatrix:
             ls.expected_cost(Y, GUESS, costs=self.COSTS[:2])
         with refuses("no fp_cost"):
             ls.expected_cost(Y, GUESS, costs=self.COSTS, fn_cost=2)
+
+
+def test_scikit_learns_name_for_both_likelihood_ratios_gives_the_pair():
+    y, p = list("aabbbab"), list("abbbaab")
+    options = {"labels": ["b", "a"], "sample_weight": np.arange(1.0, 8)}
+    found = ls.get("class_likelihood_ratios")(y, p, **options)
+    assert found == close(sk.class_likelihood_ratios(y, p, **options))
+    with refuses("several values"):
+        ls.evaluate(y, p, ["class_likelihood_ratios"])
+    with refuses("ls.curve"):
+        ls.get("roc_curve")

@@ -1,12 +1,16 @@
 """Formulas of one class's true and false positives, and false and true negatives."""
 
 import math
+from dataclasses import replace
+from typing import Any
 
 from lossmith.catalog.cost_matrix import OrCostMatrix, check_costs
 from lossmith.catalog.counting import of_counts
 from lossmith.catalog.registry import alias
+from lossmith.errors import InputError
 from lossmith.formula.statistics import Value
 from lossmith.inputs.domains import NON_NEGATIVE, Interval
+from lossmith.measures.metric import Metric
 
 _UP_TO_INFINITY = Interval.parse("[0, inf]")
 _ABSENT, _UNPREDICTED = "is not in y_true", "is never predicted"
@@ -186,6 +190,29 @@ def negative_likelihood_ratio(tp: Value, fp: Value, fn: Value, tn: Value) -> Val
     0.5
     """
     return fn * (fp + tn) / (tn * (tp + fn))
+
+
+class _BothRatios(Metric):
+    """scikit-learn's function, whose ``labels`` are the negative class and the positive one."""
+
+    has_several_values = True
+
+    def __call__(self, *args: Any, **options: Any) -> tuple[float, float]:
+        options = self._bound | options
+        if (labels := options.get("labels")) is not None:
+            options.setdefault("pos_label", labels[-1])
+        fill = options.pop("replace_undefined_by", options.pop("zero_division", "warn"))
+        if isinstance(fill, dict) and fill.keys() != {"LR+", "LR-"}:
+            raise InputError(f'replace_undefined_by needs the keys "LR+" and "LR-", not {fill}.')
+        above, below = (fill["LR+"], fill["LR-"]) if isinstance(fill, dict) else (fill, fill)
+        return (
+            positive_likelihood_ratio(*args, zero_division=above, **options),
+            negative_likelihood_ratio(*args, zero_division=below, **options),
+        )
+
+
+_BOTH = "class_likelihood_ratios"
+alias(_BOTH, _BothRatios(replace(positive_likelihood_ratio.definition, name=_BOTH, token=_BOTH)))
 
 
 @of_counts(

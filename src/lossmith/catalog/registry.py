@@ -86,8 +86,6 @@ def get(metric: str | Metric) -> Metric:
         hint = suggestion(name, _by_name) or " The command `lossmith metrics` lists them all."
         if name.startswith("neg_"):
             hint += " Scores here are never negated."
-        elif name.lower() == "auc":
-            hint += " For scikit-learn's auc, the area under given points, use np.trapezoid."
         elif "," in name:
             hint = " Give each metric on its own."
         raise InputError(f"There is no metric {name[:80]!r}.{hint}")

@@ -7,7 +7,7 @@ from lossmith.errors import nearest_to
 
 # Names in common use that are no aliases, since somewhere they stand for another formula.
 _MEANT = {
-    "roc_auc": "auc roc aucroc auc_roc c_statistic",
+    "roc_auc": "roc aucroc auc_roc c_statistic",
     "average_precision": "ap map aucpr auprc prauc pr_auc auc_pr",
     "log_loss": "bce ce cce nll xent xentropy crossentropy logistic logit bceloss softmax",
     "zero_one_loss": "error binary_error merror multi_error misclassification",
@@ -31,6 +31,15 @@ _MEANT = {
     "roc_auc(max_fpr=0.1)": "pauc partial_auc",
     "top_k_accuracy": "topk top_k top5",
 }
+# scikit-learn's functions that give no one score
+_OTHER_FORMS = {
+    "Did you mean 'roc_auc'? For the area under given points, use np.trapezoid.": "auc",
+    "Use ls.confusion_matrix.": "confusion_matrix multilabel_confusion_matrix",
+    "Use ls.curve.": "roc_curve precision_recall_curve det_curve metric_at_thresholds "
+    "confusion_matrix_at_thresholds",
+    "Give ls.evaluate metrics such as 'f1(average=None)'.": "classification_report "
+    "precision_recall_fscore_support",
+}
 _SHORT = {short: name for name, shorts in _MEANT.items() for short in shorts.split()}
 # So many names have these that they would make any two look alike.
 _FILLER = re.compile(r"(?:^|_)(?:mean|weighted|score|loss|error)(?=_|$)")
@@ -41,6 +50,8 @@ def suggestion(name: str, known: Mapping[str, object]) -> str:
     from difflib import get_close_matches
 
     name = name.lower().removeprefix("neg_")
+    if advice := next((text for text, x in _OTHER_FORMS.items() if name in x.split()), None):
+        return f" {advice}"
     found: object = name if name in known else _SHORT.get(name) or _SHORT.get(_stem(name))
     if found is None and _stem(name):
         # Another library's short name is a letter away from too many words.
