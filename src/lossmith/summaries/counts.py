@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lossmith.engine.backends.lookups import mapped
 from lossmith.inputs.columns import Array
 from lossmith.summaries.confusion import Confusion, is_dense
 from lossmith.summaries.outcomes import Influence, Terms, spread_of
@@ -37,7 +38,8 @@ class Counts:
 
     @cached_property
     def squares(self) -> Array:
-        return self.tabled(self.rows.squares)
+        rows = self.rows
+        return self.weights if rows.whole.weights is None else self.tabled(rows.squares)
 
     def tabled(self, x: Array) -> Array:
         """A power of each row's weight, summed into the four counts of each slot."""
@@ -82,7 +84,8 @@ class ClassCounts(Counts):
 
     def tabled(self, x: Array) -> Array:
         if self._places is not None:
-            x = np.bincount(self._places, x, len(self._truth))
+            own = None if self.rows.whole.weights is None else x
+            x = np.bincount(self._places, own, len(self._truth)).astype(float)
         slots, hits = len(self.cells), x * self._is_hit
         tp = np.bincount(self._truth, hits, slots)
         fp, fn = (np.bincount(side, x - hits, slots) for side in (self._picked, self._truth))
@@ -101,7 +104,7 @@ class ClassCounts(Counts):
         return self._spread_out(self._truth), np.arange(self.rows.whole.length)
 
     def _spread_out(self, x: Array) -> Array:
-        return x if self._places is None else x[self._places]
+        return x if self._places is None else mapped(x, self._places)
 
 
 @dataclass(frozen=True)

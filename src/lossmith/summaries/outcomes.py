@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from lossmith.engine.graph import Node
 from lossmith.inputs.columns import Array
 from lossmith.summaries.rows import Rows
@@ -89,4 +91,7 @@ class Recipe:
 
 
 def spread_of(rows: Rows, influence: Influence) -> tuple[Array, Array]:
-    return rows.sum(influence.slopes**2 * rows.squares), rows.effective(influence.rests_on)
+    squares = np.square(influence.slopes)
+    if rows.whole.weights is not None:
+        squares = squares * rows.squares
+    return rows.sum(squares), rows.effective(influence.rests_on)

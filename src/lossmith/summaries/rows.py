@@ -169,7 +169,9 @@ class Rows:
     @cached_property
     def squares(self) -> Array:
         """Of those weights, summed over the rows that each row stands for."""
-        norms = self.whole.norms
+        _, weights, _, norms = self.whole
+        if weights is None:
+            return self.weights
         return np.square(self.weights if norms is None else self._scaled(norms))
 
     def _scaled(self, x: Array) -> Array:
