@@ -130,6 +130,26 @@ def segment_power(settings):
         yield Check(work, measured, "at least 90%", rate >= 0.9)
 
 
+@section
+def segment_claims(settings):
+    """Runs that find the 4% of 50,000 policies whose claims a new model puts at a quarter.
+
+    The half that confirms has about 80 of those claims, so some misses are certain. The target
+    only guards the measured rate.
+    """
+    for seed, name in enumerate(("a category", "a category and a range")):
+        random, found = np.random.default_rng([13, seed]), []
+        for _ in range(PLANTED_TRIALS):
+            frame = customers(random, n := 50_000)
+            planted, rate = frame.eval(PLANTED[name]).to_numpy(), random.gamma(8, 0.01, n)
+            new = rate * np.where(planted, 0.25, 1) * random.lognormal(0, 0.1, n)
+            models, claims = {"old": rate, "new": new}, random.poisson(rate)
+            rows = ls.find_segments(claims, models, "poisson_deviance", features=frame).rows
+            first = rows_of(rows[0].conditions, frame) if rows else ~planted
+            found.append((first & planted).sum() > (first | planted).sum() / 2)
+        yield Check(name, f"{np.mean(found):.0%}", "at least 75%", np.mean(found) >= 0.75)
+
+
 def _seconds(call):
     start = time.perf_counter()
     call()

@@ -235,3 +235,12 @@ def test_a_long_table_is_searched_model_by_model():
     (row,) = ls.find_segments(None, "value", "mean_score", features=["topic"], **long).rows
     assert (row.model, row.conditions, row.n) == ("new", "topic is 'maths'", 200)
     assert (repr(row.value), row.reference) == ("0.0", 1)
+
+
+def test_a_model_that_wins_on_most_rows_of_a_segment_and_loses_more_on_a_few_is_found():
+    random, n = np.random.default_rng(0), 60_000
+    claims, area = random.poisson(0.07, n), random.integers(20, size=n)
+    new = np.where(area == 3, 0.015, 0.07) * random.lognormal(0, 0.1, n)
+    models = {"old": np.full(n, 0.07), "new": new}
+    found = ls.find_segments(claims, models, "poisson_deviance", features={"area": area})
+    assert [row.conditions for row in found.rows] == ["area is 3"]

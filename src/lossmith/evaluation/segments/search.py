@@ -1,6 +1,7 @@
 """Propose the segments whose losses stand out. Nothing here is a test: other rows give that."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from heapq import merge
 
 import numpy as np
 
@@ -14,6 +15,7 @@ _BEAM, _POLISHED = 12, 6
 _FEWEST_PROPOSED, _MOST_PROPOSED = 2, 10
 _OWN = 0.2
 _CLIPPED = 0.99  # the quantile beyond which a loss counts for no more
+_HEAVY = 0.5  # a tail is heavy if clipping leaves less than this share of the variance
 
 
 def propose(
@@ -21,27 +23,35 @@ def propose(
     losses: Array,
     weights: Array,
     clusters: Array | None,
-    least: float,
-) -> Iterator[Rule]:
-    """The best rule, the best for the rows that it leaves, and so on.
+    is_paired: bool,
+) -> list[Rule]:
+    """Rules whose losses are above those of the other rows and, if paired, above 0. Best first."""
+    least = 0 if is_paired else -np.inf
 
-    The losses of a segment are to be above those of the other rows, and above `least`.
-    """
-    left = np.ones(len(losses), bool)
-    for count in range(_MOST_PROPOSED):
-        if not left.any() or not np.ptp(losses[left]):
-            return
-        clipped, stakes = _clipped(losses, left), weights * left
-        mean = np.average(clipped, weights=stakes)
-        search = _Search(features, (clipped - mean) * stakes, stakes, clusters)
-        starts = search.beam()
-        if mean < least:  # the way to such a segment leads through larger ones that are below it
-            search = _Search(features, (clipped - least) * stakes, stakes, clusters)
-        gain, rule = max(map(search.polished, starts), default=(-np.inf, ()))
-        if gain <= (0 if count >= _FEWEST_PROPOSED else -np.inf):
-            return
-        yield rule
-        left[search.rows(rule)] = False
+    def found(tamed: Callable[[Array, Array], Array], fewest: int) -> Iterator[tuple[float, Rule]]:
+        """The best rule, the best for the rows that it leaves, and so on."""
+        left = np.ones(len(losses), bool)
+        for count in range(_MOST_PROPOSED):
+            if not left.any() or not np.ptp(losses[left]):
+                return
+            values, stakes = tamed(losses, left), weights * left
+            mean = np.average(values, weights=stakes)
+            search = _Search(features, (values - mean) * stakes, stakes, clusters)
+            starts = search.beam()
+            if mean < least:  # the way to such a segment leads through larger ones below it
+                search = _Search(features, (values - least) * stakes, stakes, clusters)
+            gain, rule = max(map(search.polished, starts), default=(-np.inf, ()))
+            if gain <= (0 if count >= fewest else -np.inf):
+                return
+            yield gain, rule
+            left[search.rows(rule)] = False
+
+    rules = list(found(_clipped, _FEWEST_PROPOSED))
+    # A model may win a little on most rows and lose more on a few, as one that underprices claims
+    # does. Clipped, it would seem the better one.
+    if is_paired and rules and _clipped(losses, weights > 0).var() < _HEAVY * losses.var():
+        rules = list(merge(rules, found(lambda x, _: x, 1), reverse=True))
+    return list(dict.fromkeys(rule for _, rule in rules))
 
 
 def _clipped(losses: Array, left: Array) -> Array:

@@ -102,8 +102,7 @@ class _Finder:
         values = values / (np.abs(values).max() or 1)  # so that no cube leaves float64
         test = HeldOut(*self._part(values, self.held), is_paired, self.level)
         taken, found = np.zeros(len(self.held), bool), []
-        least = 0 if is_paired else -np.inf
-        for rule in propose(self.features, *self._part(values, self.searched), least):
+        for rule in propose(self.features, *self._part(values, self.searched), is_paired):
             mask = self._mask(rule)
             inside = mask[self.held]
             if 2 * np.count_nonzero(inside & taken) > np.count_nonzero(inside):
