@@ -292,3 +292,15 @@ def test_ctrl_c_while_a_pipe_is_silent():
         assert process.wait(30) == 130
         assert process.stdout.read() + process.stderr.read() == b""
     assert not list(Path().iterdir())
+
+
+def test_a_label_is_the_same_in_a_saved_report_and_a_saved_model(run):
+    places = ["Zu\u0308rich", "La\u00a0Paz"] * 3
+    frame = FRAME.with_columns(place=pl.Series(places))
+    path = save("a.csv", written("write_csv", frame))
+    saved = ls.evaluate("y", "p", "mae", data=frame, by="place")
+    change = ls.compare_reports(saved, ls.evaluate("y", "p", "mae", data=path, by="place"))
+    assert [row.difference for row in change.rows] == [0, 0, 0]
+    ls.LinearRegressor().fit(frame.select("place"), frame["y"]).save("model")
+    predicted = run("predict", "model", path).out.split()[1:]
+    assert list(map(float, predicted)) == pytest.approx([3, 4] * 3)

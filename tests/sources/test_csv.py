@@ -7,6 +7,7 @@ import random
 import numpy as np
 import pytest
 
+import lossmith as ls
 from lossmith.errors import InputError
 from lossmith.sources import delimited, read_chunks
 
@@ -122,6 +123,7 @@ def test_broken_or_ambiguous_files_are_refused(save, content, message):
     [
         ("number", ["1", "NA", "N/A", "null", "", "-inf"], [1, None, None, None, None, -np.inf]),
         ("label", ["007", "NA", "", "1.0"], ["007", "NA", None, "1.0"]),
+        ("label", ["La Paz", "La\u00a0Paz", "La\u202fPaz"], ["La Paz"] * 3),
         ("either", ["1", "NA", "2.5"], [1, None, 2.5]),
         ("either", ["TRUE", "false", "NA", "True"], [True, False, None, True]),
         ("either", ["EU", "NA", "", "7", "US"], ["EU", "NA", None, "7", "US"]),
@@ -223,6 +225,12 @@ def test_a_very_long_cell_in_another_column(save):
 
 def test_a_row_may_begin_like_a_compressed_file(save):
     assert read(save("y,p\nx^2,1\n"), {"y": "label"}) == {"y": ["x^2"]}
+
+
+def test_a_total_is_blamed_and_not_its_empty_cells(save):
+    path = save("id,y,p\na,1,0.75\nb,0,0.5\nc,1,0.5\nTotal,,1.75\n")
+    with pytest.raises(InputError, match=r"line 5 .* total of the rows above"):
+        ls.evaluate("y", "p", "brier", data=path)
 
 
 def test_a_last_row_that_is_only_called_total_is_data(save):

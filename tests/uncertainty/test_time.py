@@ -56,6 +56,13 @@ def test_a_period_may_span_files_and_partitions(tmp_path, source):
     assert row.p_value == close(expected_p(), 1e-9)
 
 
+@pytest.mark.parametrize("form", ["%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%B %d, %Y"])
+def test_dates_with_one_reading_need_not_be_iso(form):
+    texts = [day.strftime(form) for day in DATES.astype("datetime64[D]").tolist()]
+    (row,) = ls.compare(Y, MODELS, "mae", time=texts).rows
+    assert row.p_value == close(expected_p(), 1e-9)
+
+
 def test_batches_may_come_in_any_order():
     metrics = ["mse", "median_absolute_error"]
     running = ls.Accumulator(metrics)

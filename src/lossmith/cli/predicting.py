@@ -15,7 +15,7 @@ from lossmith.errors import InputError, count_of, did_you_mean
 from lossmith.frameworks import require
 from lossmith.inputs.arrow import as_codes, as_numpy
 from lossmith.inputs.columns import Array
-from lossmith.inputs.labels import find_each, listed
+from lossmith.inputs.labels import as_seen, find_each, listed
 from lossmith.models.samples import feature_names
 from lossmith.models.saving.state import levels_of
 from lossmith.sources import Chunk, Files, ReadAs, read_chunks
@@ -145,7 +145,8 @@ def _text_features(model: Any) -> set[int]:
 def _positions(rows: Chunk, name: str, levels: Sequence[Any]) -> Array:
     """Each row's place among a feature's levels, or -1 if it has no value."""
     codes, labels = as_codes(rows.columns[name])
-    texts = {str(level): at for at, level in enumerate(levels)}  # as a file has a date or a bin
+    # As a file has a date, a bin or an accent.
+    texts = {as_seen(str(level)): at for at, level in enumerate(levels)}
     places = [
         -1 if label != label else texts.get(str(label), -2) if at is None else at
         for label, at in zip(labels, find_each(labels, list(levels)), strict=True)

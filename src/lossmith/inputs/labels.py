@@ -1,6 +1,7 @@
 """Say which class each row and each column belongs to. Nothing is guessed."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -30,6 +31,11 @@ MOST_LISTED = 8
 SAMPLE = 256  # rows to look at before a pass
 NAME_THE_CLASSES = "Give the class of each column of predictions, in order, with labels=[...]."
 _BOOLEANS = {"true": 1, "false": 0}
+
+
+def as_seen(text: str) -> str:
+    """Without what depends on who saved it: the form of an accent, or a space that cannot break."""
+    return re.sub("[\u00a0\u2007\u202f]", " ", unicodedata.normalize("NFC", text))
 
 
 def find(label: Hashable, among: Sequence[Hashable]) -> int | None:

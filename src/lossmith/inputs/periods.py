@@ -12,6 +12,8 @@ from lossmith.errors import InputError
 from lossmith.inputs.columns import Column, as_labels, index_of, is_number, type_of
 
 _EPOCH, _TICK = datetime(1970, 1, 1, tzinfo=UTC), np.timedelta64(1, "us")
+# Those in which the day cannot be taken for the month.
+_PLAIN_DATES = "%Y/%m/%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"
 
 
 def as_periods(data: Any, name: str) -> Column:
@@ -54,4 +56,7 @@ def _parsed(text: str) -> Any:
     for whole in (text, f"{text}-01"):  # a month stands for its first day
         with suppress(ValueError):
             return datetime.fromisoformat(whole)
+    for form in _PLAIN_DATES:
+        with suppress(ValueError):
+            return datetime.strptime(text, form)
     return text

@@ -23,7 +23,7 @@ VERSION = 1  # of the JSON, which `compare_reports` reads back
 Cells = dict[str, list[Any]]  # of CSV, by column
 
 # What a spreadsheet would run. A plain number, such as the label -1, is safe.
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_FORMULA = r"^\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|^[\t\r]"
 _NUMBER = r"^[+\-]?[0-9]+(\.[0-9]*)?$"
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lossmith.errors import InputError
+from lossmith.inputs.labels import as_seen
 from lossmith.report.exports import VERSION, as_json
 from lossmith.report.report import Table
 from lossmith.report.rows import Row
@@ -31,7 +32,7 @@ def read_saved(source: Any) -> Saved:
             content = json.loads(Path(source).expanduser().read_bytes())
         else:
             content = json.loads(source.to_json() if isinstance(source, Table) else as_json(source))
-        if not content.get("version", VERSION) > VERSION:
+        if float(content.get("version", VERSION)) <= VERSION:
             return _scores_in(content)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
@@ -77,4 +78,6 @@ def _key(group: Any) -> Any:
         return tuple(map(_key, group))
     if isinstance(group, float):
         return repr(group).removesuffix(".0")
-    return group if group is None or isinstance(group, str) else json.dumps(group)
+    if isinstance(group, str):
+        return as_seen(group)
+    return group if group is None else json.dumps(group)

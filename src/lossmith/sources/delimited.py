@@ -56,6 +56,7 @@ def read_csv(text: Text, kinds: Kinds, files: Files) -> Iterator[Chunk]:
         if left:
             yield _split_rows(left, layout, line, is_last=True)
 
+    held: list[Chunk] = []  # until it is known not to end in a total, whose gaps would be blamed
     with closing(grids()) as each:
         for grid in each:
             block = Chunk(grid.columns, on_lines(grid.starts, text.name, line))
@@ -64,8 +65,10 @@ def read_csv(text: Text, kinds: Kinds, files: Files) -> Iterator[Chunk]:
                 refuse_second_header(block, layout.header, layout.positions)
                 chunk = kinds.parse(block, numbers)
                 totals.see(chunk, grid.texts)
-                yield chunk
+                yield from held
+                held = [chunk]
     totals.check()
+    yield from held
 
 
 def _split_rows(data: bytes, layout: CsvLayout, first: int, *, is_last: bool) -> Grid:

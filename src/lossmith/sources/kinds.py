@@ -1,6 +1,5 @@
 """What each column holds, decided once for all the batches of all the files."""
 
-import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
@@ -10,6 +9,7 @@ import pyarrow.compute as pc
 
 from lossmith.errors import InputError, count_of
 from lossmith.inputs.arrow import as_numpy, is_list
+from lossmith.inputs.labels import as_seen
 from lossmith.sources.cells import holds_text, matches, refuse_cell, relabelled, without
 from lossmith.sources.chunk import Chunk, ReadAs
 from lossmith.sources.labels import Spellings, refuse_amounts
@@ -100,7 +100,7 @@ class Kinds:
                     )
                 columns[name] = pa.nulls(len(values), _TYPES[kind])
             if kind == "text":
-                columns[name] = relabelled(columns[name], _composed)
+                columns[name] = relabelled(columns[name], _as_seen)
         chunk = Chunk(columns, chunk.locate)
         self._check(chunk)
         return chunk
@@ -156,10 +156,9 @@ def _labels(chunk: Chunk, name: str) -> pa.Array:
     return cells
 
 
-def _composed(labels: pa.Array) -> pa.Array:
-    """An accent is one character or two, depending on the system that saved it."""
+def _as_seen(labels: pa.Array) -> pa.Array:
     if as_numpy(pc.string_is_ascii(labels), 1).all():
         return labels
     texts = labels.to_pylist()
-    composed = [text and unicodedata.normalize("NFC", text) for text in texts]
-    return labels if composed == texts else pa.array(composed, pa.string())
+    seen = [text and as_seen(text) for text in texts]
+    return labels if seen == texts else pa.array(seen, pa.string())

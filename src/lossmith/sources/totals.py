@@ -42,7 +42,7 @@ def refuse_second_header(chunk: Chunk, header: Sequence[str], positions: Mapping
     for row in np.flatnonzero(matches(columns[0], pattern)).tolist():
         if {(cells[row].as_py() or "").strip(_AROUND_NAMES) for cells in columns} == names:
             raise InputError(
-                f"The row on {chunk.locate(row)} repeats the header. Remove it, or pass the "
+                f"The entry on {chunk.locate(row)} repeats the header. Remove it, or pass the "
                 "tables as separate files."
             )
 
@@ -92,7 +92,7 @@ class TotalsWatcher:
                 self._search(block, start, range(size)[max(rows_left - _FOOTER_ROWS, 0) :])
         rows = [row for _, row in sorted(self.suspects.items())]
         for row, summary in self._summaries(rows):
-            raise InputError(f"The row on {row.where} is the {summary}, not data. Remove it.")
+            raise InputError(f"The entry on {row.where} is the {summary}, not data. Remove it.")
 
     def _search(self, block: _Block, start: int, ends: Sequence[int]) -> None:
         """Note the rows from `start` on that have a caption, and those of `ends` with any word."""
