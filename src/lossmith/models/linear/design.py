@@ -218,7 +218,8 @@ class Design:
 
     def without(self, dropped: Collection[int]) -> list[int]:
         """The design's columns that are left when these of X go. The intercept's always is."""
-        return [j for j in range(self.size) if j - 1 not in dropped]
+        every = range(self.size)
+        return [j for j in every if j - 1 not in dropped] if dropped else list(every)
 
     def inverse_root(self, kept: list[int]) -> Array:
         """Times its own transpose, the inverse of these columns' Gram matrix. Other rows are 0."""

@@ -147,8 +147,9 @@ class Problem:
         return float(np.sum(self.l1 * np.abs(theta) + 0.5 * self.l2 * theta * theta))
 
     @np.errstate(all="ignore")
-    def value(self, theta: Array) -> float:
-        scores = self.design.predict(theta.astype(float))
+    def value(self, theta: Array, scores: Array | None = None) -> float:
+        """Its `scores`, if they are to hand, spare a pass over X."""
+        scores = self.design.predict(theta.astype(float)) if scores is None else scores
         return self.loss.total(self.values(scores)) + self.penalty(theta)
 
     @np.errstate(all="ignore")

@@ -15,6 +15,7 @@ from lossmith.models.linear.solvers.newton import DIRECT_SIZE, symmetric_solver
 from lossmith.models.linear.solvers.solution import Solution, Watch, fit_quietly
 
 _MOST_PASSES = 5000
+_ROUGH_PASSES = 5  # for a first estimate of the intercept
 _MOST_RECENTRINGS = 6
 _MOST_STEPS = 80
 _FIRST_SLACK = 10.0  # in margins; a start well inside the bounds allows longer steps
@@ -46,6 +47,8 @@ def _by_liblinear(problem: Problem, max_iter: int, tol: float, watch: Watch) -> 
     if X.nnz + design.rows >= 2**31:
         return None
     unit = float(np.sqrt(X.data @ X.data / design.rows)) or 1.0  # a typical row's length
+    # The coefficients can make up for the intercept, so its penalty costs only a share of itself.
+    share = min(0.05 + design.centre @ design.centre / unit**2, 1)
     if design.has_intercept:
         X = _with_intercept(X, unit)
         y, costs = np.append(y, 1), np.append(costs, 1)
@@ -57,7 +60,8 @@ def _by_liblinear(problem: Problem, max_iter: int, tol: float, watch: Watch) -> 
     for iteration in range(1, max_iter + 1):
         is_rough = design.has_intercept and iteration == 1
         # Its tolerance is on the worst margin. The objective is off by about a thirtieth of that.
-        model.tol = 0.1 if is_rough else min(3e4 * tol * value + 1e-12, 0.1)
+        model.tol = min(1e5 * tol * value + 1e-12, 0.1)
+        model.max_iter = _ROUGH_PASSES if is_rough else _MOST_PASSES
         if design.has_intercept:
             y[-1], costs[-1] = centre > 0, abs(centre) / unit**2 / _PHANTOM
         fit_quietly(model, X, y, costs)
@@ -66,10 +70,10 @@ def _by_liblinear(problem: Problem, max_iter: int, tol: float, watch: Watch) -> 
         coef = model.coef_[0, : design.size - 1]
         intercept = unit * model.coef_[0, -1] * design.has_intercept
         theta = np.r_[intercept + design.centre @ coef, coef * design.scale][:, None]
-        if watch(theta, None):
+        if watch(theta, scores := design.predict(theta)):
             return Solution(theta, iteration, stopped=True)
-        penalty = l2 / 2 * ((intercept - centre) / unit) ** 2
-        expected, value = value, problem.value(theta)
+        penalty = share * l2 / 2 * ((intercept - centre) / unit) ** 2
+        expected, value = value, problem.value(theta, scores)
         if not is_rough and value > expected / 3 and penalty <= (5e3 * tol + 1e-12) * value:
             return Solution(theta, iteration)
         centre = intercept
@@ -123,7 +127,7 @@ def _by_interior_points(
             return Solution(theta, iteration, stopped=True)
         imbalance = design.transposed(weights * (share - truth)) + problem.l2 * theta
         error = np.sum(weights * share * slack) + np.sum(imbalance**2 / ridge) / 2
-        if error <= (100 * tol + 1e-12) * problem.value(theta):
+        if error <= (100 * tol + 1e-12) * problem.value(theta, scores):
             return Solution(theta, iteration)
         if not np.isfinite(error):
             break

@@ -1,6 +1,6 @@
 """Least squares with an l1 penalty, by scikit-learn's coordinate descent.
 
-It is given only the columns that the penalty cannot hold at 0, which are found a few at a time. So
+It is given only the columns that the penalty can hardly hold at 0, chosen anew in each round. So
 most of a wide X is only read a few times. On correlated columns it soon finds the signs of the
 coefficients but crawls towards their sizes, and so those are solved for.
 """
@@ -15,9 +15,12 @@ from lossmith.models.linear.solvers.least_squares import as_squares
 from lossmith.models.linear.solvers.newton import DIRECT_SIZE, symmetric_solver
 from lossmith.models.linear.solvers.solution import Solution, Watch, fit_quietly
 
-_FIRST_COLUMNS = 200
+_FIRST_COLUMNS = 300
 _PASSES = 30  # in each round
 _MOST_ROUNDS = 40
+_GROWTH = 6  # the most columns in a round, for each that the last one used
+_NEAR = 0.85  # of the pull that moves a coefficient from 0
+_FEW = 0.2  # so many new columns for each that is used are likely to be the last
 _ROUGH = 1e-3  # the duality gap to settle for while many columns are still coming in
 
 
@@ -35,26 +38,27 @@ def lasso(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution
     model = ElasticNet(l1 + l2, l1_ratio=l1 / (l1 + l2), fit_intercept=design.has_intercept)
     model.set_params(warm_start=True, copy_X=False)
 
-    theta, is_in = problem.start.copy(), np.zeros(design.size - 1, bool)
+    theta, columns = problem.start.copy(), np.empty(0, int)
     scores, is_solved = design.predict(theta), False
     spread = weights @ np.square(targets - scores)[:, 0]
     for iteration in range(1, min(max_iter, _MOST_ROUNDS) + 1):
         pull = np.abs(design.transposed(weights[:, None] * (targets - scores)))[1:, 0]
-        pull = np.where(is_in, 0, pull / problem.l1[1:, 0])
-        outside, used = np.count_nonzero(pull > 1), int(np.count_nonzero(theta))
+        pull /= problem.l1[1:, 0]
+        outside, used = np.count_nonzero(np.delete(pull, columns) > 1), np.flatnonzero(theta[1:])
         if is_solved and not outside:
             return Solution(theta, iteration - 1)
-        if outside or not is_in.any():
-            room = max(_FIRST_COLUMNS, 3 * used)
-            is_in[np.argsort(-pull)[: min(room, 2 * outside + _FIRST_COLUMNS // 4)]] = True
-        columns = np.flatnonzero(is_in)
+        pull[used] = np.inf
+        count = max(np.count_nonzero(pull > _NEAR), len(used) + _FIRST_COLUMNS // 4)
+        count = min(count, max(_FIRST_COLUMNS, _GROWTH * len(used)))
+        columns = np.sort(np.argsort(-pull)[:count])
 
         # A gap is in proportion to the coefficients' error, and the objective's to its square.
-        is_settling = outside <= _FIRST_COLUMNS or bool(is_in.all())
+        is_settling = outside <= _FEW * len(used) + 20 or count >= len(pull)
         unexplained = weights @ np.square(targets - scores)[:, 0] / spread
         model.tol = (100 * tol + 1e-14) * np.fmax(unexplained, 1e-2) if is_settling else _ROUGH
         model.precompute = not design.is_sparse and design.rows > 8 * len(columns)
-        model.max_iter = _PASSES * (10 if model.precompute or used > DIRECT_SIZE else 1)
+        model.max_iter = _PASSES * (10 if model.precompute or len(used) > DIRECT_SIZE else 1)
+        model.max_iter += len(used) // 10  # which cost what it would to solve for the sizes
         model.coef_ = theta[columns + 1, 0] / design.scale[columns]
         fit_quietly(model, design.X[:, columns], targets[:, 0], None if is_even else weights)
         theta[columns + 1, 0] = model.coef_ * design.scale[columns]

@@ -1,6 +1,7 @@
 """Newton's method with a line search, on a loss whose kinks are rounded less and less."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -257,9 +258,11 @@ def symmetric_solver(matrix: Array) -> Callable[[Array], Array]:
     matrix.flat[:: len(size) + 1] += 1e-14
     if not np.isfinite(matrix.sum()):
         return lambda vector: vector
-    factor, failed = linalg.lapack.dpotrf(matrix.T, lower=True, clean=False)
-    if not failed:
-        return lambda vector: linalg.lapack.dpotrs(factor, vector / size, lower=True)[0] / size
+    # NumPy and SciPy each have a pool of threads, and one that is kept waiting spins on the cores.
+    # So the factor is NumPy's, like the products around it, and SciPy's `dtrsv` has no threads.
+    with suppress(np.linalg.LinAlgError):
+        upper, solve = np.linalg.cholesky(matrix.T).T, linalg.blas.dtrsv
+        return lambda vector: solve(upper, solve(upper, vector / size, trans=1)) / size
     values, vectors = np.linalg.eigh(matrix)
     values = np.maximum(np.abs(values), 1e-13)
     return lambda vector: vectors @ (vectors.T @ (vector / size) / values) / size

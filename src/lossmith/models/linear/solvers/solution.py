@@ -3,10 +3,12 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import ThreadpoolController
 
 from lossmith.inputs.columns import Array
 
@@ -31,5 +33,15 @@ def fit_quietly(model: Any, *data: Any) -> None:
     with (
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
         config_context(assume_finite=True, skip_parameter_validation=True),
+        _scipys_threads().limit(limits=1),
     ):
         model.fit(*data)
+
+
+@cache
+def _scipys_threads() -> Any:
+    """Its wheel has a pool apart from NumPy's. Used in turn, each spins on the other's cores."""
+    pools = ThreadpoolController()
+    return pools.select(
+        filepath=[x["filepath"] for x in pools.info() if "scipy.libs" in x["filepath"]]
+    )
