@@ -330,3 +330,12 @@ def test_the_best_constant_and_quantiles_take_more_axes():
     outputs = np.random.default_rng(0).random((2, 3, 2))
     assert ls.normal_nll.quantiles(outputs, 0.5) == close(outputs[..., 0])
     assert ls.normal_nll.quantiles(outputs, [0.1, 0.5])[..., 1] == close(outputs[..., 0])
+
+
+def test_masks_are_not_taken_for_tags_along_their_last_axis():
+    random = np.random.default_rng(0)
+    masks, p = random.integers(2, size=(4, 3, 5)), random.random((4, 3, 5))
+    with refuses("multilabel=True", "micro"):
+        ls.roc_auc(masks, p)
+    found = ls.roc_auc(masks, p, multilabel=True, average="micro")
+    assert found == close(sk.roc_auc_score(masks.ravel(), p.ravel()))

@@ -155,3 +155,11 @@ def test_classes_count_across_batches(monkeypatch):
     with refuses("5 classes"):
         running.update(["e"], ["a"])
     assert running.result().rows[0].value == 1
+
+
+def test_too_many_models_or_features_are_refused():
+    many = dict.fromkeys(range(10_001), np.ones(2))
+    with refuses("10,001 models"):
+        ls.evaluate([1, 2], many, "mae")
+    with refuses("10,000 features"):
+        ls.find_segments([1, 2], [1, 3], "mae", features=many)

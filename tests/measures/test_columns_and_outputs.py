@@ -141,3 +141,8 @@ class TestOutputs:
             gaussian([1, 2], [[1, 1], [1, 0]])
         with refuses("'mean', 'sd'", "has 1"):
             gaussian(Y, P)
+
+
+def test_an_array_for_a_built_in_parameter_shows_how_to_declare_a_column():
+    with refuses("one number", "columns="):
+        ls.pinball([1, 2], [2, 2], alpha=[0.1, 0.9])

@@ -9,12 +9,18 @@ from lossmith.inputs.roles import Argument
 T = TypeVar("T")
 
 MOST_MODELS = 1000  # in a comparison, which keeps sums for each two of them
+_MOST_SCORED = 10_000  # without one
 
 
 def models_in(y_pred: Any, name: str = "y_pred") -> dict[str, Argument]:
     """Each model's predictions by its name."""
     if not isinstance(y_pred, Mapping):
         return {name: Argument("y_pred", y_pred)}
+    if len(y_pred) > _MOST_SCORED:
+        raise InputError(
+            f"y_pred is a dict of {len(y_pred):,} models. A report takes up to {_MOST_SCORED:,}, "
+            f"and a comparison up to {MOST_MODELS:,} models."
+        )
     models = {str(model): Argument(f"y_pred[{str(model)!r}]", x) for model, x in y_pred.items()}
     if not models or len(models) < len(y_pred):
         raise InputError("A dict of models must have at least one, and distinct names.")

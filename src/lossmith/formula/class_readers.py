@@ -37,6 +37,12 @@ class ClassScores(Reader):
         is_labels = truth.labels or (self.has_labels_in_cells(truth) and truth.values.max() > 1)
         if len(truth.shape) == 1 or (is_labels and not self.multilabel):
             return Axes(truth.shape)
+        is_unsaid = len(truth.shape) > 2 and self.class_axis is None and not self.multilabel
+        if is_unsaid and (truth.values.sum(-1) > 1.5).any():
+            raise InputError(
+                f"{truth.name} has shape {truth.shape}, and is not one class along its last axis. "
+                f"If the classes are on another, give class_axis=. {self.to_pool_cells}"
+            )
         return Axes.along(truth, self.class_axis)
 
     def has_labels_in_cells(self, column: Column) -> bool:

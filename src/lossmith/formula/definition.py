@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from lossmith.engine.operands import as_column
 from lossmith.errors import InputError, did_you_mean, where_it_works
 from lossmith.formula.links import IDENTITY, Link
 from lossmith.formula.statistics import Value
@@ -148,6 +149,8 @@ class Definition:
         elif is_option and name == "class_axis" and type(value) is not int:
             raise InputError(f"class_axis= must be the number of an axis, not {value!r}.")
         elif isinstance(allowed, Interval):
+            if isinstance(value, tuple):
+                raise InputError(f"{name} of {self.name} is one number. {as_column(name)}")
             if not is_number(value) or float(value) not in allowed:
                 raise InputError(f"{name} of {self.name} must be in {allowed}, not {value!r}.")
         elif isinstance(allowed, tuple):

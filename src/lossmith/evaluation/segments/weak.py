@@ -24,6 +24,7 @@ from lossmith.uncertainty.families import holm
 from lossmith.uncertainty.intervals import FEWEST
 
 _MOST_SEARCHED = 200_000  # rows; any more add less to the search than to the tests
+_MOST_FEATURES = 10_000
 _FEWEST_BLOCKS = 40  # of consecutive periods
 _OWN_STREAM = 0x5E6  # or the split could repeat a column that was drawn with the same seed
 
@@ -39,6 +40,8 @@ def weak_segments(
     """`running` has seen just these rows. If it has a baseline, models are set against that."""
     if given.per:
         raise InputError("A search is among rows, so it cannot go with per=.")
+    if len(columns) > _MOST_FEATURES:
+        raise InputError(f"A search takes up to {_MOST_FEATURES:,} features, not {len(columns):,}.")
     read = [read_feature(data, f"Feature {name!r}") for name, data in columns.items()]
     batch = batch_for(running.metrics, replace(given, by=[column for column, _ in read]))
     losses = losses_of(running.state, batch, running.nan_policy)
