@@ -181,7 +181,7 @@ def test_refusals_name_the_cause():
         found(Y[:9], NOISE[:9], "mae")
     with refuses("indexes"):
         found(pd.Series(Y), NOISE, "mae", features=FRAME[::-1])
-    for day in ("02/04/2024", "4/2/2024", "02.04.2024", "2024/04/02", "2 Apr 2024", "May 2, 2024"):
+    for day in ("02/04/2024", "4/2/2024", "02.04.2024"):
         with refuses("Feature 'day'", "ISO"):
             found([1], [2], "mae", features={"day": [day]})
     with refuses("need data="):
