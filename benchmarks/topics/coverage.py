@@ -187,6 +187,21 @@ def normal(random, rows):
     return p + random.normal(0, 2, rows), p
 
 
+def flat_log_normal(random, rows):
+    """A constant prediction hides the tail best, since the many small values all miss alike."""
+    return random.lognormal(0, 1.1, rows), np.full(rows, 1.7)
+
+
+def weibull(random, rows):
+    p = random.lognormal(0, 0.6, rows)
+    return p * random.weibull(0.8, rows), 1.1 * p
+
+
+def logistic(random, rows):
+    p = random.normal(0, 4, rows)
+    return p + random.logistic(size=rows), p
+
+
 SMOOTH = ["mae", "mse", "r2", "wape", "bias"]
 
 
@@ -226,6 +241,30 @@ def heavy_tails(settings):
         yield covering(work, report, truth, 0.98)
 
 
+@section
+def few_rows(settings):
+    """Coverage of 95% intervals for mae, mse, r2, wape and bias on few rows: 2,000 trials."""
+    random = np.random.default_rng(13)
+    for problem in (normal, logistic, student, log_normal, flat_log_normal, weibull, pareto):
+        truth = true_values(partial(problem, random), SMOOTH, 5 * POPULATION)
+        for rows in (12, 20, 40, 80):
+            trial = np.arange(2000 * rows) // rows
+            report = ls.evaluate(*problem(random, len(trial)), SMOOTH, by=trial)
+            work = f"{problem.__name__.replace('_', '-')}, {rows} rows"
+            yield covering(work, report, truth, 0.98 if problem is normal else 1)
+    truth = true_values(partial(log_normal, random), SMOOTH, 5 * POPULATION)
+    for rows in (30, 300):
+        place = np.arange(1000 * rows)
+        for name, options in {
+            "weights": {"sample_weight": random.exponential(size=len(place))},
+            "clusters of 3": {"cluster": place // 3},
+            "periods": {"time": place % rows},
+        }.items():
+            y, p = log_normal(random, len(place))
+            report = ls.evaluate(y, p, SMOOTH, by=place // rows, **options)
+            yield covering(f"log-normal, {rows} rows, {name}", report, truth)
+
+
 def alarms(work, shares):
     return Check(work, ", ".join(f"{x:.1%}" for x in shares), "at most 7%", max(shares) <= 0.07)
 
@@ -245,6 +284,8 @@ def false_verdicts(settings):
     """Verdicts between equally good models, in hard settings: 1,000 trials."""
     random, size = np.random.default_rng(12), (1000, 500)
     yield told_apart("Log-normal errors", *random.lognormal(0, 1.2, (2, *size)))
+    for rows in (12, 30):
+        yield told_apart(f"The same, {rows} rows", *random.lognormal(0, 1.2, (2, 1000, rows)))
     heavy, light = random.standard_t(6, size) / 1.5**0.5, random.normal(size=size)
     yield told_apart("Student against normal errors", heavy, light, ["mse"])
     yield told_apart(

@@ -1,6 +1,6 @@
 """How often ``not worse`` passes an equally good model, and fails a plainly worse one.
 
-The rule's constants were chosen on other settings than these.
+The settings with 1.5% outliers, whole numbers or Pareto prices played no part in shaping the rule.
 """
 
 import warnings
@@ -21,6 +21,8 @@ ERRORS = {
     "t(5)": lambda random, size: random.standard_t(5, size),
     "Pareto(1.5)": lambda random, size: random.pareto(1.5, size),
     "2% outliers": lambda random, size: random.normal(0, 1 + 29 * (random.random(size) < 0.02)),
+    "1.5% outliers": lambda random, size: random.laplace(0, 1 + 24 * (random.random(size) < 0.015)),
+    "whole numbers": lambda random, size: random.poisson(0.6, size) * random.choice([-1, 1], size),
     "autocorrelated": lambda random, size: lfilter([1], [1, -0.7], random.normal(size=size)),
 }
 
@@ -37,6 +39,13 @@ def prices(rows, groups, random):
     by = random.integers(groups, size=rows)
     y = random.lognormal(10, 1, groups)[by] * random.lognormal(0, 0.5, rows)
     return y, *(y * random.lognormal(0, 0.2, (2, rows))), {"by": by}
+
+
+def dear(rows, groups, random):
+    """A power law of prices, whose errors grow more slowly than they do."""
+    y = 1 + random.pareto(1.7, rows)
+    by = random.integers(groups, size=rows)
+    return y, *(y + y**0.8 * random.laplace(0, 0.12, (2, rows))), {"by": by}
 
 
 def weighted(random):
@@ -91,12 +100,14 @@ EQUAL = [
         for rows, groups in [(60, 0), (600, 150)]
     ),
     ("prices, 400 rows, 100 groups", partial(prices, 400, 100), NUMBERS),
+    ("Pareto prices, 300 rows, 60 groups", partial(dear, 300, 60), NUMBERS),
     ("weights, 500 rows, 40 groups", weighted, NUMBERS),
     ("32 clusters across 60 groups", clustered, NUMBERS),
     ("classes, 600 rows, 150 groups", partial(classes, 600, 150), CLASSES),
     ("classes, 150 rows, 6 groups", partial(classes, 150, 6), ["roc_auc", "f1"]),
 ]
 _LAPLACE, _CLASSES = partial(numbers, "Laplace", 2000, 20), partial(classes, 2000, 8)
+_DEAR = partial(dear, 600, 12)
 # What goes wrong: in which data, in how many rows, how, whether they are a group, and the metrics.
 WORSE = [
     ("1 row of 2,000 off by 2,000", _LAPLACE, 1, off_by(2000), False, NUMBERS),
@@ -124,6 +135,8 @@ WORSE = [
         NUMBERS,
     ),
     ("a group of 6 prices 8 times too high", partial(prices, 400, 8), 6, times(8), True, NUMBERS),
+    ("a group of 4 Pareto prices 9 times too high", _DEAR, 4, times(9), True, NUMBERS),
+    ("a group of 10 Pareto prices 4 times too high", _DEAR, 10, times(4), True, NUMBERS),
     ("a clustered group of 2 off by 200", clustered, 2, off_by(200), True, NUMBERS),
     ("1 row certain and wrong", _CLASSES, 1, turned_round(0), False, ["log_loss"]),
     ("a group of 2 sure and wrong", _CLASSES, 2, turned_round(1e-12), True, ["log_loss"]),

@@ -158,6 +158,45 @@ def test_equally_good_models_pass_with_heavy_tails_and_many_groups(size):
     assert failed <= 7
 
 
+@pytest.mark.parametrize("metric", ["mae", "mse"])
+def test_outliers_that_the_baseline_escaped_by_luck_pass(metric):
+    random = np.random.default_rng(3)
+    errors = random.normal(0, 1 + 29 * (random.random((100, 2, 60)) < 0.02))
+    found = (compared(np.zeros(60), old, new, metric) for old, new in errors)
+    assert sum(bool(failure(x, "not worse")) for x in found) <= 7
+
+
+@pytest.mark.parametrize("metric", ["mae", "mse", "r2", "wape"])
+def test_a_few_cheap_items_priced_far_too_high_fail_as_a_group(metric):
+    random = np.random.default_rng(1)
+    y = random.lognormal(8, 1.2, ROWS)
+    y[:4] = 900, 1500, 2000, 4000  # so that the baseline has larger errors elsewhere
+    old, new = y * random.lognormal(0, 0.2, (2, ROWS))
+    assert not failure(compared(y, old, new, metric, by=with_small_group(4)), "not worse")
+    new[:4] = 8 * y[:4]
+    assert "group small" in failure(
+        compared(y, old, new, metric, by=with_small_group(4)), "not worse"
+    )
+
+
+def test_models_that_are_often_exact_pass_in_small_groups():
+    random = np.random.default_rng(0)
+    errors = random.normal(size=(30, 2, 200)) * (random.random((30, 2, 200)) < 0.3)
+    found = (compared(np.zeros(200), *x, "mae", by=np.arange(200) // 5) for x in errors)
+    assert sum(bool(failure(x, "not worse")) for x in found) <= 3
+
+
+def test_metrics_that_are_one_test_count_once():
+    y, old, new = numbers()
+    shifts = np.arange(0.3, 0.6, 0.02)
+    alone, together = (
+        [bool(failure(compared(y, old, new + x, m), "not worse")) for x in shifts]
+        for m in (["mse"], ["mse", "rmse", "r2"])
+    )
+    assert alone == together
+    assert 0 < sum(alone) < len(shifts)
+
+
 def test_a_margin_is_met_where_the_one_sided_interval_ends():
     y, old, new = numbers(5000)
     new = y + 1.1 * (new - y)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import lossmith as ls
 from simulation import coverage
@@ -13,6 +14,30 @@ def test_a_log_normal_target_is_covered():
     mse = np.exp(2) - np.exp(1.5)  # E[y²] - E[p²], since p is the mean of y given the signal
     report = ls.evaluate(y, p, ["mse", "r2"], by=np.arange(len(y)) // 500)
     assert min(coverage(report, [mse, 1 - mse / (np.exp(2) - np.e)])) >= 0.9
+
+
+@pytest.mark.parametrize("rows", [20, 40])
+def test_a_few_rows_of_a_log_normal_target_are_covered(rows):
+    y, mean = np.random.default_rng(2).lognormal(size=1000 * rows), np.exp(0.5)
+    truth = [2 * mean * special.erf(8**-0.5), np.exp(2) - np.e, 0]
+    report = ls.evaluate(y, 0 * y + mean, ["mae", "mse", "bias"], by=np.arange(len(y)) // rows)
+    assert min(coverage(report, truth)) >= 0.9
+
+
+def test_a_few_rows_of_normal_errors_are_not_covered_too_often():
+    p, errors = np.random.default_rng(2).normal([[30], [0]], [[2], [1]], (2, 100_000))
+    square = ls.objective(lambda y, p: (y - p) ** 2, name="square")
+    report = ls.evaluate(p + errors, p, ["mse", square, "r2"], by=np.arange(len(p)) // 20)
+    shares = coverage(report, [1, 1, 0.8])
+    assert all((shares >= 0.93) & (shares <= 0.98))
+
+
+@pytest.mark.parametrize(("metric", "most"), [("mae", 12), ("rmse", 5.5)])
+def test_one_dominant_row_leaves_a_useful_upper_end(metric, most):
+    p, errors = np.random.default_rng(0).normal([[100], [0]], 1, (2, 1000))
+    errors[0] = 1e4
+    (row,) = ls.evaluate(p, p + errors, [metric]).rows
+    assert 2 * row.value < row.high < most * row.value
 
 
 def test_uneven_clusters_are_covered_and_wapes_lower_arm_is_short():

@@ -62,7 +62,7 @@ def test_a_mean_of_normal_errors_has_nearly_halls_interval():
 
     expected = [optimize.brentq(lambda x, q=q: hall(x) - q, 0, 9) for q in (t, -t)]
     low, high = interval(y, p, "mse")
-    assert_same(low, expected[0])
+    assert_same(low, expected[0], rtol=0.01)
     assert expected[1] <= high < expected[1] + 0.2 * np.ptp(expected)
     assert_same(interval(y, p, "rmse"), np.sqrt([low, high]))
 

@@ -137,11 +137,16 @@ class _NotWorse:
         if asked and not self.checks:
             raise no_direction(asked[0][0].metric)
         self.own = {(row.model, row.group, row.metric): row for row in found.scores}
+        # Metrics that are one test, as mse and r2 are, have the very same p-value. They count once.
+        overall = (row for row, *_ in self.checks if row.group is None)
+        tests = {(x.model, x.p_value if 0 < (x.p_value or 0) < 1 else x.metric): x for x in overall}
+        counted = {(row.model, row.metric) for row in tests.values()}
+        self.distinct = [row for row, *_ in self.checks if (row.model, row.metric) in counted]
 
     @cached_property
     def _family(self) -> dict[bool, list[Difference]]:
         """The rows that have a test: the overall ones, and those of segments."""
-        tested = [row for row, *_ in self.checks if row.p_value is not None]
+        tested = [row for row in self.distinct if row.p_value is not None]
         return {x: [row for row in tested if (row.group is None) == x] for x in (True, False)}
 
     def failures(self) -> Iterator[str]:
@@ -162,7 +167,7 @@ class _NotWorse:
             return ""
         if is_overall and math.isnan(loss):
             return f"cannot be compared with {row.baseline}'s"
-        is_unlikely = chance * len(self.checks) < _BLOW_UP_SHARE * self.alarms
+        is_unlikely = chance * len(self.distinct) < _BLOW_UP_SHARE * self.alarms
         if loss > margin and self._is_shown(row, loss - margin, verdict, best):
             return f"is significantly worse {than}"
         if loss == math.inf or (is_unlikely and not loss <= margin):
@@ -181,7 +186,7 @@ class _NotWorse:
         """Whether the paired test finds the model worse, and by more than the margin."""
         if row.p_value is None:
             return False
-        alarms = self.alarms / len(self._family[row.group is None])
+        alarms = self.alarms / max(len(self._family[row.group is None]), 1)
         if not (row.p_value < alarms or verdict == "worse"):
             return False
         if not self.rule.limit or row.low is None or row.high is None:

@@ -7,6 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Any, Literal, NamedTuple, cast
 
 from lossmith.engine.algebra import simplify
@@ -15,6 +16,7 @@ from lossmith.engine.graph import (
     ONE,
     ZERO,
     Node,
+    apply,
     parameter,
     source,
     substitute,
@@ -25,11 +27,15 @@ from lossmith.engine.graph import (
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.readers import Reader, Shape
 from lossmith.formula.statistics import GUARDS, STATISTICS
-from lossmith.scoring.influence import Smooth, difference, gap, terms_for
+from lossmith.scoring.growth import Growth, growth_of
+from lossmith.scoring.influence import Smooth, difference, differing, gap, terms_for
 from lossmith.summaries.moments import COUNT, WEIGHT, Moments, Term
 
 Independent = Literal["rows", "clusters", "periods"]
 Means = tuple[Node, ...]  # the same mean, for each model
+
+ROUT = 10  # times the other model's miss in a row
+_LARGEST_SIZE = 1e100  # so that the sum of the squares is finite
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,16 @@ class Target(NamedTuple):
     prediction: Node
     graph: Node
 
+    @property
+    def amount(self) -> Node | None:
+        """The truth, if it is a number such as a price."""
+        task = self.metric.task
+        is_other = task.has_classes or task.has_outcomes or task.has_images
+        return self.truth if task.has_truth and not is_other else None
+
+    def growth(self, statistic: Node) -> Growth:
+        return growth_of(statistic, self.amount)
+
 
 class Scheme:
     """The sums and maxima that answer a request, whatever form the rows come in."""
@@ -90,8 +106,10 @@ class Scheme:
                 self.targets.append(Target(metric, model, y, p, graph))
 
         graphs = [target.graph for target in self.targets]
-        self.statistics = [node for node in walk(graphs) if node.op in STATISTICS]
         self.smooth = [Smooth.of(graph) if request.units else None for graph in graphs]
+        self.amounts, self.routs = self._amounts(), self._routs()
+        wanted = chain(graphs, *self.amounts.values(), *self.routs.values())
+        self.statistics = [node for node in walk(wanted) if node.op in STATISTICS]
         self.gaps = self._gaps()
         self.deciding, self.crossed, self.contrasted = self._across_models()
         self.moments = self._moments()
@@ -135,6 +153,31 @@ class Scheme:
         return hashlib.sha256(
             repr((lines, names, self.request.units, self.request.paired, self.request.per)).encode()
         ).hexdigest()
+
+    def _amounts(self) -> dict[Node | None, list[Node]]:
+        """The mean size of each amount and its mean signed square, which hint at a heavy tail."""
+        amounts: dict[Node | None, list[Node]] = {}
+        for target, smooth in zip(self.targets, self.smooth, strict=True):
+            if smooth and (y := target.amount) and not y.width:
+                size = apply("min", abs(y), _LARGEST_SIZE)
+                amounts[y] = [apply("mean", x) for x in (size, size * where(y < 0, -size, size))]
+        return amounts
+
+    def _routs(self) -> dict[Node, list[Node]]:
+        """For each mean of a model's losses, the share of the rows in which it misses by many times
+        as much as the baseline, and the share in which the baseline does so.
+        """
+        count, routs = len(self.request.metrics), {}
+        for t in range(count, len(self.targets) if self.request.paired else 0):
+            mine, theirs = self.smooth[t], self.smooth[t % count]
+            for a, b in differing(mine.varying, theirs.varying) if mine and theirs else ():
+                if a.op == "mean" and not self.is_proportion(a):
+                    ratio = ROUT ** self.targets[t].growth(a).near
+                    x, y = abs(a.args[0]), abs(b.args[0])
+                    routs[a] = [
+                        apply("mean", where(m, 1, 0)) for m in (x > ratio * y, y > ratio * x)
+                    ]
+        return routs
 
     def _gaps(self) -> dict[int, Node]:
         """For each target whose test against the baseline is that of one mean, that mean."""

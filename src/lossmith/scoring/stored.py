@@ -54,6 +54,10 @@ class _Names:
                     else:  # a covariance has two
                         for x, prefix in zip(node.args, ("", "second in "), strict=False):
                             self._add(prefix + name, x, (x,))
+                    for j, mean in enumerate(scheme.routs.get(node, ()), 1):
+                        self._add(f"routs {j} in {name}", mean.args[0], mean.args)
+            for j, mean in enumerate(scheme.amounts.get(target.amount, ()), 1):
+                self._add(f"amount {j} of {owner}", mean.args[0], mean.args)
 
     def _add(self, name: str, key: Any, nodes: tuple[Node, ...]) -> None:
         if self._is_new:

@@ -2,7 +2,9 @@
 
 A paired test measures a difference against its own spread, so three ruinous rows hide behind the
 spread that they cause, and a group of four has no test at all. Here the yardstick is the baseline
-on all the rows, which the model cannot stretch. The chances are approximate, and err upwards.
+on all the rows, which the model cannot stretch. Where errors differ too much in scale for that,
+the rows are counted in which the model misses by many times as much as the baseline: its routs.
+The chances are approximate, and err upwards.
 """
 
 from collections.abc import Iterator
@@ -19,7 +21,9 @@ from lossmith.uncertainty.estimates import Estimates
 from lossmith.uncertainty.unpaired import Reported
 
 _LUCK = 0.6  # taken off a tail's index, since the baseline's worst row may have been a mild one
-_LIGHTEST = 4  # the highest index that a tail is trusted to have
+# The highest index that misses are trusted to have, since the baseline may have escaped outliers:
+_LIGHTEST = 1.65, 1.35  # in a tiny segment, which one row can ruin, and in all the rows
+_PLAINLY = 3  # times the baseline's misses, before routs count
 _LEAST_SPREAD = 0.01  # of the mean, or beside equal losses any excess would be far
 _PRIOR_ROWS = 20  # what the rate of mistakes on all the rows is worth, as evidence about one group
 
@@ -31,11 +35,7 @@ class _Losses(NamedTuple):
     units: Any
     error: Any  # the standard error of the mean
     largest: Any  # roughly the most that one unit adds to the mean
-
-    @property
-    def carrying(self) -> Any:
-        """The effective number of units that make up the total."""
-        return 1 / (1 / self.units + (self.error / self.mean) ** 2)
+    power: float = 1  # of the miss, as which large losses grow
 
 
 def chances(whole: Estimates, parts: Estimates, target: int, baseline: int) -> Array:
@@ -76,26 +76,27 @@ def _of_means(whole: Estimates, parts: Estimates, target: int, baseline: int) ->
     for a, b in zip(mine.varying, theirs.varying, strict=True):
         if a is b:  # of the truth alone
             continue
-        new, old, usual = _losses(parts, a), _losses(parts, b), _losses(whole, b)
+        growth = parts.scheme.targets[target].growth(a)
+        new, old = _losses(parts, a), _losses(parts, b)
+        usual = _losses(whole, b)._replace(power=max(growth.far, 1))
         sign = np.sign(slopes[b]) * (-1 if best == "higher" else 1)
-        if best == "zero":
-            yield _of_signed(np.abs(new.mean) - np.abs(old.mean), old, units, usual)
-        elif np.all(whole.are_binary(a, b)):
+        if best != "zero" and np.all(whole.are_binary(a, b)):
             own, other, rate = (np.where(sign > 0, x.mean, 1 - x.mean) for x in (new, old, usual))
             yield _of_mistakes(own, other, rate, old.units, usual.units)
+            continue
+        if best == "zero":
+            worse, better = np.abs(new.mean), np.abs(old.mean)
+            chance, has_sizes = _of_signed(worse - better, old, units, usual), True
         else:
-            new, old, usual = (x._replace(mean=sign * x.mean) for x in (new, old, usual))
-            total = _of_total(new.mean, old.mean, units, usual)
-            each = _of_each(new, old, np.fmin(usual.mean, 2 * _elsewhere(whole, parts, a)))
-            signed = _of_signed(new.mean - old.mean, old, units, usual)
-            yield np.where((usual.mean >= 0) & (old.mean >= 0), np.fmin(total, each), signed)
-
-
-def _elsewhere(whole: Estimates, parts: Estimates, statistic: Node) -> Any:
-    """The model's mean outside each segment: a yardstick if the baseline has blown up somewhere."""
-    share = parts.segments.totals.weight / whole.segments.totals.weight
-    mean = (whole.statistics[statistic] - share * parts.statistics[statistic]) / (1 - share)
-    return np.where((mean > 0) & (share < 0.5), mean, np.nan)
+            old, usual = (x._replace(mean=sign * x.mean) for x in (old, usual))
+            worse, better = sign * new.mean, old.mean
+            has_sizes = (usual.mean >= 0) & (old.mean >= 0)
+            signed = _of_signed(worse - better, old, units, usual)
+            chance = np.where(has_sizes, _of_total(worse, better, units, usual), signed)
+        if a in parts.scheme.routs:
+            is_plain = has_sizes & (worse > _PLAINLY**growth.near * better)
+            chance = np.where(is_plain, _with_routs(chance, whole, parts, a), chance)
+        yield chance
 
 
 def _losses(estimates: Estimates, statistic: Node) -> _Losses:
@@ -152,7 +153,9 @@ def _tail(excess: Any, units: Any, usual: _Losses) -> Any:
     many = ndtr(-excess * np.sqrt(units) / (2 * spread))
     top = usual.mean + usual.largest * usual.units
     index = np.maximum(np.log(usual.units) / np.log(top / usual.mean) - _LUCK, 1 - _LUCK)
-    one = units / usual.units * (top / (usual.mean + excess * units)) ** np.fmin(index, _LIGHTEST)
+    share = units / usual.units
+    index = np.fmin(index, np.interp(share, [0, 1], _LIGHTEST) / usual.power)
+    one = share * (top / (usual.mean + excess * units)) ** index
     return many + np.where(top > 0, one, 0)
 
 
@@ -172,21 +175,22 @@ def _of_signed(excess: Any, old: _Losses, units: Any, usual: _Losses) -> Any:
     return _tail(excess / scale, units, usual._replace(mean=typical, largest=largest))
 
 
-def _of_each(new: _Losses, old: _Losses, usual: Any) -> Any:
-    """The chance that as many units as carry the model's loss are each so far above the usual.
+def _with_routs(chance: Any, whole: Estimates, parts: Estimates, statistic: Node) -> Any:
+    """The chance of a total, or less if the model is routed in row after row.
 
-    It needs no tail, since by Markov's inequality at most one loss in r is r times the mean.
-    That will not do for a single unit, as a heavy tail hides the true mean.
+    That needs no common scale, and the other rows show how often a rout happens by luck.
     """
-    from scipy.special import betaln
-
-    # Small losses of the baseline here are believed as far as several units show them.
-    trust = 1 - 1 / np.fmax(old.carrying, 1)
-    expected = np.maximum(old.mean, old.mean**trust * usual ** (1 - trust))
-    carrying = new.carrying
-    each = 2 * expected / (expected + new.mean * new.units / carrying)
-    ways = -np.log1p(new.units) - betaln(carrying + 1, new.units - carrying + 1)
-    return np.where(carrying > 1.5, np.exp(ways + carrying * np.log(each)), np.nan)
+    lost, won = (parts.statistics[x] for x in parts.scheme.routs[statistic])
+    all_lost, all_won = (whole.statistics[x] for x in parts.scheme.routs[statistic])
+    share = parts.segments.totals.weight / whole.segments.totals.weight
+    elsewhere = np.where(share < 0.9, (all_lost - share * lost) / (1 - share), all_lost)
+    usual, units, all_units = np.maximum(all_won, elsewhere), _units(parts), _units(whole)
+    alone = _of_mistakes(lost, won, usual, units, all_units)
+    # One rout may be what made the total. The others are separate evidence, by Fisher's
+    # method or, if their number can take only a few values, by Bonferroni's.
+    others = np.maximum(lost * units - 1, 0) / (units - 1)
+    both = np.minimum(chance, 1) * _of_mistakes(others, won, usual, units - 1, all_units)
+    return np.fmin(np.fmin(chance, alone), both * np.minimum(1 - np.log(both), units))
 
 
 def _of_mistakes(new: Any, old: Any, usual: Any, trials: Any, all_trials: Any) -> Any:
@@ -200,7 +204,8 @@ def _of_mistakes(new: Any, old: Any, usual: Any, trials: Any, all_trials: Any) -
     ways = -np.log1p(trials) - betaln(wrong + 1, right + 1)
     exactly = np.exp(ways + betaln(a + wrong, b + right) - betaln(a, b))
     step = right * (a + wrong) / ((wrong + 1) * np.maximum(b + right - 1, 1e-9))
-    return np.where(step < 1, exactly / (1 - step), 1)  # the further terms fall at least so fast
+    # The further terms fall at least so fast.
+    return np.where(exactly < 1 - step, exactly / (1 - step), 1 + 0 * exactly)
 
 
 def _basis(estimates: Estimates, target: int) -> Any:

@@ -91,6 +91,16 @@ class Estimates(MeanEstimates):
         worth = np.where(error.size > 0, share * (1 - share) / error.size**2, error.freedom + 1)
         return intervals.wilson(share, np.minimum(worth, self.counts), level, error.freedom)
 
+    def _rows_behind(self, statistic: Node) -> Any:
+        if not self.is_clustered:
+            return super()._rows_behind(statistic)
+        moments, error = self.scheme.moments, self._error_of(statistic)
+        at = moments.variables.index(statistic.args[0])
+        variance = moments.offset_and_variance(at, self.moments.__getitem__)[1]
+        if statistic.op == "variance":
+            variance = 2 * variance**2  # of a normal variable's square
+        return np.clip(variance / error.size**2, error.freedom + 1, self.counts)
+
     @cached_property
     def summarised(self) -> list[Summarised | None]:
         """For each target, what its value was made from, if that was a summary."""

@@ -61,26 +61,28 @@ class Error(NamedTuple):
         """For each segment, from what its periods add in turn. Neighbours may be correlated."""
         each = np.split(parts, segment.searchsorted(np.arange(1, size)))
         waves = (slow_waves(unstacked(x) if may_be_stacked else x) for x in each)
-        found = [
-            cls(np.sqrt(np.mean(x**2)), len(x)) if len(x) else cls(np.nan, np.nan) for x in waves
-        ]
-        return cls(*np.array(found, float).T)
+        found = [(np.sqrt(np.mean(x**2)), len(x)) if len(x) else (np.nan, np.nan) for x in waves]
+        squares, cubes = (np.bincount(segment, x, size) for x in (parts**2, parts**2 * parts))
+        skew = np.nan_to_num(cubes / squares / np.sqrt(squares), posinf=0, neginf=0)
+        sizes, freedoms = np.array(found, float).T
+        return cls(sizes, freedoms, skew)
 
     @property
     def unit_skew(self) -> Any:
         """The size of the skew of one row or cluster. For squared normal errors it is 2.8."""
         return np.abs(self.skew) * np.sqrt(self.freedom + 1)
 
-    @property
-    def tail(self) -> Any:
+    def tail(self, power: float = 2) -> Any:
         """The logarithm of how much to lengthen the arm on the side of the skew.
 
         Where a few large rows make the skew, most samples lack the still larger ones that the true
-        mean includes. The constants come from simulations of log-normal and Student errors.
+        mean includes. The constants come from simulations of log-normal and Student errors. The
+        most that is needed, even beside one dominant row, grows with the `power` of the miss.
         """
         full = np.clip(np.sqrt(self.freedom + 1) / 2, 2, 4)  # few units cannot show much skew
         lean = np.minimum(np.abs(self.skew), 1)
-        return np.clip((self.unit_skew - 1) / full, 0, 1) * lean * (1.6 + 2.5 * lean)
+        found = np.clip((self.unit_skew - 1) / full, 0, 1) * lean * (1.6 + 2.5 * lean)
+        return np.minimum(found, 0.8 * max(power, 1))
 
 
 def freedom_of(effective: Any) -> Any:
@@ -96,6 +98,10 @@ def in_waves(parts: Array) -> Array:
     """The slow components that several series have in common."""
     waves = [slow_waves(x) for x in parts]
     return np.array([x[: min(map(len, waves))] for x in waves])
+
+
+def normal_critical(level: float) -> float:
+    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def critical(level: float, freedom: Any) -> Any:
@@ -120,7 +126,7 @@ def arms(error: Error, level: float, t: Any, tails: Any, one_sided: bool) -> lis
         a = np.abs(error.skew) / 3
         root = (1 + 3 * a * np.abs(t - a / 2)) ** (1 / 3)
         short = 3 * np.abs(t - a / 2) / (root * root + root + 1)  # (root - 1) / a, even for a = 0
-    rate = NormalDist().inv_cdf((1 + level) / 2) / 1.96
+    rate = normal_critical(level) / 1.96
     return [
         size * np.where(lean > 0, t, short) * np.exp((0.9 * np.clip(lean, 0, 1) + tail) * rate)
         for lean, tail in zip((-error.skew, error.skew), tails, strict=True)
@@ -154,7 +160,7 @@ def paired(difference: Any, error: Error, level: float) -> tuple[Any, Any, Any]:
 
     opposes = error.skew * difference < 0
     heavy = np.clip((error.unit_skew - np.where(opposes, 2.5, 4.5)) / 1.5, 0, 1)
-    stretch = np.exp(np.nan_to_num(heavy * (0.9 * np.abs(error.skew) + error.tail)))
+    stretch = np.exp(np.nan_to_num(heavy * (0.9 * np.abs(error.skew) + error.tail())))
     half = critical(level, error.freedom) * error.size
     t = np.where((difference == 0) & (error.size == 0), 0, np.abs(difference) / error.size)
     p = 2 * stdtr(error.freedom, -t / np.where(opposes, stretch, 1))

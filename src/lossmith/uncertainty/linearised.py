@@ -93,7 +93,7 @@ class Linearised(Summarised):
 
     def _arms(self, slopes: Array, level: float) -> list[Any]:
         error = self._skewed(slopes)
-        tail = np.clip(error.unit_skew - 2, 0, 1) * error.tail
+        tail = np.clip(error.unit_skew - 2, 0, 1) * error.tail()
         tails = [np.where(side * error.skew > 0, tail, 0) for side in (-1, 1)]
         return intervals.arms(error, level, intervals.critical(level, error.freedom), tails, False)
 

@@ -18,6 +18,8 @@ from lossmith.uncertainty import intervals
 from lossmith.uncertainty.intervals import Error, larger
 
 _HIDDEN = 0.15  # how much of a tail on one side is allowed for on the other
+_LARGE_MISS, _HEAVY_MISS = 5, 16  # times the usual one
+_ENOUGH = 40  # effective rows, for losses to show their own tail
 _SMALLEST, _LARGEST = 1e-100, 1e100  # row losses whose cubes float64 can hold
 
 
@@ -79,9 +81,20 @@ class MeanEstimates:
         error = self._floored(self._error_of(mean), centre, target)
         # Among values of either sign, a little skew is luck.
         other, sure = (0, 1) if is_loss else (_HIDDEN, np.clip(error.unit_skew - 2, 0, 1))
-        tail = sure * error.tail
+        growth = self.scheme.targets[target].growth(mean)
+        tail = sure * error.tail(growth.most)
         tails = [np.where(side * error.skew > 0, tail, other * tail) for side in (-1, 1)]
-        below, above = intervals.arms(error, level, self.critical(level, error), tails, is_loss)
+        t = self.critical(level, error)
+        arms = intervals.arms(error, level, t, tails, is_loss)
+        if is_loss and growth.far > 1.5:
+            # Squares are skewed even if a few rows do not show it, and a mean of them that is too
+            # high has a large error too. Left as it is, the lower arm would all but never miss.
+            t = (t + intervals.normal_critical(level)) / 2
+            arms[0] = intervals.arms(_as_gamma(error, centre), level, t, tails, True)[0]
+        large, heavy = self._unseen(mean, target, level)
+        rooms = {"lower": (0, large + heavy), "higher": (large + heavy, 0), "zero": (heavy, heavy)}
+        best = self.scheme.targets[target].metric.definition.best
+        below, above = map(_longer, arms, rooms.get(best, (0, 0)))
         pairs = zip(
             self._wilson(centre, error, level), (centre - below, centre + above), strict=True
         )
@@ -91,40 +104,84 @@ class MeanEstimates:
         """Of a function of several statistics, each of whose tails lengthens the arm it acts on.
 
         A tail counts as far as its statistic makes the error. One of the truth alone counts less
-        if the losses rise with it and so cancel it, as where errors grow with the amounts.
+        if the losses rise with it and so cancel it, as where errors grow with the amounts. For the
+        same reason an unseen row counts for little.
         """
         slopes, own = self.slopes(target), self.scheme.targets[target]
         error = self.error(slopes, skewed=True)
         tails: list[Any] = [0.0, 0.0]
-        pulls = tails.copy()
+        pulls, rooms = tails.copy(), tails.copy()
         for statistic, slope in slopes.items():
+            is_loss = own.prediction in walk([statistic])
+            large, heavy = self._unseen(statistic, target, level)
+            room = slope * (0.5 * large * is_loss + 0.06 * heavy)
             if statistic.width:
-                part = self.error({statistic: slope}, skewed=True)
+                part, room = self.error({statistic: slope}, skewed=True), room.sum(0)
             else:
                 size, freedom, skew = self._error_of(statistic)
                 part = Error(size * np.abs(slope), freedom, skew * np.sign(slope))
-            ratio, tail = part.size / error.size, part.tail
-            share = np.minimum(ratio, 1 if own.prediction in walk([statistic]) else 1 / ratio) ** 2
+            ratio, tail = part.size / error.size, part.tail(own.growth(statistic).most)
+            share = np.minimum(ratio, 1 if is_loss else 1 / ratio) ** 2
             for k, side in enumerate((-1, 1)):
                 pull = np.where(side * part.skew > 0, share, 0)
                 tails[k], pulls[k] = larger(pull * tail, tails[k]), larger(pull, pulls[k])
+                rooms[k] = larger(side * room, rooms[k])
         skew = error.skew * np.where(error.skew < 0, *pulls)
         error = self._floored(error._replace(skew=skew), self.values[target], target)
         tails = [np.maximum(mine, _HIDDEN * other) for mine, other in (tails, tails[::-1])]
-        one_sided = self._has_floor(target) and self.is_clustered
-        return intervals.arms(error, level, self.critical(level, error), tails, one_sided)
+        one_sided, t = self._has_floor(target) and self.is_clustered, self.critical(level, error)
+        arms = intervals.arms(error, level, t, tails, one_sided)
+        if np.isfinite(perfect := self._perfect(target)) and not one_sided:
+            # The arm towards a perfect score is taken nearly on the scale of the log distance.
+            reach = 0.8 * t * error.size / np.abs(self.values[target] - perfect)
+            towards = int(own.metric.greater_is_better)
+            arms[towards] = arms[towards] * -np.expm1(-reach) / reach
+        return list(map(_longer, arms, rooms))
+
+    def _unseen(self, statistic: Node, target: int, level: float) -> tuple[Any, Any]:
+        """What one more row with a large miss would add, and how much more one of a heavy tail.
+
+        A few dozen rows often show no sign of that tail in their losses. The truth gives it away,
+        by having one sign and a spread like its mean, as prices and claims do. Both fade as more
+        rows carry the loss.
+        """
+        own, loss = self.scheme.targets[target], self.statistics[statistic]
+        if not own.amount:
+            return 0 * loss, 0 * loss
+        rows, growth = self._rows_behind(statistic), own.growth(statistic)
+        power = (growth.near + growth.far) / 2
+        spread = self._error_of(statistic).size * np.sqrt(rows)
+        # Without a floor, only its spread shows the size of a loss.
+        loss = np.minimum(loss, 2 * spread) if np.isfinite(self._perfect(target)) else spread
+        carrying = rows / (1 + (spread / loss) ** 2)
+        step = loss / rows / (1 + (carrying / _ENOUGH) ** 4)
+        step = step * (intervals.normal_critical(level) / 1.96) ** 2
+        further: Any = 0.0
+        if own.amount in self.scheme.amounts:
+            size, square = (self.statistics[x] for x in self.scheme.amounts[own.amount])
+            hint = np.sqrt(np.abs(square) / size / size - 1)  # NaN if the signs cancel
+            miss = larger(_HEAVY_MISS * np.minimum(hint, hint**0.75), _LARGE_MISS)
+            further = miss**power - _LARGE_MISS**power
+        return step * (_LARGE_MISS**power - 1), step * further
+
+    def _rows_behind(self, statistic: Node) -> Any:
+        """How many independent rows it is worth. An unseen one may have any weight."""
+        return np.sqrt(self.moments[0] * self.effective_rows)
+
+    def _perfect(self, target: int) -> float:
+        own, smooth = self.scheme.targets[target], self.scheme.smooth[target]
+        if own.metric.greater_is_better:
+            return own.metric.range.high
+        is_from_0 = smooth and own.graph is smooth.single_mean and own.growth(own.graph).is_from_0
+        return max(own.metric.range.low, 0) if is_from_0 else own.metric.range.low
 
     def _has_floor(self, target: int) -> bool:
         metric = self.scheme.targets[target].metric
-        return not metric.greater_is_better and metric.range.low >= 0
+        return not metric.greater_is_better and self._perfect(target) >= 0
 
     def _floored(self, error: Error, value: Any, target: int) -> Error:
-        """The skew of clusters is mostly the luck of the large ones. A loss that cannot fall below
-        0 is given at least the skew of a gamma variable with its spread.
-        """
-        if not (self.is_clustered and self._has_floor(target)):
-            return error
-        return error._replace(skew=np.fmax(error.skew, np.minimum(2 * error.size / value, 1)))
+        """The skew of clusters is mostly the luck of the large ones."""
+        return _as_gamma(error, value) if self.is_clustered and self._has_floor(target) else error
 
     def _wilson(self, share: Any, error: Error, level: float) -> tuple[Any, Any]:
         return intervals.wilson(
@@ -159,7 +216,7 @@ class MeanEstimates:
     def freedom(self) -> Any:
         """The variance rests on the heaviest rows even more than the mean does (Satterthwaite)."""
         squares, fourths = (self.moments[self.scheme.moments.slots[Term(k)]] for k in (2, 4))
-        steady = np.maximum(squares * squares / fourths - 1, 2)
+        steady = np.maximum(squares * squares / fourths, 2)
         return np.minimum(intervals.freedom_of(self.effective_rows), steady)
 
     def parts(self, slopes: Mapping[Node, Any], power: int = 1) -> Any:
@@ -194,3 +251,13 @@ class MeanEstimates:
     def central_sums(self) -> list[Any]:
         """Each cell's moments about the means of its segment."""
         return self.scheme.moments.moved(self.moments, [0] * len(self._offsets), self._offsets)
+
+
+def _longer(arm: Any, room: Any) -> Any:
+    """The two added in squares."""
+    return arm * np.sqrt(1 + (room / arm) ** 2)
+
+
+def _as_gamma(error: Error, mean: Any) -> Error:
+    """With at least the skew of a gamma variable of that spread, as befits a loss from 0 up."""
+    return error._replace(skew=larger(error.skew, np.minimum(2 * error.size / mean, 1)))
