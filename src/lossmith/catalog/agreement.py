@@ -1,8 +1,7 @@
 """Metrics of the whole confusion matrix, in which no class is the positive one."""
 
 from collections.abc import Callable, Hashable
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,7 +99,8 @@ def mcc(
     0.333333...
     """
     lack = "only one class is in y_true, or only one is predicted"
-    return _agreement(y, p, _covariances, _correlation, lack, zero_division, _reader.pos_label)
+    how = _Agreement(_covariances, _correlation, lack, stand_in_for(zero_division))
+    return _agreement(y, p, how, _reader.pos_label)
 
 
 def _excess_and_room(tp: Value, fp: Value, fn: Value, tn: Value) -> tuple[Value, Value]:
@@ -132,57 +132,46 @@ def cohen_kappa(
     >>> ls.cohen_kappa([0, 1, 2, 2], [0, 2, 2, 1], weights="quadratic")
     0.636363...
     """
-    grading = _POWERS[weights], _reader.labels
-    known = _ONE_CLASS, zero_division, _reader.pos_label, grading
-    return _agreement(y, p, _excess_and_room, _mean, *known)
+    how = _Agreement(_excess_and_room, _mean, _ONE_CLASS, stand_in_for(zero_division))
+    return _agreement(y, p, how, _reader.pos_label, _POWERS[weights], _reader.labels)
 
 
-def _agreement(
-    y: Value,
-    p: Value,
-    addends: OfCounts,
-    finish: Callable[..., Any],
-    lack: str,
-    zero_division: Any,
-    pos_label: Hashable,
-    grading: Any = None,
-) -> Value:
-    stand_in, two = stand_in_for(zero_division), over_two(addends, finish)
-    options = addends, finish, lack, stand_in, pos_label, grading
-    graph = CountFormula(two).filled(stand_in).graph
-    return summary(Confusion, _of_matrix, _one_a_row(y, p), *options, of_two_classes=graph)
+class _Agreement(NamedTuple):
+    addends: OfCounts
+    finish: Callable[..., Any]
+    lack: str  # why it would have no value
+    stand_in: float | None
+
+
+def _agreement(y: Value, p: Value, how: _Agreement, *reading: Any) -> Value:
+    two = CountFormula(over_two(how.addends, how.finish))
+    graph = two.filled(how.stand_in).graph
+    return summary(
+        Confusion, _of_matrix, _one_a_row(y, p), how, two, *reading, of_two_classes=graph
+    )
 
 
 def _of_matrix(
     confusion: Confusion,
-    addends: OfCounts,
-    finish: Callable[..., Any],
-    lack: str,
-    stand_in: float | None,
+    how: _Agreement,
+    two: CountFormula,
     pos_label: Hashable,
-    grading: Any,
+    power: int = 0,
+    labels: Labels | None = None,
 ) -> Outcome:
     confusion = with_one_negative(confusion, pos_label)
     found: Counted | FromInfluence
-    power, labels = grading or (0, None)
-    is_of_some = labels and len(labels) < len(confusion.labels)
-    if is_of_some or (power and len(confusion.labels) > 2):
+    if 0 < len(labels or ()) < len(confusion.labels) or (power and len(confusion.labels) > 2):
         values, found = _graded_kappa(confusion, power, labels)
     else:
         counts = ClassCounts(confusion, every=len(confusion.labels) == 2)
-        found = Counted(counts, counts.classes >= 0, addends, finish, is_share=False)
+        found = Counted(counts, counts.classes >= 0, how.addends, how.finish, is_share=False)
         values = found.at(counts.weights)
         if len(confusion.labels) == 2:  # a formula of one class's counts has a better interval
-            two = _two_class_formula(addends, finish)
             found = Counted(counts, counts.classes == 1, themselves, two, two, is_share=False)
-    if stand_in is None:
-        return Outcome(values.clip(-1, 1), [(np.isnan(values), lack)], found, (-1, 1))
-    return Outcome(np.where(np.isnan(values), stand_in, values.clip(-1, 1)), (), found, (-1, 1))
-
-
-@cache
-def _two_class_formula(addends: OfCounts, finish: Callable[..., Any]) -> CountFormula:
-    return CountFormula(over_two(addends, finish))
+    if how.stand_in is None:
+        return Outcome(values.clip(-1, 1), [(np.isnan(values), how.lack)], found, (-1, 1))
+    return Outcome(np.where(np.isnan(values), how.stand_in, values.clip(-1, 1)), (), found, (-1, 1))
 
 
 def _graded_kappa(

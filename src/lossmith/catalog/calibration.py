@@ -25,7 +25,6 @@ from lossmith.summaries.outcomes import Outcome
 from lossmith.summaries.rows import Rows
 
 _GAIN = Interval(0, EXTENDED_REAL.high, includes_low=True, includes_high=True)
-_MOST_BINS = 10_000
 _ROUNDING = 2.0**-49
 
 
@@ -119,11 +118,6 @@ def baseline_loss(y: Value, p: Value, *, loss: Any = DEFAULT_LOSS) -> Value:
     return of_rows(_baseline, y, p, loss)
 
 
-def _count_of_bins(value: object) -> None:
-    if type(value) is not int or not 0 < value <= _MOST_BINS:
-        raise InputError(f"n_bins must be a whole number from 1 to {_MOST_BINS:,}, not {value!r}.")
-
-
 @register(
     Metric,
     equation="Σ share of the rows · |mean y - mean p|, over bins of p",
@@ -131,7 +125,7 @@ def _count_of_bins(value: object) -> None:
     "miscalibration.",
     aliases=("ece", "expected_calibration_error"),
     range=UNIT,
-    allowed={"n_bins": _count_of_bins, "norm": ("l2", "max")},
+    allowed={"n_bins": range(1, 10_001), "norm": ("l2", "max")},
     train_with="use log_loss or brier",
     **PROBABILITIES | {"class_columns": "as given"},
 )

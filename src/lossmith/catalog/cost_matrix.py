@@ -1,7 +1,6 @@
 """`expected_cost` with a price for each pair of a true and a predicted class."""
 
 import math
-import operator
 from collections.abc import Hashable
 from functools import partial
 from typing import Any
@@ -11,12 +10,13 @@ import numpy as np
 from lossmith.catalog.averaging import with_one_negative
 from lossmith.catalog.counting import OverClasses
 from lossmith.errors import InputError
-from lossmith.formula.counted import COUNTS, PAIRS
+from lossmith.formula.counted import PAIRS, mean_of_pairs
 from lossmith.formula.statistics import Value, summary
 from lossmith.inputs.columns import Array, is_number
 from lossmith.inputs.decisions import Rest
 from lossmith.inputs.labels import Labels, find, find_each, listed
 from lossmith.summaries.confusion import Confusion
+from lossmith.summaries.linear import mean_of
 from lossmith.summaries.outcomes import FromInfluence, Influence, Outcome, Terms, spread_of
 
 
@@ -40,9 +40,7 @@ class OrCostMatrix(OverClasses):
         known, two = (_reader.labels, _reader.pos_label), None
         if len(costs) == 2:
             place = list(_places((Rest.NEGATIVE, _positive(*known)), 2, *known))
-            prices = (float(costs[place[i]][place[j]]) for i, j in PAIRS)
-            first, *rest = map(operator.mul, COUNTS, prices)
-            two = sum(rest, first) / sum(COUNTS[1:], COUNTS[0])
+            two = mean_of_pairs(float(costs[place[i]][place[j]]) for i, j in PAIRS)
         return summary(Confusion, _priced, (y, p), costs, *known, of_two_classes=two)
 
 
@@ -50,9 +48,8 @@ def _priced(confusion: Confusion, costs: Any, labels: Labels, pos_label: Hashabl
     confusion = with_one_negative(confusion, _positive(labels, pos_label))
     places = _places(confusion.labels, len(costs), labels, pos_label)
     own = np.array(costs, float)[tuple(places[x] for x in confusion.whole.arrays)]
-    total, each = confusion.sum(confusion.weights), confusion.each
-    values = confusion.sum(own * confusion.weights) / total
-    influence = Influence((own - each(values)) / each(total), True)
+    values, slopes = mean_of(confusion, own)
+    influence = Influence(slopes, True)
     terms = partial(_terms, confusion, influence, values, np.min(costs), np.max(costs))
     return Outcome(values, (), FromInfluence(confusion, lambda: influence, terms), (0, math.inf))
 

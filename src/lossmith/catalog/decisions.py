@@ -4,8 +4,8 @@ import numpy as np
 
 from lossmith.catalog.counting import decisions
 from lossmith.catalog.registry import register
-from lossmith.errors import InputError
 from lossmith.formula import class_tasks
+from lossmith.formula.definition import COUNTING_NUMBERS
 from lossmith.formula.statistics import Value, by_column
 from lossmith.measures.objective import RowMean
 
@@ -62,11 +62,6 @@ def hamming_loss(y: Value, p: Value, *, threshold: float = 0.5) -> Value:
     return y != p
 
 
-def _check_k(k: object) -> None:
-    if type(k) is not int or k < 1:
-        raise InputError(f"k of top_k_accuracy must be a whole number from 1 up, not {k!r}.")
-
-
 @register(
     RowMean,
     equation="mean [the true class is among the k highest scores]",
@@ -75,7 +70,7 @@ def _check_k(k: object) -> None:
     **decisions(
         task=class_tasks.SHORTLIST,
         needs="probabilities",
-        allowed={"k": _check_k},
+        allowed={"k": COUNTING_NUMBERS},
         train_with="use log_loss",
     ),
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any
 
 from lossmith.catalog.registry import get_objective
 from lossmith.engine.graph import Node, source
@@ -33,6 +33,7 @@ class OfLoss(Metric):
     """The loss's parameters and reading options may be given to it, or to the loss."""
 
     loss: Objective  # with the reading options
+    _settles_columns = "loss"
 
     def __init__(self, definition: Definition, params: Mapping[str, Any] | None = None) -> None:
         options = dict(params or {})
@@ -54,11 +55,6 @@ class OfLoss(Metric):
     @property
     def train_with(self) -> str:
         return self.definition.train_with.format(loss=self.loss)
-
-    def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
-        """The loss comes first, since it says which of the keywords are columns."""
-        metric = self.with_params(loss=keywords.pop("loss")) if "loss" in keywords else self
-        return Metric._with(metric, keywords)
 
     def declared(self, classes: Labels | None = None) -> Declared:
         return self.loss.declared(classes)

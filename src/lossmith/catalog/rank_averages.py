@@ -12,6 +12,7 @@ from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import OneClass
 from lossmith.inputs.labels import Labels
+from lossmith.summaries.linear import mean_of
 from lossmith.summaries.orderings import OfClass, area, effective_rows_of
 from lossmith.summaries.outcomes import FromInfluence, Influence, Outcome, Terms, spread_of
 from lossmith.summaries.ranks import Ranks, Steps
@@ -106,11 +107,8 @@ def _within_rows(ranks: Ranks, score: Callable[[Steps], OfClass]) -> Outcome:
     rows, width = ranks.whole.arrays[0].shape
     cells = Sample([x.ravel() for x in ranks.whole.arrays], None, np.arange(rows).repeat(width))
     each = score(Ranks.of(cells, rows).steps[0]).values if rows else np.zeros(0)
-    total = ranks.sum(ranks.weights)
-    mean = ranks.sum(each * ranks.weights) / total
-    basis = FromInfluence(
-        ranks, lambda: Influence((each - ranks.each(mean)) / ranks.each(total), True)
-    )
+    mean, slopes = mean_of(ranks, each)
+    basis = FromInfluence(ranks, lambda: Influence(slopes, True))
     return Outcome(mean, [(np.isnan(mean), "a row has none of the tags, or all of them")], basis)
 
 

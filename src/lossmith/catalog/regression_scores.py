@@ -1,11 +1,11 @@
 """Regression metrics that evaluate but are not trained on."""
 
 import math
+import sys
 
 import numpy as np
 
 from lossmith.catalog.registry import register
-from lossmith.errors import InputError
 from lossmith.formula.statistics import (
     Value,
     count,
@@ -62,18 +62,13 @@ def r2(y: Value, p: Value) -> Value:
     )
 
 
-def _whole_number(value: object) -> None:
-    if not (isinstance(value, int | float) and 0 <= value < 2**53 and value == int(value)):
-        raise InputError(f"n_features must be a whole number of 0 or more, not {value!r}.")
-
-
 @register(
     Metric,
     equation="1 - (1 - R²)(n - 1) / (n - k - 1)",
     advice="To compare linear models with different numbers of features on their training data.",
     best="higher",
     range=AT_MOST_ONE,
-    allowed={"n_features": _whole_number},
+    allowed={"n_features": range(sys.maxsize)},
     train_with="use mse, whose minimum is the maximum of adjusted_r2",
     output_weight=variance,
 )

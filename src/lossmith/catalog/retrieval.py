@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from operator import ge, gt
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from lossmith.engine.graph import Node, source
 from lossmith.engine.program import Program
 from lossmith.engine.tracing import Tracer
 from lossmith.errors import InputError
-from lossmith.formula.definition import Definition
+from lossmith.formula.definition import COUNTING_NUMBERS, Definition
 from lossmith.formula.links import columns_in
 from lossmith.formula.queries import RETRIEVAL
 from lossmith.formula.statistics import Value, mean, summary
@@ -34,27 +34,17 @@ _MOST_IN_A_KERNEL = 24  # items of a query
 class OfQueries(Metric):
     """With ``ties="trec"`` it takes the column `item`, and of tied items the highest is first."""
 
+    _settles_columns = "ties"
+
     def __init__(self, definition: Definition, params: Mapping[str, Any] | None = None) -> None:
         columns = ("item",) if (params or {}).get("ties") == "trec" else ()
         is_same = columns == definition.columns
         super().__init__(definition if is_same else replace(definition, columns=columns), params)
 
-    def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
-        """`ties` comes first, since it says whether `item` is a column."""
-        metric = self.with_params(ties=keywords.pop("ties")) if "ties" in keywords else self
-        if "item" in keywords and not metric.definition.columns:
-            raise InputError('item= orders the items that tie, so it needs ties="trec".')
-        return Metric._with(metric, keywords)
-
     def trace_formula(self, y: Node, p: Node, classes: Labels | None = None) -> Node:
         if y.width and self.definition.columns:
             raise InputError('ties="trec" needs a row for each item, and the queries as per=.')
         return super().trace_formula(y, p, classes)
-
-
-def _cutoff(k: object) -> None:
-    if type(k) is not int or k < 1:
-        raise InputError(f"k must be a whole number of 1 or more, or None for all, not {k!r}.")
 
 
 _RANKED: dict[str, Any] = {
@@ -64,7 +54,7 @@ _RANKED: dict[str, Any] = {
     "domain": Domain(NON_NEGATIVE, Interval(-math.inf, math.inf, includes_low=True)),
     "needs": "scores",
     "allowed": {
-        "k": _cutoff,
+        "k": COUNTING_NUMBERS,
         "ties": ("trec",),
         "gain": ("exponential",),
         "log_base": Interval(1, math.inf),

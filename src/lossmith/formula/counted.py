@@ -1,10 +1,10 @@
 """Formulas of the four confusion counts. One graph serves arrays, derivatives and kernels."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from itertools import starmap
+from functools import lru_cache, reduce
+from operator import add, mul
 from typing import Any
 
 import numpy as np
@@ -68,21 +68,18 @@ class CountFormula:
 
 def of_two_classes(score: Node, y: Node, p: Node) -> Node | None:
     """A score of decisions as a graph over `COUNTS` and `THRESHOLD`, if it has such a form."""
-
-    def mean(x: Node) -> Node:
-        values = [substitute([x], {y: constant(i), p: constant(j)})[0] for i, j in PAIRS]
-        return _added(list(starmap(Node.__mul__, zip(values, COUNTS, strict=True)))) / _added(
-            COUNTS
-        )
-
     if score.op == "summary":
         found: Node | None = score.value.of_two_classes
         return found
-    return simplify([mean(score.args[0])])[0] if score.op == "mean" else None
+    if score.op != "mean":
+        return None
+    pairs = ({y: constant(i), p: constant(j)} for i, j in PAIRS)
+    return mean_of_pairs(substitute(score.args, pair)[0] for pair in pairs)
 
 
-def _added(terms: Sequence[Node]) -> Node:
-    return sum(terms[1:], terms[0])
+def mean_of_pairs(values: Iterable[Any]) -> Node:
+    """The mean over the rows, of a value for each of the `PAIRS`."""
+    return simplify([reduce(add, map(mul, COUNTS, values)) / reduce(add, COUNTS)])[0]
 
 
 @lru_cache(maxsize=256)

@@ -22,9 +22,10 @@ from lossmith.inputs.domains import NON_NEGATIVE, Domain, Interval
 
 Needs = Literal["labels", "probabilities", "scores"]
 Formula = Callable[..., Value]
-Allowed = Interval | tuple[Any, ...] | Callable[[Any], None]
+Allowed = Interval | range | tuple[Any, ...] | Callable[[Any], None]
 
 REQUIRED = inspect.Parameter.empty
+COUNTING_NUMBERS = range(1, sys.maxsize)
 DIRECTIONS = {
     "lower": "lower is better",
     "higher": "higher is better",
@@ -131,7 +132,7 @@ class Definition:
             value = _frozen(params.get(name, default))
             if value is not default and not (_is_plain(value) and value == default):
                 self._check(name, value)
-                bound[name] = value
+                bound[name] = int(value) if isinstance(self.allowed.get(name), range) else value
         return bound
 
     def _check(self, name: str, value: Any) -> None:
@@ -153,6 +154,13 @@ class Definition:
                 raise InputError(f"{name} of {self.name} is one number. {as_column(name)}")
             if not is_number(value) or float(value) not in allowed:
                 raise InputError(f"{name} of {self.name} must be in {allowed}, not {value!r}.")
+        elif isinstance(allowed, range):
+            if type(value) not in (int, float) or value % 1 or int(value) not in allowed:
+                top = "up" if allowed.stop == sys.maxsize else f"to {allowed[-1]:,}"
+                raise InputError(
+                    f"{name} of {self.name} must be a whole number from {allowed[0]} {top}, not "
+                    f"{value!r}."
+                )
         elif isinstance(allowed, tuple):
             if value not in allowed:
                 choices = ", ".join(map(repr, dict.fromkeys([self.options[name], *allowed])))

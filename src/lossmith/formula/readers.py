@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from lossmith.engine.graph import Node, equal, is_column, where
 from lossmith.errors import InputError
@@ -178,17 +178,21 @@ class Outputs(Reader):
         return Reading(Shape(outputs=width), forms, [batch.numbers(batch.truth), *predictions])
 
     def in_order(self, column: Column) -> Column:
-        names, headers = self.outputs, column.headers or ()
-        if column.width and headers != names and set(names) <= set(headers):
-            order = [headers.index(name) for name in names]
+        column = self._picked(column, "outputs", self.outputs, column.headers or ())
+        naming.check_same_order("The outputs", self.outputs, column.name, column.headers or ())
+        return column
+
+    def _picked(self, column: Column, what: str, wanted: Sequence[Any], named: Any) -> Column:
+        """A column for each that is wanted: by name, if they all have one, or else as they are."""
+        if column.width and named != wanted and all(named.count(x) == 1 for x in wanted):
+            order = [named.index(x) for x in wanted]
             values = column.values[:, order if len(order) > 1 else order[0]]
-            return replace(column, values=values, headers=names)
-        if (column.width or 1) != len(names):
+            return replace(column, values=values, headers=self.outputs)
+        if (column.width or 1) != len(wanted):
             raise InputError(
-                f"{column.name} must have a column for each of the outputs {naming.listed(names)}, "
+                f"{column.name} must have a column for each of the {what} {naming.listed(wanted)}, "
                 f"but has {column.width or 1}."
             )
-        naming.check_same_order("The outputs", names, column.name, headers)
         return column
 
 

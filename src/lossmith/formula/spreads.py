@@ -75,15 +75,8 @@ class QuantileColumns(Outputs):
         if not levels:
             found = f"levels={named}" if named and all(named) else "levels=[0.1, 0.5, 0.9]"
             raise InputError(f"Give the level of each column of {column.name}, as in {found}.")
-        if column.width and named != levels and all(named.count(x) == 1 for x in levels):
-            order = [named.index(x) for x in levels]
-            values = column.values[:, order if len(order) > 1 else order[0]]
-            return replace(column, values=values, headers=self.outputs)
-        if (column.width or 1) != len(levels):
-            raise InputError(
-                f"{column.name} must have a column for each of the levels {listed(levels)}, "
-                f"but has {column.width or 1}."
-            )
+        if (picked := self._picked(column, "levels", levels, named)) is not column:
+            return picked
         if any(found not in (None, x) for found, x in zip(named, levels, strict=False)):
             raise InputError(
                 f"The columns of {column.name} are named {listed(column.headers or ())}, which "

@@ -23,10 +23,6 @@ def mean(x: Value) -> Value:
     return Tracer(apply("mean", number(x)))
 
 
-def total(x: Value) -> Value:
-    return Tracer(apply("total", number(x)))
-
-
 def largest(x: Value) -> Value:
     return Tracer(apply("largest", number(x)))
 

@@ -21,6 +21,7 @@ from lossmith.formula.arranging import batch_for
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.definition import DIRECTIONS
 from lossmith.inputs.batch import Batch
+from lossmith.inputs.columns import Array
 from lossmith.inputs.roles import Argument, arguments, read
 from lossmith.scoring.folding import fold
 from lossmith.scoring.scheme import Request
@@ -42,6 +43,8 @@ class Metric(BoundFormula):
 
     Metrics are immutable values. `with_params` gives another, with some parameters set.
     """
+
+    _settles_columns = ""  # a parameter that says which columns it takes
 
     def __call__(
         self,
@@ -97,46 +100,33 @@ class Metric(BoundFormula):
 
     def _with(self, keywords: dict[str, Any]) -> tuple[Self, Mapping[str, Any] | None]:
         """The metric with the parameters among a call's keywords, and the columns among them."""
-        columns = keywords.pop("columns", None)
-        if named := {k: keywords.pop(k) for k in self.definition.columns if k in keywords}:
+        columns, first, metric = keywords.pop("columns", None), self._settles_columns, self
+        if first in keywords:
+            metric = self.with_params(**{first: keywords.pop(first)})
+        if named := {k: keywords.pop(k) for k in metric.definition.columns if k in keywords}:
             columns = {**(columns or {}), **named}
-        return self.with_params(**keywords), columns
+        return metric.with_params(**keywords), columns
 
     @np.errstate(all="ignore")
     def _score(self, batch: Batch, nan_policy: str, reduction: str) -> Scored:
         if reduction != "mean":
             return self._reduce(batch, nan_policy, reduction)
-        if batch.per:
-            return self._mean_of_units(batch, nan_policy)
         return self._fold(self._request, batch, nan_policy)
-
-    def _mean_of_units(self, batch: Batch, nan_policy: str) -> Scored:
-        state = fold(self._request, batch, nan_policy)
-        state.check_has_rows()
-        check_units(state)
-        score, counts = state.scores()[0], state.totals.counted > 0
-        values, undefined = np.atleast_2d(score.values)[:, counts], score.undefined
-        is_defined = ~np.isnan(values)
-        stakes = is_defined if score.stakes is None else is_defined * score.stakes[counts]
-        means = np.where(is_defined, values * stakes, 0).sum(axis=1) / stakes.sum(axis=1)
-        warning: Warning | None = None
-        if state.infinite:
-            warning = infinite_loss(str(self), state.infinite[0])
-        elif count := int(np.count_nonzero(~is_defined.all(axis=0))):
-            reason = undefined[0][1] if undefined else ""
-            warning = UndefinedMetricWarning(units_left_out(str(self), count, reason))
-        value = means if self.has_several_values else means.item()
-        return value, state.omitted, [warning, *suspect_rows(state.noted)]
 
     def _fold(self, request: Request, batch: Batch, nan_policy: str) -> Scored:
         state = fold(request, batch, nan_policy)
         state.check_has_rows()
-        values, undefined, _ = state.scores()[0]
-        warning: Warning | None = None
+        values, undefined, *_ = score = state.scores()[0]
+        reason, problem = undefined[0][1] if undefined else "", ""
+        if batch.per:
+            check_units(state)
+            values, left_out = _mean_of_units(score, state.totals.counted > 0)
+            problem = units_left_out(str(self), left_out, reason) if left_out else ""
+        elif reason and np.isnan(values).any():
+            problem = f"{self} is undefined: {reason}."
+        warning: Warning | None = UndefinedMetricWarning(problem) if problem else None
         if state.infinite:
             warning = infinite_loss(str(self), state.infinite[0])
-        elif undefined and np.isnan(values).any():
-            warning = UndefinedMetricWarning(f"{self} is undefined: {undefined[0][1]}.")
         value = np.ravel(values) if self.has_several_values else values.item()
         return value, state.omitted, [warning, *suspect_rows(state.noted)]
 
@@ -225,24 +215,22 @@ class Metric(BoundFormula):
         return self.definition.arity > 1
 
 
+def _mean_of_units(score: Any, counts: Array) -> tuple[Array, int]:
+    """Over those that have a value, and the number that lack one."""
+    values = np.atleast_2d(score.values)[:, counts]
+    is_defined = ~np.isnan(values)
+    stakes = is_defined if score.stakes is None else is_defined * score.stakes[counts]
+    means = np.where(is_defined, values * stakes, 0).sum(axis=1) / stakes.sum(axis=1)
+    return means, int(np.count_nonzero(~is_defined.all(axis=0)))
+
+
 def _if_new(batch: Batch, y: Any, p: Any, w: Any) -> tuple[Any, ...]:
     """A batch's arrays, if they are plain numbers that a shortcut has not yet been offered."""
-    truth, (prediction,), weight = (
-        batch.truth,
-        batch.predictions,
-        batch.weight and batch.weight.values,
-    )
-    is_named = (
-        truth.labels is not None
-        or prediction.labels is not None
-        or truth.headers
-        or prediction.headers
-    )
-    if is_named or (
-        truth.values is y and prediction.values is p and weight is w and not batch.columns
-    ):
+    a, b, weight = batch.truth, batch.predictions[0], batch.weight and batch.weight.values
+    is_named = a.labels is not None or b.labels is not None or a.headers or b.headers
+    if is_named or (a.values is y and b.values is p and weight is w and not batch.columns):
         return ()
-    return truth.values, prediction.values, weight, {k: x.values for k, x in batch.columns.items()}
+    return a.values, b.values, weight, {k: x.values for k, x in batch.columns.items()}
 
 
 def check_units(state: State) -> None:

@@ -1,9 +1,9 @@
 """Search some of the rows for weak segments, and confirm them on the others."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,11 +59,7 @@ def weak_segments(
         # The winner of a ranking may beat the baseline everywhere, or be it, and still be weak.
         leader = int(np.argmin([(x * losses.weights).sum() for x in losses.of_models]))
         asked = [(k, None) for k in dict.fromkeys([leader, 0])] + asked
-    rows = [
-        Segment(model=models[k], baseline=other, metric=name, **fields)
-        for k, other in asked
-        for fields in search.findings(k, is_paired=other is not None)
-    ]
+    rows = [row for k, other in asked for row in search.findings(k, models[k], other, name)]
     adjusted = holm(np.array([row.p_value for row in rows])).tolist()
     confirmed = [replace(row, p_value=p) for row, p in zip(rows, adjusted, strict=True)]
     notes = [
@@ -77,18 +73,13 @@ def weak_segments(
     return Segments(kept, notes, level, name, baseline)
 
 
-class _Finder:
-    def __init__(
-        self,
-        features: Sequence[Feature],
-        losses: Losses,
-        clusters: Array | None,
-        searched: Array,
-        held: Array,
-        level: float,
-    ) -> None:
-        self.features, self.losses, self.clusters = features, losses, clusters
-        self.searched, self.held, self.level = searched, held, level
+class _Finder(NamedTuple):
+    features: Sequence[Feature]
+    losses: Losses
+    clusters: Array | None
+    searched: Array
+    held: Array
+    level: float
 
     def _part(self, values: Array, rows: Array) -> tuple[Array, Array, Array | None]:
         clusters = None if self.clusters is None else self.clusters[rows]
@@ -98,13 +89,14 @@ class _Finder:
         masks = [self.features[at].mask(choice) for at, choice in rule]
         return np.logical_and.reduce([*masks, self.losses.weights > 0])  # type: ignore[no-any-return]
 
-    def findings(self, model: int, *, is_paired: bool) -> list[dict[str, Any]]:
-        """The fields of each proposal, unless it lies mostly within stronger ones."""
-        own, first = self.losses.of_models[model], self.losses.of_models[0]
+    def findings(self, at: int, model: str, baseline: str | None, metric: str) -> Iterator[Segment]:
+        """Each proposal for the model at a place, unless it lies mostly within stronger ones."""
+        own, first = self.losses.of_models[at], self.losses.of_models[0]
+        is_paired = baseline is not None
         values = own - first if is_paired else own
         values = values / (np.abs(values).max() or 1)  # so that no cube leaves float64
         test = HeldOut(*self._part(values, self.held), is_paired, self.level)
-        taken, found = np.zeros(len(self.held), bool), []
+        taken = np.zeros(len(self.held), bool)
         for rule in propose(self.features, *self._part(values, self.searched), is_paired):
             mask = self._mask(rule)
             inside = mask[self.held]
@@ -121,19 +113,11 @@ class _Finder:
                 for x, rows in ((own, inside), other)
             )
             low, high = sorted(float(np.float64(x) / size * (value - reference)) for x in ends)
-            found.append(
-                {
-                    "conditions": " and ".join(self.features[at].text(x) for at, x in rule),
-                    "n": int(np.count_nonzero(mask)),
-                    "value": value,
-                    "reference": reference,
-                    "difference": value - reference,
-                    "low": low,
-                    "high": high,
-                    "p_value": p_value,
-                }
+            conditions = " and ".join(self.features[k].text(x) for k, x in rule)
+            figures = value - reference, low, high, p_value, value, reference
+            yield Segment(
+                conditions, int(np.count_nonzero(mask)), *figures, model, baseline, metric
             )
-        return found
 
 
 def _clusters(batch: Batch, time_ordered: bool) -> Array | None:
