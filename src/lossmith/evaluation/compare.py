@@ -6,11 +6,10 @@ from typing import Any, Unpack
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.long import if_long
+from lossmith.evaluation.long import input_of
 from lossmith.evaluation.model_names import check_can_compare, led_by, models_in
-from lossmith.evaluation.scored_input import Input
-from lossmith.evaluation.segments.feeding import fed
 from lossmith.evaluation.segments.side_by_side import SideBySide
+from lossmith.evaluation.segments.weak import fed
 from lossmith.evaluation.selection import Metrics, ReadingOptions, check_options
 from lossmith.measures.metric import NanPolicy
 from lossmith.report import Comparison
@@ -71,18 +70,8 @@ def compare(
         time_ordered=time_ordered,
         **options,
     )
-    source = Input.of(
-        y_true,
-        y_pred,
-        data,
-        by,
-        sample_weight=sample_weight,
-        cluster=cluster,
-        time=time,
-        per=per,
-        columns=columns,
-    )
-    source = if_long(source, model, item)
+    roles = {"sample_weight": sample_weight, "cluster": cluster, "time": time, "per": per}
+    source = input_of(y_true, y_pred, data, by, model, item, columns=columns, **roles)
     running = SideBySide(running, by, data) if side_by_side else running
     segments = fed(source, running, search)
     found = running.compare()

@@ -59,7 +59,7 @@ class Gathered(NamedTuple):
         node, found = alike[0]
         if state.omitted:
             warnings.warn(omitted_note(state.omitted), OmittedRowsWarning, stacklevel=4)
-        if infinite := (state.infinite or {}).get(request.metrics.index(found)):
+        if infinite := state.infinite and state.infinite[request.metrics.index(found)]:
             warnings.warn(infinite_loss(str(found), infinite), stacklevel=4)
         if request.is_clustered or (state.cells.keys.columns and not request.per):
             state = state.by_segment()

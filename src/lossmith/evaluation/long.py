@@ -21,7 +21,9 @@ from lossmith.sources import Chunk, Files
 _MOST_NAMED = 3
 
 
-def if_long(source: Input, model: Any, item: Any) -> Input:
+def input_of(y: Any, p: Any, data: Any, by: Any, model: Any, item: Any, **roles: Any) -> Input:
+    """A call's input, which is a long table if it names `model` and `item`."""
+    source = Input.of(y, p, data, by, **roles)
     if model is None and item is None:
         return source
     if source.data is None or model is None or item is None:
@@ -39,9 +41,9 @@ class LongInput(Input):
     lacking: dict[str, Any] = field(default_factory=dict)
 
     def feed(self, running: Accumulator) -> None:
-        running.add(*self.whole(running, ())[:3])
+        running.add(*self.whole(running)[:3])
 
-    def whole(self, running: Accumulator, features: Sequence[str]) -> AllRows:
+    def whole(self, running: Accumulator, features: Any = None) -> AllRows:
         from lossmith.evaluation.named_columns import column_names
 
         selection = self.selection(running)
@@ -53,8 +55,7 @@ class LongInput(Input):
             raise InputError(f"Column {scored[0]!r} names the models or items, and is not scored.")
         if isinstance(self.data, Files) and self.data.predictions is not None:
             raise InputError("A long table holds its own predictions, so it takes no predictions=.")
-        further: dict[str, Any] = dict.fromkeys(features, "feature") | dict.fromkeys(keys, "label")
-        chunk, _ = self._chunks(selection, further)
+        (chunk, _), columns = self._chunks(selection, features, keys)
         index = _Index(chunk, keys, running.baseline)
         gaps = list(index.gaps())
         complete = (index.rows >= 0).all(axis=0)
@@ -83,9 +84,7 @@ class LongInput(Input):
         given = replace(long.map(of_items), predictions=each)
         if is_ready_made:
             given.truth = each[0]
-        for name in features:
-            index.check_agree(as_labels(chunk.columns[name], f"Column {name!r}"), rows)
-        columns = {name: _at(chunk.columns[name], rows[0]) for name in features}
+        columns = {name: (of_items("label", x), is_time) for name, (x, is_time) in columns.items()}
         return AllRows(given, index.models, lambda row: index.describe(rows[0, row]), columns)
 
     def attached_to(self, report: Report, running: Accumulator) -> Report:
@@ -171,13 +170,6 @@ class _Index:
 def _label(column: Column, row: int) -> Any:
     assert column.labels
     return column.labels[column.values[row]]
-
-
-def _at(series: Any, rows: Array) -> Any:
-    """By position, in pandas, Arrow, NumPy, Polars or a list."""
-    if hasattr(series, "take"):
-        return series.take(rows)
-    return series[rows] if hasattr(series, "dtype") else [series[row] for row in rows]
 
 
 def _taken(column: Column, rows: Array) -> Column:

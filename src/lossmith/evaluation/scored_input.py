@@ -12,6 +12,7 @@ import numpy as np
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
 from lossmith.evaluation.model_names import models_in
+from lossmith.evaluation.segments.features import Features, named, read_features
 from lossmith.formula.arranging import columns_taken
 from lossmith.inputs.batch import Locate
 from lossmith.inputs.columns import Array, Column
@@ -30,7 +31,7 @@ class AllRows(NamedTuple):
     given: Roles[Column]
     models: tuple[str, ...]
     locate: Locate | None
-    features: dict[str, Any]
+    features: Features
 
 
 @dataclass(frozen=True)
@@ -77,17 +78,30 @@ class Input:
         given = replace(self.roles(running), columns={**own, **self.given.columns})
         return NamedColumns(given, self.models, running)
 
-    def whole(self, running: Accumulator, features: Sequence[str]) -> AllRows:
-        """All the rows of a table at once, with some further columns."""
+    def whole(self, running: Accumulator, features: Any) -> AllRows:
+        """All the rows at once, with the features of a search."""
+        if self.data is None:
+            if isinstance(features, list | tuple | str) and all(
+                isinstance(x, str) for x in features
+            ):
+                raise InputError("Give the features as a frame or a dict. Column names need data=.")
+            columns = read_features(named(features, "features"))
+            return AllRows(self.roles(running).map(read), self.models, None, columns)
         selection = self.selection(running)
-        chunk, *predicted = self._chunks(selection, dict.fromkeys(features, "feature"))
-        given = selection.read(running, chunk, *predicted)
-        return AllRows(given, self.models, chunk.locate, {x: chunk.columns[x] for x in features})
+        chunks, columns = self._chunks(selection, features)
+        return AllRows(selection.read(running, *chunks), self.models, chunks[0].locate, columns)
 
-    def _chunks(self, selection: NamedColumns, further: Mapping[str, Any]) -> list[Chunk]:
+    def _chunks(
+        self, selection: NamedColumns, features: Any, keys: Sequence[str] = ()
+    ) -> tuple[list[Chunk], Features]:
+        """A whole table, with any features and some further columns of labels."""
         from lossmith.evaluation.distributed import in_memory
+        from lossmith.evaluation.named_columns import column_names
 
-        return selection.whole(in_memory(self.data, [*{**selection.roles, **further}]), further)
+        names = [] if features is None else column_names(Argument("the features", features))
+        further: dict[str, Any] = dict.fromkeys(names, "feature") | dict.fromkeys(keys, "label")
+        chunks = selection.whole(in_memory(self.data, [*selection.roles | further]), further)
+        return chunks, read_features({name: chunks[0].columns[name] for name in names})
 
     def roles(self, running: Accumulator) -> Roles[Argument]:
         has_truth = running.takes_truth(self.given.truth.data)

@@ -30,7 +30,7 @@ def lowest(cost: Callable[[Array], Any], link: Link, typical: Array, *, centred:
     step = np.where(reach, reach, 1) * 2.0 ** (-20 if centred else -12)
     limit = 1e300 if link == "identity" else _FARTHEST_LOGIT
 
-    def slope(z: Array) -> Array:
+    def slope(z: Array) -> Any:
         value, gradient = cost(z)
         return np.where(value < np.inf, gradient, z - start)  # outside the domain is uphill
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import cache
@@ -16,11 +16,14 @@ from lossmith.engine.program import to_host
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array, Column, as_column, as_labels, index_of, type_of
 from lossmith.inputs.periods import instant
+from lossmith.inputs.roles import headers_of, several
 
 # Of a range, its first bin and the one after its last. Of categories, their bins.
 Choice = tuple[int, ...]
 Options = tuple[Array, Array, Array]  # the two sums of each condition, and its cost
+Features = dict[str, tuple[Column, bool]]  # each one's values, and whether they are microseconds
 
+_MOST_FEATURES = 10_000
 _SHARES = np.sort(np.r_[0:1:81j, 0.001, 0.004, 0.996, 0.999])  # a cut lies between each two
 _FEW_VALUES = 128  # of which each has a bin to itself
 _MOST_LISTED = 4  # categories in one condition
@@ -34,8 +37,26 @@ _DATE = re.compile(
 )
 
 
-def read_feature(data: Any, name: str) -> tuple[Column, bool]:
-    """Its numbers or labels, and whether the numbers are times, in microseconds."""
+def named(columns: Any, option: str) -> dict[str, Any]:
+    """The columns of a frame, a dict or an array, by name."""
+    parts = several(columns)
+    if isinstance(columns, Mapping) or hasattr(columns, "columns"):
+        names = headers_of(columns)
+    else:
+        names = [getattr(x, "name", None) or f"x{k}" for k, x in enumerate(parts)]
+    found = dict(zip(map(str, names), parts, strict=True))
+    if not found or len(found) < len(parts):
+        raise InputError(f"{option} needs at least one column, and distinct names.")
+    return found
+
+
+def read_features(columns: Mapping[str, Any]) -> Features:
+    if len(columns) > _MOST_FEATURES:
+        raise InputError(f"A search takes up to {_MOST_FEATURES:,} features, not {len(columns):,}.")
+    return {name: _read(data, f"Feature {name!r}") for name, data in columns.items()}
+
+
+def _read(data: Any, name: str) -> tuple[Column, bool]:
     dtype = type_of(data)
     if dtype.startswith(("date", "timestamp")):
         with suppress(TypeError, ValueError):  # the labels below take longer, and any kind of time

@@ -7,9 +7,8 @@ from typing import Any, Unpack
 
 from lossmith.errors import InputError
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.long import if_long
-from lossmith.evaluation.scored_input import Input
-from lossmith.evaluation.segments.feeding import searched
+from lossmith.evaluation.long import input_of
+from lossmith.evaluation.segments.weak import weak_segments
 from lossmith.evaluation.selection import ReadingOptions
 from lossmith.measures.metric import Metric, NanPolicy
 from lossmith.report.listings import Segments
@@ -56,10 +55,10 @@ def find_segments(
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"seed must be a whole number from 0 up, not {seed!r}.")
     roles = {"sample_weight": sample_weight, "cluster": cluster, "time": time, "columns": columns}
-    source = if_long(Input.of(y_true, y_pred, data, None, **roles), model, item)
+    source = input_of(y_true, y_pred, data, None, model, item, **roles)
     baseline = source.models[0] if len(source.models) > 1 else None
     running = Accumulator(
         metric, ci=ci, nan_policy=nan_policy, baseline=baseline, paired=False, **options
     )
-    found = searched(source, running, features, seed)
+    found = weak_segments(source, running, features, seed)
     return replace(found, notes=[*found.notes, *running.values().notes])

@@ -9,7 +9,7 @@ import numpy as np
 
 from lossmith.errors import InputError, count_of
 from lossmith.evaluation.accumulator import Accumulator
-from lossmith.evaluation.segments.feeding import named
+from lossmith.evaluation.segments.features import named
 from lossmith.evaluation.tabulate import Tables
 from lossmith.evaluation.units import UnitTables
 from lossmith.inputs.batch import Batch, Locate

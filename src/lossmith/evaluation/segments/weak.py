@@ -1,7 +1,7 @@
 """Search some of the rows for weak segments, and confirm them on the others."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,47 +9,47 @@ import numpy as np
 
 from lossmith.errors import InputError, count_of
 from lossmith.evaluation.accumulator import Accumulator
+from lossmith.evaluation.scored_input import Input
 from lossmith.evaluation.segments.confirming import HeldOut
-from lossmith.evaluation.segments.features import Feature, feature_of, read_feature
+from lossmith.evaluation.segments.features import Feature, feature_of
 from lossmith.evaluation.segments.losses import Losses, losses_of
 from lossmith.evaluation.segments.search import Rule, propose
 from lossmith.evaluation.selection import names_of
 from lossmith.formula.arranging import batch_for
 from lossmith.inputs.batch import Batch
-from lossmith.inputs.columns import Array, Column
+from lossmith.inputs.columns import Array
 from lossmith.inputs.groups import cells_of
-from lossmith.inputs.roles import Roles
 from lossmith.report.listings import Segment, Segments
 from lossmith.uncertainty.families import holm
 from lossmith.uncertainty.intervals import FEWEST
 
 _MOST_SEARCHED = 200_000  # rows; any more add less to the search than to the tests
-_MOST_FEATURES = 10_000
 _FEWEST_BLOCKS = 40  # of consecutive periods
 _OWN_STREAM = 0x5E6  # or the split could repeat a column that was drawn with the same seed
 
 
+def fed(source: Input, running: Accumulator, features: Any) -> Segments | None:
+    """Feed the input, and search any features."""
+    if features is not None:
+        return weak_segments(source, running, features)
+    source.feed(running)
+    return None
+
+
 @np.errstate(all="ignore")
-def weak_segments(
-    running: Accumulator,
-    given: Roles[Column],
-    models: Sequence[str],
-    columns: Mapping[str, Any],
-    seed: int = 0,
-) -> Segments:
-    """`running` has seen just these rows. If it has a baseline, models are set against that."""
+def weak_segments(source: Input, running: Accumulator, wanted: Any, seed: int = 0) -> Segments:
+    """Feed all the rows at once, and search them. Models are set against any baseline."""
+    given, models, locate, columns = source.whole(running, wanted)
     if given.per:
         raise InputError("A search is among rows, so it cannot go with per=.")
-    if len(columns) > _MOST_FEATURES:
-        raise InputError(f"A search takes up to {_MOST_FEATURES:,} features, not {len(columns):,}.")
-    read = [read_feature(data, f"Feature {name!r}") for name, data in columns.items()]
-    batch = batch_for(running.metrics, replace(given, by=[column for column, _ in read]))
+    running.add(given, models, locate)
+    batch = batch_for(running.metrics, replace(given, by=[x for x, _ in columns.values()]))
     losses = losses_of(running.state, batch, running.nan_policy)
     clusters = _clusters(batch, running.time_ordered)
     searched, held = _split(losses.weights > 0, clusters, seed)
     features = [
         feature_of(name, column, is_time, searched)
-        for name, column, (_, is_time) in zip(columns, batch.by, read, strict=True)
+        for (name, (_, is_time)), column in zip(columns.items(), batch.by, strict=True)
     ]
     name, level = names_of(running.metrics)[losses.metric], running.ci or 0.95
     search = _Finder(features, losses, clusters, searched, held, level)
