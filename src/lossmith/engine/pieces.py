@@ -4,7 +4,7 @@ Frameworks agree about what is linear, about sums and maxima across a row, and a
 log-softmax, so those are left to them. They disagree about kinks, and let NaN through from a branch
 that was not taken. So each stretch of the graph in between is a `Piece`, with our derivatives.
 
-Here the columns lie along the last axis, and an array without columns has a last axis of 1.
+Here the columns lie along any one axis, on which an array without columns has a length of 1.
 """
 
 from __future__ import annotations
@@ -72,9 +72,10 @@ def in_pieces(
 ) -> list[Node]:
     """The roots without widths. The `natives` are leaves that stand for an operation on a graph.
 
-    Besides those and the usual ones, the operations are ``piece``, ``row_sum``, ``row_max``,
-    ``column`` for a fixed index, ``pick`` and ``look_up`` for an index that varies, and ``listed``
-    for a constant in each column. That last one takes the leaf `like`, for its type.
+    Besides those and the usual ones, the operations are ``piece``, ``row_sum``, ``row_max`` and
+    ``column`` for a fixed index. One that varies becomes the ``nearest`` column's whole number,
+    for ``pick`` and ``look_up``, or as a ``real`` number again. That, and ``listed`` for a constant
+    in each column, take the leaf `like` for its type.
     """
     done: dict[Node, Node] = {}
 
@@ -93,8 +94,13 @@ def in_pieces(
             (index,), x = node.args, node.value
             if index.op == "const":
                 return apply("column", whole(x), value=int(index.value))
-            return apply("pick" if x.varies else "look_up", whole(x), whole(index))
+            return apply("pick" if x.varies else "look_up", whole(x), nearest(index))
+        if node.op == "nearest":
+            return apply("real", nearest(node), whole(like))
         return apply(node.op, whole(node.args[0])) if node.args else source(node.value)
+
+    def nearest(node: Node) -> Node:
+        return node.with_args(map(whole, node.args))
 
     def between(root: Node) -> Node:
         ends = [node for node in walk([root], stop=_is_end) if _is_end(node)]
@@ -104,11 +110,17 @@ def in_pieces(
         (value,) = substitute([root], dict(zip(ends, inputs, strict=True)))
         return apply("piece", *map(whole, ends), value=Piece(value, value, inputs))
 
-    return [whole(root) for root in simplify(transform(roots, _gathered))]
+    def shorter(node: Node) -> Node | None:
+        match node:
+            case Node("row_sum", (Node("sub", (x, k)),)) if k in natives and x.width > k.width:
+                return row_sum(x) - k * x.width  # or its gradient would be a sum over the row too
+        return _gathered(node)
+
+    return [whole(root) for root in simplify(transform(roots, shorter))]
 
 
 def _is_end(node: Node) -> bool:
-    return node.op in ROW_REDUCTIONS or node.op == "pick" or not (node.args or node.op == "const")
+    return node.op in _ENDS or not (node.args or node.op == "const")
 
 
 def _is_linear(root: Node) -> bool:
@@ -122,24 +134,23 @@ def _is_linear(root: Node) -> bool:
     return True
 
 
+_ENDS = frozenset({*ROW_REDUCTIONS, "pick", "nearest"})
 _LINEAR = frozenset({"const", "add", "sub", "neg", "where"})
 
 
 def _gathered(node: Node) -> Node | None:
     """A sum over a one-hot row, even a smoothed one, reads a column and needs no such row.
 
-    An index that is no column's reads the first, so the caller must refuse or mask that row.
+    An index that is no column's reads another, so the caller must refuse or mask that row.
     """
     match node:
         case Node("row_sum", (Node("where", (Node("is_column", (index, _)) as one, x, rest)),)) if (
             rest is ZERO and not index.width
         ):
-            nearest = apply("min", apply("max", apply("floor", index), 0), one.width - 1)
             if index.op == "const":
-                return in_column(x, index) if simplify([nearest]) == [index] else ZERO
-            is_valid = equal(nearest, index)
-            picked = in_column(x, where(is_valid, index, 0))
-            return picked if x.width else where(is_valid, picked, 0)
+                return in_column(x, index) if index.value in range(one.width) else ZERO
+            nearest = apply("nearest", index, value=one.width)
+            return in_column(x, nearest) if x.width else where(equal(nearest, index), x, 0)
         case Node("row_sum", (Node("mul" | "times" as op, (Node("where", (one, a, b)), x)),)) if (
             one.op == "is_column" and not (a.width or b.width)
         ):

@@ -64,6 +64,11 @@ def test_the_tails_hold_in_float32():
     assert gradient.tolist() == close([-1, -0.5, -np.exp(-40)], 1e-6)
 
 
+def test_large_logits_keep_the_digits_of_their_differences():
+    found = jit(ls.to_jax("log_loss"))(jnp.array([0]), jnp.array([[1e6 + 1, 1e6]]))
+    assert float(found) == close(np.log1p(np.exp(-1)), 1e-6)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_precision_accumulates_in_float32(dtype):
     loss = ls.to_jax("mse", reduction="sum")

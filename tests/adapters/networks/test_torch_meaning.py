@@ -203,6 +203,15 @@ def test_the_gradient_lies_in_memory_as_the_scores_do():
     torch.testing.assert_close(found, 2 * raw / raw.numel())
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+def test_compiled_with_classes_on_a_middle_axis():
+    raw, y = normal((2, 5, 3, 4)).requires_grad_(), labels((2, 5, 3, 4))
+    criterion = ls.to_torch("log_loss", label_smoothing=0.1)
+    found = torch.compile(criterion, fullgraph=True, backend="aot_eager")(raw, y)
+    expected = F.cross_entropy(raw, y, label_smoothing=0.1)
+    torch.testing.assert_close(*([x, *torch.autograd.grad(x, raw)] for x in (found, expected)))
+
+
 def test_distillation():
     def peer(student, teacher):
         logs = [(x / 2).log_softmax(-1).flatten(0, 1) for x in (student, teacher)]
@@ -246,4 +255,4 @@ def test_a_loss_of_ones_own_over_classes_is_found_to_have_a_softmax():
         criterion(raw, y)
     outermost = [event for event in profile.events() if event.cpu_parent is None]
     on_logits = {event.name for event in outermost if [4, 40] in event.input_shapes}
-    assert on_logits <= {"aten::to", "aten::log_softmax", "aten::nll_loss_nd"}
+    assert on_logits <= {"aten::to", "aten::log_softmax", "aten::gather"}

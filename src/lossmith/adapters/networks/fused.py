@@ -15,7 +15,7 @@ from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, Arrangement
 from lossmith.adapters.networks.graphs import RowGraphs
 from lossmith.adapters.networks.spelling import loss_and_gradient
 from lossmith.engine.backends.memory import aligned
-from lossmith.engine.graph import Node, equal, parameter, row_max, source
+from lossmith.engine.graph import Node, equal, parameter, row_max, source, where
 from lossmith.engine.program import Program
 from lossmith.inputs.axes import Sizes, compact
 from lossmith.inputs.columns import Array
@@ -42,8 +42,9 @@ class Kernels:
         # What the loss is multiplied by further on: one number, or one for each row.
         self._scale = source("the scale") if by_row else parameter("the scale")
         loss, self._gradient = loss_and_gradient(graphs, self._scale)
-        is_bad = graphs.is_bad(lambda logits: equal(row_max(logits), row_max(logits)))
-        self._sums = [loss, graphs.share, is_bad, *graphs.signs]
+        is_valid = graphs.is_valid(lambda logits: equal(row_max(logits), row_max(logits)))
+        share = where(graphs.counts, graphs.share, 0)
+        self._sums = [loss, share, graphs.counts & ~is_valid, *graphs.signs]
 
     @cached_property
     def value(self) -> Kernel:

@@ -68,10 +68,11 @@ class RowGraphs:
         self.checks = self._rules(form, label)
         # -1 is the negative class only if no row has another label below 1.
         signs = [equal(y, -1), (y >= 0) & (y < 1)] if coding == "soft" else [FALSE, FALSE]
+        # The share holds only in a row that counts.
         self.loss, self.share, *self.signs = simplify(
             [
                 where(self.counts, self.weight * self.unweighted, 0),
-                where(self.counts, self.weight * share, 0),
+                self.weight * share,
                 *(self.counts & sign for sign in signs),
             ]
         )
@@ -120,7 +121,7 @@ class RowGraphs:
             checks.append(rules.within(x, named.get(name, REAL), objective.name))
         return checks + [rules.weights(source(k)) for k in (WEIGHT, POS_WEIGHT) if k in self.leaves]
 
-    def is_bad(self, has_no_nan: Callable[[Node], Node]) -> Node:
+    def is_valid(self, has_no_nan: Callable[[Node], Node]) -> Node:
         """A softmax finds a NaN among its logits anyway. `has_no_nan` makes a mask of that."""
         quicker = {
             EXTENDED_REAL.holds(x): has_no_nan(logits)
@@ -129,7 +130,7 @@ class RowGraphs:
             if x.op == "input" and x.width
         }
         masks = (quicker.get(check.holds, check.holds) for check in self.checks)
-        return simplify([self.counts & ~rules.all_hold(masks)])[0]
+        return simplify([rules.all_hold(masks)])[0]
 
 
 def _by_class(loss: Node, y: Node, w: Node) -> Node | None:

@@ -81,9 +81,8 @@ _JAX = Framework(
     jnp,
     _numbers_like,
     stop_gradient=jax.lax.stop_gradient,
-    whole_numbers=lambda x: x.astype("int32"),
-    log_softmax=None,
-    log_sum_exp=partial(jax.nn.logsumexp, axis=1, keepdims=True),
-    pick=partial(jnp.take_along_axis, axis=1, mode="promise_in_bounds"),
+    nearest=lambda x, count: x.astype("int32").clip(0, count - 1),
+    real=lambda x, like: x.astype(like.dtype),
     differentiable=_differentiable,
+    pick=partial(jnp.take_along_axis, mode="promise_in_bounds"),
 )

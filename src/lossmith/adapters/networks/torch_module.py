@@ -115,7 +115,7 @@ def _as_tensor(x: Any) -> Tensor:
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _compiled(key: str, names: Sequence[str], *tensors: Tensor) -> Tensor:
     """torch.compile records the operations that this runs, and does not read its code."""
-    return lowered(_by_key[key], dict(zip(names, tensors, strict=True)))
+    return lowered(_by_key[key], dict(zip(names, tensors, strict=True)), compiled=True)
 
 
 def _eager(training: Training, tensors: dict[str, Tensor]) -> Any:

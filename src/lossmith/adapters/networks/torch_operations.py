@@ -1,5 +1,6 @@
 """The lowered loss in torch: its own operations, and our pieces as autograd functions."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,10 +14,10 @@ from lossmith.engine.backends.tensors import numbers_like
 from lossmith.engine.pieces import Piece
 
 
-def lowered(training: Training, tensors: Mapping[str, Tensor]) -> Tensor:
+def lowered(training: Training, tensors: Mapping[str, Tensor], *, compiled: bool = False) -> Tensor:
     dtype, device = working_type(tensors), tensors[SCORES].device
     cast = {name: x.to(device, dtype) for name, x in tensors.items()}
-    result: Tensor = training.lowered(_TORCH, cast)
+    result: Tensor = training.lowered(_COMPILED if compiled else _EAGER, cast)
     return result
 
 
@@ -73,14 +74,21 @@ def _summed(gradient: Tensor, x: Tensor) -> Tensor:
     return gradient if gradient.shape == x.shape else gradient.sum_to_size(x.shape)
 
 
-_TORCH = Framework(
+def _by_nll_loss(x: Tensor, index: Tensor, axis: int) -> Tensor:
+    """The gather whose gradient torch's compiler writes without a full array of zeros."""
+    rows, classes, *cells = math.prod(x.shape[:axis]), *x.shape[axis:]
+    x, labels = x.reshape(rows, classes, *cells), index.reshape(rows, *cells)
+    return -torch.nn.functional.nll_loss(x, labels, reduction="none").view(index.shape)
+
+
+_EAGER = Framework(
     torch,
     numbers_like,
     stop_gradient=lambda x: x.detach(),
-    whole_numbers=lambda x: x.long(),
-    log_softmax=lambda x: x.log_softmax(-1),
-    log_sum_exp=None,
-    # The gather that torch's compiler knows best.
-    pick=lambda x, index: -torch.nn.functional.nll_loss(x, index[:, 0], reduction="none")[:, None],
+    nearest=lambda x, count: x.long().clamp(0, count - 1),
+    real=lambda x, like: x.to(like),
     differentiable=_apply,
+    pick=lambda x, index, axis: x.gather(axis, index),
+    log_softmax=torch.log_softmax,
 )
+_COMPILED = _EAGER._replace(pick=_by_nll_loss, log_softmax=None)

@@ -110,7 +110,8 @@ class Training:
 
     def lowered(self, framework: Framework, arrays: Mapping[str, Any]) -> Any:
         arrangement, graphs = self.arranged({name: tuple(x.shape) for name, x in arrays.items()})
-        return self._lowered(graphs, self.reduction, framework)(arrangement, arrays)
+        lowered = self._lowered(graphs, self.reduction, framework, arrangement.across or -1)
+        return lowered(arrangement, arrays)
 
     @np.errstate(all="ignore")
     def explain(self, arrays: Mapping[str, Array], names: Mapping[str, str]) -> None:
