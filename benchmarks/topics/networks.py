@@ -18,11 +18,13 @@ def shortage(y, p, *, under=3.0):
 
 
 def sample(shape, truth):
-    """Scores, and "classes", "flags" or "numbers" to go with them."""
+    """Scores, and "classes", "padded" ones, "flags" or "numbers" to go with them."""
     rng = np.random.default_rng(0)
     scores = rng.standard_normal(shape, "f4")
-    if truth == "classes":
-        return scores, rng.integers(shape[1], size=(shape[0], *shape[2:]))
+    if truth in ("classes", "padded"):
+        labels = rng.integers(shape[1], size=(shape[0], *shape[2:]))
+        labels[: len(labels) // 4 * (truth == "padded")] = -100
+        return scores, labels
     return scores, rng.standard_normal(shape, "f4") if truth == "numbers" else np.float32(
         rng.random(shape) < 0.3
     )
@@ -62,6 +64,13 @@ def torch_losses(settings):
         yield steps("Cross-entropy", classes, shape, "classes", 1.5, settings)
     yield steps("Cross-entropy", classes, (8, 21, 128, 128), "classes", None, settings)
     yield steps("Cross-entropy", classes, (256, 10), "classes", 0.6, settings)
+    smooth = {
+        OURS: ls.to_torch("log_loss", label_smoothing=0.1),
+        "`F.cross_entropy`": partial(F.cross_entropy, label_smoothing=0.1),
+    }
+    yield steps(
+        "Cross-entropy, smoothed and padded", smooth, (1_024, 2_000), "padded", None, settings
+    )
     squared = {OURS: ls.to_torch("mse"), "`F.mse_loss`": F.mse_loss}
     binary = {OURS: ls.to_torch("log_loss"), "torch's own": F.binary_cross_entropy_with_logits}
     for rows, least in ((MILLION, 1), (256, 0.6)):
@@ -92,6 +101,7 @@ def torch_formulas(settings):
 
     for work, objective, peer, shape, truth in (
         ("Binary focal", "focal", binary_focal, (MILLION,), "flags"),
+        ("Focal", "focal", focal, (1_000, 1_000), "classes"),
         ("Focal", "focal", focal, (4_096, 1_000), "classes"),
         ("Distillation", "kl_divergence(temperature=2)", distil, (1_000, 1_000), "numbers"),
         ("Distillation", "kl_divergence(temperature=2)", distil, (256, 50_257), "numbers"),
@@ -103,24 +113,30 @@ def torch_formulas(settings):
 
 @section
 def torch_lowered(settings):
-    """Cross-entropy by the path for other devices, run on the CPU."""
+    """The path for other devices, run on the CPU."""
     from torch.nn import functional as F
 
     losses = {OURS: ls.to_torch("log_loss"), "`F.cross_entropy`": F.cross_entropy}
     losses[OURS].fused = False
     for shape in LOGITS:
         yield steps("Cross-entropy", losses, shape, "classes", 0.8, settings)
+    binary = {OURS: losses[OURS], "torch's own": F.binary_cross_entropy_with_logits}
+    yield steps("Binary log loss", binary, (MILLION,), "flags", None, settings)
 
 
 @section
 def torch_compiled(settings):
-    """Cross-entropy under `torch.compile`, against torch's own, compiled too."""
+    """Under `torch.compile`, against torch's own losses, compiled too."""
     import torch
     from torch.nn import functional as F
 
-    losses = {OURS: ls.to_torch("log_loss"), "`F.cross_entropy`": F.cross_entropy}
-    losses = {name: torch.compile(f, fullgraph=True, dynamic=False) for name, f in losses.items()}
-    yield steps("Cross-entropy", losses, (4_096, 1_000), "classes", 0.8, settings)
+    compiled = partial(torch.compile, fullgraph=True, dynamic=False)
+    for work, peer, shape, truth, least in (
+        ("Cross-entropy", F.cross_entropy, (4_096, 1_000), "classes", 0.8),
+        ("Binary log loss", F.binary_cross_entropy_with_logits, (MILLION,), "flags", None),
+    ):
+        losses = {OURS: compiled(ls.to_torch("log_loss")), "torch's own": compiled(peer)}
+        yield steps(work, losses, shape, truth, least, settings)
 
 
 @section

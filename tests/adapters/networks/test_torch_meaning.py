@@ -133,10 +133,11 @@ def test_classes(reduction, weights, smoothing):
 
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)
-def test_a_batch_of_nothing_but_padding(reduction):
+@pytest.mark.parametrize("rows", [3, 7000])  # many are counted before their gradient is written
+def test_a_batch_of_nothing_but_padding(reduction, rows):
     criterion = ls.to_torch("log_loss", reduction=reduction, ignore_index=2)
     peer = torch.nn.CrossEntropyLoss(reduction=reduction, ignore_index=2)
-    assert_agree(criterion, peer, normal((3, 5)), torch.full((3,), 2))
+    assert_agree(criterion, peer, normal((rows, 5)), torch.full((rows,), 2))
 
 
 def test_masked_and_tied_logits():
@@ -175,7 +176,7 @@ def test_tensors_that_are_not_contiguous(reduction):
     for raw in (
         normal((5, 9)).T,
         normal((3, 5, 4, 2)).transpose(0, 2),
-        normal((2, 5, 50, 40)),  # large enough to be read in place, an image at a time
+        normal((4, 5, 50, 40)),  # large enough to be read in place, an image at a time
         normal((2, 5, 50, 40)).to(memory_format=torch.channels_last),
         normal((2, 2001, 5))[:, :-1].transpose(1, 2),  # as a language model shifts its logits
     ):
@@ -205,7 +206,8 @@ def test_the_gradient_lies_in_memory_as_the_scores_do():
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 def test_compiled_with_classes_on_a_middle_axis():
-    raw, y = normal((2, 5, 3, 4)).requires_grad_(), labels((2, 5, 3, 4))
+    raw = normal((2, 5, 3, 4)).to(memory_format=torch.channels_last).requires_grad_()
+    y = labels(raw.shape)
     criterion = ls.to_torch("log_loss", label_smoothing=0.1)
     found = torch.compile(criterion, fullgraph=True, backend="aot_eager")(raw, y)
     expected = F.cross_entropy(raw, y, label_smoothing=0.1)

@@ -7,22 +7,22 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise, repeat
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from lossmith.adapters.networks.arrangement import CLASS_WEIGHT, Arrangement
 from lossmith.adapters.networks.graphs import RowGraphs
 from lossmith.adapters.networks.spelling import loss_and_gradient
+from lossmith.engine.algebra import simplify
 from lossmith.engine.backends.memory import aligned
-from lossmith.engine.graph import Node, equal, parameter, row_max, source, where
+from lossmith.engine.graph import ONE, Node, equal, parameter, row_max, source, where
 from lossmith.engine.program import Program
 from lossmith.inputs.axes import Sizes, compact
 from lossmith.inputs.columns import Array
 
-_LEAST_PART = 1 << 11  # cells, for a call of its own to be quicker than a copy
-_LEAST_ALIGNED = 1 << 13  # cells, to repay the time that aligning takes
-_reshaped = np.ndarray.reshape
+# The cells that it takes to repay a call for each part, aligned memory, and a pass over the labels.
+_LEAST_PART, _LEAST_ALIGNED, _LEAST_COUNTED = 1 << 11, 1 << 13, 1 << 15
 
 Kernel = Callable[..., list[float] | None]
 
@@ -32,24 +32,32 @@ class NoKernelError(RuntimeError):
 
 
 class Kernels:
-    """They take an array for each of the graphs' leaves, with a single axis for the rows."""
+    """They take an array for each of the graphs' leaves, with a single axis for the rows.
+
+    Their totals are those of the losses, the shares, the bad rows and the signs.
+    """
 
     def __init__(
-        self, graphs: RowGraphs, by_row: bool, precision: Literal["float64", "float32"]
+        self, graphs: RowGraphs, reduction: str, precision: Literal["float64", "float32"]
     ) -> None:
-        self.graphs, self.by_row, self.precision = graphs, by_row, precision
-        self.dtype = np.dtype(precision)
+        self.graphs, self.precision, self.dtype = graphs, precision, np.dtype(precision)
+        self.is_mean, self.by_row = reduction == "mean", reduction == "none"
         # What the loss is multiplied by further on: one number, or one for each row.
-        self._scale = source("the scale") if by_row else parameter("the scale")
-        loss, self._gradient = loss_and_gradient(graphs, self._scale)
+        self._scale = source("the scale") if self.by_row else parameter("the scale")
+        self._loss, self._gradient = loss_and_gradient(graphs, self._scale)
+        (self.share,) = simplify([where(graphs.counts, graphs.share, 0)])
         is_valid = graphs.is_valid(lambda logits: equal(row_max(logits), row_max(logits)))
-        share = where(graphs.counts, graphs.share, 0)
-        self._sums = [loss, share, graphs.counts & ~is_valid, *graphs.signs]
+        self._sums = [self._loss, self.share, graphs.counts & ~is_valid, *graphs.signs]
+
+    @cached_property
+    def shares(self) -> Kernel:
+        """Gives that total alone."""
+        return self._kernel([self.share], [])
 
     @cached_property
     def value(self) -> Kernel:
         """If `by_row`, it also takes an array for the losses."""
-        return self._kernel(self._sums, self._sums[: self.by_row])
+        return self._kernel(self._sums, [self._loss] * self.by_row)
 
     @cached_property
     def gradient(self) -> Kernel:
@@ -61,11 +69,16 @@ class Kernels:
         return program.bind([*self.graphs.leaves.values(), *more])
 
 
-class Fused:
-    """Runs the kernels on arrays of certain shapes, of which the scores come first.
+class Forward(NamedTuple):
+    loss: Array
+    is_bad: bool  # whether some row breaks a rule
+    gradient: Array | None  # if it was written ahead,
+    scale: float  # with this scale,
+    correction: float  # which falls short by this factor
 
-    Its totals are those of the losses, the shares, the bad rows and the signs.
-    """
+
+class Fused:
+    """Runs the kernels on arrays of certain shapes, of which the scores come first."""
 
     def __init__(
         self, kernels: Kernels, arrangement: Arrangement, shapes: Mapping[str, Sizes]
@@ -78,37 +91,59 @@ class Fused:
         ]
         sizes = [[*map(math.prod, each)] for each in (self._flat, shapes.values())]
         self._can_reshape = arrangement.across >= -1 and sizes[0] == sizes[1]
+        # A mean's divisor is quick to find beside rows of columns. Otherwise it is guessed.
+        is_large = self.count * arrangement.width >= _LEAST_COUNTED
+        self._counts_first = is_large and kernels.is_mean and kernels.share is not ONE
 
-    def value(self, arrays: Sequence[Array]) -> tuple[Sequence[float], Array | None]:
-        """The totals, and each row's loss if that is wanted."""
-        kernels, rows = self.kernels, self.arrangement.rows
-        if self._is_in_order(arrays[0]):
-            losses = _new(rows, kernels.dtype) if kernels.by_row else None
-            stores = [] if losses is None else [losses.reshape(-1)]
-            return _ran(kernels.value(*map(_reshaped, arrays, self._flat), *stores)), losses
-        parts = _Parts(self.arrangement, self.names, arrays)
-        if not kernels.by_row:
-            return parts.run(kernels.value), None
-        losses = parts.new(rows, kernels.dtype)
-        return parts.run(kernels.value, parts.of(losses)), losses
+    def forward(self, arrays: Sequence[Array], is_ahead: bool) -> Forward:
+        """The gradient can be written ahead unless each row has its own scale."""
+        kernels, loss, gradient = self.kernels, None, None
+        divisor = guess = float(self.count if kernels.is_mean else 1)
+        if self._counts_first:
+            (guess,), _ = self._run(kernels.shares, arrays)
+        scale = 1 / guess if guess else 0.0
+        if is_ahead:
+            totals, gradient = self.gradient(arrays, scale)
+        else:
+            totals, loss = self._run(kernels.value, arrays, stores_rows=kernels.by_row)
+        total, share, bad, minus_ones, zeros = totals
+        is_bad = bool(bad or (minus_ones and zeros))
+        if kernels.is_mean and not is_bad:
+            divisor = guess if self._counts_first else share
+            total = total / divisor if divisor else math.nan
+            total = math.sqrt(total) if kernels.graphs.objective.definition.of_mean else total
+        loss = np.array(total, kernels.dtype) if loss is None else loss
+        return Forward(loss, is_bad, gradient, scale, guess / divisor if divisor else 0.0)
 
-    def gradient(self, arrays: Sequence[Array], scale: Any) -> tuple[Sequence[float], Array]:
+    def gradient(self, arrays: Sequence[Array], scale: Any) -> tuple[list[float], Array]:
         """The totals, and the gradient in the shape of the scores."""
         kernels, scores, across = self.kernels, arrays[0], self.arrangement.across
         # float16 has too little range for a gradient that may be scaled again.
         dtype = kernels.dtype if scores.dtype == np.float16 else scores.dtype
-        if self._is_in_order(scores):
+        if flat := self._in_order(arrays):
             gradient, scale = _new(self._flat[0], dtype), scale.ravel() if kernels.by_row else scale
-            totals = _ran(kernels.gradient(*map(_reshaped, arrays, self._flat), scale, gradient))
-            return totals, gradient.reshape(scores.shape)
+            return _ran(kernels.gradient(*flat, scale, gradient)), gradient.reshape(scores.shape)
         parts = _Parts(self.arrangement, self.names, arrays)
         gradient = parts.new(parts.shape, dtype)
         scales = parts.of(scale) if kernels.by_row else repeat(scale)
         totals = parts.run(kernels.gradient, scales, parts.of(gradient))
         return totals, np.moveaxis(gradient, -1, across or -1).reshape(scores.shape)
 
-    def _is_in_order(self, scores: Array) -> bool:
-        return self._can_reshape and scores.flags.c_contiguous
+    def _run(
+        self, kernel: Kernel, arrays: Sequence[Array], stores_rows: bool = False
+    ) -> tuple[list[float], Array | None]:
+        form = self.arrangement.rows, self.kernels.dtype
+        if flat := self._in_order(arrays):
+            stored = _new(*form) if stores_rows else None
+            return _ran(kernel(*flat, *[] if stored is None else [stored.ravel()])), stored
+        parts = _Parts(self.arrangement, self.names, arrays)
+        stored = parts.new(*form) if stores_rows else None
+        return parts.run(kernel, *[] if stored is None else [parts.of(stored)]), stored
+
+    def _in_order(self, arrays: Sequence[Array]) -> list[Array] | None:
+        """The quick way to rows, if there is one."""
+        is_plain = self._can_reshape and arrays[0].flags.c_contiguous
+        return list(map(np.ndarray.reshape, arrays, self._flat)) if is_plain else None
 
 
 class _Parts:

@@ -1,13 +1,12 @@
 """The module that `to_torch` gives. Plain tensors on the CPU take our kernels."""
 
-import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -15,7 +14,7 @@ import torch
 from torch import Tensor
 
 from lossmith.adapters.networks.arrangement import SCORES, TRUTH, WEIGHT
-from lossmith.adapters.networks.fused import Fused, NoKernelError
+from lossmith.adapters.networks.fused import Forward, Fused, NoKernelError
 from lossmith.adapters.networks.torch_operations import lowered, working_type
 from lossmith.adapters.networks.training import Training, training_for
 from lossmith.engine.backends.memory import BFLOAT16
@@ -23,6 +22,8 @@ from lossmith.engine.backends.openmp import Team, borrowed
 from lossmith.errors import SuspectRowsWarning
 from lossmith.inputs.columns import Array, viewed
 from lossmith.measures.objective import Objective
+
+T = TypeVar("T")
 
 TEAM = Team(Path(torch.__file__).parent / "lib" / "libtorch_cpu.so", torch.get_num_threads)
 _SHAPE, _NEEDS_GRADIENT = attrgetter("shape"), attrgetter("requires_grad")
@@ -126,7 +127,7 @@ def _eager(training: Training, tensors: dict[str, Tensor]) -> Any:
     is_recorded = torch.is_grad_enabled()
     if is_recorded and any(map(_NEEDS_GRADIENT, others)):
         # The kernels differentiate only the scores, but they still check the values.
-        _checked(fused.value, fused, training, [x.detach() for x in values])
+        _checked(training, fused, [x.detach() for x in values], is_ahead=False)
         raise NoKernelError
     is_ahead = is_recorded and scores.requires_grad and not fused.kernels.by_row
     return _Fused.apply((training, fused, is_ahead), *values)  # type: ignore[no-untyped-call]
@@ -142,55 +143,44 @@ def _fused(training: Training, dtype: torch.dtype, *names_and_shapes: Any) -> Fu
 
 
 def _checked(
-    work: Any, fused: Fused, training: Training, tensors: Sequence[Tensor], *more: Any
-) -> tuple[float, float, Array]:
-    """The total of the losses, that of their shares, and what the kernel stored."""
+    training: Training, fused: Fused, tensors: Sequence[Tensor], is_ahead: bool
+) -> Forward:
     arrays = list(map(viewed, tensors))
     try:
-        (total, share, bad, minus_ones, zeros), stored = _run(work, arrays, *more)
+        found = _run(fused.forward, arrays, is_ahead)
     except NoKernelError:
         training.explain(dict(zip(fused.names, arrays, strict=True)), {WEIGHT: "weight"})
         raise
-    if bad or (minus_ones and zeros):
+    if found.is_bad:
         training.explain(dict(zip(fused.names, arrays, strict=True)), {WEIGHT: "weight"})
-    return total, share, stored
+    return found
 
 
 class _Fused(torch.autograd.Function):
     """It has no rule for vmap or for forward mode, so torch refuses it there.
 
-    The gradient of a mean or a sum is written ahead, with the loss, as if every row had a share of
-    1 and the loss were not scaled further on. The backward pass corrects that if it must.
+    The gradient of a mean or a sum is written ahead, with the loss. The backward pass hands it
+    over, and touches it only if the loss has been scaled since.
     """
 
     @staticmethod
     def forward(ctx: Any, call: tuple[Training, Fused, bool], *tensors: Tensor) -> Tensor:
-        training, fused, is_ahead = call
-        is_mean = training.reduction == "mean"
-        assumed = 1 / fused.count if is_mean else 1.0
-        if is_ahead:
-            total, share, stored = _checked(fused.gradient, fused, training, tensors, assumed)
-        else:
-            total, share, stored = _checked(fused.value, fused, training, tensors)
-        ctx.save_for_backward(_tensor(stored) if is_ahead else None, *tensors)
-        correction = 1.0
-        if is_mean:
-            total, correction = (total / share, fused.count / share) if share else (math.nan, 0.0)
-            total = math.sqrt(total) if training.objective.definition.of_mean else total
-        ctx.state, ctx.is_ahead = (training, fused, assumed, correction), is_ahead
-        kernels = fused.kernels
-        return torch.from_numpy(stored if kernels.by_row else np.array(total, kernels.dtype))
+        training, fused, ctx.is_ahead = call
+        loss, _, gradient, scale, correction = _checked(training, fused, tensors, ctx.is_ahead)
+        ctx.save_for_backward(None if gradient is None else _tensor(gradient), *tensors)
+        ctx.state = training, fused, scale, correction
+        return torch.from_numpy(loss)
 
     @staticmethod
     def backward(ctx: Any, outer: Tensor) -> Any:
-        (training, fused, assumed, correction), (ahead, *tensors) = ctx.state, ctx.saved_tensors
+        (training, fused, scale, factor), (ahead, *tensors) = ctx.state, ctx.saved_tensors
         rest, is_kept = [None] * (len(tensors) - 1), torch.is_grad_enabled()
         if not is_kept:
             try:
                 if fused.kernels.by_row:
-                    scale, factor = outer.numpy(), 1.0
+                    scale = outer.numpy()
                 else:
-                    scale, factor = assumed, correction * outer.item()
+                    factor *= outer.item()
                 if ctx.is_ahead:  # it is given away, so a graph that is retained cannot reuse it
                     gradient, ctx.is_ahead = ahead.data, False
                 else:
@@ -205,7 +195,7 @@ class _Fused(torch.autograd.Function):
         return None, *torch.autograd.grad(loss, scores, outer, create_graph=is_kept), *rest
 
 
-def _run(work: Any, arrays: list[Array], *more: Any) -> Any:
+def _run(work: Callable[..., T], arrays: list[Array], *more: Any) -> T:
     if arrays[0].size < _ONE_THREAD:
         return work(arrays, *more)
     token = borrowed.set(TEAM)

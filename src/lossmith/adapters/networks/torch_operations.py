@@ -77,7 +77,7 @@ def _summed(gradient: Tensor, x: Tensor) -> Tensor:
 def _by_nll_loss(x: Tensor, index: Tensor, axis: int) -> Tensor:
     """The gather whose gradient torch's compiler writes without a full array of zeros."""
     rows, classes, *cells = math.prod(x.shape[:axis]), *x.shape[axis:]
-    x, labels = x.reshape(rows, classes, *cells), index.reshape(rows, *cells)
+    x, labels = x.contiguous().view(rows, classes, *cells), index.reshape(rows, *cells)
     return -torch.nn.functional.nll_loss(x, labels, reduction="none").view(index.shape)
 
 

@@ -106,7 +106,7 @@ class Training:
         return found, self._graphs(found.width, found.is_truth_wide, tuple(shapes))
 
     def kernels(self, graphs: RowGraphs, precision: Literal["float64", "float32"]) -> Kernels:
-        return self._kernels(graphs, self.reduction == "none", precision)
+        return self._kernels(graphs, self.reduction, precision)
 
     def lowered(self, framework: Framework, arrays: Mapping[str, Any]) -> Any:
         arrangement, graphs = self.arranged({name: tuple(x.shape) for name, x in arrays.items()})
