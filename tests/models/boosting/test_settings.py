@@ -198,6 +198,15 @@ def test_goes_on_from_an_earlier_model(name, y, tmp_path):
 
 
 @each_booster
+def test_going_on_with_the_same_rows_is_one_longer_fit(name):
+    settings, y = NEWTON if name == CATBOOST else {}, 1000 + Y
+    first, second, whole = (ls.BoostedRegressor(regressor(name, n, **settings)) for n in (4, 4, 8))
+    second.fit(X, y, **{EARLIER[name]: first.fit(X, y)})
+    errors = [np.mean((model.predict(X) - y) ** 2) for model in (second, whole.fit(X, y))]
+    assert errors[0] == pytest.approx(errors[1], rel=0.02)
+
+
+@each_booster
 def test_early_stopping_counts_the_earlier_models_rounds(name):
     first = ls.BoostedRegressor(regressor(name, 3), early_stopping=True)
     options = {EARLIER[name]: first.fit(X[:300], Y[:300], **HELD), **HELD}

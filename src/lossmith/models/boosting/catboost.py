@@ -159,7 +159,7 @@ def resume(model: Any) -> tuple[Any, Any]:
     """A booster for ``init_model=``, and the start that its raw scores leave out."""
     if isinstance(model, str | os.PathLike):
         model = require("catboost").CatBoost().load_model(os.fspath(model))
-    return model, 0.0
+    return model.copy(), 0.0  # on the same rows, it would reuse scores from before it had its start
 
 
 def fit(estimator: Any, asked: Assignment) -> Rounds:
