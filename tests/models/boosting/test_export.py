@@ -35,6 +35,11 @@ def share(y, p):
     return (y - p) ** 2
 
 
+@ls.objective(outputs={"first": "logit", "second": "logit"}, domain={"y": "[0, 1]"})
+def shares(y, first, second):
+    return (y - first) ** 2 + (y * y - second) ** 2
+
+
 # The objective, the target, and the libraries that lack its link.
 ALL = (LIGHTGBM, XGBOOST, CATBOOST)
 JOBS = {
@@ -48,9 +53,11 @@ JOBS = {
     "margin": ("hinge", SIGNAL > 1, ()),
     "margins": ("hinge", THREE, ()),
     "outputs": ("normal_nll", 1000 + SIGNAL, ALL),
+    "logs": ("gamma_nll", AMOUNTS, (LIGHTGBM,)),
+    "logits": (shares, special.expit(SIGNAL + 1), (LIGHTGBM,)),
     "quantiles": (ls.quantile_loss.with_params(levels=[0.1, 0.9]), 1000 + SIGNAL, ALL),
 }
-CASES = [(n, j) for n in ALL for j in JOBS if n != CATBOOST or j not in ("outputs", "quantiles")]
+CASES = [(n, j) for n in ALL for j in JOBS if n != CATBOOST or not ls.get(JOBS[j][0]).outputs]
 RELOAD = """
 import pathlib, pickle, sys
 sys.modules["lossmith"] = None

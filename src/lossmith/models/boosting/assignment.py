@@ -1,9 +1,11 @@
 """What a wrapper asks of any of the three boosters, and the record of its rounds."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from lossmith.errors import InfiniteLossWarning
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
 from lossmith.models.history import History
@@ -20,10 +22,12 @@ class ValidationSet(NamedTuple):
         """Scores a round from the booster's own raw scores, and gives its cost."""
         rows, scorers = self.rows, self.history.scorers.items()
         scores = rows.with_offset(np.asarray(raw, float).reshape(len(rows.y), -1) + self.start)
-        found = {
-            f"validation_{name}": score(rows.y, scores, rows.weights, rows.columns)
-            for name, score in scorers
-        }
+        # A spread can shrink until a loss overflows, long after the round that is kept.
+        with warnings.catch_warnings(action="ignore", category=InfiniteLossWarning):
+            found = {
+                f"validation_{name}": score(rows.y, scores, rows.weights, rows.columns)
+                for name, score in scorers
+            }
         return self.history.add(found)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lossmith.errors import InputError
-from lossmith.formula.links import IDENTITY, Link, OutputLinks, SortedLinks
+from lossmith.formula.links import Link, OutputLinks
 from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.models.boosting.callbacks import START_KEY
@@ -37,14 +37,15 @@ def exported(estimator: Any, link: Link, labels: list[Any], rounds: int | None) 
     """The library's own model, which needs nothing of lossmith."""
     library = library_of(estimator)
     name = "softmax" if link == "logit" and len(labels) > 2 else str(link)
-    is_plain = isinstance(link, OutputLinks) and set(link.each.values()) == {IDENTITY}
+    if type(link) is OutputLinks and len(shared := set(map(str, link.each.values()))) == 1:
+        # Of several outputs, LightGBM would invert the link on only the first.
+        name = shared.pop() if library == "xgboost" or shared == {"identity"} else name
     if name not in _OBJECTIVES or (library, name, labels) == ("catboost", "logit", []):
-        if not is_plain or isinstance(link, SortedLinks):
-            warnings.warn(
-                f"{library} lacks this model's link, so the exported booster predicts raw scores. "
-                f"Invert the link on them: {link}.",
-                stacklevel=3,
-            )
+        warnings.warn(
+            f"{library} lacks this model's link, so the exported booster predicts raw scores. "
+            f"Invert the link on them: {link}.",
+            stacklevel=3,
+        )
         name = "identity"
     return _FORMS[library].export(estimator, name, labels, rounds)
 
@@ -99,9 +100,9 @@ class _XGBoost:
     def export(estimator: Any, link: str, labels: list[Any], rounds: int | None) -> Any:
         own = estimator.get_booster()
         start = np.array(json.loads(own.attr(START_KEY)))
-        if link == "logit" and not _LOGITS[0] <= start[0] <= _LOGITS[1]:
+        if link == "logit" and (start.clip(*_LOGITS) != start).any():
             raise InputError(
-                f"XGBoost cannot hold a start of {start[0]:.3g} logits. Centre the offset, or use "
+                f"XGBoost cannot hold a start of {max(start, key=abs):.3g} logits. Centre the offset, or use "
                 "LightGBM."
             )
         base = start if link == "softmax" else Link(link).inverse(start)  # type: ignore[arg-type]
