@@ -25,6 +25,7 @@ from lossmith.measures.best_constant import best_raw_constant
 from lossmith.measures.metric import Metric
 from lossmith.models.categories import categories_in, encoded, terms
 
+FARTHEST_START = 35.0  # in logs or logits, for a target that is all 0
 _AS_NUMBERS = {"accept_sparse": "csr", "dtype": [float, np.float32], "ensure_all_finite": False}
 
 
@@ -50,6 +51,14 @@ class Samples(NamedTuple):
         columns = {name: self.columns[column_input(name)] for name in objective.definition.columns}
         raw = objective.with_params(raw=True)
         return best_raw_constant(raw, self.y, self.weights, columns, self.offset)
+
+    def start(self, objective: Metric) -> Any:
+        """The best constant, made finite. For margins, 0: that one leaves a class no slope."""
+        start = np.nan_to_num(
+            self.best_constant(objective), posinf=FARTHEST_START, neginf=-FARTHEST_START
+        )
+        start = np.zeros_like(start) if objective.task.is_margin else start
+        return start if np.ndim(start) else float(start)
 
 
 @contextmanager

@@ -22,16 +22,13 @@ from lossmith.models.samples import Samples, read_samples
 
 POISSON_STEP = 0.7  # LightGBM's and XGBoost's default for their own Poisson objectives
 START_KEY = "lossmith_start"  # in a wrapper's XGBoost booster: its base_score, exact and raw
-_FARTHEST_START = 35.0  # in logs or logits, for a target that is all 0
 
 
 @dataclass
 class _Seen:
     """What callbacks hold of the rows of a fit. Their copies share it, and no pickle has it."""
 
-    beside: RowArrays = field(
-        default_factory=dict
-    )  # for a booster that shows all the rows, in order
+    beside: RowArrays = field(default_factory=dict)  # for a booster that shows all rows, in order
     ledger: Ledger | None = None  # for any other
     curvatures: dict[Objective, Curvature] = field(default_factory=dict)
 
@@ -56,7 +53,7 @@ class Callbacks:
         y = np.asarray(y_true)
         if self.loss.task.has_classes and y.dtype.kind == "f" and not (y % 1).any():
             y_true = y.astype(int)  # boosters keep classes as floats
-        return first_score(self.loss, self._read(y_true, sample_weight, columns))
+        return self._read(y_true, sample_weight, columns).start(self.loss)
 
     def weights(self, y_true: Any, sample_weight: Any = None, *, columns: Any) -> Array:
         """The weights to give the booster, by which the callbacks will find each row's columns."""
@@ -123,10 +120,8 @@ class Callbacks:
         self.check_labels(y[sample_of(len(y))], curvature.classes)
         damping = math.exp(self.poisson_step) if curvature.is_poisson else 1.0
         damping = for_classes if curvature.classes else damping
-        out, rows = (
-            (np.empty(z.shape, np.float32), np.empty(z.shape, np.float32)),
-            curvature.anchored(rows),
-        )
+        out = np.empty(z.shape, np.float32), np.empty(z.shape, np.float32)
+        rows = curvature.anchored(rows)
         curvature.fill(out, rows, z, start, curvature.calibrate(rows, z, start), damping)
         return out
 
@@ -176,12 +171,3 @@ class Callbacks:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), _seen=self._seen)
         return twin
-
-
-def first_score(objective: Objective, rows: Samples) -> Any:
-    start = np.nan_to_num(
-        rows.best_constant(objective), posinf=_FARTHEST_START, neginf=-_FARTHEST_START
-    )
-    if objective.task.is_margin:  # whose best constant leaves the larger class no slope
-        start = np.zeros_like(start)
-    return start if np.ndim(start) else float(start)

@@ -13,8 +13,8 @@ from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.base import Classifier, Model, Regressor
 from lossmith.models.boosting.assignment import Assignment, ValidationSet
-from lossmith.models.boosting.export import exported, fold_start, library_of
-from lossmith.models.boosting.settings import Settings, adapter_of, unfitted, weighted
+from lossmith.models.boosting.export import exported, fold_start
+from lossmith.models.boosting.settings import Settings, adapter_of, library_of, unfitted, weighted
 from lossmith.models.boosting.stalls import check_progress
 from lossmith.models.categories import Categories, as_categorical, booster_levels
 from lossmith.models.history import History
@@ -112,7 +112,7 @@ class BoostedModel(Model):
         if isinstance(model, BoostedModel):
             check_is_fitted(model)
             ours = settings.adapter, self.objective_.link, self._labels
-            theirs = adapter_of(model.estimator_, model._kind), model.objective_.link
+            theirs = adapter_of(model.estimator_), model.objective_.link
             if ours != (*theirs, model._labels):
                 raise InputError(
                     f"The model in {settings.adapter.PARAMETERS.earlier}= must have this one's "
@@ -130,8 +130,8 @@ class BoostedModel(Model):
 
     def _features(self, X: Any, name: str, reset: bool) -> Any:
         X = validate_data(self, X, reset=reset, skip_check_array=True)
-        adapter_of(estimator := getattr(self, "estimator_", self.estimator), self._kind)
-        library, names = library_of(estimator), getattr(self, "feature_names_in_", ())
+        library = library_of(getattr(self, "estimator_", self.estimator), self._kind)
+        names = getattr(self, "feature_names_in_", ())
         if reset:
             self._levels = booster_levels(X, names, with_text=library != "catboost")
         if library == "catboost" or not (self._levels and hasattr(X, "columns")):
@@ -140,7 +140,7 @@ class BoostedModel(Model):
         return as_categorical(X, names, self._levels, only_ascii=library == "xgboost")
 
     def _scores(self, X: Any) -> Array:
-        raw = adapter_of(self.estimator_, self._kind).raw_scores(self.estimator_, X, self._rounds)
+        raw = adapter_of(self.estimator_).raw_scores(self.estimator_, X, self._rounds)
         return np.asarray(raw, float) + self.start_  # type: ignore[no-any-return]
 
     def __sklearn_clone__(self) -> Any:

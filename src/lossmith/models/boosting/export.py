@@ -12,6 +12,7 @@ from lossmith.formula.links import Link, OutputLinks
 from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.models.boosting.callbacks import START_KEY
+from lossmith.models.boosting.settings import library_of
 
 # Each library's own objective that has a link.
 _OBJECTIVES = {
@@ -21,11 +22,6 @@ _OBJECTIVES = {
     "softmax": ("multiclass num_class:{}", "multi:softprob", "MultiClass"),
 }
 _LOGITS = -13, 10  # beyond these, XGBoost's float32 probability no longer gives the logit back
-
-
-def library_of(estimator: Any) -> str:
-    packages = (base.__module__.partition(".")[0] for base in type(estimator).__mro__)
-    return next(name for name in packages if name in _FORMS)
 
 
 def fold_start(estimator: Any, start: Any) -> None:
@@ -102,8 +98,8 @@ class _XGBoost:
         start = np.array(json.loads(own.attr(START_KEY)))
         if link == "logit" and (start.clip(*_LOGITS) != start).any():
             raise InputError(
-                f"XGBoost cannot hold a start of {max(start, key=abs):.3g} logits. Centre the offset, or use "
-                "LightGBM."
+                f"XGBoost cannot hold a start of {max(start, key=abs):.3g} logits. Centre the "
+                "offset, or use LightGBM."
             )
         base = start if link == "softmax" else Link(link).inverse(start)  # type: ignore[arg-type]
         booster = own[:rounds] if rounds else own.copy()

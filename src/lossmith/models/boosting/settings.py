@@ -14,7 +14,6 @@ from lossmith.errors import InputError
 from lossmith.frameworks import require
 from lossmith.inputs.columns import Array
 from lossmith.measures.objective import Objective
-from lossmith.models.boosting.callbacks import first_score
 from lossmith.models.boosting.parameters import NEUTRAL, Parameters
 from lossmith.models.samples import Samples, as_input_error
 
@@ -29,17 +28,22 @@ _UNFIT_METHODS = {
 }
 
 
-def adapter_of(estimator: Any, kind: str) -> ModuleType:
-    """The module that drives the estimator, which must be a "Regressor" or a "Classifier"."""
+def library_of(estimator: Any, kind: str = "") -> str:
+    """With a `kind`, the estimator must be a "Regressor" or a "Classifier" of that library's."""
     for base in type(estimator).__mro__:
         package = base.__module__.partition(".")[0]
         if package in ("lightgbm", "xgboost", "catboost") and base.__name__.endswith(kind):
-            require(package)
-            return import_module(f"lossmith.models.boosting.{package}")
+            return package
     raise InputError(
         f"Boosted{kind} wraps an LGBM{kind}(), XGB{kind}() or CatBoost{kind}(), not "
         f"{type(estimator).__name__}."
     )
+
+
+def adapter_of(estimator: Any, kind: str = "") -> ModuleType:
+    """The module that drives the estimator."""
+    require(library := library_of(estimator, kind))
+    return import_module(f"lossmith.models.boosting.{library}")
 
 
 def unfitted(estimator: Any) -> Any:
@@ -116,7 +120,7 @@ class Settings:
         """The raw score to boost from. The estimator's own choice comes first."""
         rows = weighted(rows, self.class_weights(rows, labels, self.adapter.NOT_IN_START))
         with as_input_error():
-            start = first_score(objective, rows)
+            start = rows.start(objective)
         if "boost_from_average" in self._applied and not self._is_on("boost_from_average"):
             start = np.zeros_like(start)
         if hasattr(self.adapter, "own_start"):

@@ -66,7 +66,7 @@ class LinearModel(Model):
             self._log_likelihood *= self._rows if weights is None else float(weights.sum())
         self.coef_: Any
         self.intercept_: Any
-        self.coef_, self.intercept_ = problem.coefficients(theta)
+        self.coef_, self.intercept_ = problem.design.coefficients(theta)
         if not (self._labels or self.objective_.width):
             self.coef_, self.intercept_ = self.coef_[0], float(self.intercept_[0])
         return history

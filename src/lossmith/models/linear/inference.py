@@ -1,11 +1,11 @@
 """How sure a fit's coefficients are, and how well least squares fits."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from lossmith.engine.graph import ZERO
 from lossmith.errors import count_of
@@ -115,33 +115,27 @@ def _from_curvature(
     if any(part.loss.hessian is ZERO or find_kinks(part) for part in parts):
         found.notes.append("No standard errors: the loss has a kink.")
         return
-    (slope, bend), raw = loss.slopes(problem.values(scores)), problem.raw(scores)
+    slope, bend = loss.slopes(inputs := problem.values(scores))
     if outputs:  # each in units of its own curvature
         basis = np.diag(np.abs(bend).sum(axis=0) ** -0.5)
     else:  # classes' scores sum to 0, so they vary in one dimension fewer
         basis = linalg.null_space(np.ones((1, loss.classes))) if loss.classes else np.ones((1, 1))
     width = basis.shape[1]
 
-    def blocks(factor: Callable[[int, int], Array]) -> Array:
-        places = np.add.outer(design.size * np.arange(width), kept).ravel()
-        matrix: Array = design.grams(width, factor)[np.ix_(places, places)]
-        return matrix
+    @lru_cache(maxsize=1)
+    def bent(k: int) -> Array:
+        """Each row's weighted Hessian times a vector of the basis, in that basis."""
+        along = inputs | {"v": np.broadcast_to(basis[:, k], scores.shape)}
+        return loss.rows([loss.hessian_product], along)[0] @ basis if loss.classes else bend
 
-    if loss.classes and not outputs:
-        p = special.softmax(raw, axis=1)
-        q = p @ basis
-        hessian = blocks(
-            lambda j, k: design.weights * (p @ (basis[:, j] * basis[:, k]) - q[:, j] * q[:, k])
-        )
-    else:
-        bends = _between_outputs(problem, scores, basis) if outputs else bend[:, :, None]
-        hessian = blocks(lambda j, k: bends[:, j, k])
+    places = np.add.outer(design.size * np.arange(width), kept).ravel()
+    hessian = design.grams(width, lambda j, k: bent(k)[:, j])[np.ix_(places, places)]
     values, vectors = np.linalg.eigh(np.nan_to_num(hessian))
     if not values[0] > 1e-12 * values[-1]:
         found.notes.append("No standard errors: the loss is nearly flat in some direction.")
         return
     is_likelihood = assumed in ("categorical", "its own") or (
-        assumed == "poisson" and _has_poisson_spread(problem.y, np.exp(raw[:, 0]))
+        assumed == "poisson" and _has_poisson_spread(problem.y, np.exp(inputs["z"]))
     )
     if is_likelihood and not design.is_weighted:
         root = vectors * np.sqrt((2 if assumed == "poisson" else 1) / rows / values)
@@ -149,10 +143,8 @@ def _from_curvature(
         found.errors = np.hstack([_errors(problem, kept, part) for part in roots])
         return
 
-    if loss.classes and not outputs:
-        bends = np.tensordot(p, basis[:, :, None] * basis[:, None], 1) - q[:, :, None] * q[:, None]
-        bends *= design.weights[:, None, None]
-    coef, intercept = problem.coefficients(np.eye(design.size)[:, kept])
+    bends = np.stack([bent(k) for k in range(width)], axis=1)
+    coef, intercept = problem.design.coefficients(np.eye(design.size)[:, kept])
     reported = np.kron(basis, np.vstack([intercept, coef.T])[kept])
     size = values[-1]  # the loss's unit, which cancels
     inverse = (vectors / (values / size)) @ vectors.T
@@ -167,13 +159,6 @@ def _from_curvature(
         )
 
 
-def _between_outputs(problem: Problem, scores: Array, basis: Array) -> Array:
-    """Each row's weighted Hessian, as a matrix in this basis."""
-    loss, values = problem.loss, problem.values(scores)
-    along = ({"v": np.broadcast_to(v, scores.shape)} for v in basis)
-    return np.stack([loss.rows([loss.hessian_product], values | v)[0] @ basis for v in along], 1)
-
-
 def _has_poisson_spread(y: Array, mean: Array) -> bool:
     """Whether the variance could equal the mean, by Dean and Lawless's score test at about 5%."""
     return bool(abs(np.sum((y - mean) ** 2 - y)) < 2 * np.sqrt(2 * mean @ mean))
@@ -183,7 +168,7 @@ def _errors(problem: Problem, kept: list[int], root: Array) -> Array:
     """In the units of X, from a square root of theta's covariance. NaN where not estimated."""
     full = np.zeros((problem.design.size, root.shape[1]))
     full[kept] = root
-    coef, intercept = problem.coefficients(full)
+    coef, intercept = problem.design.coefficients(full)
     errors = np.full((problem.design.size, 1), np.nan)
     errors[kept, 0] = np.hypot.reduce(np.vstack([intercept, coef.T]), axis=1, initial=0)[kept]
     return errors

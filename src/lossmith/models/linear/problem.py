@@ -14,10 +14,9 @@ from lossmith.measures.objective import Objective
 from lossmith.models.linear.design import Design
 from lossmith.models.linear.rows import row_loss
 from lossmith.models.outputs import each_output, score_columns
-from lossmith.models.samples import Samples
+from lossmith.models.samples import FARTHEST_START, Samples
 
 _GLIMPSE = 1024
-_LARGEST_START = 30.0  # a raw score to stand for an infinite one, as for a target of all zeros
 
 
 class Problem:
@@ -51,14 +50,13 @@ class Problem:
         ):
             self.start[0] = self.y[0] + self._weights @ (self.y - self.y[0])  # exact if constant
         elif not objective.task.has_classes:
-            constant = rows._replace(offset=None).best_constant(objective)  # which checks y
-            self.start[0] = np.nan_to_num(constant, posinf=_LARGEST_START, neginf=-_LARGEST_START)
+            self.start[0] = rows._replace(offset=None).start(objective)  # which checks y
         elif objective.link == "logit":
             # Not its best constant, which a bounded loss can have at infinity, where no slope is.
             logs = np.log(np.bincount(self.y.astype(int), self.design.weights).clip(1e-13))
             self.start[0] = logs - logs.mean() if classes else logs[1] - logs[0]
         if self.offset is not None:  # under a log link, it is a factor of the predictions
-            is_factor = objective.link == "log" and np.abs(self.offset).max() < _LARGEST_START
+            is_factor = objective.link == "log" and np.abs(self.offset).max() < FARTHEST_START
             self.start[0] -= (
                 np.log(self._weights @ np.exp(self.offset))
                 if is_factor
@@ -107,10 +105,6 @@ class Problem:
         return self.take(counted[:: len(counted) // _GLIMPSE | 1])
 
     @property
-    def is_least_squares(self) -> bool:
-        return self.loss.is_quadratic
-
-    @property
     def is_penalised(self) -> bool:
         return any(self.penalties)
 
@@ -138,9 +132,6 @@ class Problem:
         z = self.raw(scores if self.loss.classes else scores[:, 0])
         return {"y": self.y, "w": self._weights, "z": z, **self.columns, **self.settings}
 
-    def coefficients(self, theta: Array) -> tuple[Array, Array]:
-        return self.design.coefficients(theta)
-
     def penalty(self, theta: Array) -> float:
         if not self.is_penalised:
             return 0.0
@@ -153,10 +144,7 @@ class Problem:
         return self.loss.total(self.values(scores)) + self.penalty(theta)
 
     @np.errstate(all="ignore")
-    def gradient(self, theta: Array, rows: Any = None) -> Array:
-        """Of all but the l1 penalty. Given `rows`, the mean is over those alone."""
-        if rows is not None:
-            counts = self.design.weights[rows].any()
-            return self.take(rows).gradient(theta) if counts else self.l2 * theta
+    def gradient(self, theta: Array) -> Array:
+        """Of all but the l1 penalty."""
         slopes, _ = self.loss.slopes(self.values(self.design.predict(theta)))
         return self.design.transposed(slopes) + self.l2 * theta  # type: ignore[no-any-return]

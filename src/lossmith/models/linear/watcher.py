@@ -49,7 +49,7 @@ class Watcher:
         record = {"objective": self.loss + problem.penalty(theta)}
         record |= self._scored("", self.training, self.scores)
         if rows := self.validation:
-            coef, intercept = problem.coefficients(theta)
+            coef, intercept = problem.design.coefficients(theta)
             scores = rows.X @ coef.T + intercept
             others = problem.variant(y=rows.y, columns=rows.columns, offset=rows.offset)
             w = np.ones(len(rows.y)) if rows.weights is None else rows.weights

@@ -7,8 +7,8 @@ import numpy as np
 
 from lossmith.frameworks import require
 from lossmith.measures.objective import Objective
-from lossmith.models.boosting.export import library_of
 from lossmith.models.boosting.lightgbm import LightGBMCallbacks
+from lossmith.models.boosting.settings import library_of
 from lossmith.models.saving.archive import expect
 
 _PREFIXES = {"lightgbm": "LGBM", "xgboost": "XGB", "catboost": "CatBoost"}

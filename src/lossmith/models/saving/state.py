@@ -11,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from lossmith.engine.graph import source
 from lossmith.errors import InputError
 from lossmith.measures.metric import Metric
-from lossmith.models.boosting.export import library_of
-from lossmith.models.boosting.settings import adapter_of
+from lossmith.models.boosting.settings import library_of
 from lossmith.models.linear.diagnosis import Diagnosis
 from lossmith.models.linear.inference import Inference
 from lossmith.models.samples import feature_names
@@ -125,7 +124,7 @@ def _settings_from_json(record: Record) -> Record:
 
 
 def _boosted_to_json(model: Any, parts: Parts) -> Record:
-    if adapter_of(model.estimator, model._kind) is not adapter_of(model.estimator_, model._kind):
+    if library_of(model.estimator, model._kind) != library_of(model.estimator_):
         raise InputError("The model's estimator has changed since it was fitted. Fit it again.")
     return {
         "library": library_of(model.estimator_),

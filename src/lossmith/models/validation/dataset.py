@@ -1,7 +1,5 @@
 """The rows that a model is validated on: checked once, and then taken apart by position."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
@@ -17,6 +15,9 @@ from lossmith.inputs.rules import checked_weights
 from lossmith.measures.metric import Metric
 from lossmith.models.categories import categories_in, encoded, terms
 from lossmith.models.samples import as_input_error, paired, read_columns, read_offset
+
+Rows = Array | slice
+ALL = slice(None)
 
 
 class Dataset:
@@ -61,20 +62,18 @@ class Dataset:
             cells = encoded(self.X, names, categories).T
             self.encoded = pa.table(dict(zip(terms(names, categories), cells, strict=True)))
 
-    def columns_of(self, names: Iterable[str], rows: Array | None) -> dict[str, Array]:
-        return {name: self.columns[name][slice(None) if rows is None else rows] for name in names}
+    def columns_of(self, names: Iterable[str], rows: Rows) -> dict[str, Array]:
+        return {name: self.columns[name][rows] for name in names}
 
-    def offset_of(self, rows: Array | None) -> dict[str, Array]:
+    def offset_of(self, rows: Rows) -> dict[str, Array]:
         """As a keyword, if there is an offset."""
-        if self.offset is None:
-            return {}
-        return {"offset": self.offset if rows is None else self.offset[rows]}
+        return {} if self.offset is None else {"offset": self.offset[rows]}
 
-    def units_of(self, rows: Array | None) -> Array | None:
-        return self.units if self.units is None or rows is None else self.units[rows]
+    def units_of(self, rows: Rows) -> Array | None:
+        return None if self.units is None else self.units[rows]
 
-    def weights_of(self, rows: Array | None) -> Array | None:
-        return self.weights if self.weights is None or rows is None else self.weights[rows]
+    def weights_of(self, rows: Rows) -> Array | None:
+        return None if self.weights is None else self.weights[rows]
 
     @cached_property
     def matrix(self) -> Any:

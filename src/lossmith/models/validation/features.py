@@ -1,7 +1,5 @@
 """Any X as columns of numbers that are equal where its cells are, for the search for leaks."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From the `cv` argument to the rows that each fold trains and tests on."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """`predicted_r2` and `cross_validate`: how a model does on rows that it has not seen."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -18,10 +16,10 @@ from lossmith.evaluation.model_names import models_in
 from lossmith.evaluation.selection import Metrics, names_of, select
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
-from lossmith.models.validation.dataset import Dataset
+from lossmith.models.validation.dataset import ALL, Rows
 from lossmith.models.validation.leaks import find_leaks
 from lossmith.models.validation.pooled import Pooled
-from lossmith.models.validation.responses import formulas_of, method_for, score
+from lossmith.models.validation.responses import as_scored, formulas_of, method_for
 from lossmith.models.validation.trial import OnProgress, Trial
 from lossmith.report import Comparison, Report, Row
 from lossmith.report.records import records_of
@@ -80,14 +78,11 @@ def predicted_r2(
     """
     trial = Trial(model, X, y, cv, groups, sample_weight, offset, random_state)
     trial.data.read_columns(columns, formulas_of(trial.model))
-    method = method_for(r2, trial.model, trial.data)
-    predictions = trial.out_of_fold([method])[method]
-    value, warning = score(r2, method, predictions, trial.data, trial.folds.tested)
+    method, rows = method_for(r2, trial.model, trial.data), trial.folds.tested
+    _, y, p = as_scored(r2, method, trial.out_of_fold([method])[method], trial.data, rows, None)
     for leak in find_leaks(trial.data, trial.folds):
         warnings.warn(leak, LeakWarning, stacklevel=2)
-    if warning:
-        warnings.warn(warning, stacklevel=2)
-    return value
+    return float(r2(y, p, sample_weight=trial.data.weights_of(rows)))
 
 
 def cross_validate(
@@ -194,11 +189,11 @@ def _validated(
 ) -> Validation:
     data, folds = trial.data, trial.folds
     held_out = trial.out_of_fold(dict.fromkeys(["predict", *methods.values()]))
-    table = _FoldScores(name, data, methods, together)
+    table = _FoldScores(name, methods, together)
     order = folds.by_row
     pooled = {method: values[order] for method, values in held_out.items()}
     table.add(None, pooled, folds.tested[order])
-    table.add("training", {m: trial.whole.respond(m) for m in set(methods.values())}, None)
+    table.add("training", {m: trial.whole.respond(m) for m in set(methods.values())}, ALL)
     if len(folds) < len(folds.tested):  # the score of a single row says nothing
         start = 0
         for fold, test in enumerate(folds.tests, 1):
@@ -222,16 +217,14 @@ def _validated(
 class _FoldScores:
     """The rows of the report, and its notes."""
 
-    def __init__(
-        self, model: str, data: Dataset, methods: dict[Metric, str], pooled: Pooled
-    ) -> None:
-        self.model, self.data, self.methods, self.pooled = model, data, methods, pooled
+    def __init__(self, model: str, methods: dict[Metric, str], pooled: Pooled) -> None:
+        self.model, self.methods, self.pooled = model, methods, pooled
         self.rows: list[Row] = []
         self._names = names_of(methods)
         self._remarks: dict[str, list[str]] = {}
 
-    def add(self, group: str | None, responses: dict[str, Array], rows: Array | None) -> None:
-        data, pos_label = self.data, self.pooled.pos_label
+    def add(self, group: str | None, responses: dict[str, Array], rows: Rows) -> None:
+        data, pos_label = self.pooled.data, self.pooled.pos_label
         weights, per = data.weights_of(rows), data.units_of(rows)
         for name, (metric, method) in zip(self._names, self.methods.items(), strict=True):
             values = responses[method]
@@ -239,7 +232,11 @@ class _FoldScores:
             if group is None and per is not None:
                 per = self.pooled.units(is_of_ranks(metric))
             if group or per is not None or not is_of_ranks(metric):
-                value, warning = score(metric, method, values, data, rows, pos_label, per)
+                own, y, p = as_scored(metric, method, values, data, rows, pos_label)
+                columns = data.columns_of(own.definition.columns, rows)
+                batch = own.batch(y, p, weights, per=per, columns=columns)
+                value, _, said = own._score(batch, "raise", "mean")
+                warning = next(filter(None, said), None)
             count = len(values) if weights is None else int(np.count_nonzero(weights))
             if per is not None:
                 count = int(np.count_nonzero(np.bincount(per, weights)))

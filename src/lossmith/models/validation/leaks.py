@@ -1,7 +1,5 @@
 """The search for test information in training. Each finding is a message with the remedy."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterator
 

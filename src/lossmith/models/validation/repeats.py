@@ -1,7 +1,5 @@
 """Rows that are copies of one another, told from rows that are equal by chance."""
 
-from __future__ import annotations
-
 from collections import deque
 
 import numpy as np

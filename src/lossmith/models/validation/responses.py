@@ -1,7 +1,5 @@
 """Fit any scikit-learn estimator to some rows, and ask it for what each metric scores."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -22,20 +20,19 @@ from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import find_each, listed
 from lossmith.measures.metric import Metric
 from lossmith.models.base import Model
-from lossmith.models.validation.dataset import Dataset
+from lossmith.models.validation.dataset import ALL, Dataset, Rows
 
 
 class Fit:
     """A fresh copy of the model, preprocessing and all, fitted to `train` or to all the rows."""
 
-    def __init__(self, model: Any, data: Dataset, train: Array | None = None) -> None:
+    def __init__(self, model: Any, data: Dataset, train: Rows = ALL) -> None:
         self.model, self.data, self.train = clone(model), data, train
         weights = data.weights_of(train)
         if weights is not None and not weights.any():
             raise InputError("sample_weight is 0 in all the training rows of a fold.")
         options = {} if weights is None else {_weight_keyword(model): weights}
         is_routed = get_config()["enable_metadata_routing"]
-        rows = slice(None) if train is None else train
         if data.groups is not None:
             keywords = [] if is_routed else list(_group_keywords(model))
             if len(keywords) < _count_group_splitters(model):  # only routing reaches the rest
@@ -45,32 +42,32 @@ class Fit:
                         "only with sklearn.set_config(enable_metadata_routing=True)."
                     )
                 is_routed, keywords = True, ["groups"]
-            options |= dict.fromkeys(keywords, data.groups[rows])
+            options |= dict.fromkeys(keywords, data.groups[train])
         beside = data.columns_of(columns_taken(formulas_of(model)), train) | data.offset_of(train)
         if beside and not is_routed:
             is_routed = weights is None and isinstance(model, BaseSearchCV) and not options
             beside = {("" if is_routed else innermost(model)[0]) + k: x for k, x in beside.items()}
         options |= beside
         with config_context(enable_metadata_routing=is_routed):
-            self.model.fit(self._features(train), data.y[rows], **options)
+            self.model.fit(self._features(train), data.y[train], **options)
 
     @property
     def unseen(self) -> list[Any]:
         """The classes that none of the training rows have."""
         data = self.data
-        if data.classes is None or self.train is None:
+        if data.classes is None:
             return []
         counts = np.bincount(data.target[self.train], minlength=len(data.classes))
         return list(data.classes[counts == 0].tolist())
 
-    def _features(self, rows: Array | None) -> Any:
-        X = self.data.X if self.train is None else self.data.encoded
-        X = X if rows is None else _safe_indexing(X, rows)
-        if self.train is not None and get_tags(self.model).input_tags.pairwise:
+    def _features(self, rows: Rows) -> Any:
+        X = self.data.X if self.train is ALL else self.data.encoded
+        X = X if rows is ALL else _safe_indexing(X, rows)
+        if self.train is not ALL and get_tags(self.model).input_tags.pairwise:
             return _safe_indexing(X, self.train, axis=1)  # a kernel has a column for each row
         return X
 
-    def respond(self, method: str, rows: Array | None = None) -> Array:
+    def respond(self, method: str, rows: Rows = ALL) -> Array:
         """The method's result. Columns stand for all the data's classes, seen here or not."""
         X, classes, offset = self._features(rows), self.data.classes, self.data.offset_of(rows)
         model = getattr(self.model, "best_estimator_", self.model) if offset else self.model
@@ -148,32 +145,9 @@ def method_for(metric: Metric, model: Any, data: Dataset) -> str:
 
 
 def as_scored(
-    metric: Metric,
-    method: str,
-    values: Array,
-    data: Dataset,
-    rows: Array | None,
-    pos_label: Hashable,
+    metric: Metric, method: str, values: Array, data: Dataset, rows: Rows, pos_label: Hashable
 ) -> tuple[Metric, Any, Array]:
     """The metric, the truth and the predictions to call it with, for a response in some rows."""
-    y = data.y if rows is None else data.y[rows]
     if data.classes is None:
-        return metric, y, values
-    return read_response(metric, method, y, values, data.classes.tolist(), pos_label)
-
-
-def score(
-    metric: Metric,
-    method: str,
-    values: Array,
-    data: Dataset,
-    rows: Array | None,
-    pos_label: Hashable = None,
-    per: Array | None = None,
-) -> tuple[float, Warning | None]:
-    """The metric for a response in some rows, and anything that there is to say about it."""
-    metric, y, values = as_scored(metric, method, values, data, rows, pos_label)
-    columns = data.columns_of(metric.definition.columns, rows)
-    batch = metric.batch(y, values, data.weights_of(rows), per=per, columns=columns)
-    value, _, warnings = metric._score(batch, "raise", "mean")
-    return value, next(filter(None, warnings), None)
+        return metric, data.y[rows], values
+    return read_response(metric, method, data.y[rows], values, data.classes.tolist(), pos_label)

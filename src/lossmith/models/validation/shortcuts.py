@@ -1,7 +1,5 @@
 """Out-of-fold predictions of least squares, without a fit for each fold."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

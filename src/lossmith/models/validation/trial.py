@@ -1,7 +1,5 @@
 """One model on some folds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any

@@ -53,7 +53,7 @@ def _unwatched(theta: Array, scores: Array | None) -> bool:
 def _from_the_start(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution:
     design = problem.design
     is_small = design.size <= DIRECT_SIZE
-    is_direct = is_small and problem.is_least_squares and not problem.l1.any()
+    is_direct = is_small and problem.loss.is_quadratic and not problem.l1.any()
     if is_direct and (solution := least_squares(problem)):
         watch(solution.theta.astype(float), None)
         return solution
@@ -171,7 +171,7 @@ def _centred(problem: Problem, theta: Array) -> Array:
         return theta
     centred = theta - theta.mean(axis=1, keepdims=True) * (problem.l1 == 0)
     if problem.design.has_intercept:
-        centred[0] -= problem.coefficients(centred)[1].mean()
+        centred[0] -= problem.design.coefficients(centred)[1].mean()
     some = problem.glimpse
     value = some.value(theta)
     return centred if some.value(centred) <= value + 1e-11 * (abs(value) + 1e-3) else theta

@@ -57,7 +57,7 @@ class _Descent:
     def run(self, batches: int, random: np.random.RandomState) -> Iterator[Array]:
         # A line search can stall at a kink, or at a bend that is sharp beside the errors.
         may_bend = self.problem.objective.link == "identity" or bool(self.problem.loss.switches)
-        may_stall = may_bend and not self.problem.is_least_squares
+        may_stall = may_bend and not self.problem.loss.is_quadratic
         if batches == 1:
             yield from self._accelerated(max(self.tol, _CRAWL) if may_stall else self.tol)
         if batches > 1 or may_stall:

@@ -27,7 +27,7 @@ _ROUGH = 1e-3  # the duality gap to settle for while many columns are still comi
 def lasso(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution | None:
     """None if the problem is of another form, or the method does not get there."""
     design = problem.design
-    if not (problem.is_least_squares and problem.penalties[0]):
+    if not (problem.loss.is_quadratic and problem.penalties[0]):
         return None
     if (design.is_sparse and design.is_far) or (squares := as_squares(problem)) is None:
         return None
@@ -48,7 +48,7 @@ def lasso(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution
         if is_solved and not outside:
             return Solution(theta, iteration - 1)
         pull[used] = np.inf
-        count = max(np.count_nonzero(pull > _NEAR), len(used) + _FIRST_COLUMNS // 4)
+        count = max(int(np.count_nonzero(pull > _NEAR)), len(used) + _FIRST_COLUMNS // 4)
         count = min(count, max(_FIRST_COLUMNS, _GROWTH * len(used)))
         columns = np.sort(np.argsort(-pull)[:count])
 

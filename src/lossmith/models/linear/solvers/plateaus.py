@@ -20,7 +20,7 @@ class Terrain(NamedTuple):
 @np.errstate(all="ignore")
 def survey(problem: Problem, theta: Array) -> Terrain:
     """Between a row's score and the right one, a convex loss falls no faster than its tangent."""
-    if problem.is_least_squares:
+    if problem.loss.is_quadratic:
         return Terrain(True, 0.0)
     problem = problem.glimpse
     loss, weights, z = problem.loss, problem.design.weights, problem.design.predict(theta)
