@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from lossmith.catalog.averaging import reasons
+from lossmith.engine.backends.lookups import mapped
 from lossmith.errors import InputError
 from lossmith.inputs.columns import Array
 from lossmith.inputs.decisions import OneClass
 from lossmith.inputs.labels import Labels
 from lossmith.summaries.linear import mean_of
+from lossmith.summaries.ordered import Order
 from lossmith.summaries.orderings import OfClass, area, effective_rows_of
 from lossmith.summaries.outcomes import FromInfluence, Influence, Outcome, Terms, spread_of
 from lossmith.summaries.ranks import Ranks, Steps
 from lossmith.summaries.rows import Sample, columns_of
-from lossmith.summaries.sorting import in_order
 
 _ROUNDING = 1e-13
 _ROUGHNESS = 0.05  # from simulations of a dozen positive rows
@@ -133,11 +134,11 @@ def one_against_one(ranks: Ranks, average: str, classes: Labels) -> Outcome:
     shares = (stakes[:, :, None] + stakes[:, None]) * is_pair
     total = shares.sum(axis=(1, 2))
     shares /= total[:, None, None]
-    orders = [_Order(ranks, x) for x in scores.T]
+    orders = [Order(ranks, np.ascontiguousarray(x)) for x in scores.T]
 
     def outscored(j: int) -> Array:
         """For each row, the share of class j that scores higher in its own column."""
-        return np.asarray(1 - orders[j].below(weights * (own == j)) / ranks.each(support[:, j]))
+        return np.asarray(1 - _below(orders[j], weights * (own == j)) / ranks.each(support[:, j]))
 
     areas = np.stack([by_class(outscored(j)) / support for j in range(count)], axis=1)
     areas = np.where(is_pair, areas, 0)
@@ -148,9 +149,8 @@ def one_against_one(ranks: Ranks, average: str, classes: Labels) -> Outcome:
         for j in range(count):
             share = shares[:, j].ravel()[slots]
             against = np.where(share > 0, share * (outscored(j) - areas[:, j].ravel()[slots]), 0)
-            won = orders[j].below(weights * share / mine) - ranks.each(
-                (areas * shares)[:, j].sum(1)
-            )
+            usual = ranks.each((areas * shares)[:, j].sum(1))
+            won = _below(orders[j], weights * share / mine) - usual
             slopes += np.where(own == j, won, against) / mine
         if average == "weighted":  # a row also adds to the share of each pair that it is in
             gaps = (areas - mean[:, None, None]) * is_pair / total[:, None, None]
@@ -166,19 +166,10 @@ def one_against_one(ranks: Ranks, average: str, classes: Labels) -> Outcome:
     return Outcome(mean, [(np.isnan(mean), _ONE_CLASS)], FromInfluence(ranks, influence, terms))
 
 
-class _Order:
-    """One column's rows, sorted once for several sums."""
-
-    def __init__(self, ranks: Ranks, scores: Array) -> None:
-        order, spans, is_new = in_order(np.ascontiguousarray(scores), ranks.whole.cells, ranks.size)
-        _, self._spans = spans.firsts(is_new)
-        self._steps = np.empty(len(order), np.intp)
-        self._steps[order] = is_new.cumsum() - 1
-
-    def below(self, x: Array) -> Array:
-        """For each row, the sum of x over its cell's rows that score lower, with ties as half."""
-        sums = np.bincount(self._steps, x).astype(float, copy=False)
-        return np.asarray((self._spans.running(sums) - sums / 2)[self._steps])
+def _below(order: Order, x: Array) -> Array:
+    """For each row, the sum of x over its cell's rows that score lower, with ties as half."""
+    sums = order.add(mapped(x, order.order))
+    return order.of_rows(order.spans.running(sums) - sums / 2)
 
 
 def _squared_gap(x: Array, weight: Array, centre: Array) -> Any:

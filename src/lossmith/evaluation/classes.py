@@ -3,7 +3,6 @@
 from collections import Counter
 from dataclasses import replace
 
-from lossmith.formula.bound import BoundFormula
 from lossmith.inputs.decisions import OneClass, Rest
 from lossmith.scoring.scheme import scheme_for
 from lossmith.scoring.state import State
@@ -37,16 +36,8 @@ def _classes(state: State, at: int) -> list[OneClass]:
     if not labels or (Rest.NEGATIVE in labels and metric.reader.multilabel):
         labels = (positive,)
     elif Rest.NEGATIVE in labels:
-        return [
-            OneClass(Rest.NEGATIVE, str(negative_label(state, metric))),
-            OneClass(positive, str(positive)),
-        ]
+        negative = next(iter(state.seen[reader].negatives), Rest.NEGATIVE.value)  # in the truth
+        return [OneClass(Rest.NEGATIVE, str(negative)), OneClass(positive, str(positive))]
     elif metric.reader.labels:
         labels = metric.reader.labels
     return [OneClass(label, str(label)) for label in labels]
-
-
-def negative_label(state: State, metric: BoundFormula) -> object:
-    """What the truth calls the class that one score a row is not for."""
-    seen = state.seen[state.scheme.request.readers.index(metric.reader)]
-    return next(iter(seen.negatives), Rest.NEGATIVE.value)

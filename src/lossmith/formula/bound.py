@@ -24,6 +24,17 @@ from lossmith.inputs.labels import Labels
 _MOST_VARIANTS = 256
 
 
+def _settled(field: str) -> cached_property[Any]:
+    """A declaration, which may be a function of the parameters."""
+
+    def settle(self: BoundFormula) -> Any:
+        declared = getattr(self.definition, field)
+        is_value = isinstance(declared, Link) or not callable(declared)
+        return declared if is_value else declared(**self.params)
+
+    return cached_property(settle)
+
+
 class BoundFormula:
     definition: Definition
     name: str
@@ -85,11 +96,6 @@ class BoundFormula:
         """Those that are set, such as ``raw`` and ``pos_label``."""
         return {name: value for name, value in self._bound.items() if name not in self.params}
 
-    def _settled(self, declared: Any) -> Any:
-        """A declaration may be a function of the parameters."""
-        is_value = isinstance(declared, Link) or not callable(declared)
-        return declared if is_value else declared(**self.params)
-
     @property
     def greater_is_better(self) -> bool:
         return self.definition.best == "higher"
@@ -99,27 +105,11 @@ class BoundFormula:
         if self.definition.best == "nominal":
             raise no_direction(self.name)
 
-    @cached_property
-    def range(self) -> Interval:
-        return self._settled(self.definition.range)  # type: ignore[no-any-return]
-
-    @cached_property
-    def domain(self) -> Domain:
-        return self._settled(self.definition.domain)  # type: ignore[no-any-return]
-
-    @cached_property
-    def link(self) -> Link:
-        """What turns a raw score into the prediction that the formula takes."""
-        return self._settled(self.definition.link)  # type: ignore[no-any-return]
-
-    @cached_property
-    def known_constant(self) -> Any:
-        """What the best constant is declared to be: "mean", the levels of quantiles, or None."""
-        return self._settled(self.definition.best_constant)
-
-    @cached_property
-    def assumes(self) -> str | None:
-        return self._settled(self.definition.assumes)  # type: ignore[no-any-return]
+    range: cached_property[Interval] = _settled("range")
+    domain: cached_property[Domain] = _settled("domain")
+    link: cached_property[Link] = _settled("link")  # from a raw score to what the formula takes
+    known_constant: cached_property[Any] = _settled("best_constant")  # see `Definition`
+    assumes: cached_property[str | None] = _settled("assumes")
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
