@@ -83,6 +83,8 @@ def test_by_trec_evals_rule_the_higher_name_comes_first_among_equal_scores():
     assert metric(y, p, item=[0, 10, 9, 2]) == 1 / 4  # as text, 10 is the lowest
     with refuses("a row for each item"):
         metric([y], [p], item=["a"])
+    with refuses('needs ties="trec"'):
+        ls.ndcg(y, p, item=y)
 
 
 def test_the_names_that_break_ties_may_be_text_in_any_batch_checkpoint_or_file(tmp_path):

@@ -38,6 +38,8 @@ class OfQueries(Metric):
 
     def __init__(self, definition: Definition, params: Mapping[str, Any] | None = None) -> None:
         columns = ("item",) if (params or {}).get("ties") == "trec" else ()
+        if "item" in (params or ()) and not columns:
+            raise InputError('item= orders the items that tie, so it needs ties="trec".')
         is_same = columns == definition.columns
         super().__init__(definition if is_same else replace(definition, columns=columns), params)
 

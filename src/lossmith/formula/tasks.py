@@ -126,7 +126,7 @@ class ReadyMade(Task):
 
     name, reader, has_truth = "ready-made", readers.ReadyScores, False
     options: ClassVar[Mapping[str, Any]] = {}
-    arguments = "The scores", "The scores"
+    arguments = "The score", "The score"
 
     def arity(self, positional: int, link: object) -> int:
         return positional
