@@ -128,3 +128,18 @@ def test_a_lasso_on_correlated_features():
     task = replace(task, X=task.X + 5 * task.X[:, :1])
     peer = linear_model.LassoLars(0.002, max_iter=10**4).fit(task.X, task.y)
     check("mse", task, best=task.value(peer.coef_, peer.intercept_))
+
+
+def test_a_lasso_on_spectra_needs_few_rounds():
+    """Each column is nearly a copy of its neighbours, which stay just outside the working set."""
+    rng = np.random.default_rng(0)
+    X = (rng.normal(0, 0.3, (400, 1500)) + rng.normal(size=(400, 1))).cumsum(axis=1)
+    X /= np.sqrt(np.arange(1, 1501))
+    y = X[:, :100:10] @ rng.normal(size=10) + rng.normal(size=400)
+    task = replace(make("mse", l1=0.008), X=X, y=y)
+    peer = linear_model.LassoLars(0.004, max_iter=10**4).fit(task.X, task.y)
+    model = fit("mse", task)
+    assert task.value(model.coef_, model.intercept_) == close(
+        task.value(peer.coef_, peer.intercept_), 1e-8
+    )
+    assert model.n_iter_ < 25

@@ -68,6 +68,8 @@ def test_the_units_are_the_sample_of_a_comparison(groups):
 def test_bad_units_are_named():
     with pytest.raises(ls.InputError, match="per has 1 row with a missing"):
         ls.cross_validate(None, X, Y, per=[None, *UNITS[1:]])
+    with pytest.raises(ls.InputError, match=r"21 folds from 20 groups. Units of per="):
+        ls.cross_validate(None, X, Y, cv=21, per=UNITS)
 
 
 def test_a_scorer_takes_units():

@@ -95,7 +95,9 @@ def make_folds(cv: Any, data: Dataset, seed: int) -> Folds:
 def _check_enough(folds: int, data: Dataset) -> None:
     count, unit = (data.rows, "row") if data.groups is None else (data.groups.max() + 1, "group")
     if count < folds:
-        raise InputError(f"Cannot make {folds:,} folds from {count_of(count, unit)}.")
+        are_units = data.units is not None and np.array_equal(data.units, data.groups)
+        fix = " Units of per= are kept whole, unless cv is a splitter." * are_units
+        raise InputError(f"Cannot make {folds:,} folds from {count_of(count, unit)}.{fix}")
 
 
 def _leave_one_out(data: Dataset) -> Folds:

@@ -17,7 +17,7 @@ from lossmith.models.linear.solvers.solution import Solution, Watch, fit_quietly
 
 _FIRST_COLUMNS = 300
 _PASSES = 30  # in each round
-_MOST_ROUNDS = 40
+_ROUGH_ROUNDS, _MOST_ROUNDS = 3, 40
 _GROWTH = 6  # the most columns in a round, for each that the last one used
 _NEAR = 0.85  # of the pull that moves a coefficient from 0
 _FEW = 0.2  # so many new columns for each that is used are likely to be the last
@@ -54,6 +54,7 @@ def lasso(problem: Problem, max_iter: int, tol: float, watch: Watch) -> Solution
 
         # A gap is in proportion to the coefficients' error, and the objective's to its square.
         is_settling = outside <= _FEW * len(used) + 20 or count >= len(pull)
+        is_settling |= iteration > _ROUGH_ROUNDS  # near-copies of a used column can stay outside
         unexplained = weights @ np.square(targets - scores)[:, 0] / spread
         model.tol = (100 * tol + 1e-14) * np.fmax(unexplained, 1e-2) if is_settling else _ROUGH
         model.precompute = not design.is_sparse and design.rows > 8 * len(columns)
