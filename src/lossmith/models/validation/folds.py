@@ -95,7 +95,7 @@ def make_folds(cv: Any, data: Dataset, seed: int) -> Folds:
 def _check_enough(folds: int, data: Dataset) -> None:
     count, unit = (data.rows, "row") if data.groups is None else (data.groups.max() + 1, "group")
     if count < folds:
-        are_units = data.units is not None and np.array_equal(data.units, data.groups)
+        are_units = data.units is not None and bool(np.all(data.units == data.groups))
         fix = " Units of per= are kept whole, unless cv is a splitter." * are_units
         raise InputError(f"Cannot make {folds:,} folds from {count_of(count, unit)}.{fix}")
 
