@@ -214,6 +214,14 @@ def test_compiled_with_classes_on_a_middle_axis():
     torch.testing.assert_close(*([x, *torch.autograd.grad(x, raw)] for x in (found, expected)))
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_on_a_gpu():
+    raw, y = normal((2, 5, 3, 4)).cuda().requires_grad_(), labels((2, 5, 3, 4)).cuda()
+    found = ls.to_torch("log_loss", class_weight=WEIGHTS.tolist())(raw, y)
+    expected = F.cross_entropy(raw, y, WEIGHTS.cuda())
+    torch.testing.assert_close(*([x, *torch.autograd.grad(x, raw)] for x in (found, expected)))
+
+
 def test_distillation():
     def peer(student, teacher):
         logs = [(x / 2).log_softmax(-1).flatten(0, 1) for x in (student, teacher)]
