@@ -92,13 +92,14 @@ def _class_axis(objective: BoundFormula, truth: Sizes, scores: Sizes) -> int | N
         return None
     spare = 2 + sum(scores)  # the readers count cells, so an empty axis gets a length of its own
     y, z = (_column(*pair, spare) for pair in ((TRUTH, truth), (SCORES, scores)))
-    across = reader.axes(y, z).across
+    are_labels = math.prod(y.shape) < math.prod(z.shape)  # or a reader would look at the values
+    across = (reader.axes(y, z) if are_labels else Axes.along(z, reader.class_axis)).across
     return None if scores[across] == 1 and task.has_classes else across
 
 
 def _column(name: str, shape: Sizes, empty: int = 0) -> Column:
     sizes = tuple(size or empty for size in shape)
-    values: Any = SimpleNamespace(shape=sizes, ndim=len(sizes), dtype="float")
+    values: Any = SimpleNamespace(shape=sizes, ndim=len(sizes))
     return Column(name, values)
 
 
