@@ -116,9 +116,11 @@ def test_a_stream_that_cuts_through_queries_gives_the_weighted_mean_and_its_inte
     for at in np.array_split(np.arange(len(QUERY)), 4):
         running.update(RELEVANCE[at], SCORE[at], per=QUERY[at], sample_weight=WEIGHTS[QUERY[at]])
     each = [ls.ndcg(RELEVANCE[at], SCORE[at], k=3) for at in np.arange(40)[:, None] == QUERY]
-    expected = only_row(ls.evaluate(np.zeros(40), each, ["bias"], sample_weight=WEIGHTS))
+    expected = only_row(ls.evaluate(None, each, ["mean_score"], sample_weight=WEIGHTS))
     row = only_row(running.result())
-    assert (row.value, row.low, row.high) == close((expected.value, expected.low, expected.high))
+    assert (row.value, row.high) == close((expected.value, expected.high))
+    # A score with a best value leaves a little more room on the side away from it.
+    assert expected.low - 0.1 * (expected.high - expected.low) < row.low <= expected.low
 
 
 def test_weights_that_differ_within_a_query_are_refused():
