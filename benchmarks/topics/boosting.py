@@ -1,6 +1,7 @@
 """Boosting on a lossmith objective, against the boosters' own. The default times 1 million rows."""
 
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -134,18 +135,37 @@ UNSEEN_LOSSES = {
 }
 
 
+# For diamonds, in dollars.
+PRICE_LOSSES = {
+    "two walls": lambda r, y: np.exp(r / 900) + np.exp(-r / 2500) - 2,
+    "cosh": lambda r, y: np.cosh(r / 1500) - 1,
+    "fee and wall": lambda r, y: np.abs(r) / 500 + np.expm1(np.maximum(-r, 0) / 1800),
+    "fourth power or line": lambda r, y: np.where(r > 0, (r / 500) ** 4, -r / 500),
+    "relative square": lambda r, y: (r / y) ** 2,
+    "capped overbid": lambda r, y: np.where(r > 0, 3 * np.tanh(r / 400), -r / 800),
+    "free band": lambda r, y: np.maximum(np.abs(r) - y / 20, 0),
+    "Welsch": lambda r, y: 1 - np.exp(-((r / 700) ** 2)),
+    "lopsided power 1.5": lambda r, y: np.where(r > 0, 1, 6) * np.abs(r) ** 1.5,
+    "softened penalty": lambda r, y: np.logaddexp(0, (r - 200) / 100) ** 2 + np.abs(r) / 100,
+}
+
+
 @section
 def boosting_losses(settings):
-    """Held-out loss after training on it ÷ after training on mse: 4,000 rows, 100 rounds."""
-    (X, y), (X_held, y_held) = unseen(4000, 1), unseen(20_000, 2)
-    for name in SETTINGS:
+    """Loss after training on it ÷ after training on mse: held out, and on the 4,000 rows fitted."""
+    cases = [(UNSEEN_LOSSES, unseen(4000, 1), unseen(20_000, 2))]
+    if DIAMONDS.exists():
+        X, y = diamonds(24_000)
+        y = y * 4000
+        cases.append((PRICE_LOSSES, (X[:4000], y[:4000]), (X[4000:], y[4000:])))
+    for name, (formulas, fitted, held) in product(SETTINGS, cases):
         estimator = booster(REGRESSORS, name, 100, max_depth=4)
-        plain = ls.BoostedRegressor(estimator).fit(X, y).predict(X_held)
-        for title, formula in UNSEEN_LOSSES.items():
+        plain = ls.BoostedRegressor(estimator).fit(*fitted)
+        for title, formula in formulas.items():
             loss = _of_miss(formula)
-            own = ls.BoostedRegressor(estimator, loss).fit(X, y).predict(X_held)
-            x = loss(y_held, own) / loss(y_held, plain)
-            yield Check(f"{name}, {title}", f"{x:.3f}", "under 1", x < 1)
+            own = ls.BoostedRegressor(estimator, loss).fit(*fitted)
+            x = [loss(y, own.predict(X)) / loss(y, plain.predict(X)) for X, y in (held, fitted)]
+            yield Check(f"{name}, {title}", f"{x[0]:.3f}, {x[1]:.3f}", "under 1", max(x) < 1)
 
 
 def _of_miss(formula):
