@@ -135,9 +135,9 @@ UNSEEN_LOSSES = {
 }
 
 
-# For diamonds, in dollars.
+# For diamonds, in dollars. The slope kept by losses that level off was chosen on two of them.
 PRICE_LOSSES = {
-    "two walls": lambda r, y: np.exp(r / 900) + np.exp(-r / 2500) - 2,
+    "two walls": lambda r, y: np.exp(r / 900) + np.exp(-r / 2500),
     "cosh": lambda r, y: np.cosh(r / 1500) - 1,
     "fee and wall": lambda r, y: np.abs(r) / 500 + np.expm1(np.maximum(-r, 0) / 1800),
     "fourth power or line": lambda r, y: np.where(r > 0, (r / 500) ** 4, -r / 500),
@@ -150,10 +150,27 @@ PRICE_LOSSES = {
 }
 
 
+# These played no part in that choice. They are for `generated`.
+FURTHER_LOSSES = {
+    "Geman and McClure": lambda r, y: r**2 / (r**2 + 0.1),
+    "capped shortage": lambda r, y: np.where(r < 0, np.minimum(-4 * r, 2), r / 2),
+    "lost sale": lambda r, y: np.where(r > 0, 1 - np.exp(-6 * r), -r / 3),
+    "lopsided arctangent": lambda r, y: np.where(r > 0, 1, 3) * np.arctan(3 * np.abs(r)),
+    "steep and gentle walls": lambda r, y: np.exp(2.5 * r) + np.exp(-r / 2),
+    "two walls with a kink": lambda r, y: np.expm1(np.where(r > 0, r / 3, -1.2 * r)),
+    "lopsided Huber": lambda r, y: np.where(r > 0, 5, 1) * (np.sqrt(1 + 4 * r**2) - 1),
+    "three tiers": lambda r, y: sum(np.maximum(r - x, 0) for x in (0, 0.3, 0.8)) + np.abs(r) / 2,
+    "band off centre": lambda r, y: np.maximum(np.abs(r - 0.3) - 0.2, 0),
+    "root or square": lambda r, y: np.where(r > 0, np.sqrt(np.abs(r) + 0.04) - 0.2, r**2),
+}
+
+
 @section
 def boosting_losses(settings):
     """Loss after training on it ÷ after training on mse: held out, and on the 4,000 rows fitted."""
     cases = [(UNSEEN_LOSSES, unseen(4000, 1), unseen(20_000, 2))]
+    X, y = generated(24_000)
+    cases.append((FURTHER_LOSSES, (X[:4000], y[:4000]), (X[4000:], y[4000:])))
     if DIAMONDS.exists():
         X, y = diamonds(24_000)
         y = y * 4000

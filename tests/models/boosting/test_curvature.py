@@ -104,6 +104,14 @@ def test_training_on_a_steep_loss_beats_training_on_mse(name, loss):
     assert loss(y, ours) < 0.9 * loss(y, plain)
 
 
+@each_booster
+def test_a_loss_that_levels_off_reaches_rows_far_from_the_start(name):
+    capped = ls.objective(lambda y, p: np.where(p > y, 3 * np.tanh((p - y) / 400), (y - p) / 800))
+    (X, y), estimator = diamond_prices(3000), regressor(name, 60, max_depth=4, learning_rate=0.2)
+    ours, plain = (ls.BoostedRegressor(estimator, x).fit(X, y).predict(X) for x in (capped, "mse"))
+    assert capped(y, ours) < capped(y, plain)
+
+
 @pytest.mark.parametrize("y", [Y, GRADES // 2, GRADES], ids=["numbers", "two", "three"])
 @pytest.mark.parametrize(
     ("name", "X"),

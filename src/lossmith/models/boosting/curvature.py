@@ -4,6 +4,9 @@ A booster's leaf moves by -Σg / (Σh + λ). That goes nowhere if the Hessian is
 negative or far too small. Such a loss keeps its gradient, and so its optimum, and gets a made-up
 curvature. Both are then scaled to the size of a built-in objective's, so that λ and the least leaf
 weight mean what they usually do, whatever the units of the loss and of the target.
+
+Only a loss that levels off has its gradient changed. Boosting starts from a constant, and would
+never reach the rows that are far from it, so they keep some slope.
 """
 
 from functools import lru_cache
@@ -35,7 +38,9 @@ _FLOOR = 0.35  # of the median miss, or of a margin: nearer rows count as this f
 _OWN_SIDE = 0.65  # halves would bound the loss from above, but a far quantile would then creep
 _STRIDE = 1.25  # made-up curvature errs on the high side, so its steps are lengthened
 _QUICKENING = 1.2  # of a slope's growth, from one doubling of the miss to the next
-_LATER_MISS = 0.1  # of the first round's
+_LATER_MISS, _LATER_FLOOR = 0.1, 0.25  # of the first round's
+_KEPT = 0.3  # of its steepest slope, by a loss that levels off
+_NEARER = 1 / 4, 1 / 16, 1 / 64, 1 / 256  # shares of the miss. Rows yet further off are let go.
 _RESTING = 1e-6  # the curvature of a row that is past its margin
 _LONGEST_STEP = 2.0  # in logits, for one row
 _OUTPUT_STEP = 1.0  # in logs or logits, for one row of an output such as a spread
@@ -46,6 +51,13 @@ class Calibration(NamedTuple):
 
     scale: float
     floor: float = 1.0
+
+
+class _Traits(NamedTuple):
+    is_true: bool  # Newton's step is safe
+    is_poisson: bool  # the Hessian is Poisson's
+    unit: float  # the usual scale
+    fades: bool = False  # the slope falls away as the miss grows
 
 
 class Curvature:
@@ -65,7 +77,7 @@ class Curvature:
         self._loss, (self._g, self._h) = raw.graph, raw.derivatives
         self._kinds = len(examples["y"]) if examples else 1
         self._examples, self._anchors = examples, Anchors(objective)
-        self.is_true, self.is_poisson, self.unit = (
+        self.is_true, self.is_poisson, self.unit, fades = (
             self._probe_numbers() if self.is_regression else self._probe_classes()
         )
         is_plain = objective.link == "identity"
@@ -75,6 +87,8 @@ class Curvature:
         self.follows_rows = self.is_regression and (is_output or is_plain or not self.is_true)
         self._is_anchored = self.is_regression and bool(examples) and not self.is_true
         self._miss = self._distance() if self.is_regression else self._z
+        if fades and is_plain and not is_output:
+            self._g = self._unfaded()
         if is_floored:
             curvature = _larger(self._h, abs(self._g) / _OUTPUT_STEP)
         elif self.is_true:
@@ -94,8 +108,7 @@ class Curvature:
 
     # What the formula is like
 
-    def _probe_numbers(self) -> tuple[bool, bool, float]:
-        """Whether Newton's step is safe, whether the Hessian is Poisson's, and the usual scale."""
+    def _probe_numbers(self) -> _Traits:
         link, domain = self.objective.link, self.objective.domain.truth
         is_plain = link == "identity"
         targets = [y for y in (1.0, 0.25, 30.0, -1.0) if y in domain and np.isfinite(link(y))]
@@ -120,9 +133,11 @@ class Curvature:
         around = best[: len(first["y"])] + np.array([[-1.0], [1.0]]) * is_plain
         near = self._true(first, around.ravel())[1]
         usual = 0.25 if link == "logit" else 1.0
-        return is_true, bool(is_poisson), _ratio(usual, near.mean())
+        slopes = np.abs(g).reshape(2, len(sizes), -1)[:, :-6]  # further out, rounding would show
+        fades = not is_true and (slopes < _KEPT * np.fmax.accumulate(slopes, axis=1)).any()
+        return _Traits(is_true, bool(is_poisson), _ratio(usual, near.mean()), bool(fades))
 
-    def _probe_classes(self) -> tuple[bool, bool, float]:
+    def _probe_classes(self) -> _Traits:
         count = self.classes or 2
         scores = np.random.default_rng(0).uniform(-8, 8, (200, self.classes or 1))
         rows = _cycled(self._examples, 200) | {"y": np.arange(200.0) % count}
@@ -134,7 +149,8 @@ class Curvature:
             self._true(rows, np.zeros((size, count) if self.classes else size))[0]
         ).mean()
         usual = 2 * (count - 1) / count**2  # log loss's, and half that of the binary hinge
-        return is_true, False, _ratio(usual * (2 if self.objective.task.is_margin else 1), slope)
+        usual *= 2 if self.objective.task.is_margin else 1
+        return _Traits(is_true, False, _ratio(usual, slope))
 
     def _true(self, rows: RowArrays, z: Array) -> list[Array]:
         return evaluated((self._g, self._h), _cycled(rows, len(z)) | {"z": z})
@@ -150,6 +166,15 @@ class Curvature:
         if link == "logit":
             anchor = anchor - apply("log1p", -_Y)
         return where(abs(anchor) < np.inf, self._z - anchor, 1)
+
+    def _unfaded(self) -> Node:
+        """The gradient, but with at least a share of the slope that a smaller miss would have."""
+        outward = where(self._miss > 0, 1, -1)
+        slope = outward * self._g
+        for share in _NEARER:
+            (there,) = substitute([self._g], {self._z: self._z - (1 - share) * self._miss})
+            slope = _larger(_KEPT * outward * there, slope)
+        return outward * slope
 
     def _secant(self) -> Node:
         """The slope over the miss, blended with that of an equal miss on the other side.
@@ -221,7 +246,7 @@ class Curvature:
         scale, floor = self.calibrate(rows, z, start)
         (miss,) = evaluated((self._miss,), rows | {"z": z, "start": _cell(start)})
         later = self.calibrate(rows, z + (_LATER_MISS - 1) * miss, start).scale
-        return Calibration(max(scale, later), floor * _LATER_MISS)
+        return Calibration(max(scale, later), floor * _LATER_FLOOR)
 
     @np.errstate(all="ignore")
     def fill(
