@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from scipy.signal import lfilter
-from scipy.special import expit, softmax
+from scipy.special import expit, gamma, softmax
 
 import lossmith as ls
 from benchmarks.harness import Check, section
@@ -302,6 +302,10 @@ def false_verdicts(settings):
     yield told_apart(f"{work}, `time=`", *panel, time=np.arange(panel[0].size) // 50 % 60)
     yield told_apart(f"{work}, `time_ordered` by day", *panel, time_ordered=True)
     yield told_apart(f"{work}, `time_ordered` by series", *panel.swapaxes(2, 3), time_ordered=True)
+    for rows in (15, 50):
+        y = random.weibull(0.7, (1000, rows)) - gamma(1 + 1 / 0.7)
+        work = f"Constants either side of a Weibull mean, {rows} rows"
+        yield told_apart(work, y - 0.4, y + 0.4, ["mse", "bias"])
     verdicts = []
     for y, *errors in random.normal(size=(1000, 5, 200)):
         found = ls.compare(y, {str(k): y + error for k, error in enumerate(errors)})

@@ -41,6 +41,15 @@ def test_bias_is_tested_by_its_distance_from_0(shifts):
     assert found.verdict(found.rows[0]) == (word if p < 0.05 else "unclear")
 
 
+@pytest.mark.parametrize("rows", [15, 30])
+def test_equal_misses_of_a_skewed_target_are_rarely_told_apart(rows):
+    y = np.random.default_rng(1).gamma(0.6, size=1000 * rows)
+    models = {"low": 0 * y + 0.3, "high": 0 * y + 0.9}
+    found = ls.compare(y, models, ["mse", "bias"], by=np.arange(len(y)) // rows).rows[2:]
+    assert all((row.low * row.high > 0) == (row.p_value < 0.05) for row in found[::2])
+    assert np.reshape([row.p_value < 0.05 for row in found], (-1, 2)).mean(axis=0).max() <= 0.07
+
+
 @pytest.mark.parametrize("options", [{}, {"by": Y > 0}, {"cluster": np.arange(400) // 4}])
 def test_mse_rmse_and_r2_are_one_test(options):
     alone = ls.compare(Y, MODELS, ["mse"], **options)

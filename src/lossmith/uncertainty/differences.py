@@ -104,6 +104,8 @@ class Differences:
                 # Two values are equally far from 0 if their difference or their sum is 0.
                 total = estimates.values[target] + estimates.values[baseline]
                 error = self._error(mine, {x: -slope for x, slope in theirs.items()})
+                skews = [estimates.error(x, skewed=True).skew for x in (mine, theirs)]
+                error = error._replace(skew=sum(skews) / 2)  # exact if the errors move together
                 p = np.maximum(p, self.paired(total, error, size)[2])
             return low, high, p
         # The scores differ just where one mean does, so the test of that mean is theirs.

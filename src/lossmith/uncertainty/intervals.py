@@ -11,6 +11,7 @@ from lossmith.uncertainty.series import slow_waves, unstacked
 
 FEWEST = 5  # effective rows or clusters; with fewer, no method keeps its coverage
 _FEWEST_LARGE = 2.5  # effective clusters, where there are enough small ones beside them
+_LARGE_T = 1.5  # beyond which a skew of the other sign counts against it
 _BLENDS = np.array([0, 0.6, 0.95])  # how much of the variance may be common to clusters
 
 
@@ -161,9 +162,16 @@ def paired(difference: Any, error: Error, level: float) -> tuple[Any, Any, Any]:
     opposes = error.skew * difference < 0
     heavy = np.clip((error.unit_skew - np.where(opposes, 2.5, 4.5)) / 1.5, 0, 1)
     stretch = np.exp(np.nan_to_num(heavy * (0.9 * np.abs(error.skew) + error.tail())))
-    half = critical(level, error.freedom) * error.size
+    limit = critical(level, error.freedom)
+    half = limit * error.size
     t = np.where((difference == 0) & (error.size == 0), 0, np.abs(difference) / error.size)
-    p = 2 * stdtr(error.freedom, -t / np.where(opposes, stretch, 1))
+    # Even a mild skew makes a large t of the other sign far more common (Edgeworth's expansion).
+    # The two seldom come together by luck, so ordinary data keeps the plain t test.
+    lean = np.where(opposes & (t > _LARGE_T), np.clip(20 * np.abs(error.skew) - 2, 0, 1), 0)
+    slower = 1 + 11 * np.nan_to_num(lean * np.abs(error.skew))
+    tamed = np.where(t > _LARGE_T, _LARGE_T + (t - _LARGE_T) / slower, t)
+    p = 2 * stdtr(error.freedom, -np.minimum(t / np.where(opposes, stretch, 1), tamed))
+    stretch = np.maximum(stretch, slower + (1 - slower) * _LARGE_T / limit)
     # Rows that all differ alike give no spread to go by, only the chance that their signs agree.
     is_alike = t > 1e6
     p = np.where(is_alike, np.maximum(p, 2.0**-error.freedom), p)
