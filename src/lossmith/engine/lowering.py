@@ -47,7 +47,7 @@ def _spelt(node: Node, back_end: str) -> Node | None:
     if back_end not in operation.own:
         return operation.spelling(*node.args)
     own = operation.own[back_end]
-    return apply(own, *node.args) if back_end == "kernels" and own != node.op else None
+    return apply(str(own), *node.args) if back_end == "kernels" and own != node.op else None
 
 
 def _shortcut(node: Node) -> Node | None:

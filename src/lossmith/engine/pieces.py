@@ -10,6 +10,8 @@ Here the columns lie along any one axis, on which an array without columns has a
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
+from operator import and_
 from typing import Any
 
 from lossmith.engine.algebra import simplify
@@ -17,6 +19,7 @@ from lossmith.engine.backends.arrays import ArrayFunction, compile_graph
 from lossmith.engine.derivatives import slope
 from lossmith.engine.graph import (
     ROW_REDUCTIONS,
+    TRUE,
     ZERO,
     Node,
     apply,
@@ -29,6 +32,8 @@ from lossmith.engine.graph import (
     where,
 )
 from lossmith.engine.lowering import in_column
+from lossmith.engine.operations.table import Form
+from lossmith.engine.shortening import bounds_where, shortened
 
 
 class Piece:
@@ -38,23 +43,26 @@ class Piece:
     midway there, and a second is the one on the right.
     """
 
-    def __init__(self, value: Node, smooth: Node, inputs: Sequence[Node], order: int = 0) -> None:
-        self.value, self.smooth, self.inputs, self.order = value, smooth, inputs, order
+    def __init__(
+        self, value: Node, smooth: Node, inputs: Sequence[Node], shorten: Form, order: int = 0
+    ) -> None:
+        self.value, self.smooth, self.inputs = value, smooth, inputs
+        self.shorten, self.order = shorten, order
         self._slopes: dict[int, Piece | None] = {}
         self._functions: dict[Any, ArrayFunction] = {}
 
     def __call__(self, xp: Any, number: Any, arrays: Sequence[Any]) -> Any:
         """`number` makes a constant."""
         if xp not in self._functions:
-            self._functions[xp] = compile_graph([self.value], xp)
+            # A framework multiplies slopes, and has no product in which 0 beats infinity.
+            short = self.shorten(self.value, is_finite=self.order > 0)
+            self._functions[xp] = compile_graph([short], xp)
         values = {node.value: x for node, x in zip(self.inputs, arrays, strict=True)}
         (result,) = self._functions[xp](values | {"number": number})
-        if not self.order:
+        if all(x.shape == result.shape and x is not result for x in arrays):
             return result
-        # A slope may depend on only some of the arrays. A framework multiplies it by others, and
-        # has no product in which 0 beats infinity.
-        shape, largest = xp.broadcast_shapes(*(x.shape for x in arrays)), xp.finfo(result.dtype).max
-        return xp.clip(xp.broadcast_to(result, shape), -largest, largest)
+        # A slope may depend on only some of the arrays.
+        return xp.broadcast_to(result, xp.broadcast_shapes(*(x.shape for x in arrays)))
 
     def slope(self, position: int) -> Piece | None:
         """None stands for 0."""
@@ -62,20 +70,26 @@ class Piece:
             x = self.inputs[position]
             on_the_right = slope(self.smooth, x, midway=False)
             value = on_the_right if self.order else slope(self.smooth, x)
-            piece = Piece(value, on_the_right, self.inputs, self.order + 1)
+            piece = Piece(value, on_the_right, self.inputs, self.shorten, self.order + 1)
             self._slopes[position] = None if value is on_the_right is ZERO else piece
         return self._slopes[position]
 
 
 def in_pieces(
-    roots: Iterable[Node], natives: Mapping[Node, tuple[str, Node]], like: Node
+    roots: Iterable[Node],
+    natives: Mapping[Node, tuple[str, Node]],
+    like: Node,
+    rules: Iterable[Node],
+    *,
+    is_eager: bool,
 ) -> list[Node]:
     """The roots without widths. The `natives` are leaves that stand for an operation on a graph.
 
     Besides those and the usual ones, the operations are ``piece``, ``row_sum``, ``row_max`` and
     ``column`` for a fixed index. One that varies becomes the ``nearest`` column's whole number,
     for ``pick`` and ``look_up``, or as a ``real`` number again. That, and ``listed`` for a constant
-    in each column, take the leaf `like` for its type.
+    in each column, take the leaf `like` for its type. Pieces need be right only where the masks
+    in `rules` hold. The operation ``taint`` is passed on, for the caller to supply.
     """
     done: dict[Node, Node] = {}
 
@@ -88,6 +102,8 @@ def in_pieces(
         if node in natives:
             op, argument = natives[node]
             return apply(op, whole(simplify([argument])[0]))
+        if node.op == "taint":
+            return node.with_args(map(whole, node.args))
         if node.op == "per_column":
             return apply("listed", whole(like), value=node.value)
         if node.op == "pick":
@@ -108,7 +124,9 @@ def in_pieces(
             return substitute([root], {node: whole(node) for node in ends})[0]
         inputs = [source(f"x{j}") for j in range(len(ends))]
         (value,) = substitute([root], dict(zip(ends, inputs, strict=True)))
-        return apply("piece", *map(whole, ends), value=Piece(value, value, inputs))
+        known = {x: bounds[node] for node, x in zip(ends, inputs, strict=True) if node in bounds}
+        shorten = partial(shortened, known=known, is_eager=is_eager)
+        return apply("piece", *map(whole, ends), value=Piece(value, value, inputs, shorten))
 
     def shorter(node: Node) -> Node | None:
         match node:
@@ -116,6 +134,7 @@ def in_pieces(
                 return row_sum(x) - k * x.width  # or its gradient would be a sum over the row too
         return _gathered(node)
 
+    bounds = bounds_where(simplify(transform([reduce(and_, rules, TRUE)], shorter))[0])
     return [whole(root) for root in simplify(transform(roots, shorter))]
 
 
@@ -134,7 +153,7 @@ def _is_linear(root: Node) -> bool:
     return True
 
 
-_ENDS = frozenset({*ROW_REDUCTIONS, "pick", "nearest"})
+_ENDS = frozenset({*ROW_REDUCTIONS, "pick", "nearest", "taint"})
 _LINEAR = frozenset({"const", "add", "sub", "neg", "where"})
 
 

@@ -24,6 +24,7 @@ from lossmith.engine.graph import (
     walk,
     where,
 )
+from lossmith.engine.operations.elementary import floored
 from lossmith.errors import FormulaError
 from lossmith.formula.bound import BoundFormula
 from lossmith.formula.definition import column_input
@@ -57,23 +58,24 @@ class RowGraphs:
         if objective.task.has_classes and not is_truth_wide:
             coding = "index" if width else "soft"
         form = Form(coding, y.width, width)
-        label = where(equal(y, -1), 0, y) if coding == "soft" else y
-        seen = objective.reader.decode(label, form, Shape(width))
+        seen = objective.reader.decode(floored(y) if coding == "soft" else y, form, Shape(width))
 
         ignored, w = objective.reader.ignore_index, self.leaves.get(WEIGHT)
         is_kept = TRUE if ignored is None or y.width else apply("ne", y, ignored)  # type: ignore[arg-type]
         (self.counts,) = simplify([is_kept & (apply("ne", w, 0) if w else TRUE)])
         self.weight = w or ONE
         self.unweighted, share = self._traced(seen, is_index=coding == "index")
-        self.checks = self._rules(form, label)
+        self.checks = self._rules(form)
         # -1 is the negative class only if no row has another label below 1.
         signs = [equal(y, -1), (y >= 0) & (y < 1)] if coding == "soft" else [FALSE, FALSE]
+        if w or (is_kept is not TRUE and -1 <= ignored < 1):  # type: ignore[operator]
+            signs = [self.counts & sign for sign in signs]
         # The share holds only in a row that counts.
         self.loss, self.share, *self.signs = simplify(
             [
                 where(self.counts, self.weight * self.unweighted, 0),
                 self.weight * share,
-                *(self.counts & sign for sign in signs),
+                *signs,
             ]
         )
 
@@ -103,13 +105,12 @@ class RowGraphs:
         self.softmaxes[leaf] = logits
         return leaf
 
-    def _rules(self, form: Form, label: Node) -> list[rules.Check]:
+    def _rules(self, form: Form) -> list[rules.Check]:
         objective, y = self.objective, self.leaves[TRUTH]
         task, declared, named = objective.task, objective.declared(), objective.domain.named
-        checks = [
-            check._replace(holds=substitute([check.holds], {y: label})[0])
-            for check in task.truth_rules(declared, y, form)
-        ]
+        checks = task.truth_rules(declared, y, form)
+        if form.coding == "soft":
+            checks = [check._replace(holds=equal(y, -1) | check.holds) for check in checks]
         if form.coding != "plain":  # tensors take neither pos_label= nor labels=
             checks[0] = checks[0]._replace(fix="Give the label of padding as ignore_index=.")
         elif task.has_classes:
@@ -121,7 +122,7 @@ class RowGraphs:
             checks.append(rules.within(x, named.get(name, REAL), objective.name))
         return checks + [rules.weights(source(k)) for k in (WEIGHT, POS_WEIGHT) if k in self.leaves]
 
-    def is_valid(self, has_no_nan: Callable[[Node], Node]) -> Node:
+    def masks(self, has_no_nan: Callable[[Node], Node]) -> list[Node]:
         """A softmax finds a NaN among its logits anyway. `has_no_nan` makes a mask of that."""
         quicker = {
             EXTENDED_REAL.holds(x): has_no_nan(logits)
@@ -129,8 +130,10 @@ class RowGraphs:
             for x in walk([logits])
             if x.op == "input" and x.width
         }
-        masks = (quicker.get(check.holds, check.holds) for check in self.checks)
-        return simplify([rules.all_hold(masks)])[0]
+        return simplify(quicker.get(check.holds, check.holds) for check in self.checks)
+
+    def is_valid(self, has_no_nan: Callable[[Node], Node]) -> Node:
+        return simplify([rules.all_hold(self.masks(has_no_nan))])[0]
 
 
 def _by_class(loss: Node, y: Node, w: Node) -> Node | None:

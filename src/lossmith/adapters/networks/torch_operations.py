@@ -90,5 +90,11 @@ _EAGER = Framework(
     differentiable=_apply,
     pick=lambda x, index, axis: x.gather(axis, index),
     log_softmax=torch.log_softmax,
+    is_eager=True,
 )
-_COMPILED = _EAGER._replace(pick=_by_nll_loss, log_softmax=None)
+_COMPILED = _EAGER._replace(
+    pick=_by_nll_loss,
+    log_softmax=None,
+    is_eager=False,
+    anywhere=lambda mask: torch.where(mask, 1.0, 0.0).sum() > 0,  # `any` is slow in compiled loops
+)

@@ -6,7 +6,7 @@ against one without.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any
 
@@ -54,7 +54,7 @@ def _library(xp: Any) -> dict[str, Callable[..., Any]]:
     own = {name: op.own.get(xp.__name__) for name, op in OPERATIONS.items()}
     return {
         **{name: getattr(xp, name) for name in alike},
-        **{name: attrgetter(path)(xp) for name, path in own.items() if path},
+        **{k: partial(f, xp) if callable(f) else attrgetter(f)(xp) for k, f in own.items() if f},
         "not": xp.logical_not,
         "max": xp.maximum,
         "min": xp.minimum,
@@ -77,6 +77,8 @@ def compile_graph(
     outputs = lower(outputs, xp.__name__)
     nodes = walk(outputs)
     last_reader = {arg: node for node in nodes for arg in node.args}
+    # In a framework, making an array of a constant is an operation too.
+    arrays = {*outputs, *(x for node in nodes for x in node.args if not _takes_plain(node, x))}
     library = {**_library(xp), **(own or {})}
     scope: dict[str, Any] = {f"_{op}": function for op, function in library.items()}
     names: dict[Node, str] = {}
@@ -90,6 +92,8 @@ def compile_graph(
                 scope[names[node]] = (
                     np.array(node.value)[:, None] if shape else np.array(node.value)
                 )
+            elif node not in arrays:
+                scope[names[node]] = node.value
             else:
                 scope[f"k{index}"] = node.value
                 lines.append(f"    c{index} = values['number'](k{index}){shape}")
@@ -113,6 +117,16 @@ def compile_graph(
     exec("\n".join(lines), scope)
     run: ArrayFunction = scope["run"]
     return run
+
+
+def _takes_plain(node: Node, x: Node) -> bool:
+    """Whether a Python number can stand for this argument, in any precision."""
+    if x.op != "const" or 1e38 < abs(x.value) < math.inf:
+        return False
+    if node.op in ("div", "clip"):
+        return node.args[0].op != "const"
+    is_arithmetic = node.op in ("add", "sub", "mul", "lt", "le", "eq", "ne")
+    return is_arithmetic and any(arg.op != "const" for arg in node.args)
 
 
 def constant_value(node: Node) -> float:

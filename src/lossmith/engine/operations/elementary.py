@@ -1,6 +1,7 @@
 """Arithmetic, comparisons, exponentials and logarithms."""
 
 import math
+from typing import Any
 
 from lossmith.engine.graph import ONE, ZERO, Node, Operand, apply, leads, over, times, where
 from lossmith.engine.operations.table import Operation
@@ -70,6 +71,11 @@ def _factored_cosh(x: Node) -> tuple[Node, Node]:
     return _beyond(size, far, 0.5 + 0.5 * exp(-2 * size), apply("cosh", x))
 
 
+def _finite(xp: Any, x: Any) -> Any:
+    largest = xp.finfo(x.dtype).max
+    return xp.clip(x, -largest, largest)
+
+
 def _logaddexp(a: Node, b: Node) -> Node:
     if ZERO in (a, b):
         return softplus(b if a is ZERO else a)
@@ -93,12 +99,14 @@ expit: Operation = Operation(
     lambda f, x: (f * expit(-x),),
     lambda x: where(x > 0, 1, _decay(x)) * (1 / (1 + _decay(x))),
     scipy="expit",
+    own={"torch": "sigmoid"},
     factored=lambda x: _beyond(x, leads(0, x), expit(-x), expit(x)),
 )
 softplus: Operation = Operation(
     "softplus",
     lambda f, x: (expit(x),),
     lambda x: maximum(x, 0) + log1p(_decay(x)),
+    own={"torch": lambda torch, x: torch.nn.functional.softplus(x, threshold=40)},
     factored=lambda x: _beyond(x, leads(-20, x), 1 - 0.5 * exp(x), softplus(x)),
 )
 tanh = Operation(
@@ -111,6 +119,17 @@ Operation(
     numpy="cosh",
     factored=_factored_cosh,
 )
+
+# max(x, 0), where a negative x is a code for 0. So there is no kink.
+floored = Operation("floored", lambda f, x: (where(x < 0, 0, 1),), lambda x: maximum(x, 0))
+
+# Only `shortening` and the like make these, for frameworks, once all derivatives are taken.
+Operation("clip", own=dict.fromkeys(("torch", "jax.numpy"), "clip"))
+Operation("finite", own=dict.fromkeys(("torch", "jax.numpy"), _finite))
+Operation(  # the sign, which is 0 for NaN
+    "side", spelling=lambda x: where(x > 0, 1, where(x < 0, -1, 0)), own={"torch": "sign"}
+)
+Operation("nan_to_zero", own={"torch": lambda torch, x: x.nan_to_num(0, math.inf, -math.inf)})
 
 Operation("gt", plain=lambda a, b: a > b, numpy="greater")
 Operation("ge", plain=lambda a, b: a >= b, numpy="greater_equal")

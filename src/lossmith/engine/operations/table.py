@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from lossmith.engine.graph import Node, Operand, apply
 
@@ -23,7 +24,8 @@ class Operation:
     numpy: str = ""
     scipy: str = ""
     # The function to use in place of the spelling, in "kernels", "numpy", "torch" or "jax.numpy".
-    own: Mapping[str, str] = field(default_factory=dict)
+    # It is given by name, or as a function of that library and the arguments.
+    own: Mapping[str, str | Callable[..., Any]] = field(default_factory=dict)
     # In place of slopes, the textbook formula. With no spelling, the operation is short for it.
     plain: Form | None = None
     # With both: its value when an argument holds a link, which algebra can then cancel.
