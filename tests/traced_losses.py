@@ -69,6 +69,10 @@ class Contract:
             ("log_loss", 1, 40, (np.exp(-40), -np.exp(-40), np.exp(-40))),
             ("log_loss", 1, -1000, (1000, -1, 0)),
             ("log_loss", 1, np.inf, (0, 0, 0)),
+            ("log_loss", 0, -np.inf, (0, 0, 0)),
+            ("log_loss", 0.25, np.inf, (np.inf, 0.75, 0)),
+            ("focal", 1, np.inf, (0, 0, 0)),
+            ("pinball(alpha=1e-9)", 2, 1, (1e-9, -1e-9, 0)),
             ("log_cosh", 0, 1000, (1000 - np.log(2), 1, 0)),
             ("poisson_deviance", 0, -1000, (0, 0, 0)),
         ],
@@ -111,6 +115,9 @@ class Contract:
             (("log_loss", [[1.0, 1.0]], [[0.0, 0.0]]), "multilabel=True"),
             (("mse", [1.0, 1.0], [0.0, 0.0], [-1.0, 2.0]), "negative"),
             (("mae", [np.nan, 1.0], [0.0, 0.0]), "missing value"),
+            (("focal", [-0.5, 1.0], [0.0, 0.0]), "label other than 0, 1 or -1"),
+            (("focal", [1.0, 1.0], [np.nan, 0.0]), "missing value"),
+            (("huber", [0.0, 1.0], [0.0, -np.inf]), "infinite value"),
         ],
         ids=lambda x: x if isinstance(x, str) else x[0],
     )
@@ -177,6 +184,10 @@ class Contract:
     def test_a_row_of_weight_zero_does_not_count(self, masked):
         value, gradient, _ = self.derivatives("mse", [masked, 1.0], [0.0, 3.0], [0.0, 2.0])
         assert (value, *gradient) == (4, 0, 4)
+
+    def test_padding_among_binary_labels_does_not_count(self):
+        value, gradient, _ = self.derivatives("log_loss", [-100.0, -1.0], [np.nan, 0.0])
+        assert [value, *gradient] == close([np.log(2), 0, 0.5])
 
     def test_a_metric_is_refused(self):
         with refuses("mse", error=ls.NotAnObjectiveError):

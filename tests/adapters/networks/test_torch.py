@@ -185,6 +185,46 @@ def test_the_target_has_a_gradient():
     assert y.grad.tolist() == [6, -2]
 
 
+def test_a_soft_label_has_its_whole_gradient_at_either_end():
+    raw, y = tensors([2.0, -3.0, 5.0], [0.0, 0.5, 1.0])
+    ls.to_torch("log_loss", reduction="sum")(raw, y.requires_grad_()).backward()
+    assert y.grad.tolist() == close([-2, 3, -5])
+
+
+def lowered_gradient(objective, raw, y, outer=None, **options):
+    criterion, (raw, y, outer) = ls.to_torch(objective, **options), tensors(raw, y, outer)
+    criterion.fused = False
+    criterion(raw.requires_grad_(), y).backward(outer)
+    return raw.grad
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+@pytest.mark.parametrize(("objective", "bad"), [("mae", np.inf), ("log_loss", 2.0)])
+def test_a_bad_value_spoils_the_lowered_gradient(objective, bad, reduction):
+    assert lowered_gradient(objective, [0.0, 0.0], [bad, 1.0], reduction=reduction).isnan().all()
+
+
+def test_no_outer_gradient_reaches_padding():
+    assert lowered_gradient("log_loss", [1.0, 2.0], [-100.0, -100.0]).tolist() == [0, 0]
+    each = lowered_gradient("log_loss", [1.0, 0.0], [-100.0, 1.0], [np.inf, 2.0], reduction="none")
+    assert each.tolist() == [0, -1]
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
+@pytest.mark.parametrize("objective", ["mae", "log_loss"])
+def test_compiled_code_keeps_no_mask_for_the_backward_pass(objective):
+    """Its loops write them one at a time, which has made a step 40 times slower."""
+    from torch._dynamo.backends.common import aot_autograd
+    from torch._functorch.partitioners import min_cut_rematerialization_partition as partition
+
+    kept = []
+    backend = aot_autograd(fw_compiler=lambda graph, _: graph, partition_fn=partition)
+    compiled = torch.compile(ls.to_torch(objective), backend=backend, fullgraph=True)
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: kept.append(x) or x, lambda x: x):
+        compiled(torch.ones(64, requires_grad=True), torch.zeros(64))
+    assert {x.dtype for x in kept if x.ndim} == {torch.float32}
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
 def test_half_precision_accumulates_in_float32(dtype):
     raw = torch.full((4096,), 300, dtype=dtype, requires_grad=True)
