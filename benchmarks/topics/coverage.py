@@ -306,6 +306,12 @@ def false_verdicts(settings):
         y = random.weibull(0.7, (1000, rows)) - gamma(1 + 1 / 0.7)
         work = f"Constants either side of a Weibull mean, {rows} rows"
         yield told_apart(work, y - 0.4, y + 0.4, ["mse", "bias"])
+    y = 1 + random.pareto(2.2, 1000 * 100)
+    models = dict(zip("ab", y * random.gamma(30, 1 / 30, (2, len(y))), strict=True))
+    ratios = ["r2", "wape", "explained_variance", "pearson", "d2(loss=huber)"]
+    found = ls.compare(y, models, ratios, by=np.arange(len(y)) // 100)
+    shares = np.mean(fields(found.rows, ratios, "p_value")[0] < 0.05, axis=0)
+    yield alarms(f"100 Pareto prices: {', '.join(ratios)}", shares)
     verdicts = []
     for y, *errors in random.normal(size=(1000, 5, 200)):
         found = ls.compare(y, {str(k): y + error for k, error in enumerate(errors)})

@@ -166,7 +166,7 @@ def test_outliers_that_the_baseline_escaped_by_luck_pass(metric):
     assert sum(bool(failure(x, "not worse")) for x in found) <= 7
 
 
-@pytest.mark.parametrize("metric", ["mae", "mse", "r2", "wape"])
+@pytest.mark.parametrize("metric", ["mae", "mse", "r2", "wape", "median_absolute_error"])
 def test_a_few_cheap_items_priced_far_too_high_fail_as_a_group(metric):
     random = np.random.default_rng(1)
     y = random.lognormal(8, 1.2, ROWS)

@@ -50,6 +50,17 @@ def test_equal_misses_of_a_skewed_target_are_rarely_told_apart(rows):
     assert np.reshape([row.p_value < 0.05 for row in found], (-1, 2)).mean(axis=0).max() <= 0.07
 
 
+@pytest.mark.parametrize(
+    "metric", ["explained_variance", "pearson", "d2(loss=expectile(alpha=0.3))"]
+)
+def test_a_dear_row_does_not_hide_its_luck_in_a_ratio(metric):
+    random = np.random.default_rng(1)
+    y = random.lognormal(0, 1.3, 30_000)
+    models = dict(zip("ab", y * random.lognormal(0, 0.15, (2, len(y))), strict=True))
+    rows = ls.compare(y, models, [metric], by=np.arange(len(y)) // 100).rows
+    assert np.mean([row.p_value < 0.05 for row in rows]) <= 0.07
+
+
 @pytest.mark.parametrize("options", [{}, {"by": Y > 0}, {"cluster": np.arange(400) // 4}])
 def test_mse_rmse_and_r2_are_one_test(options):
     alone = ls.compare(Y, MODELS, ["mse"], **options)

@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import lossmith as ls
+from simulation import coverage
 from support import close
 
 RARE = [0.6, 0.25, 0.1, 0.03, 0.02]
@@ -75,3 +76,12 @@ def test_a_far_better_model_is_found_despite_rare_classes(metric):
     (y, old, _), (_, _, new) = draw(RARE, 400, skill=0.8), draw(RARE, 400, skill=2.8)
     found = ls.compare(y, {"old": old, "new": new}, [metric])
     assert found.verdict(found.rows[0]) == "better"
+
+
+@pytest.mark.parametrize("rows", [40, 70])
+def test_agreement_beside_a_dominant_class_is_covered(rows):
+    random, shares = np.random.default_rng(0), [0.88, 0.08, 0.04]
+    y, guess = random.choice(3, (2, 400 * rows), p=shares)
+    p = np.where(random.random(len(y)) < 0.8, y, guess)  # so both measures are 0.8
+    report = ls.evaluate(y, p, ["mcc", "cohen_kappa"], by=np.arange(len(y)) // rows)
+    assert min(coverage(report, [0.8, 0.8])) >= 0.9

@@ -41,7 +41,10 @@ def _skill(rows: Paired, loss: Objective) -> Outcome:
         return (rows.each(ratio) * constant.slopes - own.slopes) / rows.each(constant.values)  # type: ignore[no-any-return]
 
     reason = "the best constant's cost is not above 0 and finite, as when y_true is constant"
-    return Outcome(1 - ratio, [(is_undefined, reason)], Linear(rows, slopes, (-math.inf, 1)))
+    basis = Linear(
+        rows, slopes, (-math.inf, 1), own_slopes=lambda: -own.slopes / rows.each(constant.values)
+    )
+    return Outcome(1 - ratio, [(is_undefined, reason)], basis)
 
 
 class _Skill(OfLoss):

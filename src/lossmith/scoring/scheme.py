@@ -34,7 +34,7 @@ from lossmith.summaries.moments import COUNT, WEIGHT, Moments, Term
 Independent = Literal["rows", "clusters", "periods"]
 Means = tuple[Node, ...]  # the same mean, for each model
 
-ROUT = 10  # times the other model's miss in a row
+_ROUT = 10  # times the other model's miss in a row
 _LARGEST_SIZE = 1e100  # so that the sum of the squares is finite
 
 
@@ -164,19 +164,21 @@ class Scheme:
         return amounts
 
     def _routs(self) -> dict[Node, list[Node]]:
-        """For each mean of a model's losses, the share of the rows in which it misses by many times
-        as much as the baseline, and the share in which the baseline does so.
+        """For each mean, variance or median of a model's losses, the share of the rows in which it
+        misses by many times as much as the baseline, and the share in which the baseline does so.
         """
         count, routs = len(self.request.metrics), {}
         for t in range(count, len(self.targets) if self.request.paired else 0):
-            mine, theirs = self.smooth[t], self.smooth[t % count]
-            for a, b in differing(mine.varying, theirs.varying) if mine and theirs else ():
-                if a.op == "mean" and not self.is_proportion(a):
-                    ratio = ROUT ** self.targets[t].growth(a).near
+            own, mine, theirs = self.targets[t], self.smooth[t], self.smooth[t % count]
+            pairs = differing(mine.varying, theirs.varying) if mine and theirs else []
+            if own.amount and own.graph.op == "summary":
+                pairs = [(own.graph, self.targets[t % count].graph)]
+            for a, b in pairs:
+                if len(a.args) == 1 and not self.is_proportion(a):
+                    ratio = _ROUT ** (own.growth(a).near if a.op == "mean" else 1)
                     x, y = abs(a.args[0]), abs(b.args[0])
-                    routs[a] = [
-                        apply("mean", where(m, 1, 0)) for m in (x > ratio * y, y > ratio * x)
-                    ]
+                    masks = x > ratio * y, y > ratio * x
+                    routs[a] = [apply("mean", where(mask, 1, 0)) for mask in masks]
         return routs
 
     def _gaps(self) -> dict[int, Node]:

@@ -162,7 +162,13 @@ class Counted:
         return Influence(counts.of_rows(self.slopes_at(counts.weights)), rests_on)
 
     def spread(self) -> tuple[Array, Array]:
-        return spread_of(self.counts.rows, self.influence())
+        variance, rows = spread_of(self.counts.rows, self.influence())
+        if self.of_class or self.is_share:
+            return variance, rows
+        # Agreement rests on the rows beside a dominant class's hits, which may show no spread.
+        (tp, _, fn, _), total = self.counts.weights, self.counts.sum
+        beside = rows * (1 - np.nan_to_num(total(tp * tp) / total(tp)) / total(tp + fn))
+        return variance + 2 / np.maximum(beside, 1) ** 2, beside
 
     def terms(self) -> Terms | None:
         counts, chosen, formula = self.counts, self.chosen, self.of_class

@@ -28,6 +28,8 @@ class Linear(NamedTuple):
     # them, it scores each half by the other's fit, which errs low.
     held_out: Callable[[Array], Estimate] | None = None
     withheld: str = ""  # why there is no interval, if there is none
+    # For a ratio to something of the truth alone: the slopes if that were known.
+    own_slopes: Callable[[], Array] | None = None
 
     def influence(self) -> Influence:
         return Influence(self.slopes(), True)

@@ -57,6 +57,9 @@ def chances(whole: Estimates, parts: Estimates, target: int, baseline: int) -> A
         found = _of_shares(whole, parts, target, baseline)
     else:
         found = _of_values(whole, parts, baseline, mine, theirs)
+        if (graph := parts.scheme.targets[target].graph) in parts.scheme.routs:
+            is_plain = mine > _PLAINLY * theirs
+            found = np.where(is_plain, _with_routs(found, whole, parts, graph), found)
     found = np.where(is_worse, found, np.nan)
     is_lost = np.isnan(mine) & np.isfinite(theirs)
     if is_lost.any() and not parts.scheme.smooth[target]:

@@ -99,7 +99,7 @@ class Differences:
         mine, theirs = estimates.slopes(target), estimates.slopes(baseline)
         size = np.abs(estimates.values[target]) + metric.greater_is_better
         if target % self._count not in self.scheme.deciding:
-            low, high, p = self.paired(change, self._error(mine, theirs), size)
+            low, high, p = self.paired(change, self._unmasked(mine, theirs), size)
             if metric.definition.best == "zero":
                 # Two values are equally far from 0 if their difference or their sum is 0.
                 total = estimates.values[target] + estimates.values[baseline]
@@ -166,6 +166,20 @@ class Differences:
         plain = {x: mine.get(x, 0) - theirs.get(x, 0) for x in {**mine, **theirs}}
         slopes = self._kept(influence.difference(mine, theirs)) or plain
         return self.estimates.error(slopes, skewed=False)
+
+    def _unmasked(self, mine: Mapping[Node, Any], theirs: Mapping[Node, Any]) -> Error:
+        """A large row is in the truth's statistics too, and in a ratio that would hide its luck."""
+        error, shared = self._error(mine, theirs), [x for x in mine if x in theirs]
+        if not shared:
+            return error
+        own = ({x: 0 * k if x in shared else k for x, k in s.items()} for s in (mine, theirs))
+        error = error._replace(size=np.maximum(error.size, self._error(*own).size))
+        if all(len(x.args) == 1 for x in mine):
+            return error
+        # It also tilts a correlation's line, so only the rows behind the truth's variance count.
+        variance = self.estimates.statistics[shared[0]]
+        rows = (variance / self.estimates.error({shared[0]: 1.0}, skewed=False).size) ** 2
+        return error._replace(freedom=np.minimum(error.freedom, np.fmax(rows, 2)))
 
     def _kept(self, slopes: dict[Node, Any]) -> dict[Node, Any] | None:
         """The slopes, if the state has moments for them, as it has against the first model."""

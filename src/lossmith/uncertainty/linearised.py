@@ -80,6 +80,10 @@ class Linearised(Summarised):
 
         def between(mine: Estimate, theirs: Estimate) -> Array:
             error = self._skewed(mine.slopes - theirs.slopes)
+            if (a := self.linear.own_slopes) and (b := baseline.linear.own_slopes):
+                # A large row is in the divisor too, where it would hide its luck.
+                own = self._skewed(a() - b())
+                error = own._replace(size=np.maximum(own.size, error.size))
             return np.array(intervals.paired(mine.values - theirs.values, error, level))
 
         if not self.linear.held_out:
