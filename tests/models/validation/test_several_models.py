@@ -61,6 +61,24 @@ def test_classifiers(other):
     assert "logistic" in found.best("roc_auc")
 
 
+@pytest.mark.parametrize("columns", [0, 1, 2])
+def test_a_metric_of_ranks_counts_the_rows_of_the_folds_that_have_it(columns):
+    features, y = make_classification(200, random_state=0)
+    is_few, by = np.arange(200) < 12, None
+    if columns:
+        by = is_few if columns == 1 else [is_few, np.zeros(200, int)]
+    models = {"logistic": LogisticRegression(), "ridge": RidgeClassifier()}
+    found = ls.cross_validate(models, features, y, ["roc_auc"], FOLDS, by=by)
+    few = [y[test][is_few[test]] for _, test in FOLDS.split(features)]
+    scored = sum(len(x) for x in few if len(set(x)) == 2)
+    assert 0 < scored < 12
+    expected = [200, 188, scored] if columns else [200]
+    assert [x.n for x in found.rows] == expected
+    assert [x.n for x in found.scores.rows[::2]] == expected
+    assert [x.n for x in found.models["ridge"].rows if not isinstance(x.group, str)] == expected
+    assert "unit" not in str(found)
+
+
 def test_classifiers_and_regressors_do_not_mix():
     with pytest.raises(ls.InputError, match="all classifiers"):
         ls.cross_validate({"a": None, "b": LogisticRegression()}, X, 1 * (Y > 100))

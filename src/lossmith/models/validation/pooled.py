@@ -1,6 +1,7 @@
 """Out-of-fold predictions, scored by segment and compared between models."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,7 +19,7 @@ from lossmith.measures.metric import Metric
 from lossmith.models.validation.dataset import Dataset
 from lossmith.models.validation.folds import Folds
 from lossmith.models.validation.responses import as_scored
-from lossmith.report import Comparison, Row
+from lossmith.report import Comparison, Report, Row
 
 # The method that each metric scores, and each method's results in the order of the rows.
 Responses = tuple[Mapping[Metric, str], Mapping[str, Array]]
@@ -94,20 +95,52 @@ class Pooled:
                     break
             else:
                 alike.append((by_fold, arrays, [each[0][0]]))
-        return [
-            scorer(
-                y,
-                dict(zip(models, predictions, strict=True)),
-                metrics,
-                sample_weight=data.weights_of(rows),
-                by=self._by,
-                columns=data.columns_of({c for x in metrics for c in x.definition.columns}, rows),
-                per=(per := self.units(by_fold)),
-                cluster=self._clusters(per) if scorer is compare else None,
-                **options,
-            )
-            for by_fold, (y, *predictions), metrics in alike
-        ]
+        parts = []
+        for by_fold, (y, *predictions), metrics in alike:
+            given = y, dict(zip(models, predictions, strict=True)), metrics
+            columns = data.columns_of({c for x in metrics for c in x.definition.columns}, rows)
+            inputs: dict[str, Any] = {"sample_weight": data.weights_of(rows), "columns": columns}
+            per = self.units(by_fold)
+            cluster = self._clusters(per) if scorer is compare else None
+            found = scorer(*given, **inputs, by=self._by, per=per, cluster=cluster, **options)
+            if by_fold and data.units is None:
+                counts = Counter[Any]()
+                for by in [[], self._by] if self._by else [[]]:
+                    cells = evaluate(*given, **inputs, by=[*by, self._folds], ci=None)
+                    counts += _rows_scored(cells, len(by))
+                found = _in_rows(found, counts)
+            parts.append(found)
+        return parts
+
+
+def _rows_scored(cells: Report, labels: int) -> Counter[Any]:
+    """By segment and metric: the rows in the folds where every model has a score.
+
+    The `cells` are grouped by so many `labels` of a segment, and then by fold.
+    """
+    sizes: dict[Any, int] = {(x.group, x.metric): x.n for x in cells.rows if x.group is not None}
+    unscored = {(x.group, x.metric) for x in cells.rows if np.isnan(x.value)}
+    counts = Counter[Any]()
+    for cell, metric in sizes.keys() - unscored:
+        segment = cell[:-1] if labels > 1 else cell[0] if labels else None
+        counts[segment, metric] += sizes[cell, metric]
+    return counts
+
+
+def _in_rows(found: Any, counts: Counter[Any]) -> Any:
+    """A result whose units were the folds, made to count rows as that of any other metric does."""
+    records = found.records
+    n = np.reshape([counts[x.group, x.metric] for x in records.rows], records.shape)
+    own = (
+        {"scores": _in_rows(found.scores, counts)}
+        if isinstance(found, Comparison)
+        else {"counts": "row"}
+    )
+    notes = [
+        re.sub(r"(Left out \S+|fewer than \d+) (unit|row)", r"\1 fold", x) for x in found.notes
+    ]
+    records = replace(records, numbers={**records.numbers, "n": n})
+    return replace(found, records=records, notes=notes, **own)
 
 
 def _crossed(first: Array, second: Array) -> Array:
