@@ -104,6 +104,10 @@ def test_the_tails_match_mpmath(name, rows, back_end):
         ("normal_crps", [-1e6, 35], [0, 0]),
         ("tobit_nll", np.r_[-300:300:12j], [0, 0]),
         ("student_t_nll", [1e12], [0, -5]),
+        ("normal_nll", [-1e12, 1e-9], [0, -5]),
+        ("lognormal_nll", [1e-300, 1e300], [3, -5]),
+        ("laplace_nll", [-1e12, 1e-3], [0, -5]),
+        ("weibull_nll", np.geomspace(1e-30, 1e6, 8), [0.5, 1.5]),
     ],
 )
 def test_derivatives_in_the_tails_match_mpmath(name, y, raw):
