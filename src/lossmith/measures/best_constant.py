@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lossmith.engine.graph import ONE, Node, parameter, source, substitute
+from lossmith.engine.graph import ONE, Node, parameter, source, substitute, walk
 from lossmith.engine.program import Program, to_host
 from lossmith.errors import InputError
 from lossmith.formula.definition import column_input
@@ -28,6 +28,8 @@ from lossmith.summaries.tally import Tally
 Cost = Callable[[Any], tuple[float, Any]]
 
 _MOST_SWEEPS = 100
+_KINKS = {"abs", "sign", "max", "min", "lt", "le"}
+_ROUNDING = 1e-12  # of the sum of the slopes' sizes
 
 
 class _Rows(NamedTuple):
@@ -126,7 +128,10 @@ def _for_outputs(objective: Metric, links: Sequence[Link], rows: _Rows) -> Array
     """One output at a time, until none moves. That needs no common scale for them."""
     if callable(declared := objective.definition.best_constant):
         return _quantiles(declared(**objective.params), links[0], rows)
-    cost, typical = _cost(objective, rows), _typical(rows)
+    # Left to rounding, the side of a kink or the end of a flat stretch would vary with the units.
+    graph = RawLoss.of(objective, source("y"), source("z", len(links))).graph
+    has_kinks = any(node.op in _KINKS for node in walk([graph]))
+    cost, typical = _cost(objective, rows, has_kinks), _typical(rows)
     typical = np.r_[typical, rows.y.std()]  # which an output that is a spread will be near
     z = np.array([typical[0] * (link == "identity") for link in links])
     for _ in range(_MOST_SWEEPS):
@@ -137,7 +142,7 @@ def _for_outputs(objective: Metric, links: Sequence[Link], rows: _Rows) -> Array
                 value, gradient = cost(np.r_[z[:j], score, z[j + 1 :]])
                 return value, np.ravel(gradient)[j]
 
-            z[j] = _lowest(objective, along, link, np.r_[typical, link.inverse(z[j])], False)
+            z[j] = _lowest(objective, along, link, np.r_[typical, link.inverse(z[j])], has_kinks)
         if not (before - cost(z)[0] > 1e-15 * abs(cost(z)[0]) and np.isfinite(z).all()):
             break
         typical = typical[:0]
@@ -194,21 +199,26 @@ def _descended(cost: Cost, shares: Array) -> Array:
     return found - found.mean()  # type: ignore[no-any-return]
 
 
-def _cost(objective: Metric, rows: _Rows) -> Cost:
-    """The mean loss and its gradient, as a function of one raw score for all the rows."""
+def _cost(objective: Metric, rows: _Rows, cancels: bool = False) -> Cost:
+    """The mean loss and its gradient, as a function of one raw score for all the rows.
+
+    With `cancels`, slopes that cancel but for rounding add up to 0.
+    """
     y, w, columns = rows
     classes = y.shape[1] if y.ndim == 2 else 0
     width = objective.width or classes
     raw = RawLoss.of(objective, source("y", classes), source("z", width))
     z = parameter("z", width) + (source("offset", width) if "offset" in columns else 0)
     terms = substitute([raw.graph, raw.derivatives[0]], {raw.z: z})
-    program = Program([source("w") * term for term in terms])
+    program = Program([source("w") * term for term in [*terms, *[abs(terms[1])] * cancels]])
     values = {"y": y[w > 0], "w": w[w > 0] / w.sum(), **columns}
 
     def cost(raw: Any) -> tuple[float, Any]:
-        value, gradient = program(
+        value, gradient, *size = program(
             values | {"z": np.reshape(raw, (-1, 1) if width else 1)}, len(values["y"])
         )
+        if size:
+            gradient = np.where(abs(gradient) < _ROUNDING * size[0], 0, gradient)
         return float(value) if value == value else np.inf, np.ravel(gradient) if width else gradient
 
     return cost

@@ -45,7 +45,7 @@ def lowest(cost: Callable[[Array], Any], link: Link, typical: Array, *, centred:
     if ((centred | (abs(low) >= limit)) & (slope(low) == 0)).any():
         high = _first_past(rises, *_bracket(rises, start, step, limit))
     low, high = np.where(abs(low) < limit, low, high), np.where(abs(high) < limit, high, low)
-    found = low / 2 + high / 2
+    found = np.where(np.nextafter(low, high) == high, low, low / 2 + high / 2)
     is_endless = (abs(found) >= limit) | ~np.isfinite(link.inverse(found))
     is_worse = cost(found)[0] > costs[best] + 1e-12 * abs(costs[best])
     return np.where(is_endless, np.sign(found) * np.inf, np.where(is_worse, start, found))

@@ -1,6 +1,7 @@
 """XGBoost: callbacks for `xgboost.train`, and how the wrappers drive its estimators."""
 
 import json
+import math
 import os
 import re
 from collections import deque
@@ -22,6 +23,7 @@ from lossmith.models.outputs import each_output
 
 PARAMETERS = XGBOOST
 NOT_IN_START = ()
+_ROOT_OF_FLOAT32 = 1e18  # a little under that of the largest
 _PENALTIES = {
     ("reg_lambda", "lambda"): 1.0,
     ("reg_alpha", "alpha"): 0.0,
@@ -119,12 +121,14 @@ def _stopper(validation: ValidationSet) -> Any:
 def _magnification(asked: Assignment) -> float:
     """XGBoost makes no split that gains under 1e-6, so it learns nothing of a tiny target.
 
-    Raising the weights and the penalties alike clears that bar, and changes nothing else.
+    Raising the weights and the penalties alike clears that bar, and changes nothing else if the
+    factor is a power of two. One output keeps XGBoost's own trees unless the bar is well in the way.
     """
     parts = each_output(asked.objective) if asked.objective.width else [asked.objective]
     is_plain = not asked.classes and any(part.link == "identity" for part in parts)
     variance = float(np.var(asked.training.y)) if is_plain else 1.0
-    return min(1 / variance, 1e24) if 0 < variance < 1e-3 else 1.0
+    is_tiny = 0 < variance < (1 if asked.objective.width else 1e-3)
+    return 2.0 ** min(math.ceil(-math.log2(variance)), 80) if is_tiny else 1.0
 
 
 def own_start(given: dict[str, Any], objective: Metric, rows: Any, best: Any) -> Any:
@@ -199,6 +203,9 @@ def fit(estimator: Any, asked: Assignment) -> Rounds:
         for names, usual in _PENALTIES.items():
             sizes = {name: given[name] for name in names if given.get(name) is not None}
             estimator.set_params(**{n: factor * x for n, x in (sizes or {names[0]: usual}).items()})
+        # With any limit on its steps, XGBoost finds a gain without squaring the sum in float32.
+        if asked.objective.width and weights.sum() > _ROOT_OF_FLOAT32 and not step:
+            estimator.set_params(max_delta_step=_ROOT_OF_FLOAT32)
     estimator.fit(X, y, sample_weight=weights, **options)
     callbacks.forget()
     estimator.eval_metric, estimator.callbacks = None, own  # closures would not pickle
