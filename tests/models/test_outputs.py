@@ -137,16 +137,27 @@ class TestLinear:
 
 
 @pytest.mark.parametrize("name", [None, LIGHTGBM, XGBOOST])
-@pytest.mark.parametrize("objective", [ls.normal_nll, ls.normal_crps, logistic, QUANTILES], ids=str)
+@pytest.mark.parametrize(
+    "objective",
+    [ls.normal_nll, ls.normal_crps, ls.laplace_nll, ls.lognormal_nll, logistic, QUANTILES],
+    ids=str,
+)
 def test_the_targets_units_do_not_matter(name, objective):
-    model = ls.LinearRegressor(objective)
+    model, is_log = ls.LinearRegressor(objective), objective == ls.lognormal_nll
     if name:
-        model = ls.BoostedRegressor(regressor(name, 8, max_depth=2), objective)
-    small, usual, large = (
-        model.fit(X[FEW], Y[FEW] * k).predict(X[FEW]) / k for k in (1e-6, 1, 1e9)
-    )
-    assert_allclose(small, usual, rtol=1e-3, atol=1e-3)
-    assert_allclose(large, usual, rtol=1e-3, atol=1e-3)
+        model = ls.BoostedRegressor(regressor(name, 8), objective)
+    y = np.exp(Y[FEW] / 3) if is_log else Y[FEW]
+    usual = model.fit(X[FEW], y).predict(X[FEW])
+    for k in (1e-12, 0.03, 1e9):
+        p = model.fit(X[FEW], y * k).predict(X[FEW])
+        assert_allclose(p - [np.log(k), 0] if is_log else p / k, usual, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [300, 301])
+def test_a_location_with_a_kink_starts_at_the_median_in_any_units(rows):
+    for y in np.outer([1e-6, 1, 3, 1e3], Y[:rows]):
+        start = ls.to_lightgbm(ls.laplace_nll).start(y)[0]
+        assert start == (np.median(y) if rows % 2 else close(np.median(y)))
 
 
 class TestBoosters:
@@ -179,10 +190,18 @@ class TestBoosters:
             model.predict_quantiles(X, LEVELS)
 
     @pytest.mark.parametrize("stops", [True, None])
-    def test_a_validation_set_places_the_quantiles(self, stops):
-        model = ls.BoostedRegressor(regressor(LIGHTGBM, 80), QUANTILES, early_stopping=stops)
-        model.fit(X[:3000], Y[:3000], X_val=X[3000:4000], y_val=Y[3000:4000])
-        assert 0.87 < covered(model.predict(X[HELD])) < 0.93
+    @pytest.mark.parametrize("objective", [ls.normal_nll, QUANTILES], ids=["normal", "quantiles"])
+    def test_a_validation_set_calibrates_the_intervals(self, objective, stops):
+        model = ls.BoostedRegressor(regressor(LIGHTGBM, 80), objective, early_stopping=stops)
+        model.fit(X[:1200], Y[:1200], X_val=X[3000:4000], y_val=Y[3000:4000])
+        assert 0.87 < covered(model.predict_quantiles(X[HELD], LEVELS)) < 0.93
+
+    def test_a_spread_takes_half_steps_and_a_location_whole_ones(self):
+        y = np.exp(Y[FEW] / 3)
+        for objective in (ls.normal_nll, ls.gamma_nll):
+            calls = ls.to_lightgbm(objective)
+            _, h = calls.from_arrays(y, np.tile(calls.start(y), (300, 1)), None)
+            assert_allclose(h.mean(axis=0), [1, 2], rtol=1e-5)
 
     @each_library
     def test_every_row_and_round_is_used_on_request(self, name):

@@ -22,6 +22,8 @@ from lossmith.models.samples import Samples, read_samples
 
 POISSON_STEP = 0.7  # LightGBM's and XGBoost's default for their own Poisson objectives
 START_KEY = "lossmith_start"  # in a wrapper's XGBoost booster: its base_score, exact and raw
+# A spread is learned from the misses of the location, so it must follow that and not race it.
+_SPREAD_DAMPING = 2.0
 
 
 @dataclass
@@ -134,7 +136,9 @@ class Callbacks:
         for j, output in enumerate(each_output(self.loss)):
             curvature = self.curvature(rows, z[:, j], output)
             own = curvature.anchored(rows)
-            curvature.fill((g[j], h[j]), own, z[:, j], 0, curvature.calibrate(own, z[:, j], 0))
+            calibration = curvature.calibrate(own, z[:, j], 0)
+            damping = _SPREAD_DAMPING if curvature.is_spread else 1.0
+            curvature.fill((g[j], h[j]), own, z[:, j], 0, calibration, damping)
         return g.T, h.T
 
     def check_labels(self, y: Array, classes: int) -> None:

@@ -84,6 +84,7 @@ class Curvature:
         # A spread or a shape has no one best value for a row, to measure a miss from.
         is_floored = is_output and not is_plain and not row_loss(objective, 0).switches
         self.is_true |= is_floored
+        self.is_spread = is_floored and not self._anchors.are_targets(examples)
         self.follows_rows = self.is_regression and (is_output or is_plain or not self.is_true)
         self._is_anchored = self.is_regression and bool(examples) and not self.is_true
         self._miss = self._distance() if self.is_regression else self._z

@@ -12,7 +12,7 @@ from lossmith.evaluation.selection import Metrics
 from lossmith.inputs.columns import Array
 from lossmith.measures.metric import Metric
 from lossmith.models.base import Classifier, Model, Regressor
-from lossmith.models.boosting.assignment import Assignment, ValidationSet
+from lossmith.models.boosting.assignment import Assignment, Correction, ValidationSet
 from lossmith.models.boosting.export import exported, fold_start
 from lossmith.models.boosting.settings import Settings, adapter_of, library_of, unfitted, weighted
 from lossmith.models.boosting.stalls import check_progress
@@ -59,6 +59,12 @@ class BoostedModel(Model):
         class_weights = settings.class_weights(training, labels)
         if held_out and settings.adapter.PARAMETERS.weighs_validation:
             held_out = weighted(held_out, class_weights)
+        validation = correction = None
+        if held_out:
+            is_enough = parts or len(held_out.y) >= _LEAST_TO_HOLD_BACK
+            if self.objective_.width and keeps_best and is_enough:
+                correction = Correction(self.objective_, held_out)
+            validation = ValidationSet(held_out, self.start_, history, keeps_best, correction)
         asked = Assignment(
             objective=self.objective_,
             start=self.start_,
@@ -66,7 +72,7 @@ class BoostedModel(Model):
             earlier=earlier,
             classes=len(labels),
             training=weighted(training, class_weights),
-            validation=held_out and ValidationSet(held_out, self.start_, history, keeps_best),
+            validation=validation,
             options=settings.options,
             positive_weight=settings.positive_weight or 1,
         )
@@ -74,17 +80,10 @@ class BoostedModel(Model):
         self.best_iteration_, pace = settings.adapter.fit(estimator, asked)
         self.estimator_ = estimator
         check_progress(asked, self._scores, pace)
-        # The best round leaves a likelihood's spread about right, but outer quantiles too close.
-        if held_out and (parts or (keeps_best and self._has_quantiles_for(held_out))):
-            scores = held_out.with_offset(self._scores(held_out.X))
-            shift = held_out._replace(offset=scores).best_constant(self.objective_)
-            self.start_ = self.start_ + np.where(np.isfinite(shift), shift, 0)
+        if held_out and correction:
+            self.start_ = self.start_ + correction.best(self._scores(held_out.X))
         self._fold_start()
         return history
-
-    def _has_quantiles_for(self, rows: Samples) -> bool:
-        """Whether it predicts quantiles, and the rows are enough to place them."""
-        return bool(self.objective_.link.levels) and len(rows.y) >= _LEAST_TO_HOLD_BACK
 
     def export(self) -> Any:
         """The library's own booster, which predicts what this model does without lossmith.

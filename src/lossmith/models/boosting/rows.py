@@ -73,10 +73,17 @@ class Anchors:
             self._known[key] = self._found(rows)
         return self._known[key]
 
+    def are_targets(self, rows: RowArrays) -> bool:
+        """As they are for a mean or a median, but not for a spread or a shape."""
+        return np.allclose(self.of(rows), self._targets(rows))
+
+    def _targets(self, rows: RowArrays) -> Array:
+        return row_loss(self.objective, 0).target_scores(self.objective.link, rows)
+
     @np.errstate(all="ignore")
     def _found(self, rows: RowArrays) -> Array:
         gradient, link = training_loss(self.objective, 0).derivatives[:1], self.objective.link
-        best = row_loss(self.objective, 0).target_scores(link, rows)
+        best = self._targets(rows)
 
         def slope(z: Array) -> Array:
             return evaluated(gradient, rows | {"z": z})[0]
@@ -88,7 +95,7 @@ class Anchors:
             return best
         rows, side, step, near = taken(rows, moving), side[moving], step[moving], best[moving]
         far = np.full(len(moving), np.nan)
-        for _ in range(32):  # out until the slope turns
+        for _ in range(48):  # out until the slope turns
             step = step * 4
             is_past = np.isnan(far) & (side * slope(near + side * step) > 0)
             far[is_past] = (near + side * step)[is_past]

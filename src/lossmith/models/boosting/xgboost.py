@@ -122,7 +122,7 @@ def _magnification(asked: Assignment) -> float:
     """XGBoost makes no split that gains under 1e-6, so it learns nothing of a tiny target.
 
     Raising the weights and the penalties alike clears that bar, and changes nothing else if the
-    factor is a power of two. One output keeps XGBoost's own trees unless the bar is well in the way.
+    factor is a power of two. With one output, the trees stay XGBoost's own for all but the tiniest.
     """
     parts = each_output(asked.objective) if asked.objective.width else [asked.objective]
     is_plain = not asked.classes and any(part.link == "identity" for part in parts)
