@@ -291,3 +291,8 @@ def test_a_metric_of_other_outputs_is_refused(metric):
         ls.to_scorer(metric)(model.fit(X[FEW], y), X[FEW], y)
     with refuses("predicts 'mean', 'sd'"):
         model.set_params(metrics=[metric]).fit(X[FEW], y)
+
+
+def test_a_target_of_two_columns_is_refused_with_a_remedy():
+    with pytest.raises(ls.InputError, match=r"shape \(3, 2\).*MultiOutputRegressor"):
+        ls.LinearRegressor().fit(np.eye(3), np.ones((3, 2)))

@@ -166,6 +166,11 @@ def read_samples(
 ) -> Samples:
     """X is left as it is."""
     is_ready = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"
+    if len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1:
+        raise InputError(
+            f"y{suffix} must be one value a row, not shape {shape}. To fit a model to each column, "
+            "use scikit-learn's MultiOutputRegressor or MultiOutputClassifier."
+        )
     target, batch = y if is_ready else column_or_1d(y, warn=True), paired(X, y, weights, suffix)
     inputs = {column_input(k): x for k, x in read_columns(batch, columns, formulas).items()}
     return Samples(X, target, rules.checked_weights(batch), inputs)
