@@ -16,7 +16,7 @@ def threshold(run, tmp_path):
     ("options", "cut"),
     [
         (["-m", "expected_cost"], "0.75"),  # one miss is cheaper than two false alarms
-        (["-m", "expected_cost(fn_cost=5)"], "0.1875"),
+        (["-m", "expected_cost(fn_cost=5)"], "0.19"),
         (["-m", "recall", "--subject-to", "precision>0.9"], "0.75"),
     ],
 )

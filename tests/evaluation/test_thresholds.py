@@ -96,6 +96,13 @@ class TestBestThreshold:
         assert metric(Y, scores, threshold=found) == column[best]
         assert peer(Y, np.float64(scores) > found) == close(column[best])
 
+    @pytest.mark.parametrize(
+        ("low", "high", "cut"),
+        [(0.3112, 0.3271, 0.319), (0.5, 0.5 + 2**-53, 0.5), (950, 2107, 1500)],
+    )
+    def test_it_has_no_needless_digits(self, low, high, cut):
+        assert ls.best_threshold([0, 1], [low, high]) == cut
+
     def test_a_plain_threshold_still_refuses_logits(self):
         found = ls.best_threshold([0, 1], [-2.0, 2.5])
         assert ls.evaluate([0, 1], [-2.0, 2.5], ls.f1.with_params(threshold=found))["f1"] == 1

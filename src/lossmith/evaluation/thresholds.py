@@ -91,7 +91,7 @@ def best_threshold(
 ) -> Any:
     """The threshold at which a metric is best, as a float to give as ``threshold=``.
 
-    It lies midway between two scores. Of equally good ones, it is the highest. The arguments are
+    It is a round number midway between two scores. Of equally good ones, it is the highest. The arguments are
     those of `curve`, and with ``by`` the result is a dict with a threshold for each group.
 
     Args:
@@ -205,7 +205,8 @@ class _Sweep:
         """One that flags just the scores after this one, among a segment's."""
         low, high = float(scores[at]), float(scores[at + 1]) if at + 1 < len(scores) else math.inf
         if self.raw:
-            found = 1.0 if high == math.inf else float(LOGIT.inverse(low / 2 + high / 2))
+            ends = LOGIT.inverse(np.array([low, high])).tolist()
+            found = 1.0 if high == math.inf else _between(*ends)
             if not low <= logit_of(found) < high:
                 raise InputError(
                     f"No probability lies between the logits {low} and {high} in float64. Leave "
@@ -214,9 +215,17 @@ class _Sweep:
             return found
         if not at:
             low = 0.0 if high > 0 else min(high - 1, math.nextafter(high, -math.inf))
-        found = middle if low < (middle := low / 2 + high / 2) < high else low
+        found = _between(low, high)
         are_probabilities = len(scores) > 1 and scores[1] >= 0 and scores[-1] <= 1
         return found if are_probabilities and (low, high) != (0, 1) else OnScale(found)
+
+
+def _between(low: float, high: float) -> float:
+    """The middle, with no more digits than the gap calls for, or else `low`."""
+    middle, gap = low / 2 + high / 2, high - low
+    if 0 < gap < math.inf:
+        middle = round(middle, 1 - math.floor(math.log10(gap)))
+    return middle if low < middle < high else low
 
 
 @lru_cache(maxsize=256)
