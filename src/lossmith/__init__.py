@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from lossmith import startup  # noqa: F401
 from lossmith.catalog import get as get, metrics as metrics
 from lossmith.catalog.counting import confusion_metric as confusion_metric
+from lossmith.catalog.registry import known_as
 from lossmith.errors import (
     CollinearityWarning as CollinearityWarning,
     FormulaError as FormulaError,
@@ -112,7 +113,7 @@ _ON_FIRST_USE = {
 
 if not TYPE_CHECKING:  # type checkers go by the imports above
     globals().update({each.name: each for each in metrics()})
-    _TOOLS = {"TYPE_CHECKING", "Any", "ModuleType", "import_module"}
+    _TOOLS = {"TYPE_CHECKING", "Any", "ModuleType", "import_module", "known_as"}
     __all__ = sorted(
         name
         for name in {*globals(), *_ON_FIRST_USE} - _TOOLS
@@ -121,9 +122,11 @@ if not TYPE_CHECKING:  # type checkers go by the imports above
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return globals().setdefault(name, getattr(import_module(_ON_FIRST_USE[name]), name))
+    if name in _ON_FIRST_USE:
+        return globals().setdefault(name, getattr(import_module(_ON_FIRST_USE[name]), name))
+    if found := known_as(name):  # so that an import from sklearn.metrics needs only a new source
+        return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

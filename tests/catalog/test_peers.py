@@ -95,6 +95,7 @@ def test_scikit_learns_keywords():
 )
 def test_booster_and_keras_names_resolve(alias, name):
     assert ls.get(alias).name == name
+    assert getattr(ls, alias) == ls.get(alias)
 
 
 @pytest.mark.parametrize("name", ["binary_crossentropy", "binary_logloss"])

@@ -81,7 +81,7 @@ def get(metric: str | Metric) -> Metric:
         hint = " Wrap a function with @ls.objective or @ls.metric." if callable(metric) else ""
         raise InputError(f"Expected a metric or its name, not {metric!r}.{hint}")
     name, params = parse_call(metric)
-    found = _by_name.get(name.lower())
+    found = known_as(name.lower())
     if found is None:
         hint = suggestion(name, _by_name) or " The command `lossmith metrics` lists them all."
         if name.startswith("neg_"):
@@ -96,6 +96,11 @@ def get_objective(objective: str | Metric) -> Objective:
     """The same for something to train on."""
     found: Objective = get(objective).as_objective()
     return found
+
+
+def known_as(name: str) -> Metric | None:
+    """The metric that has just this name, here or in another library."""
+    return _by_name.get(name)
 
 
 def alias(name: str, metric: Metric) -> None:
