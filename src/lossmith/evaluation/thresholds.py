@@ -91,8 +91,8 @@ def best_threshold(
 ) -> Any:
     """The threshold at which a metric is best, as a float to give as ``threshold=``.
 
-    It is a round number midway between two scores. Of equally good ones, it is the highest. The arguments are
-    those of `curve`, and with ``by`` the result is a dict with a threshold for each group.
+    It is a round number midway between two scores. Of equally good ones, it is the highest. The
+    arguments are those of `curve`. With ``by``, the result is a dict with one for each group.
 
     Args:
         metric: A metric of decisions.
