@@ -105,6 +105,7 @@ def test_a_leaderboard_of_ready_made_scores(spread, rows):
 
 def test_a_period_may_span_partitions(spread, rows):
     rows["day"] = pd.Timestamp("2024-02-10") + pd.to_timedelta(rows.shop, "D")
+    rows["day"] = rows["day"].dt.as_unit("us")  # Spark has no nanoseconds
     arguments = "y", {"old": "old", "new": "new.v2"}, ["mae", "rmse"]
     found = ls.compare(*arguments, data=spread(cut(rows)), time="day")
     assert_same(found, ls.compare(*arguments, data=rows, time="shop"))
