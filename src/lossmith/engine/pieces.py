@@ -37,7 +37,7 @@ from lossmith.engine.shortening import bounds_where, shortened
 
 
 class Piece:
-    """A function of several arrays, cell by cell. Its slopes are pieces too.
+    """A function of one framework's arrays, cell by cell. Its slopes are pieces too.
 
     They are those of `smooth`, which differs from the value only at kinks: a first derivative is
     midway there, and a second is the one on the right.
@@ -49,20 +49,20 @@ class Piece:
         self.value, self.smooth, self.inputs = value, smooth, inputs
         self.shorten, self.order = shorten, order
         self._slopes: dict[int, Piece | None] = {}
-        self._functions: dict[Any, ArrayFunction] = {}
+        self._functions: dict[tuple[Piece, ...], ArrayFunction] = {}
 
-    def __call__(self, xp: Any, number: Any, arrays: Sequence[Any]) -> Any:
-        """`number` makes a constant."""
-        if xp not in self._functions:
+    def __call__(self, xp: Any, number: Any, arrays: Sequence[Any], *others: Piece) -> list[Any]:
+        """Its value and some of its slopes, which share work. `number` makes a constant."""
+        if others not in self._functions:
             # A framework multiplies slopes, and has no product in which 0 beats infinity.
-            short = self.shorten(self.value, is_finite=self.order > 0)
-            self._functions[xp] = compile_graph([short], xp)
+            roots = [self.shorten(x.value, is_finite=x.order > 0) for x in (self, *others)]
+            self._functions[others] = compile_graph(roots, xp)
         values = {node.value: x for node, x in zip(self.inputs, arrays, strict=True)}
-        (result,) = self._functions[xp](values | {"number": number})
-        if all(x.shape == result.shape and x is not result for x in arrays):
-            return result
-        # A slope may depend on only some of the arrays.
-        return xp.broadcast_to(result, xp.broadcast_shapes(*(x.shape for x in arrays)))
+        result, *slopes = self._functions[others](values | {"number": number})
+        if any(x.shape != result.shape or x is result for x in arrays):
+            # A slope may depend on only some of the arrays.
+            result = xp.broadcast_to(result, xp.broadcast_shapes(*(x.shape for x in arrays)))
+        return [result, *slopes]
 
     def slope(self, position: int) -> Piece | None:
         """None stands for 0."""

@@ -59,7 +59,7 @@ def _numbers_like(x: Any) -> Callable[[Any], Any]:
 
 
 def _run(piece: Piece, *arrays: Any) -> Any:
-    return piece(jnp, _numbers_like(arrays[0]), arrays)
+    return piece(jnp, _numbers_like(arrays[0]), arrays)[0]
 
 
 def _with_tangent(piece: Piece, arrays: Sequence[Any], tangents: Sequence[Any]) -> Any:

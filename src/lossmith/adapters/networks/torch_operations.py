@@ -1,7 +1,8 @@
 """The lowered loss in torch: its own operations, and our pieces as autograd functions."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -29,7 +30,7 @@ def working_type(tensors: Mapping[str, Tensor]) -> torch.dtype:
 class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(piece: Piece, *tensors: Tensor) -> Any:
-        return piece(torch, numbers_like(tensors[0]), tensors)
+        return piece(torch, numbers_like(tensors[0]), tensors)[0]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
@@ -39,16 +40,50 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, outer: Tensor | None) -> Any:
-        tensors, gradients = ctx.saved_tensors, []
-        for j, (x, is_needed) in enumerate(zip(tensors, ctx.needs_input_grad[1:], strict=True)):
-            slope = ctx.piece.slope(j) if is_needed and outer is not None else None
-            gradients.append(slope and _summed(outer * _apply(slope, *tensors), x))
-        return None, *gradients
+        return None, *_gradients(ctx, outer, ctx.saved_tensors, {})
 
     @staticmethod
     def vmap(info: Any, axes: Sequence[int | None], piece: Piece, *tensors: Tensor) -> Any:
         pairs = zip(tensors, axes[1:], strict=True)
         return _apply(piece, *(x[None] if at is None else x.movedim(at, 0) for x, at in pairs)), 0
+
+
+class _Ahead(torch.autograd.Function):
+    """It finds the slopes along with the value. torch calls it faster, but not under vmap."""
+
+    @staticmethod
+    def forward(ctx: Any, piece: Piece, *tensors: Tensor) -> Any:
+        needed = [j for j, is_needed in enumerate(ctx.needs_input_grad[1:]) if is_needed]
+        slopes = {j: slope for j in needed if (slope := piece.slope(j))}
+        value, *found = piece(torch, numbers_like(tensors[0]), tensors, *slopes.values())
+        ctx.piece, ctx.positions = piece, [*slopes]
+        ctx.save_for_backward(*tensors, *found)
+        return value.clone() if any(value is x for x in found) else value
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> Any:
+        count, saved = len(ctx.piece.inputs), ctx.saved_tensors
+        # Slopes that are to be differentiated again must be found anew.
+        ahead = zip(ctx.positions, () if torch.is_grad_enabled() else saved[count:], strict=False)
+        return None, *_gradients(ctx, outer, saved[:count], dict(ahead))
+
+
+def _gradients(
+    ctx: Any, outer: Tensor | None, tensors: Sequence[Tensor], ahead: Mapping[int, Tensor]
+) -> Iterator[Tensor | None]:
+    for j, (x, is_needed) in enumerate(zip(tensors, ctx.needs_input_grad[1:], strict=True)):
+        if is_needed and outer is not None and (slope := ctx.piece.slope(j)):
+            gradient = outer * (ahead[j] if j in ahead else _apply(slope, *tensors))
+            yield gradient if gradient.shape == x.shape else gradient.sum_to_size(x.shape)
+        else:
+            yield None
+
+
+def _apply_ahead(piece: Piece, *tensors: Tensor) -> Any:
+    if torch.is_grad_enabled():
+        with suppress(RuntimeError):  # by which torch refuses it under a transform
+            return _Ahead.apply(piece, *tensors)  # type: ignore[no-untyped-call]
+    return _apply(piece, *tensors)
 
 
 def _apply(piece: Piece, *tensors: Tensor) -> Any:
@@ -62,16 +97,12 @@ def _apply(piece: Piece, *tensors: Tensor) -> Any:
 
 def _expansion(piece: Piece, at: Sequence[Tensor], steps: Sequence[Tensor], term: int = 1) -> Any:
     """Taylor's series up to the second derivatives. Each step is 0, but has its tensor's slope."""
-    total = piece(torch, numbers_like(at[0]), at)
+    total = piece(torch, numbers_like(at[0]), at)[0]
     total = total if term == 1 else total.nan_to_num()
     for j, step in enumerate(steps if piece.order < 2 else ()):
         if slope := piece.slope(j):
             total = total + step * _expansion(slope, at, steps, term + 1) / term
     return total
-
-
-def _summed(gradient: Tensor, x: Tensor) -> Tensor:
-    return gradient if gradient.shape == x.shape else gradient.sum_to_size(x.shape)
 
 
 def _by_nll_loss(x: Tensor, index: Tensor, axis: int) -> Tensor:
@@ -86,13 +117,14 @@ _EAGER = Framework(
     numbers_like,
     stop_gradient=lambda x: x.detach(),
     nearest=lambda x, count: x.long().clamp(0, count - 1),
-    real=lambda x, like: x.to(like),
-    differentiable=_apply,
+    real=lambda x, like: x,
+    differentiable=_apply_ahead,
     pick=lambda x, index, axis: x.gather(axis, index),
     log_softmax=torch.log_softmax,
     is_eager=True,
 )
 _COMPILED = _EAGER._replace(
+    differentiable=_apply,
     pick=_by_nll_loss,
     log_softmax=None,
     is_eager=False,
