@@ -185,6 +185,11 @@ class Contract:
         value, gradient, _ = self.derivatives("mse", [masked, 1.0], [0.0, 3.0], [0.0, 2.0])
         assert (value, *gradient) == (4, 0, 4)
 
+    def test_a_loss_of_straight_lines(self):
+        lines = ls.objective(lambda y, p: np.where(y > p, 3 * (y - p), p - y))
+        value, gradient, _ = self.derivatives(lines, [1.0, 1.0], [0.0, 2.0])
+        assert (value, *gradient) == (2, -1.5, 0.5)
+
     def test_padding_among_binary_labels_does_not_count(self):
         value, gradient, _ = self.derivatives("log_loss", [-100.0, -1.0], [np.nan, 0.0])
         assert [value, *gradient] == close([np.log(2), 0, 0.5])

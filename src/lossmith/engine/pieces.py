@@ -9,6 +9,7 @@ Here the columns lie along any one axis, on which an array without columns has a
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial, reduce
 from operator import and_
@@ -143,10 +144,11 @@ def _is_end(node: Node) -> bool:
 
 
 def _is_linear(root: Node) -> bool:
-    """With constant factors, and whatever masks choose between its parts."""
+    """With finite, constant factors, and whatever masks choose between its parts."""
     for node in walk([root], stop=lambda node: node.is_mask or _is_end(node)):
         if node.op in ("mul", "div"):
-            if not any(x.op == "const" for x in node.args[node.op == "div" :]):
+            factors = [x.value for x in node.args[node.op == "div" :] if x.op == "const"]
+            if not any(map(math.isfinite, factors)):
                 return False
         elif not (node.is_mask or _is_end(node) or node.op in _LINEAR):
             return False

@@ -57,6 +57,12 @@ def test_vmap_gives_each_rows_gradient():
     assert (in_truth.tolist(), in_raw.tolist()) == ([12, 0, -4], [-12, 0, 4])
 
 
+@pytest.mark.parametrize(("objective", "bad"), [("mae", np.inf), ("log_loss", 2.0)])
+def test_a_bad_value_reaches_the_gradient(objective, bad):
+    gradient = jit(jax.grad(ls.to_jax(objective), 1))(jnp.array([bad, 1.0]), jnp.zeros(2))
+    assert np.isnan(gradient[0])
+
+
 def test_the_tails_hold_in_float32():
     loss = ls.to_jax("log_loss", reduction="sum")
     value, gradient = jax.value_and_grad(loss, 1)(jnp.ones(3), jnp.array([-1000.0, 0.0, 40.0]))

@@ -56,7 +56,11 @@ class Lowered:
         share = graphs.share if reduction == "mean" and not self._is_uniform else ZERO
         # A bad row spoils what the losses are divided by, so that NaN reaches the gradient too.
         divisor = where(graphs.counts, _checked(share, masks), 0)
-        roots = [graphs.loss, divisor, graphs.counts, *graphs.signs]
+        loss = graphs.loss
+        if self._is_uniform and not (framework.is_eager or graphs.z.width):
+            # Or just its own slope, which then waits for no sum: a compiler needs only one pass.
+            loss, divisor = where(all_hold(masks), loss, math.nan * graphs.z), ZERO
+        roots = [loss, divisor, graphs.counts, *graphs.signs]
         natives = {}
         for leaf, logits in graphs.softmaxes.items():
             if framework.log_softmax:
