@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from lossmith.engine.backends.arrays import ArrayFunction, compile_graph
-from lossmith.engine.graph import TRUE, ZERO, Node, apply, source, transform, walk, where
+from lossmith.engine.graph import ZERO, Node, apply, source, transform, walk, where
 from lossmith.engine.operations import OPERATIONS
 
 Bounds = tuple[float, float]  # the least and the most of a number that is never NaN
@@ -27,16 +27,23 @@ _MONOTONIC = frozenset(
 
 def shortened(root: Node, known: Mapping[Node, Bounds], *, is_eager: bool, is_finite: bool) -> Node:
     """With `is_finite`, the largest number takes the place of infinity."""
-    bounds, done = dict(known), dict[Node, Node]()
+    for_framework = _for_eager if is_eager else _for_compiler
+    (short,) = transform(
+        [unguarded(root, known, is_eager=is_eager)],
+        lambda x: _signs(x) or _kink(x) or for_framework(x),
+    )
+    may_overflow = is_finite and not _is_finite(_all_bounds(root, known).get(root))
+    return apply("finite", short) if may_overflow else short
+
+
+def unguarded(root: Node, known: Mapping[Node, Bounds], *, is_eager: bool = False) -> Node:
+    """A factor of `times` needs a test for 0 only if it can be 0 while the other is not finite."""
+    bounds, done = _all_bounds(root, known), dict[Node, Node]()
     for node in walk([root]):
         done[node] = node.with_args(done[arg] for arg in node.args)
-        if found := _bounds(node, bounds):
-            bounds[node] = found
         if node.op == "times":
             done[node] = _product(done[node], [bounds.get(x) for x in node.args], is_eager)
-    for_framework = _for_eager if is_eager else _for_compiler
-    (short,) = transform([done[root]], lambda x: _signs(x) or _kink(x) or for_framework(x))
-    return apply("finite", short) if is_finite and not _is_finite(bounds.get(root)) else short
+    return done[root]
 
 
 def bounds_where(mask: Node) -> dict[Node, Bounds]:
@@ -56,6 +63,14 @@ def bounds_where(mask: Node) -> dict[Node, Bounds]:
         case Node("lt" | "le" as op, (x, Node("const", _, c))):
             return {x: (-math.inf, min(c, LARGEST) if op == "lt" else c)}
     return {}
+
+
+def _all_bounds(root: Node, known: Mapping[Node, Bounds]) -> dict[Node, Bounds]:
+    bounds = dict(known)
+    for node in walk([root]):
+        if found := _bounds(node, bounds):
+            bounds[node] = found
+    return bounds
 
 
 def _bounds(node: Node, bounds: Mapping[Node, Bounds]) -> Bounds | None:
@@ -91,15 +106,17 @@ def _is_finite(bounds: Bounds | None) -> bool:
 
 
 def _product(node: Node, bounds: list[Bounds | None], is_eager: bool) -> Node:
-    """A factor needs a guard only if it can be 0 while the other is not finite."""
     a, b = node.args
-    guard = TRUE
-    for x, own, other in zip(node.args, bounds, bounds[::-1], strict=True):
-        if (not own or own[0] <= 0 <= own[1]) and not _is_finite(other):
-            guard = apply("ne", x, 0) if guard is TRUE else guard & apply("ne", x, 0)
-    if guard is TRUE:
+    tested = [
+        x
+        for x, own, other in zip(node.args, bounds, bounds[::-1], strict=True)
+        if (not own or own[0] <= 0 <= own[1]) and not _is_finite(other)
+    ]
+    if not tested:
         return a * b
-    return apply("nan_to_zero", a * b) if is_eager and all(bounds) else where(guard, a * b, 0)
+    if is_eager and all(bounds):
+        return apply("nan_to_zero", a * b)
+    return where(apply("ne", tested[0], 0), a * b, 0) if len(tested) == 1 else node
 
 
 def _signs(node: Node) -> Node | None:

@@ -1,23 +1,22 @@
 """A row's loss and gradient, in the form that kernels run most quickly."""
 
-from lossmith.adapters.networks.arrangement import TRUTH
 from lossmith.adapters.networks.graphs import RowGraphs
 from lossmith.engine.algebra import simplify
 from lossmith.engine.derivatives import slope
 from lossmith.engine.graph import (
     ONE,
+    TRUE,
     ZERO,
     Node,
     apply,
-    constant,
     row_max,
     row_sum,
     substitute,
     times,
-    transform,
     walk,
     where,
 )
+from lossmith.engine.shortening import bounds_where, unguarded
 from lossmith.formula.raw import RawLoss
 
 
@@ -26,8 +25,7 @@ def loss_and_gradient(graphs: RowGraphs, scale: Node) -> list[Node]:
     softmaxes = {leaf: _Softmax(logits) for leaf, logits in graphs.softmaxes.items()}
     loss, z, scale = graphs.unweighted, graphs.z, scale * graphs.weight
     direct = RawLoss(loss, z).derivatives[0] if graphs.objective.outputs else slope(loss, z)
-    if graphs.objective.task.has_classes:
-        direct = _unguarded(direct, graphs.leaves[TRUTH], z)
+    direct = unguarded(direct, bounds_where(graphs.is_valid(lambda _: TRUE)))
     gradient = ZERO if direct is ZERO else direct * scale
     for leaf, logits in graphs.softmaxes.items():
         if z in walk([logits]):
@@ -76,18 +74,3 @@ def _total(x: Node, graphs: RowGraphs) -> Node:
         case Node("neg" | "mul", args) if sum(bool(arg.width) for arg in args) == 1:
             return x.with_args(_total(arg, graphs) if arg.width else arg for arg in args)
     return row_sum(x, graphs.z.width)
-
-
-def _unguarded(root: Node, label: Node, z: Node) -> Node:
-    """A product of labels and sigmoids, which are finite in a valid row, needs no test for 0."""
-    finite = {label, apply("expit", z), apply("expit", -z), *map(constant, (-1, 0, 1, 2))}
-
-    def plain(node: Node) -> Node | None:
-        if not (node.args and finite.issuperset(node.args[node.op == "where" :])):
-            return None
-        is_square = node.op == "pow" and node.args[1] is constant(2)
-        if is_square or node.op in ("add", "sub", "mul", "neg", "where"):
-            finite.add(node)
-        return node.args[0] * node.args[1] if node.op == "times" else None
-
-    return transform([root], plain)[0]

@@ -117,7 +117,7 @@ _EAGER = Framework(
     numbers_like,
     stop_gradient=lambda x: x.detach(),
     nearest=lambda x, count: x.long().clamp(0, count - 1),
-    real=lambda x, like: x,
+    real=lambda x, like: x,  # which is only compared, and torch does that across types
     differentiable=_apply_ahead,
     pick=lambda x, index, axis: x.gather(axis, index),
     log_softmax=torch.log_softmax,
