@@ -34,12 +34,13 @@ class Correction:
         g, h = (x.sum(axis=0) for x in slopes(self._inputs | {"z": scores + self._shift}))
         step = np.where((h > 0) & np.isfinite(g / h), g / h, 0)
         self._shift -= np.sign(step) * np.minimum(abs(step), self._longest)
-        return scores + self._shift  # type: ignore[no-any-return]
+        return scores + self._shift
 
     def best(self, scores: Array) -> Array:
         """The exact constants, for the model's raw scores."""
         rows = self._rows._replace(offset=self._rows.with_offset(scores))
-        return np.nan_to_num(rows.best_constant(self._objective), posinf=0, neginf=0)
+        shift: Array = rows.best_constant(self._objective)
+        return np.nan_to_num(shift, posinf=0, neginf=0)
 
 
 class ValidationSet(NamedTuple):
