@@ -153,6 +153,13 @@ def test_the_targets_units_do_not_matter(name, objective):
         assert_allclose(p - [np.log(k), 0] if is_log else p / k, usual, rtol=1e-5, atol=1e-5)
 
 
+def test_a_row_at_the_start_has_one_slope_in_any_units():
+    calls = ls.to_lightgbm(QUANTILES.with_params(positive=True))
+    targets = np.outer(np.geomspace(1e-6, 1e6, 9), np.exp(Y[:101]))
+    slopes = [calls.from_arrays(y, np.tile(calls.start(y), (101, 1)), None)[0] for y in targets]
+    assert (np.sign(slopes) == np.sign(slopes[0])).all()
+
+
 @pytest.mark.parametrize("rows", [300, 301])
 def test_a_location_with_a_kink_starts_at_the_median_in_any_units(rows):
     for y in np.outer([1e-6, 1, 3, 1e3], Y[:rows]):
@@ -195,6 +202,9 @@ class TestBoosters:
         model = ls.BoostedRegressor(regressor(LIGHTGBM, 80), objective, early_stopping=stops)
         model.fit(X[:1200], Y[:1200], X_val=X[3000:4000], y_val=Y[3000:4000])
         assert 0.87 < covered(model.predict_quantiles(X[HELD], LEVELS)) < 0.93
+        if objective == ls.normal_nll:
+            mean, sd = model.predict(X[3000:4000]).T
+            assert np.mean(((Y[3000:4000] - mean) / sd) ** 2) == close(1, 1e-6)
 
     def test_a_spread_takes_half_steps_and_a_location_whole_ones(self):
         y = np.exp(Y[FEW] / 3)

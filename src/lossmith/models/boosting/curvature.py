@@ -41,6 +41,7 @@ _QUICKENING = 1.2  # of a slope's growth, from one doubling of the miss to the n
 _LATER_MISS, _LATER_FLOOR = 0.1, 0.25  # of the first round's
 _KEPT = 0.3  # of its steepest slope, by a loss that levels off
 _NEARER = 1 / 4, 1 / 16, 1 / 64, 1 / 256  # shares of the miss. Rows yet further off are let go.
+_PAST_KINK = 1e-11  # in logs: rounding must not choose the side of a row that is at the start
 _RESTING = 1e-6  # the curvature of a row that is past its margin
 _LONGEST_STEP = 2.0  # in logits, for one row
 _OUTPUT_STEP = 1.0  # in logs or logits, for one row of an output such as a spread
@@ -101,7 +102,10 @@ class Curvature:
         else:
             curvature = _larger(self._h, abs(self._g) / _LONGEST_STEP)
         stride = _STRIDE if self.is_regression and not self.is_true else 1.0
-        shift = {self._z: self._z + parameter("start", classes)}
+        start = parameter("start", classes)
+        if self.is_regression and not (self.is_true or is_plain):
+            start = start + _PAST_KINK
+        shift = {self._z: self._z + start}
         full = directional(self._g, self._z, source("v", classes)) if classes else self._h
         self._gradient, self._curvature, self._miss, self._full = substitute(
             [stride * self._g, curvature, self._miss, full], shift
