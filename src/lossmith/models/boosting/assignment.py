@@ -18,6 +18,8 @@ from lossmith.models.samples import Samples
 class Correction:
     """A constant for each output, which suits it to rows that the trees have not seen."""
 
+    kept: Array  # the rows' raw scores in the best round so far, with no constants
+
     def __init__(self, objective: Objective, rows: Samples) -> None:
         self._objective, self._rows, self._shift = objective, rows, np.zeros(objective.width)
         self._inputs = {"w": np.ones(len(rows.y))} | rows_of(rows)
@@ -36,10 +38,9 @@ class Correction:
         self._shift -= np.sign(step) * np.minimum(abs(step), self._longest)
         return scores + self._shift
 
-    def best(self, scores: Array) -> Array:
-        """The exact constants, for the model's raw scores."""
-        rows = self._rows._replace(offset=self._rows.with_offset(scores))
-        shift: Array = rows.best_constant(self._objective)
+    def best(self) -> Array:
+        """The exact constants for the round that is kept."""
+        shift: Array = self._rows._replace(offset=self.kept).best_constant(self._objective)
         return np.nan_to_num(shift, posinf=0, neginf=0)
 
 
@@ -54,15 +55,17 @@ class ValidationSet(NamedTuple):
         """Scores a round from the booster's own raw scores, and gives its cost."""
         rows, scorers = self.rows, self.history.scorers.items()
         scores = rows.with_offset(np.asarray(raw, float).reshape(len(rows.y), -1) + self.start)
-        if self.correction:
-            scores = self.correction.follow(scores)
+        judged = self.correction.follow(scores) if self.correction else scores
         # A spread can shrink until a loss overflows, long after the round that is kept.
         with warnings.catch_warnings(action="ignore", category=InfiniteLossWarning):
             found = {
-                f"validation_{name}": score(rows.y, scores, rows.weights, rows.columns)
+                f"validation_{name}": score(rows.y, judged, rows.weights, rows.columns)
                 for name, score in scorers
             }
-        return self.history.add(found)
+        cost = self.history.add(found)
+        if self.correction and not self.history.since_best:
+            self.correction.kept = scores
+        return cost
 
 
 class Assignment(NamedTuple):

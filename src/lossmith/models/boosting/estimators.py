@@ -80,8 +80,8 @@ class BoostedModel(Model):
         self.best_iteration_, pace = settings.adapter.fit(estimator, asked)
         self.estimator_ = estimator
         check_progress(asked, self._scores, pace)
-        if held_out and correction:
-            self.start_ = self.start_ + correction.best(self._scores(held_out.X))
+        if correction:
+            self.start_ = self.start_ + correction.best()
         self._fold_start()
         return history
 

@@ -15,13 +15,14 @@ from lossmith.models.linear.rows import evaluated
 from lossmith.models.samples import Samples
 
 _ENOUGH_PACE = 4.0  # rate × rounds, which takes least squares 98% of the way
+_FIRST_LOOK = 1024  # rows
 _BAND_ROWS, _MOST_BANDS = 64, 64
 _STRETCHES = (0, 1, 0.5, 1.5, 2, 3, 5, 10, 30, 100, 1e3, 1e4)
 
 
 def check_progress(asked: Assignment, raw: Callable[[Any], Array], pace: float) -> None:
     """A sample of the training rows clears most fits. Only all of them can fault one."""
-    rows, some = asked.training, sample_of(len(asked.training.y))
+    rows, some = asked.training, sample_of(len(asked.training.y), _FIRST_LOOK)
     if not (isinstance(some, slice) or _fault(asked, rows.take(some), raw, pace)):
         return
     if fault := _fault(asked, rows, raw, pace):
