@@ -166,7 +166,8 @@ def read_samples(
 ) -> Samples:
     """X is left as it is."""
     is_ready = type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind != "c"
-    if len(shape := getattr(y, "shape", ())) == 2 and shape[1] > 1:
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    if len(shape) == 2 and shape[1] > 1:
         raise InputError(
             f"y{suffix} must be one value a row, not shape {shape}. To fit a model to each column, "
             "use scikit-learn's MultiOutputRegressor or MultiOutputClassifier."

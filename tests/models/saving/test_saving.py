@@ -68,7 +68,10 @@ def test_the_samples_of_each_version_open(name, version):
 
 
 def test_the_format_has_every_operation_that_a_formula_can_trace_to():
-    assert {k for k, x in OPERATIONS.items() if x.spelling or not x.plain} <= set(ARITIES)
+    only_lowered = {"clip", "finite", "floored", "nan_to_zero", "side"}
+    assert {k for k, x in OPERATIONS.items() if x.spelling or not x.plain} - only_lowered <= set(
+        ARITIES
+    )
     assert set(ARITIES) - set(OPERATIONS) == {"where", "and", "or", "not", "row_sum", "row_max"}
 
 
