@@ -7,8 +7,8 @@ from torchmetrics import MetricCollection, classification
 
 import lossmith as ls
 from benchmarks.harness import OURS, Timing, race, section
-from benchmarks.peers import TORCHMETRICS
 
+TORCHMETRICS = "TorchMetrics"
 PEERS = {
     "accuracy": partial(classification.MulticlassAccuracy, average="micro"),
     "f1": classification.MulticlassF1Score,
@@ -27,19 +27,23 @@ def their_epoch(collection, batches, finish):
     collection.reset()
     for labels, scores in batches:
         collection.update(scores, labels)
+    if scores.is_cuda:
+        torch.cuda.synchronize()
     found = collection.compute() if finish else {}
     return [found[name].item() for name in PEERS if name in found] or 0
 
 
 @section
 def loop(settings):
-    """Batches of 256 rows. The peer's checks of its input are off, and ours are on."""
+    """Batches of 256 rows, on a GPU if there is one. Only the peer's checks of input are off."""
     torch.manual_seed(0)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     for classes, count, steps, target in ((10, 2, 500, 3), (1000, 3, 48, 2)):
         names, labels = list(PEERS)[:count], torch.arange(steps * 256).view(steps, -1) % classes
-        batches = [(y, torch.randn(256, classes).softmax(-1)) for y in labels]
+        batches = [(y.to(device), torch.randn(256, classes).softmax(-1).to(device)) for y in labels]
         running = ls.Accumulator(names)
         peer = MetricCollection({x: PEERS[x](classes, validate_args=False) for x in names})
+        peer.to(device)
         for finish in (False, True):
             calls = {
                 OURS: partial(our_epoch, running, batches, finish),

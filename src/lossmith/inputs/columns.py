@@ -25,6 +25,7 @@ Array = NDArray[Any]
 
 _LISTERS = ("to_pylist", "to_list", "tolist")
 _WORTH_A_VIEW = 1 << 16  # cells
+MOST_CELLS_FETCHED = 1 << 18  # from a GPU: to copy so few is quicker than to launch a pass there
 
 _name_of = lru_cache(maxsize=64)(str)  # of a dtype, which NumPy takes microseconds to spell
 
@@ -45,7 +46,7 @@ class Column:
     """One argument. In a batch, it has a value for each row, or a row of them.
 
     `values` holds numbers, with NaN where one is missing. If there are `labels`, it holds
-    positions in them instead, with -1 where one is missing. A CUDA tensor stays as it is.
+    positions in them instead, with -1 where one is missing. A large CUDA tensor stays one.
     """
 
     name: str  # what messages call it
@@ -178,7 +179,7 @@ def _unwrap(data: Any, name: str) -> Column:
         tensor = data.detach()
         if tensor.is_floating_point() and tensor.element_size() < 4:
             tensor = tensor.float()  # NumPy has no bfloat16
-        stays = tensor.is_cuda and not tensor.is_complex()
+        stays = tensor.is_cuda and tensor.numel() > MOST_CELLS_FETCHED and not tensor.is_complex()
         return Column(name, tensor if stays else tensor.cpu().numpy())
     if hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         return _from_arrow(data, name)

@@ -1,4 +1,4 @@
-"""CUDA tensors are reduced where they are.
+"""Large CUDA tensors are reduced where they are. Here, any tensor counts as large.
 
 Without a GPU, the same code runs on CPU tensors that report being on one and refuse to be read.
 """
@@ -8,6 +8,7 @@ import pytest
 from sklearn import metrics as sk
 
 import lossmith as ls
+from lossmith.inputs import columns
 
 torch = pytest.importorskip("torch")
 
@@ -18,10 +19,12 @@ SHARES = rng.dirichlet([1, 1, 1], 1000)
 
 
 @pytest.fixture(params=["simulated", "cuda"])
-def device(request):
+def device(request, monkeypatch):
     """A function that puts an array on the device. `copied` lists what came back, by size."""
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
+
+    monkeypatch.setattr(columns, "MOST_CELLS_FETCHED", 0)
 
     class Watched(torch.Tensor):
         is_cuda = True
@@ -55,7 +58,7 @@ def device(request):
 def test_only_totals_come_back(device, name, peer, y, p):
     found = ls.get(name)(device(y), device(p), sample_weight=device(W))
     assert found == pytest.approx(peer(y, p, sample_weight=W), rel=1e-12)
-    assert 0 < max(device.copied) <= 3
+    assert 0 < max(device.copied) < 30
 
 
 def test_batches_on_and_off_the_device_merge(device):
@@ -64,7 +67,15 @@ def test_batches_on_and_off_the_device_merge(device):
     running.update(Y[600:], device(P[600:]))
     assert running.result()["rmse"] == pytest.approx(sk.root_mean_squared_error(Y, P), rel=1e-12)
     assert running.result()["max_error"] == sk.max_error(Y, P)
-    assert max(device.copied) == 1
+    assert max(device.copied) < 30
+
+
+@pytest.mark.parametrize(("most", "copied"), [(1000, 1000), (3000, 3000)])
+def test_small_tensors_are_fetched(device, monkeypatch, most, copied):
+    monkeypatch.setattr(columns, "MOST_CELLS_FETCHED", most)
+    found = ls.evaluate(device(CLASSES), device(SHARES), ["log_loss"])["log_loss"]
+    assert found == pytest.approx(sk.log_loss(CLASSES, SHARES), rel=1e-12)
+    assert max(device.copied) == copied
 
 
 def test_metrics_that_keep_rows(device):

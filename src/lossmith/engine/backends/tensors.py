@@ -42,7 +42,7 @@ class TensorBackEnd:
 
         def moved(x: Any) -> Any:
             x = x if isinstance(x, torch.Tensor) else torch.from_numpy(np.array(x, float))
-            return x.to(device, torch.float64)
+            return x.to(device).double()
 
         fixed = {name: moved(values[name]) for name in self.parameters}
         parts = []
@@ -55,8 +55,19 @@ class TensorBackEnd:
                 target[span].T[...] = result.cpu().numpy()
             totals = []
             for j, (node, x) in enumerate(zip(self.totals, results, strict=False)):
-                x = x.to(torch.float64).expand(node.width or 1, first.shape[-1])
-                total = (x.sum(-1, True) if j < self.sums else x.amax(-1, True)).cpu().numpy()
-                totals.append(total if node.width else total[0, 0])
+                x = x.expand(node.width or 1, first.shape[-1])
+                totals.append(x.sum(-1, dtype=torch.float64) if j < self.sums else x.amax(-1))
             parts.append(totals)
-        return parts
+        return self._fetched(parts) if self.totals else parts
+
+    def _fetched(self, parts: list[list[Any]]) -> list[list[Any]]:
+        """In one copy, since each waits for the device to finish its work."""
+        flat = torch.cat([x for totals in parts for x in totals]).cpu().numpy()
+        ends = np.cumsum([node.width or 1 for node in self.totals])
+        return [
+            [
+                x[:, None] if node.width else x[0]
+                for node, x in zip(self.totals, np.split(part, ends[:-1]), strict=True)
+            ]
+            for part in flat.reshape(len(parts), -1)
+        ]
