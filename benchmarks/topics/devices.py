@@ -54,6 +54,7 @@ def gpu_scores(settings):
         cases(settings.rows, "cuda") if torch.cuda.is_available() else ()
     ):
         if TORCH in peers:
+            torch.compiler.reset()
             peers[COMPILED] = torch.compile(peers[TORCH], dynamic=False)
         calls = {name: partial(as_float, peer, p, y) for name, peer in peers.items()}
         for call in calls.values():

@@ -33,6 +33,8 @@ class TensorBackEnd:
         nodes = walk([*self.totals, *stores])
         self.parameters = [node.value for node in nodes if node.op == "parameter"]
         self.function = compile_graph([*self.totals, *stores], torch)
+        # Each constant is made once, by its identity: a vocabulary's places are slow even to hash.
+        self._constants: dict[tuple[int, Any], Any] = {}
 
     def __call__(
         self, values: Mapping[str, Any], inputs: Sequence[str], step: int, out: Sequence[Any]
@@ -44,13 +46,18 @@ class TensorBackEnd:
             x = x if isinstance(x, torch.Tensor) else torch.from_numpy(np.array(x, float))
             return x.to(device).double()
 
+        def number(value: Any) -> Any:
+            if (key := (id(value), device)) not in self._constants:
+                self._constants[key] = numbers_like(first)(value)
+            return self._constants[key]
+
         fixed = {name: moved(values[name]) for name in self.parameters}
         parts = []
         for start in range(0, len(values[inputs[0]]), step):
             span = slice(start, start + step)
             some = {name: moved(values[name][span]).transpose(0, -1) for name in inputs}
             first = some[inputs[0]]
-            results = self.function({**fixed, **some, "number": numbers_like(first)})
+            results = self.function({**fixed, **some, "number": number})
             for target, result in zip(out, results[len(self.totals) :], strict=True):
                 target[span].T[...] = result.cpu().numpy()
             totals = []
