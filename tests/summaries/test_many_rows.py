@@ -50,6 +50,21 @@ def test_weighted_ranks(monkeypatch, compiled):
         assert row.value == pytest.approx(expected, rel=1e-10)
 
 
+@pytest.mark.parametrize("rows", [500, ROWS])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("form", ["signed", "positive", "the whole range"])
+def test_tied_scores_in_any_precision(rows, dtype, form):
+    y, w, limits = Y[:rows], WEIGHT[:rows], np.finfo(dtype)
+    score = (np.exp(OLD[:rows]) if form == "positive" else OLD[:rows]).round(3).astype(dtype)
+    score[:2] = 0.0, -0.0
+    if form == "the whole range":
+        score[2:6] = limits.max, -limits.max, limits.smallest_subnormal, -limits.tiny
+    ranks = stats.rankdata(score)
+    assert ls.roc_auc(y, score) == pytest.approx(roc_auc_score(y, ranks), rel=1e-12)
+    expected = average_precision_score(y, ranks, sample_weight=w)
+    assert ls.average_precision(y, score, sample_weight=w) == pytest.approx(expected, rel=1e-10)
+
+
 @pytest.mark.parametrize("size", [1, 7, 700])
 @pytest.mark.parametrize("values", [OLD, OLD.round(), np.sort(OLD)], ids=["any", "tied", "sorted"])
 def test_quantiles_one_after_another(values, size):

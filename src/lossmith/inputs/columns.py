@@ -25,7 +25,7 @@ Array = NDArray[Any]
 
 _LISTERS = ("to_pylist", "to_list", "tolist")
 _WORTH_A_VIEW = 1 << 16  # cells
-MOST_CELLS_FETCHED = 1 << 18  # from a GPU: to copy so few is quicker than to launch a pass there
+MOST_CELLS_FETCHED = 1 << 17  # from a GPU: to copy so few is quicker than to launch a pass there
 
 _name_of = lru_cache(maxsize=64)(str)  # of a dtype, which NumPy takes microseconds to spell
 

@@ -28,7 +28,7 @@ def area(steps: Steps) -> OfClass:
 
     def passed(side: Array, *, backwards: bool = False) -> Array:
         found = spans.running(side, backwards=backwards)
-        return found if steps.firsts is None else found - side / 2
+        return found if steps.firsts is None else spans.map(_less_half, [found, side])
 
     below = passed(negative)
     value = np.minimum(spans.sum_of(np.multiply, [below, positive]) / negatives / positives, 1)
@@ -41,6 +41,10 @@ def area(steps: Steps) -> OfClass:
         return Slopes(above, value * positives, down), Slopes(below, value * negatives, up)
 
     return OfClass(value, slopes, reach=0.5)  # a row that a model is blind to ranks at random
+
+
+def _less_half(total: Array, last: Array) -> Any:
+    return total - last / 2
 
 
 def partial_area(steps: Steps, limit: float) -> OfClass:

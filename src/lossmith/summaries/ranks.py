@@ -11,12 +11,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lossmith.engine.backends.lookups import mapped, placed
+from lossmith.engine.backends.runs import run_sums
 from lossmith.engine.threads import run_all
 from lossmith.inputs.columns import Array
 from lossmith.inputs.labels import Labels
 from lossmith.summaries.rows import Rows, Sample, columns_of
 from lossmith.summaries.sorting import by_cell, changes, in_order, without_ties
-from lossmith.summaries.spans import ROWS_WORTH_A_THREAD, Spans
+from lossmith.summaries.spans import ROWS_WORTH_A_THREAD, Spans, in_blocks
 
 
 class Slopes(NamedTuple):
@@ -97,16 +98,11 @@ class Ranks(Rows):
         firsts, spans = (None, spans) if is_new.all() else spans.firsts(is_new)
 
         def sides(x: Array | None) -> tuple[Array, Array]:
-            if x is None and firsts is not None:
-                edges = np.append(firsts, len(is_new))
-                positive = np.diff(is_positive.astype(np.intp).cumsum()[edges[1:] - 1], prepend=0)
-                return np.diff(edges) - positive, positive
-            a, b = ~is_positive, is_positive
-            if x is not None:
-                a, b = (Spans(np.array([0, len(x)])).map(np.multiply, [x, s]) for s in (a, b))
-            if firsts is not None:
-                places = is_new.astype(np.intp).cumsum() - 1
-                a, b = np.bincount(places, a), np.bincount(places, b)
+            def side(mask: Array) -> Array:
+                own = mask if x is None else x * mask
+                return own if firsts is None else run_sums(own, is_new, firsts)
+
+            a, b = run_all(side, [~is_positive, is_positive], len(is_new) // ROWS_WORTH_A_THREAD)
             return a, b
 
         own = None if whole.weights is None or order is None else mapped(self.weights, order)
@@ -134,19 +130,25 @@ def _keys(scores: Array, is_positive: Array) -> Array | None:
     """
     if scores.dtype.kind != "f" or scores.itemsize > 8 or not len(scores):
         return None
-    if (low := scores.min()) >= 0:  # the sign's bit is free
-        keys: Array = scores.astype(float, copy=False).view(np.uint64) << 1
-        keys |= is_positive
-        return keys
-    # Below 1, the exponent's first bit is free.
-    with suppress(FloatingPointError), np.errstate(under="raise"):
-        if np.isfinite(largest := max(-low, scores.max())):
-            scale = 2.0 ** -max(int(np.frexp(largest)[1]), 0)
-            keys = np.multiply(scores, scale, dtype=float).view(np.int64)
-            signs = keys >> 63
-            keys <<= 1
-            keys ^= signs
-            keys -= signs
-            keys |= is_positive
-            return keys
+    size = max(scores.itemsize, 4)
+    keys, scale = np.empty(len(scores), f"i{size}"), None
+    if (low := scores.min()) < 0:  # the sign's bit is not free, but below 1 the exponent's first is
+        if not np.isfinite(largest := max(-low, scores.max())):
+            return None
+        scale = 2.0 ** -max(int(np.frexp(largest)[1]), 0)
+
+    def pack(some: slice) -> None:
+        own, real = keys[some], f"f{size}"
+        with np.errstate(under="raise"):
+            np.multiply(scores[some], scale or 1, out=own.view(real), dtype=real)
+        signs = own >> 8 * size - 1 if scale else None
+        own <<= 1
+        if signs is not None:
+            own ^= signs
+            own -= signs
+        own |= is_positive[some]
+
+    with suppress(FloatingPointError):
+        in_blocks(pack, len(keys))
+        return keys if scale else keys.view(f"u{size}")
     return None

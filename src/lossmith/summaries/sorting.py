@@ -98,6 +98,9 @@ def _order(values: Array) -> tuple[Array, Array]:
     in_blocks(unpack, len(keys))
     if values.itemsize == 8 or rows >> 29:  # digits were lost, so look again at keys that tie
         tied = np.flatnonzero(~(is_new & np.append(is_new[1:], True)))
-        again = (some := values[order[tied]]).argsort(kind="stable")
-        order[tied], is_new[tied] = order[tied[again]], changes(some[again])
+        some = mapped(values, mapped(order, tied))
+        if (some[1:] < some[:-1]).any():
+            again = some.argsort(kind="stable")
+            order[tied], some = order[tied[again]], some[again]
+        is_new[tied] = changes(some)
     return order, is_new
