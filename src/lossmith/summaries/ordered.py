@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from lossmith.engine.backends.lookups import mapped, placed
-from lossmith.engine.backends.runs import run_sums
 from lossmith.inputs.columns import Array
 from lossmith.summaries.rows import Rows, columns_of
 from lossmith.summaries.sorting import in_order
@@ -22,7 +21,7 @@ class Order:
     def __init__(self, rows: Rows, values: Array) -> None:
         self.rows = rows
         self.order, spans, is_new = in_order(values, rows.whole.cells, rows.size)
-        self._of_rows, self._is_new = spans, is_new
+        self._of_rows = spans
         self.firsts, self.spans = (None, spans) if is_new.all() else spans.firsts(is_new)
 
     @cached_property
@@ -49,7 +48,7 @@ class Order:
 
     def add(self, ordered: Array) -> Array:
         """At each step, the sum of a number for each row in this order."""
-        return ordered if self.firsts is None else run_sums(ordered, self._is_new, self.firsts)
+        return ordered if self.firsts is None else np.add.reduceat(ordered, self.firsts)
 
     def total(self, x: Array) -> Array:
         """At each step, the weighted sum of a number for each row as it came."""
