@@ -49,7 +49,11 @@ def of_classes(rows):
 def _best_f1(y, p):
     precision, recall, scores = sk.precision_recall_curve(y, p)
     best = np.nanargmax(2 * precision * recall / (precision + recall + 1e-300))
-    return (scores[best - 1] + scores[best]) / 2
+    return np.count_nonzero(p >= scores[best])
+
+
+def _flagged(y, p):
+    return np.count_nonzero(p > ls.best_threshold(y, p))
 
 
 def _recall(y, p):
@@ -60,7 +64,7 @@ def of_scores(rows):
     y, p = classes(rows, 2)
     data = y, p[:, 1].copy()
     yield "curve", _recall, lambda y, p: sk.precision_recall_curve(y, p)[1], data
-    yield "best_threshold", ls.best_threshold, _best_f1, data
+    yield "best_threshold", _flagged, _best_f1, data
     name = "roc_auc(max_fpr=0.1)"
     yield name, ls.get(name), partial(sk.roc_auc_score, max_fpr=0.1), data
 
