@@ -16,7 +16,11 @@ ERRORS = {
     "normal": lambda random, size: random.normal(size=size),
     "Laplace": lambda random, size: random.laplace(scale=0.5**0.5, size=size),
 }
-OPTIONS = {"adjusted_r2": "(n_features=1)"}
+OPTIONS = {
+    "adjusted_r2": "(n_features=1)",
+    "recall_at_precision": "(precision=0.7)",
+    "top_k_accuracy": "(k=1)",
+}
 MACRO = ["precision", "recall", "f1", "roc_auc", "average_precision"]
 
 
