@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_info
 
-OURS = "lossmith"
+OURS, TORCHMETRICS = "lossmith", "TorchMetrics"
 SECTIONS = {}
 
 

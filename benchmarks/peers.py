@@ -17,11 +17,12 @@ from torchmetrics import functional as tm
 from torchmetrics.functional import classification as tmc
 
 from benchmarks.grid import PARAMETERS
+from benchmarks.harness import TORCHMETRICS
 
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_platforms", "cpu")
 
-NUMPY, SKLEARN, TORCHMETRICS, JAX = "NumPy", "scikit-learn", "TorchMetrics", "`jax.jit`"
+NUMPY, SKLEARN, JAX = "NumPy", "scikit-learn", "`jax.jit`"
 
 
 def jitted(formula, y, p):

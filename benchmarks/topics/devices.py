@@ -7,9 +7,9 @@ from torch.nn import functional as nn
 from torchmetrics import functional as tm
 
 import lossmith as ls
-from benchmarks.harness import OURS, Timing, race, section
+from benchmarks.harness import OURS, TORCHMETRICS, Timing, race, section
 
-TORCH, COMPILED, TORCHMETRICS = "torch", "`torch.compile`", "TorchMetrics"
+TORCH, COMPILED = "torch", "`torch.compile`"
 
 
 def of_numbers(rows, device):

@@ -6,9 +6,8 @@ import torch
 from torchmetrics import MetricCollection, classification
 
 import lossmith as ls
-from benchmarks.harness import OURS, Timing, race, section
+from benchmarks.harness import OURS, TORCHMETRICS, Timing, race, section
 
-TORCHMETRICS = "TorchMetrics"
 PEERS = {
     "accuracy": partial(classification.MulticlassAccuracy, average="micro"),
     "f1": classification.MulticlassF1Score,

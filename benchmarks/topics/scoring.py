@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 import lossmith as ls
-from benchmarks.harness import OURS, Check, Timing, race, section
-from benchmarks.peers import JAX, SKLEARN, SKLEARN_HAS, TORCHMETRICS, peers
+from benchmarks.harness import OURS, TORCHMETRICS, Check, Timing, race, section
+from benchmarks.peers import JAX, SKLEARN, SKLEARN_HAS, peers
 
 DOT = "`np.dot`"
 SIX = ["mse", "mae", "rmse", "max_error", "r2", "msle"]

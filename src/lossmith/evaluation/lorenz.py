@@ -42,10 +42,10 @@ def lorenz_curve(
     order, y = kept.rows.by_prediction, kept.rows.whole.arrays[0]
     if kept.has_units or (y < 0).any():
         raise InputError("A Lorenz curve needs a truth of 0 or more, and rows with no per=.")
+    if not y.any():
+        raise InputError("y_true is all zero, so it has no shares to draw.")
     steps, curves = (order.weights, order.total(y)), []
     for start, end in pairwise(order.spans.edges):
         weight, truth = (np.append(0, x[start:end].cumsum()) for x in steps)
         curves.append(LorenzCurve(weight / weight[-1], truth / truth[-1]))
-    if not y.any():
-        raise InputError("y_true is all zero, so it has no shares to draw.")
     return kept.by_group(curves)

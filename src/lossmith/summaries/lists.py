@@ -52,12 +52,11 @@ class Lists:
     def __init__(self, block: Block, k: int | None = None) -> None:
         relevance, scores, tiebreak = self._block = block
         if tiebreak is None:
-            order = _from_the_top(scores, k)
+            order, self._scores = _from_the_top(scores, k)
         else:
-            order = _flat(np.lexsort([tiebreak, scores])[:, ::-1], scores)
+            order, self._scores = _taken(scores, np.lexsort([tiebreak, scores])[:, ::-1])
         self.length, self._k = order.shape[1], k
         self.relevance = relevance.take(order).astype(float, copy=False)
-        self._scores = scores.take(order)
         # Where each run of tied items starts, if any are tied.
         is_new = changes(self._scores.ravel())
         if tiebreak is not None:
@@ -114,12 +113,14 @@ def _row_sums(x: Array, factors: Array | None = None) -> Array:
     return np.asarray(np.einsum("ij,j->i", x, np.ones(x.shape[1]) if factors is None else factors))
 
 
-def _flat(columns: Array, table: Array) -> Array:
-    return columns + np.arange(0, table.size, table.shape[1])[:, None]
+def _taken(table: Array, columns: Array) -> tuple[Array, Array]:
+    """The flat positions of some columns of each row, and the values there."""
+    order = columns + np.arange(0, table.size, table.shape[1])[:, None]
+    return order, table.take(order)
 
 
-def _from_the_top(scores: Array, k: int | None) -> Array:
-    """Each row's positions by falling score: only the first k, if no tie crosses that cut.
+def _from_the_top(scores: Array, k: int | None) -> tuple[Array, Array]:
+    """Each row's scores `_taken` as they fall: only the first k, if no tie crosses that cut.
 
     `sort` is far quicker than `argsort`, so each score's last bits give way to its column.
     """
@@ -134,11 +135,10 @@ def _from_the_top(scores: Array, k: int | None) -> Array:
     if k and k < length:
         last, beyond = ((bits[:, j] & ~columns).view(float) for j in (k - 1, k))
         bits = bits[:, :k] if (last > beyond).all() else bits
-    order = _flat(bits & columns, scores)
-    ordered = scores.take(order)
+    order, ordered = _taken(scores, bits & columns)
     if (ordered[:, 1:] > ordered[:, :-1]).any():  # two differ only in those bits
-        return _flat(scores.argsort()[:, ::-1], scores)
-    return order
+        return _taken(scores, scores.argsort()[:, ::-1])
+    return order, ordered
 
 
 Score = Callable[..., Array]  # of a block and options; NaN for a query with nothing to find

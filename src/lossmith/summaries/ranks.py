@@ -141,11 +141,11 @@ def _keys(scores: Array, is_positive: Array) -> Array | None:
         own, real = keys[some], f"f{size}"
         with np.errstate(under="raise"):
             np.multiply(scores[some], scale or 1, out=own.view(real), dtype=real)
-        signs = own >> 8 * size - 1 if scale else None
-        own <<= 1
-        if signs is not None:
-            own ^= signs
-            own -= signs
+        if scale:
+            signs = own >> 8 * size - 1
+            own[:] = (own << 1 ^ signs) - signs
+        else:
+            own <<= 1
         own |= is_positive[some]
 
     with suppress(FloatingPointError):

@@ -162,8 +162,6 @@ class Spans:
 
 def in_blocks(work: Callable[[slice], T], rows: int) -> list[T]:
     """Work on slices of the rows that stay in the cache, in threads if there are many."""
-    if 0 < rows <= _BLOCK:
-        return [work(slice(0, rows))]
     blocks = [slice(k, min(k + _BLOCK, rows)) for k in range(0, rows, _BLOCK)]
     return run_all(np.errstate(all="ignore")(work), blocks, len(blocks) // 2)
 

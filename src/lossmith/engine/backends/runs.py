@@ -17,10 +17,11 @@ def run_sums(x: Array, is_new: Array, firsts: Array) -> Array:
     """Counts of a mask, or sums. The runs start where `is_new` holds, which is at `firsts`."""
     is_mask = x.dtype == bool
     add = routine(_write, "pppi", is_mask) if len(x) >= _LEAST_ROWS else None
-    if not add or not (is_mask or x.dtype == float):
+    if not add:
         return np.add.reduceat(x, firsts)
     sums = np.empty(len(firsts), np.int64 if is_mask else float)
-    add(np.ascontiguousarray(x), np.ascontiguousarray(is_new), sums, len(x))
+    x = np.ascontiguousarray(x, bool if is_mask else float)
+    add(x, np.ascontiguousarray(is_new), sums, len(x))
     return sums
 
 

@@ -14,6 +14,7 @@ from lossmith.evaluation import compare, evaluate
 from lossmith.evaluation.joining import joined_comparisons, joined_reports
 from lossmith.evaluation.selection import names_of
 from lossmith.inputs.columns import Array
+from lossmith.inputs.factorising import paired
 from lossmith.inputs.roles import Argument, arguments, read
 from lossmith.measures.metric import Metric
 from lossmith.models.validation.dataset import Dataset
@@ -144,7 +145,7 @@ def _in_rows(found: Any, counts: Counter[Any]) -> Any:
 
 
 def _crossed(first: Array, second: Array) -> Array:
-    return np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
+    return paired(first, second, second.max() + 1)[0]
 
 
 def _count(codes: Array) -> int:
