@@ -45,20 +45,20 @@ def device(request, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "peer", "y", "p"),
+    ("name", "peer", "y", "p", "totals"),
     [
-        ("r2", sk.r2_score, Y, P),
-        ("r2", sk.r2_score, SHARES, SHARES[::-1].copy()),
-        ("msle", sk.mean_squared_log_error, Y, P),
-        ("log_loss", sk.log_loss, LABELS, P),
-        ("log_loss", sk.log_loss, CLASSES, SHARES),
-        ("accuracy", lambda y, p, **w: sk.accuracy_score(y, p.argmax(1), **w), CLASSES, SHARES),
+        ("r2", sk.r2_score, Y, P, 8),
+        ("r2", sk.r2_score, SHARES, SHARES[::-1].copy(), 18),
+        ("msle", sk.mean_squared_log_error, Y, P, 4),
+        ("log_loss", sk.log_loss, LABELS, P, 4),
+        ("log_loss", sk.log_loss, CLASSES, SHARES, 4),
+        ("accuracy", lambda y, p, **w: sk.accuracy_score(y, p.argmax(1), **w), CLASSES, SHARES, 4),
     ],
 )
-def test_only_totals_come_back(device, name, peer, y, p):
+def test_only_totals_come_back(device, name, peer, y, p, totals):
     found = ls.get(name)(device(y), device(p), sample_weight=device(W))
     assert found == pytest.approx(peer(y, p, sample_weight=W), rel=1e-12)
-    assert 0 < max(device.copied) < 30
+    assert 0 < max(device.copied) <= totals
 
 
 def test_batches_on_and_off_the_device_merge(device):
@@ -67,7 +67,7 @@ def test_batches_on_and_off_the_device_merge(device):
     running.update(Y[600:], device(P[600:]))
     assert running.result()["rmse"] == pytest.approx(sk.root_mean_squared_error(Y, P), rel=1e-12)
     assert running.result()["max_error"] == sk.max_error(Y, P)
-    assert max(device.copied) < 30
+    assert max(device.copied) == 7  # the totals of a pass, in one copy
 
 
 @pytest.mark.parametrize(("most", "copied"), [(1000, 1000), (3000, 3000)])
